@@ -1,0 +1,53 @@
+PG_CONFIG ?= pg_config
+PKG_CONFIG ?= pkg-config
+
+# The checkout, which is not the current directory in an out-of-tree build.
+override srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+sources = $(patsubst $(srcdir)/%,%,$(sort $(wildcard $(addprefix $(srcdir)/,$(1)))))
+
+EXTENSION = errand
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/errand.control)
+
+MODULE_big = errand
+OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c))
+DATA_built = sql/errand--$(EXTVERSION).sql
+DATA := $(call sources,sql/errand--*--*.sql)
+REGRESS := $(basename $(notdir $(filter-out sql/errand--%,$(call sources,sql/*.sql))))
+REGRESS_OPTS = --load-extension=errand
+EXTRA_CLEAN = $(OBJS:.o=.d) build
+
+PG_CPPFLAGS = -I$(srcdir)/src -isystem $(includedir_server) -DERRAND_VERSION='"$(EXTVERSION)"'
+PG_CPPFLAGS += $(shell $(PKG_CONFIG) --silence-errors --cflags libmicrohttpd)
+PG_CFLAGS = -Wextra -Wno-unused-parameter -MMD -MP
+SHLIB_LINK = $(shell $(PKG_CONFIG) --silence-errors --libs libmicrohttpd || echo -lmicrohttpd)
+override with_llvm = no
+
+all:
+
+# Rules of single components. They name their inputs as $(srcdir)/PATH.
+-include $(wildcard $(srcdir)/src/*/*.mk)
+
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+ifneq ($(PGXS),)
+include $(PGXS)
+else
+all install:
+	$(error $(PG_CONFIG) finds no PostgreSQL development files; tools/install-packages server build installs them)
+endif
+
+# Only sources are looked up in the checkout: its objects may be another server's.
+override VPATH :=
+vpath %.c $(srcdir)
+vpath %.h $(srcdir)
+vpath %.control $(srcdir)
+
+$(OBJS): errand.control | $(sort $(dir $(OBJS)))
+$(sort $(dir $(OBJS)) sql/):
+	mkdir -p $@
+-include $(OBJS:.o=.d)
+
+sql/errand--$(EXTVERSION).sql: $(sort $(wildcard $(srcdir)/sql/errand/*.sql)) $(wildcard $(srcdir)/sql/errand) | sql/
+	cat /dev/null $(filter %.sql,$^) > $@
+
+# make test, demo, psql, lint and the like, which work before pg_config exists.
+-include $(wildcard $(srcdir)/tools/*.mk $(srcdir)/bench/*.mk)

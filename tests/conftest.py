@@ -1,0 +1,170 @@
+"""Fixtures. Most tests need only `db`; helpers.py has what it offers.
+
+    def test_a_job_is_delivered(db):
+        id = db.enqueue("emails", {"to": "a@example.com"})
+        assert db.connect().claim_one("emails").id == id
+
+After each test errand.verify() must be empty in its databases, and the logs of
+its servers must show no crash.
+"""
+
+import contextlib
+import itertools
+
+import pytest
+from psycopg import sql
+
+pytest.register_assert_rewrite("helpers")
+
+from helpers import Database, Session  # noqa: E402
+from tools.cluster import Cluster  # noqa: E402
+from tools.stage import Stage  # noqa: E402
+
+SETTINGS = {
+    # Tests kill processes, never the machine, so the kernel's cache is enough.
+    "fsync": "off",
+    "log_line_prefix": "%m [%p] %b %d ",
+    "max_connections": 200,
+    "max_prepared_transactions": 32,
+    "max_worker_processes": 32,
+    "timezone": "UTC",
+}
+
+_numbers = itertools.count(1)
+
+
+@contextlib.contextmanager
+def _no_crash(cluster, allow_kills=False):
+    """Check what the server logs meanwhile, and show it if the test fails."""
+    position = cluster.log_position()
+    try:
+        yield
+    finally:
+        print(f"--- log of the server on port {cluster.port}\n{cluster.log(position)[-8000:]}")
+        assert cluster.crashes(position, allow_kills) == []
+
+
+@contextlib.contextmanager
+def _database(cluster, options="", extension=True, verify=True):
+    database = Database(cluster, f"test_{next(_numbers)}")
+    with Session.open(cluster.dsn()) as admin:
+        admin.run(f"CREATE DATABASE {database.name} {options}")
+    if extension:
+        database.run("CREATE EXTENSION errand")
+    yield database
+
+    database.disconnect()
+    if not cluster.running:
+        return
+    cluster.wait_ready()
+    with Session.open(cluster.dsn()) as admin:
+        if not admin.value("SELECT true FROM pg_database WHERE datname = %s", database.name):
+            return
+        try:
+            for gid in database.column(
+                    "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()"):
+                database.run(sql.SQL("ROLLBACK PREPARED {}").format(gid))
+            if verify and database.value("SELECT true FROM pg_extension WHERE extname = 'errand'"):
+                assert database.rows("SELECT * FROM errand.verify()") == []
+        finally:
+            database.disconnect()
+            if getattr(cluster, "shared", False):
+                admin.run(f"DROP DATABASE {database.name} (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def stage():
+    """A fresh build, in a private copy of the server that PG_CONFIG names."""
+    with Stage() as stage:
+        yield stage
+
+
+@pytest.fixture(scope="session")
+def start_cluster(stage):
+    """For a cluster that a module shares: `with start_cluster(settings) as cluster`.
+
+    Override the fixture `shared_cluster` with it, and `db` is made there.
+    """
+    @contextlib.contextmanager
+    def start(settings=None):
+        with Cluster(stage, {**SETTINGS, **(settings or {})}).start() as cluster:
+            cluster.shared = True
+            with _no_crash(cluster):
+                yield cluster
+                cluster.stop()
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(start_cluster):
+    """The cluster behind `cluster`, for fixtures of a wider scope."""
+    with start_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """The tools.cluster.Cluster that tests share. Do not stop or crash it.
+
+    What a test changes with cluster.reload({...}) is undone after it.
+    """
+    settings = dict(shared_cluster.settings)
+    shared_cluster.wait_ready()
+    with _no_crash(shared_cluster):
+        yield shared_cluster
+    if shared_cluster.settings != settings:
+        shared_cluster.settings = settings
+        shared_cluster.reload()
+
+
+@pytest.fixture
+def make_cluster(stage):
+    """Makes private clusters, to restart, crash or set up differently.
+
+    make_cluster(settings=None, start=True, allow_kills=False, **options)
+
+    With `allow_kills`, a process that died of SIGKILL is no failure. Options are
+    Cluster's: standby_of=primary, initdb=("--data-checksums",), or another stage.
+    """
+    with contextlib.ExitStack() as stack:
+        def make(settings=None, start=True, allow_kills=False, stage=stage, **options):
+            inherited = {} if options.get("standby_of") else SETTINGS
+            cluster = Cluster(stage, {**inherited, **(settings or {})}, **options)
+            stack.enter_context(cluster)
+            stack.enter_context(_no_crash(cluster, allow_kills))
+            return cluster.start() if start else cluster
+
+        yield make
+
+
+@pytest.fixture
+def make_db(make_cluster):
+    """Makes databases: make_db(cluster, options="", extension=True, verify=True).
+
+    `options` go to CREATE DATABASE. Returns a helpers.Database. It asks for
+    `make_cluster` so that private clusters outlive the check of their databases.
+    """
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **named: stack.enter_context(_database(*args, **named))
+
+
+@pytest.fixture
+def db(cluster, make_db):
+    """A fresh helpers.Database with the extension, in the shared cluster."""
+    return make_db(cluster)
+
+
+@pytest.fixture
+def make_role(cluster):
+    """Makes login roles with unique names: make_role("ann", "CREATEDB") -> name.
+
+    Roles belong to the whole shared cluster, and are not dropped.
+    """
+    def make(prefix="role", options=""):
+        name = f"{prefix}_{next(_numbers)}"
+        with cluster.connect() as admin:
+            admin.execute(f"CREATE ROLE {name} LOGIN {options}")
+        return name
+
+    return make

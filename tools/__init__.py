@@ -1,0 +1,1 @@
+"""Throw-away clusters, and the commands that run on them."""

@@ -1,0 +1,52 @@
+# Targets that install what they lack and run on a throw-away cluster.
+
+# Debian's, since it is the one that sees Debian's psycopg and pytest.
+PYTHON3 ?= /usr/bin/python3
+export PG_CONFIG
+
+# $(call need,PURPOSE...) installs the lists tools/packages/PURPOSE.txt, what a
+# build needs, and Debian's server unless PG_CONFIG names another.
+need = @tools/install-packages $(if $(filter pg_config,$(PG_CONFIG)),server) build $(1)
+
+C_FILES = $(call sources,src/*.[ch] src/*/*.[ch])
+PYTHON_FILES = $(call sources,tools/*.py bench/*.py bench/*/*.py examples/*.py examples/*/*.py)
+SHELL_FILES = $(shell grep -rlIE '^.!(/usr)?/bin/(env )?(ba)?sh' --exclude-dir=node_modules $(wildcard .ci tools bench examples tests))
+
+.PHONY: demo psql test test-all test-sanitize lint lint-c lint-scripts format
+
+demo psql:
+	$(call need)
+	@$(PYTHON3) -m tools.$@
+
+# TESTS picks sql/*.sql, tests/specs/*.spec, and files or options for pytest.
+test:
+	$(call need,test)
+	@$(PYTHON3) -m tools.run_tests $(TESTS)
+
+test-sanitize:
+	$(call need,test)
+	@ERRAND_FLAVOUR=sanitize $(PYTHON3) -m tools.run_tests $(TESTS)
+
+test-all:
+	$(call need,test)
+	@tools/on-versions 15 16 17 18 -- $(PYTHON3) -m tools.run_tests $(TESTS)
+
+# A second make, as the first may have started before there was a pg_config.
+lint:
+	$(call need,test lint)
+	@$(MAKE) --no-print-directory lint-scripts lint-c
+
+lint-scripts:
+	shellcheck $(SHELL_FILES)
+	$(PYTHON3) -m flake8 --config tools/lint.cfg $(wildcard tools tests bench examples)
+	$(PYTHON3) -m mypy --config-file tools/lint.cfg $(PYTHON_FILES)
+
+# Built first, for the headers that the build generates.
+lint-c: all
+	clang-format --dry-run --Werror $(C_FILES)
+	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I{} \
+		clang-tidy --quiet {} -- $(subst ",\",$(subst ',,$(CPPFLAGS))) -fno-caret-diagnostics
+
+format:
+	@tools/install-packages lint
+	clang-format -i $(C_FILES)
