@@ -1,0 +1,167 @@
+-- The library reads and writes these tables directly, and checks their
+-- columns against src/store/catalog.c.  docs/architecture.md explains them.
+
+-- Ids, and turns in the line.  CACHE 1 keeps them in order across sessions.
+CREATE SEQUENCE errand._id MAXVALUE 9007199254740991 CACHE 1;
+
+-- Ready and running jobs.  The first seven columns are all that a new job
+-- stores, and a claim only appends to them, which keeps its WAL record small.
+CREATE TABLE errand._active (
+	id bigint PRIMARY KEY,
+	priority bigint NOT NULL,
+	turn bigint NOT NULL,
+	run_at timestamptz NOT NULL,
+	queue text COLLATE "C" NOT NULL,
+	payload jsonb,				-- NULL: in _payload
+	state "char" NOT NULL,		-- JobState in src/errand.h
+	attempt integer,			-- NULL: 0
+	lease_until timestamptz,
+	token bigint,				-- the live receipt's random part
+	started_at timestamptz,
+	worker text,
+	finished_at timestamptz,
+	enqueued_at timestamptz,	-- NULL: run_at
+	first_due_at timestamptz,	-- NULL: run_at, or not yet if scheduled
+	lease bigint,				-- microseconds; NULL: lease_until - started_at
+	max_attempts integer,		-- NULL: the queue's
+	unique_key text COLLATE "C",
+	group_key text COLLATE "C",
+	group_hash bigint GENERATED ALWAYS AS (hashtextextended(group_key, 0)) STORED,
+	metadata jsonb,
+	progress jsonb,
+	errors jsonb,
+	result jsonb,
+	source_queue text COLLATE "C",
+	earlier_attempts integer,	-- made before a move to a dead-letter queue
+	first_started_at timestamptz,	-- NULL: started_at
+	CONSTRAINT sound CHECK (
+		id BETWEEN 1 AND 9007199254740991 AND turn BETWEEN 0 AND 9007199254740991
+		AND octet_length(queue) BETWEEN 1 AND 128 AND isfinite(run_at)
+		AND isfinite(lease_until) AND isfinite(started_at)
+		AND isfinite(finished_at) AND isfinite(first_due_at)
+		AND attempt >= 0 AND earlier_attempts >= 0 AND lease >= 0
+		AND jsonb_typeof(errors) = 'array'),
+	CONSTRAINT written CHECK (errand._written(greatest(id, turn)))
+) USING heap WITH (
+	fillfactor = 45,			-- room for each job's claim on its own page
+	vacuum_truncate = off,
+	vacuum_index_cleanup = on,
+	autovacuum_vacuum_scale_factor = 0.02,
+	autovacuum_vacuum_threshold = 5000,
+	autovacuum_vacuum_cost_delay = 0
+);
+
+-- Scheduled and blocked jobs.
+CREATE TABLE errand._waiting (
+	LIKE errand._active INCLUDING CONSTRAINTS INCLUDING GENERATED,
+	PRIMARY KEY (id),
+	CONSTRAINT state CHECK (state = 's' OR (state = 'b' AND group_key IS NOT NULL))
+) USING heap WITH (
+	vacuum_truncate = off,
+	autovacuum_vacuum_scale_factor = 0.05,
+	autovacuum_vacuum_threshold = 5000
+);
+
+-- Completed, cancelled and dead jobs.
+CREATE TABLE errand._finished (
+	LIKE errand._active INCLUDING CONSTRAINTS INCLUDING GENERATED,
+	PRIMARY KEY (id),
+	CONSTRAINT state CHECK (state IN ('c', 'x', 'd') AND finished_at IS NOT NULL)
+) USING heap WITH (
+	vacuum_truncate = off,
+	autovacuum_vacuum_scale_factor = 0.05,
+	autovacuum_vacuum_threshold = 5000
+);
+
+ALTER TABLE errand._active ADD CONSTRAINT state
+	CHECK (state = 'r' OR (state = 'n' AND lease_until IS NOT NULL));
+
+CREATE INDEX _line ON errand._active (queue, priority, turn) WHERE state = 'r';
+CREATE INDEX _leases ON errand._active (queue, lease_until) WHERE state = 'n';
+CREATE INDEX _active_keys ON errand._active (queue, unique_key) WHERE unique_key IS NOT NULL;
+CREATE INDEX _due ON errand._waiting (queue, run_at, id) WHERE state = 's';
+CREATE INDEX _blocked ON errand._waiting (queue, group_hash, turn) WHERE state = 'b';
+CREATE INDEX _waiting_keys ON errand._waiting (queue, unique_key) WHERE unique_key IS NOT NULL;
+CREATE INDEX _done ON errand._finished (queue, finished_at) WHERE state <> 'd';
+CREATE INDEX _dead ON errand._finished (queue, finished_at) WHERE state = 'd';
+
+-- Large payloads, so that moving a job does not write them again.
+CREATE TABLE errand._payload (
+	id bigint PRIMARY KEY CHECK (errand._written(id)),
+	payload jsonb NOT NULL
+) USING heap WITH (vacuum_truncate = off, toast.vacuum_truncate = off);
+
+-- Which job holds each unique key.
+CREATE TABLE errand._key (
+	queue text COLLATE "C" CHECK (octet_length(queue) BETWEEN 1 AND 128),
+	unique_key text COLLATE "C",
+	id bigint NOT NULL CHECK (errand._written(id)),
+	held_until timestamptz CHECK (isfinite(held_until)),	-- with unique_for
+	PRIMARY KEY (queue, unique_key)
+) USING heap WITH (vacuum_truncate = off, autovacuum_vacuum_scale_factor = 0.05);
+
+CREATE INDEX _key_expiry ON errand._key (queue, held_until) WHERE held_until IS NOT NULL;
+
+-- The jobs that hold a slot of their group.
+CREATE TABLE errand._slot (
+	id bigint PRIMARY KEY,
+	turn bigint NOT NULL CHECK (turn BETWEEN 0 AND 9007199254740991),
+	queue text COLLATE "C" NOT NULL CHECK (octet_length(queue) BETWEEN 1 AND 128),
+	group_key text COLLATE "C" NOT NULL,
+	group_hash bigint GENERATED ALWAYS AS (hashtextextended(group_key, 0)) STORED,
+	follower boolean NOT NULL,	-- beyond group_concurrency, for one batch
+	CHECK (errand._written(greatest(id, turn)))
+) USING heap WITH (
+	vacuum_truncate = off,
+	autovacuum_vacuum_scale_factor = 0.05,
+	autovacuum_vacuum_cost_delay = 0
+);
+
+CREATE INDEX _slot_groups ON errand._slot (queue, group_hash, turn);
+
+-- Settings.  NULL means the default.
+CREATE TABLE errand._queue (
+	queue text COLLATE "C" PRIMARY KEY CHECK (octet_length(queue) BETWEEN 1 AND 128),
+	paused boolean,
+	lease interval,
+	max_attempts integer,
+	backoff interval,
+	max_backoff interval,
+	keep_completed interval,
+	keep_dead interval,
+	max_running integer,
+	rate_limit integer,
+	rate_period interval,
+	group_concurrency integer,
+	group_batch boolean,
+	dead_letter_queue text COLLATE "C" CHECK (octet_length(dead_letter_queue) BETWEEN 1 AND 128),
+	max_age interval,
+	expire_in_place boolean,	-- max_age passes by dead_letter_queue, as in SQS
+	CHECK (errand._written(NULL))
+) USING heap;
+
+CREATE TABLE errand._grant (
+	is_prefix boolean,
+	queue text COLLATE "C",		-- without its *
+	role regrole,
+	access text COLLATE "C" CHECK (access IN ('produce', 'consume', 'read', 'admin')),
+	PRIMARY KEY (is_prefix, queue, role, access),
+	CHECK (errand._written(NULL))
+) USING heap;
+
+SELECT pg_catalog.pg_extension_config_dump('errand._id', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._active', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._waiting', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._finished', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._payload', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._key', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._slot', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._queue', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._grant',
+	'WHERE role::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
+
+-- The database's owner can dump and restore.
+GRANT SELECT, UPDATE ON errand._id TO pg_database_owner;
+GRANT SELECT, INSERT ON errand._active, errand._waiting, errand._finished,
+	errand._payload, errand._key, errand._slot, errand._queue, errand._grant
+	TO pg_database_owner;

@@ -1,0 +1,45 @@
+/*
+ * errand.h
+ *	  Definitions that every layer shares.
+ */
+#ifndef ERRAND_H
+#define ERRAND_H
+
+#include "datatype/timestamp.h"
+
+#define ERRCODE_RECEIPT_ENDED MAKE_SQLSTATE('E', 'Q', '0', '0', '1')
+
+#define MAX_QUEUE_NAME 128
+#define QUEUE_NAME_SIZE (MAX_QUEUE_NAME + 1)
+
+/* An absent time; and deadlines before and after every real one. */
+#define NO_TIME DT_NOBEGIN
+#define AT_ONCE DT_NOBEGIN
+#define NEVER DT_NOEND
+
+#define USECS_PER_MSEC INT64CONST(1000)
+
+/* The values are stored in the tables. */
+typedef enum JobState
+{
+	JOB_NONE = 0, /* not stored */
+	JOB_SCHEDULED = 's',
+	JOB_BLOCKED = 'b',
+	JOB_READY = 'r',
+	JOB_RUNNING = 'n',
+	JOB_COMPLETED = 'c',
+	JOB_CANCELLED = 'x',
+	JOB_DEAD = 'd'
+} JobState;
+
+/* Settings */
+extern int errand_max_payload_size;
+extern int errand_max_queues;
+extern int errand_max_waiters;
+extern int errand_spent_ranges;
+extern bool errand_scheduler;
+extern char *errand_http_listen;
+extern char *errand_http_database;
+extern int errand_http_workers;
+
+#endif /* ERRAND_H */

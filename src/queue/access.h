@@ -1,0 +1,38 @@
+/*
+ * access.h
+ *	  Who may do what to which queue.  All of it is about GetUserId().
+ */
+#ifndef ERRAND_ACCESS_H
+#define ERRAND_ACCESS_H
+
+#include "store/store.h"
+
+typedef enum Access
+{
+	ACCESS_PRODUCE,
+	ACCESS_CONSUME,
+	ACCESS_READ,
+	ACCESS_ADMIN
+} Access;
+
+/* With a NULL queue: whether the role has that access to any queue. */
+extern bool access_allowed(Store *store, const char *queue, Access access);
+extern void access_check(Store *store, const char *queue, Access access);
+
+/* The same without naming the queue, which is NULL if the job is absent. */
+extern void access_check_job(Store *store, const char *queue, Access access);
+
+/* access_check() for a caller that has no Store open. */
+extern void access_require(const char *queue, Access access);
+
+/* A superuser or the database's owner. */
+extern bool access_is_owner(void);
+extern void access_require_owner(const char *action);
+
+/* The role so named, if an owner calls who could SET ROLE to it. */
+extern Oid access_delegate(const char *role, const char *action);
+
+extern void access_grant(const char *role, const char *access,
+						 const char *pattern, bool grant);
+
+#endif /* ERRAND_ACCESS_H */

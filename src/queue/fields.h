@@ -1,0 +1,31 @@
+/*
+ * fields.h
+ *	  Arguments that arrive as members of a JSON object.
+ *
+ * Each raises 22023, naming the field, for a value of the wrong kind.
+ */
+#ifndef ERRAND_FIELDS_H
+#define ERRAND_FIELDS_H
+
+#include "datatype/timestamp.h"
+#include "utils/jsonb.h"
+
+/*
+ * Sets values[i] to the member called names[i], with type jbvNull if that is
+ * absent or null.  Returns a bit for each member present.  Refuses any other.
+ */
+extern uint32 fields_read(JsonbContainer *object, const char *const *names,
+						  int count, JsonbValue *values);
+
+extern int64 field_int64(const char *name, const JsonbValue *value);
+extern int32 field_int32(const char *name, const JsonbValue *value);
+extern bool field_bool(const char *name, const JsonbValue *value);
+extern char *field_text(const char *name, const JsonbValue *value);
+
+/* A number of seconds, or the text of an interval. */
+extern Interval *field_duration(const char *name, const JsonbValue *value);
+
+/* RFC 3339, with its offset. */
+extern TimestampTz field_time(const char *name, const JsonbValue *value);
+
+#endif /* ERRAND_FIELDS_H */

@@ -1,0 +1,157 @@
+/*
+ * queue.h
+ *	  What a front end can ask of a queue.
+ *
+ * Each function checks its arguments and the access of GetUserId(), needs a
+ * transaction with an active snapshot, and allocates in the current memory
+ * context.  An optional argument that is a pointer is NULL when absent.
+ * Those marked so can wait for another transaction's lock on a row or key.
+ */
+#ifndef ERRAND_QUEUE_H
+#define ERRAND_QUEUE_H
+
+#include "store/job.h"
+#include "store/settings.h"
+
+#define MAX_KEY_LENGTH 512
+#define MAX_CLAIM_JOBS 10000
+#define MAX_CLAIM_BYTES ((int64) 64 * 1024 * 1024)
+#define MAX_ERROR_LENGTH 8192
+
+/* Hexadecimal digits: 14 of the id, 16 random, and 12 to find the row. */
+#define RECEIPT_LENGTH 42
+
+typedef enum OnConflict
+{
+	CONFLICT_KEEP,
+	CONFLICT_SKIP,
+	CONFLICT_REPLACE,
+	CONFLICT_UPDATE,
+	CONFLICT_ERROR
+} OnConflict;
+
+/* A job to enqueue.  A zeroed one has all the defaults. */
+typedef struct JobSpec
+{
+	Jsonb *payload;
+	int64 priority;
+	const Interval *delay;
+	bool has_run_at;
+	TimestampTz run_at;
+	bool has_max_attempts;
+	int32 max_attempts;
+	const char *unique_key;
+	OnConflict on_conflict;
+	const Interval *unique_for;
+	const char *group_key;
+	Jsonb *metadata;
+	bool from_sqs;	  /* metadata may have the key "sqs" */
+	bool keep_run_at; /* even if it is past, as for a cron's tick */
+
+	/* Results. */
+	int64 id;	  /* 0 if skipped */
+	bool created; /* false if the key was held */
+} JobSpec;
+
+/* enqueue.c.  Can wait, for a spec with a unique_key. */
+extern void queue_enqueue(const char *queue, JobSpec *specs, int count);
+
+/* spec.c.  From JSON with enqueue's argument names. */
+extern OnConflict on_conflict_from_name(const char *name);
+extern void spec_from_json(JobSpec *spec, JsonbContainer *object);
+extern JobSpec *specs_from_json(JsonbContainer *array, int *count);
+
+typedef struct ClaimedJob
+{
+	Job job; /* max_attempts is filled in from the queue */
+	char receipt[RECEIPT_LENGTH + 1];
+	Jsonb *payload; /* these three are detoasted */
+	Jsonb *metadata;
+	Jsonb *progress;
+} ClaimedJob;
+
+typedef struct Claim
+{
+	const char **queues;
+	int nqueues;
+	int max_jobs;
+	const Interval *lease;
+	const char *worker;
+	int64 max_bytes; /* 0 for MAX_CLAIM_BYTES */
+
+	/* Optional.  Gets, for each queue, the argument for waiter_end_look(). */
+	TimestampTz *look_again;
+
+	/* Results. */
+	ClaimedJob *jobs;
+	int njobs;
+} Claim;
+
+/* claim.c.  One pass, which never sleeps. */
+extern void queue_claim(Claim *claim);
+
+/* When a claim could succeed: AT_ONCE, a time to look again, or NEVER. */
+extern TimestampTz queue_peek(const char *queue, bool *several);
+
+/* wait.c.  These sleep, so they are for a client's own backend. */
+extern void queue_claim_waiting(Claim *claim, const Interval *wait);
+extern const char *queue_wait(const char **queues, int nqueues,
+							  const Interval *timeout, bool atomic);
+
+/*
+ * receipt.c.  All can wait.  Each returns the job as it now is, or with
+ * lost_ok NULL for a receipt that has ended.
+ */
+extern Job *queue_complete(const char *receipt, Jsonb *result, bool lost_ok);
+extern Job *queue_fail(const char *receipt, const char *error,
+					   const Interval *retry_in, bool permanent, bool lost_ok);
+extern Job *queue_release(const char *receipt, const Interval *delay,
+						  bool lost_ok);
+extern Job *queue_extend(const char *receipt, const Interval *lease,
+						 Jsonb *progress, bool lost_ok);
+
+/* The job of a receipt, locked and unchanged. */
+extern Job *queue_inspect(const char *receipt, bool lost_ok);
+
+/* Ends the lease now, as if it had lapsed: the attempt is not refunded. */
+extern Job *queue_lapse(const char *receipt, bool lost_ok);
+
+/* Sets each of ids to its receipt's job, or to 0 if the receipt has ended. */
+extern void queue_complete_many(const char **receipts, int count, bool lost_ok,
+								int64 *ids);
+
+typedef enum Outcome
+{
+	OUTCOME_DONE,
+	OUTCOME_WRONG_STATE,
+	OUTCOME_ABSENT
+} Outcome;
+
+/* edit.c.  All can wait. */
+extern Outcome queue_reschedule(int64 id, const TimestampTz *run_at,
+								const int64 *priority);
+extern Outcome queue_cancel(int64 id);
+extern Outcome queue_retry(int64 id);
+extern int64 queue_cancel_by_key(const char *queue, const char *unique_key);
+
+/* admin.c.  All can wait. */
+extern void queue_configure(const char *queue, const SettingsChange *change);
+extern Setting setting_from_name(const char *name); /* raises if unknown */
+extern void queue_set_paused(const char *queue, bool paused);
+extern int64 queue_retry_dead(const char *queue);
+extern int64 queue_purge(const char *queue, const JobState *states, int count);
+extern bool queue_drop(const char *queue, bool force);
+
+/* inspect.c */
+extern List *queue_names(void); /* the readable ones, in order */
+extern char *queue_stall_reason(const char *queue);
+
+/*
+ * crons.c.  crons_fire() is the scheduler's step: it fires a bounded batch,
+ * and returns when to call it again, or NEVER.  crons_of_queue() counts a
+ * queue's crons and, if asked, removes them; it checks no access.
+ */
+extern TimestampTz crons_fire(TimestampTz now);
+extern int64 crons_of_queue(const char *queue, bool remove);
+
+#endif /* ERRAND_QUEUE_H */

@@ -1,0 +1,74 @@
+/*
+ * roster.h
+ *	  The background workers: which should run, and how each is doing.
+ */
+#ifndef ERRAND_ROSTER_H
+#define ERRAND_ROSTER_H
+
+#include "errand.h"
+#include "storage/latch.h"
+
+typedef enum WorkerKind
+{
+	WORKER_NONE,
+	WORKER_LAUNCHER,
+	WORKER_SCHEDULER,
+	WORKER_HTTP
+} WorkerKind;
+
+typedef enum WorkerState
+{
+	WORKER_STARTING,
+	WORKER_RUNNING,
+	WORKER_WAITING, /* cannot work now; the detail says why */
+	WORKER_OFF,		/* by a setting */
+	WORKER_UNNEEDED /* its database lacks the extension */
+} WorkerState;
+
+#define WORKER_DETAIL_SIZE 256
+
+typedef struct RosterEntry
+{
+	WorkerKind kind;
+	Oid database;
+	int number;		 /* among the HTTP workers */
+	uint64 ticket;	 /* nonzero from its launch to its exit */
+	TimestampTz launched_at;
+	int pid;		 /* 0 if it has no process */
+	Latch *latch;
+	WorkerState state;
+	char detail[WORKER_DETAIL_SIZE];
+} RosterEntry;
+
+/* For a worker.  None of these needs a transaction. */
+extern bool roster_attach(uint64 ticket, RosterEntry *entry);
+extern void roster_attach_launcher(void);
+extern void roster_report(WorkerState state, const char *detail);
+
+/* For the launcher. */
+extern void roster_set(WorkerKind kind, Oid database, int number,
+					   const char *why_waiting);
+extern uint64 roster_issue_ticket(WorkerKind kind, Oid database, int number);
+extern void roster_remove(const RosterEntry *entry);
+extern bool roster_take_requests(List **databases);
+
+/* For anyone. */
+extern RosterEntry *roster_copy(int *count);
+extern bool roster_find(WorkerKind kind, Oid database, RosterEntry *entry);
+extern void roster_request_scheduler(Oid database);
+extern void roster_wake_launcher(void);
+extern void roster_stop_workers(Oid database, WorkerKind kind);
+
+/* Keeping workers out of a database, for a command that needs it alone. */
+extern void roster_hold(Oid database);
+extern void roster_release_hold(void);
+extern bool roster_is_held(Oid database);
+
+/* Sessions that are restoring a dump into this database. */
+extern void roster_begin_restore(void);
+extern int roster_restoring_pid(void);
+
+extern void roster_shmem_request(void);
+extern void roster_shmem_init(void);
+
+#endif /* ERRAND_ROSTER_H */

@@ -1,0 +1,70 @@
+/*
+ * spent.h
+ *	  Stretches of an index in which every entry's row is gone for good.
+ */
+#ifndef ERRAND_SPENT_H
+#define ERRAND_SPENT_H
+
+#include "errand.h"
+
+#define MAX_SPENT_RANGES 16
+
+/* The index columns after the queue.  With only one of them, minor is 0. */
+typedef struct Position
+{
+	int64 major;
+	int64 minor;
+} Position;
+
+#define POSITION_MIN ((Position){PG_INT64_MIN, PG_INT64_MIN})
+#define POSITION_MAX ((Position){PG_INT64_MAX, PG_INT64_MAX})
+
+typedef struct Range
+{
+	Position from;
+	Position to; /* exclusive */
+	int64 dead;	 /* roughly how many entries it saves visiting */
+} Range;
+
+/* Ordered and disjoint.  The spare element is for use while adding. */
+typedef struct RangeSet
+{
+	int count;
+	Range ranges[MAX_SPENT_RANGES + 1];
+} RangeSet;
+
+/* One scan's view of the ranges of one queue in one index. */
+typedef struct Survey
+{
+	RangeSet known; /* as they were when it began */
+	RangeSet found;
+	struct Hint *hint;
+	uint64 token; /* 0 if it may not publish */
+} Survey;
+
+static inline bool
+position_before(Position a, Position b)
+{
+	return a.major < b.major || (a.major == b.major && a.minor < b.minor);
+}
+
+/* Minor values are ids, turns or 0, so this cannot overflow. */
+static inline Position
+position_after(Position p)
+{
+	return (Position){p.major, p.minor + 1};
+}
+
+extern void survey_begin(Survey *survey, int index, const char *queue,
+						 Oid file);
+extern void survey_add(Survey *survey, Range range);
+extern void survey_end(Survey *survey);
+
+extern void spent_cut(int index, const char *queue, Position from, Position to);
+extern void spent_forget(Oid database);
+
+extern void spent_shmem_request(void);
+extern void spent_shmem_init(void);
+extern void spent_install_hooks(void);
+
+#endif /* ERRAND_SPENT_H */

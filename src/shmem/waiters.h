@@ -1,0 +1,46 @@
+/*
+ * waiters.h
+ *	  Processes that sleep until a queue has something for them.
+ *
+ * A waiter has one piece of state: when it should next look at its queue.
+ *
+ *		w = waiter_add(queue, WAIT_FOR_WORK);
+ *		while (still wanted)
+ *			if (waiter_due(w) <= now)
+ *				waiter_begin_look(w), look, waiter_end_look(w, when_again);
+ *			else
+ *				sleep on MyLatch until waiter_due(w);
+ *		waiter_remove(w);
+ */
+#ifndef ERRAND_WAITERS_H
+#define ERRAND_WAITERS_H
+
+#include "errand.h"
+
+typedef enum WaitFor
+{
+	WAIT_FOR_WORK,	/* one waiter is woken when a job can be claimed */
+	WAIT_FOR_FINISH /* all are woken when a job is finished or removed */
+} WaitFor;
+
+typedef struct Waiter Waiter;
+
+/* Neither needs a transaction.  A new waiter is due at once. */
+extern Waiter *waiter_add(const char *queue, WaitFor what);
+extern void waiter_remove(Waiter *waiter); /* passes on a look that it owes */
+
+extern TimestampTz waiter_due(Waiter *waiter); /* AT_ONCE, a time or NEVER */
+extern void waiter_begin_look(Waiter *waiter);
+extern void waiter_end_look(Waiter *waiter, TimestampTz again);
+
+/* How many consumers it stands for in errand.queues; at first none. */
+extern void waiter_set_sleepers(Waiter *waiter, int sleepers);
+
+extern void waiters_wake(const char *queue, WaitFor what, TimestampTz when);
+extern void waiters_wake_database(bool only_in_doubt);
+extern int waiters_count(const char *queue);
+
+extern void waiters_shmem_request(void);
+extern void waiters_shmem_init(void);
+
+#endif /* ERRAND_WAITERS_H */

@@ -1,0 +1,59 @@
+/*
+ * scan.h
+ *	  Walking one queue's part of an index, past the spent ranges.
+ */
+#ifndef ERRAND_SCAN_H
+#define ERRAND_SCAN_H
+
+#include "shmem/spent.h"
+#include "store/store.h"
+
+/* What an entry's row is, in the newest state of the database. */
+typedef enum Verdict
+{
+	ROW_LIVE,	  /* committed or our own; it may be locked */
+	ROW_ARRIVING, /* being inserted by another transaction */
+	ROW_LEAVING,  /* being deleted or updated by another transaction */
+	ROW_TAKEN	  /* deleted or updated by this transaction */
+} Verdict;
+
+typedef struct Scan
+{
+	/* The caller may set these after scan_begin(). */
+	Position to;	   /* exclusive */
+	int64 budget;	   /* the most entries to visit */
+	Snapshot snapshot; /* decides "visible" */
+	bool ignore_spent;
+
+	/* The entry that scan_next() returned. */
+	Position position;
+	Verdict verdict;
+	TransactionId holder; /* who is writing or has locked the row, if anyone */
+	bool visible;
+
+	/* Once it has returned false: where to go on; POSITION_MAX at the end. */
+	Position resume;
+
+	/* Private. */
+	Relation table;
+	IndexScanDesc index;
+	Datum queue;
+	Survey survey;
+	int next_known;
+	int steps;
+	Range stretch;
+	bool must_seek;
+	bool finished;
+	Buffer buffer;
+	HeapTupleData tuple;
+	ScanKeyData keys[2];
+	ScanKeyData row_keys[2];
+} Scan;
+
+extern void scan_begin(Scan *scan, Store *store, IndexId index,
+					   const char *queue, Position from);
+extern bool scan_next(Scan *scan); /* the next entry whose row is not gone */
+extern void scan_row(Scan *scan, Row *row);
+extern void scan_end(Scan *scan);
+
+#endif /* ERRAND_SCAN_H */

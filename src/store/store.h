@@ -1,0 +1,80 @@
+/*
+ * store.h
+ *	  Reading and writing rows through the table and index access methods.
+ */
+#ifndef ERRAND_STORE_H
+#define ERRAND_STORE_H
+
+#include "access/genam.h"
+#include "access/htup.h"
+#include "errand.h"
+#include "executor/tuptable.h"
+#include "nodes/lockoptions.h"
+#include "store/catalog.h"
+
+/* The relations that one operation has opened.  An error closes them. */
+typedef struct Store
+{
+	TimestampTz now; /* when the operation began, or last waited */
+	LOCKMODE lockmode;
+	MemoryContext context;
+	Relation tables[NUM_TABLES];
+	bool keep_lock[NUM_TABLES];
+	Relation indexes[NUM_INDEXES];
+	BlockNumber active_blocks; /* TABLE_ACTIVE has at least so many */
+	List *settings;			   /* those read so far */
+} Store;
+
+typedef struct Row
+{
+	ItemPointerData tid;
+	bool locked; /* exclusively, by this transaction */
+	Datum values[MAX_TABLE_COLUMNS];
+	bool nulls[MAX_TABLE_COLUMNS];
+} Row;
+
+/* A search of an index by its leading columns. */
+typedef struct Lookup
+{
+	IndexScanDesc scan;
+	TupleTableSlot *slot;
+} Lookup;
+
+/* store.c.  writer names the function, or is NULL for one that only reads. */
+extern void store_open(Store *store, const char *writer);
+extern void store_close(Store *store);
+extern Relation store_table(Store *store, TableId table);
+extern Relation store_index(Store *store, IndexId index);
+extern int64 store_next_id(void);
+
+/* read.c.  A Row points into memory of the current context. */
+extern void row_from_tuple(Row *row, Relation rel, HeapTuple tuple);
+extern void lookup_begin(Lookup *lookup, Store *store, IndexId index,
+						 Snapshot snapshot, int nkeys, const Datum *keys);
+extern bool lookup_next(Lookup *lookup, Row *row);
+extern void lookup_end(Lookup *lookup);
+extern bool row_find_in(Store *store, IndexId index, Snapshot snapshot,
+						int nkeys, const Datum *keys, Row *row);
+extern bool row_find(Store *store, IndexId index, int nkeys, const Datum *keys,
+					 Row *row);
+extern bool row_fetch_active(Store *store, ItemPointer tid, Row *row);
+extern char *index_next_queue(Store *store, IndexId index, Snapshot snapshot,
+							  const char *after);
+
+/* write.c.  Only row_lock() can wait; false means another has the row. */
+extern void row_clear(Row *row);
+extern void rows_insert(Store *store, TableId table, Row *rows, int count);
+extern bool row_update(Store *store, TableId table, Row *row);
+extern bool row_delete(Store *store, TableId table, ItemPointer tid,
+					   bool locked);
+extern bool row_lock(Store *store, TableId table, ItemPointer tid,
+					 LockTupleMode mode, LockWaitPolicy wait);
+
+static inline void
+row_set(Row *row, int column, Datum value)
+{
+	row->values[column] = value;
+	row->nulls[column] = false;
+}
+
+#endif /* ERRAND_STORE_H */

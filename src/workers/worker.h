@@ -1,0 +1,38 @@
+/*
+ * worker.h
+ *	  What the background workers have in common.
+ */
+#ifndef ERRAND_WORKER_H
+#define ERRAND_WORKER_H
+
+#include "shmem/roster.h"
+
+/*
+ * The first call of a worker that the launcher started.  Joins the roster or
+ * exits, connects to its database as a superuser, and overrides the settings
+ * that the database's owner could have planted (but not synchronous_commit).
+ * SIGTERM is then die() and SIGHUP sets ConfigReloadPending.  The launcher
+ * starts another about a second after it exits.
+ */
+extern void worker_start(Datum arg, RosterEntry *entry);
+
+/* A transaction with an active snapshot. */
+extern void worker_begin(void);
+extern void worker_commit(void);
+
+/* Call before sleeping: returns when to call again at the latest, or NEVER. */
+extern TimestampTz worker_flush_stats(void);
+
+/* The timeout for a latch wait, rounded up; -1 for NEVER. */
+extern long worker_timeout(TimestampTz until);
+
+extern void launcher_register(void);
+extern void utility_install_hooks(void);
+
+extern PGDLLEXPORT void errand_launcher_main(Datum arg);
+extern PGDLLEXPORT void errand_scheduler_main(Datum arg);
+
+/* In src/http. */
+extern PGDLLEXPORT void errand_http_main(Datum arg);
+
+#endif /* ERRAND_WORKER_H */
