@@ -221,8 +221,8 @@ class Cluster:
 
     def dsn(self, dbname: str = "postgres", user: str = SUPERUSER, **options: Any) -> str:
         """A connection string for the Unix socket."""
-        place = {"host": str(self.directory), "port": self.port}
-        return make_conninfo(dbname=dbname, user=user, **{**place, **options})
+        options = {"host": str(self.directory), "port": self.port, **options}
+        return make_conninfo(dbname=dbname, user=user, **options)
 
     def tcp_dsn(self, dbname: str = "postgres") -> str:
         """A connection string for TCP, with the superuser's password."""

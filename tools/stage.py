@@ -163,12 +163,24 @@ class Stage:
             program = (self.bindir / name).resolve(strict=True)
             (self.bindir / name).unlink()
             shutil.copy(program, self.bindir / name)
+        if run(self.bindir / "pg_config", "--sharedir").strip() != str(self.sharedir):
+            self._rewrite_paths()
 
-        # Some builds find shared libraries in ../lib, beside their pkglibdir.
-        libdir = self._staged("libdir")
-        if libdir.parent == self.bindir.parent and libdir != self.pkglibdir:
-            for library in Path(self.config("libdir")).glob("*.so*"):
-                (libdir / library.name).symlink_to(library)
+    def _rewrite_paths(self) -> None:
+        """Point copies of conda's programs at the stage.
+
+        conda installs by writing the real paths over long placeholders, which
+        breaks relative lookup but leaves padding in which to do it again.
+        """
+        for program in (self.bindir / "postgres", self.bindir / "pg_config"):
+            image = program.read_bytes()
+            for name in ("sharedir", "pkglibdir"):
+                staged = bytes(self._staged(name)) + b"\0"
+                real = os.fsencode(self.config(name)).ljust(len(staged), b"\0")
+                if real not in image:
+                    raise RuntimeError(f"{self.version} cannot run from {self.root}")
+                image = image.replace(real, staged)
+            program.write_bytes(image)
 
     def _install(self) -> None:
         real_bindir = self.config("bindir")
@@ -192,7 +204,10 @@ class Stage:
 
     def _preload_sanitizer(self, env: dict[str, str]) -> None:
         """Wrap the server, so that whoever starts it gets the runtime."""
-        runtime = run(*self.config("cc").split(), "-print-file-name=libasan.so", env=env).strip()
+        compiler = self.config("cc").split()
+        starter = self.root / "asan_first.so"
+        run(*compiler, "-shared", "-fPIC", "-o", starter, ROOT / "tools/asan_first.c", env=env)
+        runtime = run(*compiler, "-print-file-name=libasan.so", env=env).strip() + f" {starter}"
         wrapper = self.bindir / "postgres"
         server = wrapper.rename(self.bindir / "postgres.real")
         wrapper.write_text(SANITIZED_SERVER.format(runtime=runtime, server=server))
