@@ -1,11 +1,8 @@
-/*-------------------------------------------------------------------------
- *
+/*
  * cron.h
  *	  Cron specs: parsing them, and finding their ticks in a time zone.
  *
  * Nothing here reads a table or the clock.  Ticks fall on whole seconds.
- *
- *-------------------------------------------------------------------------
  */
 #ifndef ERRAND_CRON_H
 #define ERRAND_CRON_H
@@ -32,14 +29,15 @@ typedef enum CronField
 
 typedef struct CronSchedule
 {
-	int64		period;			/* seconds, for @every; otherwise 0 */
-	uint64		values[CRON_FIELDS];	/* CRON_BITs; Sunday is 0 */
-	bool		either_day;		/* both day fields are restricted */
-	pg_tz	   *zone;
+	int64 period;				/* seconds, for @every; otherwise 0 */
+	uint64 values[CRON_FIELDS]; /* CRON_BITs; Sunday is 0 */
+	bool either_day;			/* both day fields are restricted */
+	pg_tz *zone;
 } CronSchedule;
 
 /* parse.c */
-extern void cron_parse(const char *spec, const char *zone, CronSchedule *schedule);
+extern void cron_parse(const char *spec, const char *zone,
+					   CronSchedule *schedule);
 
 /* zone.c */
 extern pg_tz *cron_find_zone(const char *name);
@@ -47,7 +45,7 @@ extern pg_tz *cron_find_zone(const char *name);
 /* ticks.c */
 extern bool cron_next_tick(const CronSchedule *schedule, TimestampTz after,
 						   TimestampTz *tick);
-extern int	cron_latest_ticks(const CronSchedule *schedule, TimestampTz after,
-							  TimestampTz until, int limit, TimestampTz *ticks);
+extern int cron_latest_ticks(const CronSchedule *schedule, TimestampTz after,
+							 TimestampTz until, int limit, TimestampTz *ticks);
 
-#endif							/* ERRAND_CRON_H */
+#endif /* ERRAND_CRON_H */

@@ -1,5 +1,4 @@
-/*-------------------------------------------------------------------------
- *
+/*
  * ticks.c
  *	  Finding the ticks of a schedule.
  *
@@ -12,8 +11,6 @@
  * wall times, and so keeps its pace through a clock change.  Any other ticks
  * when the clocks first reach or pass one: at the end of a gap, and only the
  * first time round in an overlap.
- *
- *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
@@ -30,14 +27,15 @@
 #define LONGEST_OVERLAP ((int64) 2 * SECS_PER_DAY)
 
 /* PostgreSQL's epoch, in seconds since 1970. */
-#define TIMESTAMP_EPOCH ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
+#define TIMESTAMP_EPOCH \
+	((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
 
 /* The instants from "start" up to "end", over which an offset holds. */
 typedef struct Span
 {
-	pg_time_t	start;
-	pg_time_t	end;
-	long		offset;
+	pg_time_t start;
+	pg_time_t end;
+	long offset;
 } Span;
 
 static int64
@@ -49,23 +47,27 @@ floor_divide(int64 dividend, int64 divisor)
 static Span
 span_from(const pg_tz *zone, pg_time_t start)
 {
-	Span		span = {start, 0, 0};
-	pg_time_t	probe = start;
-	long		next_offset;
-	int			is_dst;
-	int			found;
+	Span span = {start, 0, 0};
+	pg_time_t probe = start;
+	long next_offset;
+	int is_dst;
+	int found;
 
-	found = pg_next_dst_boundary(&probe, &span.offset, &is_dst, &span.end, &next_offset, &is_dst, zone);
+	found = pg_next_dst_boundary(&probe, &span.offset, &is_dst, &span.end,
+								 &next_offset, &is_dst, zone);
 	if (found == 0)
 	{
-		/* Right at its last stored change, a zone's repeating rule is missed. */
+		/* Right at its last stored change, a zone's repeating rule is missed.
+		 */
 		probe++;
-		found = pg_next_dst_boundary(&probe, &span.offset, &is_dst, &span.end, &next_offset, &is_dst, zone);
+		found = pg_next_dst_boundary(&probe, &span.offset, &is_dst, &span.end,
+									 &next_offset, &is_dst, zone);
 	}
 	if (found < 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-				 errmsg("could not find the time zone's offset for a cron tick")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+			 errmsg("could not find the time zone's offset for a cron tick")));
 	if (found == 0)
 		span.end = PG_INT64_MAX;
 	return span;
@@ -75,7 +77,7 @@ span_from(const pg_tz *zone, pg_time_t start)
 static int
 first_value(const CronSchedule *schedule, CronField field, int from)
 {
-	uint64		rest = schedule->values[field] >> from;
+	uint64 rest = schedule->values[field] >> from;
 
 	return rest == 0 ? -1 : from + pg_rightmost_one_pos64(rest);
 }
@@ -86,17 +88,18 @@ first_time_of_day(const CronSchedule *schedule, int from)
 {
 	while (from < SECS_PER_DAY)
 	{
-		int			hour = from / SECS_PER_HOUR;
-		int			minute = from / SECS_PER_MINUTE % MINS_PER_HOUR;
-		int			second = first_value(schedule, CRON_SECOND, from % SECS_PER_MINUTE);
-		int			next_minute = first_value(schedule, CRON_MINUTE, minute);
+		int hour = from / SECS_PER_HOUR;
+		int minute = from / SECS_PER_MINUTE % MINS_PER_HOUR;
+		int second = first_value(schedule, CRON_SECOND, from % SECS_PER_MINUTE);
+		int next_minute = first_value(schedule, CRON_MINUTE, minute);
 
 		if (first_value(schedule, CRON_HOUR, hour) != hour || next_minute < 0)
 			from = (hour + 1) * SECS_PER_HOUR;
 		else if (next_minute == minute && second >= 0)
 			return hour * SECS_PER_HOUR + minute * SECS_PER_MINUTE + second;
 		else
-			from = hour * SECS_PER_HOUR + Max(next_minute, minute + 1) * SECS_PER_MINUTE;
+			from = hour * SECS_PER_HOUR +
+				   Max(next_minute, minute + 1) * SECS_PER_MINUTE;
 	}
 	return -1;
 }
@@ -107,12 +110,12 @@ first_date(const CronSchedule *schedule, int julian)
 {
 	for (;;)
 	{
-		int			year;
-		int			month;
-		int			day;
-		int			days_left;
-		bool		by_day;
-		bool		by_weekday;
+		int year;
+		int month;
+		int day;
+		int days_left;
+		bool by_day;
+		bool by_weekday;
 
 		j2date(julian, &year, &month, &day);
 		days_left = day_tab[isleap(year)][month - 1] - day;
@@ -122,8 +125,10 @@ first_date(const CronSchedule *schedule, int julian)
 			continue;
 		}
 
-		by_day = (schedule->values[CRON_DAY] & (CRON_BIT(day) | (days_left == 0 ? CRON_LAST_DAY : 0))) != 0;
-		by_weekday = (schedule->values[CRON_WEEKDAY] & CRON_BIT(j2day(julian))) != 0;
+		by_day = (schedule->values[CRON_DAY] &
+				  (CRON_BIT(day) | (days_left == 0 ? CRON_LAST_DAY : 0))) != 0;
+		by_weekday =
+			(schedule->values[CRON_WEEKDAY] & CRON_BIT(j2day(julian))) != 0;
 		if (schedule->either_day ? by_day || by_weekday : by_day && by_weekday)
 			return julian;
 		julian++;
@@ -134,10 +139,10 @@ first_date(const CronSchedule *schedule, int julian)
 static int64
 first_wall_time(const CronSchedule *schedule, int64 from)
 {
-	int64		day = floor_divide(from, SECS_PER_DAY);
-	int			today = (int) day + UNIX_EPOCH_JDATE;
-	int			second = first_time_of_day(schedule, (int) (from - day * SECS_PER_DAY));
-	int			date = first_date(schedule, second < 0 ? today + 1 : today);
+	int64 day = floor_divide(from, SECS_PER_DAY);
+	int today = (int) day + UNIX_EPOCH_JDATE;
+	int second = first_time_of_day(schedule, (int) (from - day * SECS_PER_DAY));
+	int date = first_date(schedule, second < 0 ? today + 1 : today);
 
 	if (date != today)
 		second = first_time_of_day(schedule, 0);
@@ -150,8 +155,9 @@ first_paced_tick(const CronSchedule *schedule, pg_time_t from)
 {
 	for (;;)
 	{
-		Span		span = span_from(schedule->zone, from);
-		pg_time_t	tick = first_wall_time(schedule, from + span.offset) - span.offset;
+		Span span = span_from(schedule->zone, from);
+		pg_time_t tick =
+			first_wall_time(schedule, from + span.offset) - span.offset;
 
 		if (tick < span.end)
 			return tick;
@@ -163,9 +169,9 @@ first_paced_tick(const CronSchedule *schedule, pg_time_t from)
 static pg_time_t
 first_fixed_tick(const CronSchedule *schedule, pg_time_t from)
 {
-	Span		span = span_from(schedule->zone, from - LONGEST_OVERLAP);
-	int64		unreached = PG_INT64_MIN;
-	int64		wall;
+	Span span = span_from(schedule->zone, from - LONGEST_OVERLAP);
+	int64 unreached = PG_INT64_MIN;
+	int64 wall;
 
 	/* Find the first wall time beyond all that were shown before "from". */
 	for (; span.end < from; span = span_from(schedule->zone, span.end))
@@ -182,13 +188,15 @@ first_fixed_tick(const CronSchedule *schedule, pg_time_t from)
  * past the end of timestamptz.
  */
 bool
-cron_next_tick(const CronSchedule *schedule, TimestampTz after, TimestampTz *tick)
+cron_next_tick(const CronSchedule *schedule, TimestampTz after,
+			   TimestampTz *tick)
 {
-	pg_time_t	from = floor_divide(after, USECS_PER_SEC) + TIMESTAMP_EPOCH + 1;
-	pg_time_t	found;
+	pg_time_t from = floor_divide(after, USECS_PER_SEC) + TIMESTAMP_EPOCH + 1;
+	pg_time_t found;
 
 	if (schedule->period > 0)
-		found = (floor_divide(from - 1, schedule->period) + 1) * schedule->period;
+		found =
+			(floor_divide(from - 1, schedule->period) + 1) * schedule->period;
 	else if (schedule->values[CRON_HOUR] == EVERY_HOUR)
 		found = first_paced_tick(schedule, from);
 	else
@@ -200,12 +208,13 @@ cron_next_tick(const CronSchedule *schedule, TimestampTz after, TimestampTz *tic
 	return true;
 }
 
-/* Stores the first "limit" ticks in (after, until]; returns limit + 1 if there are more. */
+/* Stores the first "limit" ticks in (after, until]; returns limit + 1 if there
+ * are more. */
 static int
-earliest_ticks(const CronSchedule *schedule, TimestampTz after, TimestampTz until,
-			   int limit, TimestampTz *ticks)
+earliest_ticks(const CronSchedule *schedule, TimestampTz after,
+			   TimestampTz until, int limit, TimestampTz *ticks)
 {
-	int			count = 0;
+	int count = 0;
 
 	CHECK_FOR_INTERRUPTS();
 	while (cron_next_tick(schedule, after, &after) && after <= until)
@@ -223,17 +232,18 @@ earliest_ticks(const CronSchedule *schedule, TimestampTz after, TimestampTz unti
  * place to start: its cost does not depend on how many ticks it passes over.
  */
 int
-cron_latest_ticks(const CronSchedule *schedule, TimestampTz after, TimestampTz until,
-				  int limit, TimestampTz *ticks)
+cron_latest_ticks(const CronSchedule *schedule, TimestampTz after,
+				  TimestampTz until, int limit, TimestampTz *ticks)
 {
-	int			count = earliest_ticks(schedule, after, until, limit, ticks);
+	int count = earliest_ticks(schedule, after, until, limit, ticks);
 	TimestampTz too_early = after;
 	TimestampTz late_enough = until;
 
 	if (count <= limit)
 		return count;
 
-	/* Ticks are a second or more apart, so at that distance just one differs. */
+	/* Ticks are a second or more apart, so at that distance just one differs.
+	 */
 	while (too_early + USECS_PER_SEC < late_enough)
 	{
 		TimestampTz middle = too_early / 2 + late_enough / 2;

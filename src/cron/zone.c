@@ -1,12 +1,9 @@
-/*-------------------------------------------------------------------------
- *
+/*
  * zone.c
  *	  Finding a schedule's time zone by name.
  *
  * pg_tzset also takes POSIX rules, to which "FOO3" is a zone and "UTC+3" lies
  * three hours *behind* UTC.  Only names from the zone database pass here.
- *
- *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
@@ -24,13 +21,13 @@ static bool
 is_numbered_zone(const char *name)
 {
 	static List *numbered = NIL;
-	ListCell   *cell;
+	ListCell *cell;
 
 	if (numbered == NIL)
 	{
-		pg_tzenum  *zones = pg_tzenumerate_start();
-		List	   *found = NIL;
-		pg_tz	   *zone;
+		pg_tzenum *zones = pg_tzenumerate_start();
+		List *found = NIL;
+		pg_tz *zone;
 
 		while ((zone = pg_tzenumerate_next(zones)) != NULL)
 		{
@@ -48,7 +45,7 @@ is_numbered_zone(const char *name)
 		numbered = found;
 	}
 
-	foreach(cell, numbered)
+	foreach (cell, numbered)
 	{
 		if (pg_strcasecmp(lfirst(cell), name) == 0)
 			return true;
@@ -60,17 +57,19 @@ is_numbered_zone(const char *name)
 pg_tz *
 cron_find_zone(const char *name)
 {
-	pg_tz	   *zone = NULL;
+	pg_tz *zone = NULL;
 
 	/* Every POSIX rule has an offset, and so a digit. */
 	if (strpbrk(name, "0123456789") == NULL || is_numbered_zone(name))
 		zone = pg_tzset(name);
 
 	if (zone == NULL || !pg_tz_acceptable(zone))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("timezone \"%s\" is not a known time zone", name),
-				 errhint("Use a name from pg_timezone_names, such as \"Europe/Paris\" or \"UTC\", "
-						 "rather than an offset or an abbreviation.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("timezone \"%s\" is not a known time zone", name),
+			 errhint(
+				 "Use a name from pg_timezone_names, such as \"Europe/Paris\" or \"UTC\", "
+				 "rather than an offset or an abbreviation.")));
 	return zone;
 }

@@ -1,0 +1,38 @@
+/*
+ * crons.h
+ *	  What a front end can ask of recurring jobs.
+ *
+ * The rules at the head of queue.h apply, and all of these can wait.
+ */
+#ifndef ERRAND_CRONS_H
+#define ERRAND_CRONS_H
+
+#include "errand.h"
+#include "utils/jsonb.h"
+
+#define MAX_CRON_NAME 128
+#define DEFAULT_CRON_ZONE "UTC"
+
+/* A cron to save.  Past the first three, zeroed members are the defaults. */
+typedef struct CronSpec
+{
+	const char *name;
+	const char *spec;
+	const char *queue;
+	Jsonb *payload;
+	const char *timezone;
+	int64 priority;
+	const char *missed;
+	bool no_overlap;
+	bool has_max_attempts;
+	int32 max_attempts;
+} CronSpec;
+
+/* Returns the next run, or NO_TIME if the cron is paused. */
+extern TimestampTz crons_set(const CronSpec *spec);
+
+/* These return whether there is such a cron. */
+extern bool crons_drop(const char *name);
+extern bool crons_set_paused(const char *name, bool paused);
+
+#endif /* ERRAND_CRONS_H */
