@@ -2,21 +2,14 @@
  * Preloaded, after AddressSanitizer, into the server of "make test-sanitize".
  *
  * A preloaded sanitizer starts at the process's first malloc().  In Debian's
- * server that is inside p11-kit's call of newlocale(), whose lock the start-up
- * then corrupts, so that the server hangs.  Start it before the lock is taken.
+ * server that is in a library's constructor, under a locale lock which the
+ * start-up then corrupts, so that the server hangs.  Linked with -z initfirst,
+ * this starts it before any other constructor runs.
  */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <locale.h>
-
 extern void __asan_init(void);
 
-locale_t
-newlocale(int mask, const char *name, locale_t base)
+__attribute__((constructor)) static void
+start_sanitizer(void)
 {
-	locale_t (*next)(int, const char *, locale_t);
-
 	__asan_init();
-	next = dlsym(RTLD_NEXT, "newlocale");
-	return next(mask, name, base);
 }

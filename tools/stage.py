@@ -206,7 +206,8 @@ class Stage:
         """Wrap the server, so that whoever starts it gets the runtime."""
         compiler = self.config("cc").split()
         starter = self.root / "asan_first.so"
-        run(*compiler, "-shared", "-fPIC", "-o", starter, ROOT / "tools/asan_first.c", env=env)
+        source = ROOT / "tools/asan_first.c"
+        run(*compiler, "-shared", "-fPIC", "-Wl,-z,initfirst", "-o", starter, source, env=env)
         runtime = run(*compiler, "-print-file-name=libasan.so", env=env).strip() + f" {starter}"
         wrapper = self.bindir / "postgres"
         server = wrapper.rename(self.bindir / "postgres.real")
