@@ -1,0 +1,95 @@
+"""`make demo`: real jobs on a throw-away cluster. Each step shows its SQL."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from tools.cluster import Cluster
+from tools.psql import playground
+
+
+class Demo:
+    """A producer's connection and a consumer's, which print what they do."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.connections = {"producer": cluster.connect(), "consumer": cluster.connect()}
+
+    def run(self, who: str, query: str) -> list[tuple[Any, ...]]:
+        print(f"  {who}> {query};", flush=True)
+        return self.connections[who].execute(query).fetchall()
+
+    def say(self, text: str) -> None:
+        print(f"      {text}", flush=True)
+
+    def claim(self, queue: str) -> str:
+        """Wait for a job, and return its receipt."""
+        query = f"SELECT id, attempt, receipt FROM errand.claim('{queue}', wait => '1min')"
+        [(job, attempt, receipt)] = self.run("consumer", query)
+        self.say(f"job {job}, attempt {attempt}")
+        return str(receipt)
+
+    def fail(self, receipt: str, error: str) -> None:
+        [(state,)] = self.run("consumer", f"SELECT errand.fail('{receipt}', '{error}')")
+        self.say(f"the job is now {state}")
+
+    def show_job(self, job: int) -> None:
+        query = f"SELECT state, attempt, last_error FROM errand.jobs WHERE id = {job}"
+        [(state, attempt, error)] = self.run("producer", query)
+        self.say(f"{state} after {attempt} attempts; last error: {error}")
+
+
+def priorities(demo: Demo) -> None:
+    """The lowest priority goes first"""
+    for subject, priority in (("newsletter", 10), ("invoice", 0), ("password reset", -10)):
+        demo.run("producer", f"""SELECT errand.enqueue('emails', '"{subject}"', {priority})""")
+    query = "SELECT payload, errand.complete(receipt) FROM errand.claim('emails', 10)"
+    demo.say(", then ".join(subject for subject, _ in demo.run("consumer", query)))
+
+
+def delay(demo: Demo) -> None:
+    """A delayed job wakes a waiting consumer when it falls due"""
+    demo.run("producer", "SELECT errand.enqueue('reminders', delay => '1s')")
+    claim = "errand.claim('reminders', wait => '1min')"
+    query = f"SELECT clock_timestamp() - run_at, receipt FROM {claim}"
+    [(lateness, receipt)] = demo.run("consumer", query)
+    demo.say(f"delivered {lateness.total_seconds() * 1000:.1f} ms after its time")
+    demo.run("consumer", f"SELECT errand.complete('{receipt}')")
+
+
+def retry(demo: Demo) -> None:
+    """A failure is retried after a backoff"""
+    demo.run("producer", "SELECT errand.configure_queue('webhooks', backoff => '300ms')")
+    [(job,)] = demo.run("producer", "SELECT errand.enqueue('webhooks')")
+    demo.fail(demo.claim("webhooks"), "timed out")
+    demo.run("consumer", f"SELECT errand.complete('{demo.claim('webhooks')}')")
+    demo.show_job(job)
+
+
+def death(demo: Demo) -> None:
+    """A job that runs out of attempts is dead, and kept for inspection"""
+    [(job,)] = demo.run("producer", "SELECT errand.enqueue('webhooks', max_attempts => 2)")
+    for _ in range(2):
+        demo.fail(demo.claim("webhooks"), "no such host")
+    demo.show_job(job)
+
+
+# Each step's docstring is its heading.
+STEPS: list[Callable[[Demo], None]] = [priorities, delay, retry, death]
+
+
+def main() -> None:
+    settings: dict[str, object] = {}
+    with playground(settings) as cluster:
+        demo = Demo(cluster)
+        for number, step in enumerate(STEPS, 1):
+            print(f"\n{number}. {step.__doc__}")
+            step(demo)
+    print("\nThe cluster has been removed. `make psql` gives you one to try things on.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
