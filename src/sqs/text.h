@@ -1,0 +1,61 @@
+/*
+ * text.h
+ *	  The characters that SQS allows, and its encodings and digests.
+ */
+#ifndef ERRAND_SQS_TEXT_H
+#define ERRAND_SQS_TEXT_H
+
+#include "common/cryptohash.h"
+#include "common/sha2.h"
+
+#define DIGITS "0123456789"
+#define ALPHANUMERICS \
+	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS
+
+/* U+FFFF, which decoding puts for NUL and for whatever is not Unicode. */
+#define NONCHARACTER "\xEF\xBF\xBF"
+
+typedef struct Bytes
+{
+	const char *data;
+	int length;
+} Bytes;
+
+static inline Bytes
+bytes_of(const char *text)
+{
+	return (Bytes){text, (int) strlen(text)};
+}
+
+/* Of 1 to max_length characters, all from the alphabet? */
+extern bool text_is_word(const char *text, const char *alphabet,
+						 size_t max_length);
+
+/* In UTF-8: the bytes of a leading character that XML and SQS bar, or 0. */
+static inline int
+barred_length(const char *text)
+{
+	const unsigned char *c = (const unsigned char *) text;
+
+	if (c[0] < ' ')
+		return c[0] != '\t' && c[0] != '\n' && c[0] != '\r';
+	return c[0] == 0xEF && c[1] == 0xBF && c[2] >= 0xBE ? 3 : 0;
+}
+
+extern bool text_is_legal(const char *text);
+
+/* The bytes as valid UTF-8, with NONCHARACTER for each that cannot be. */
+extern char *text_from_bytes(Bytes bytes);
+
+extern char *base64_text(Bytes bytes);
+extern bool base64_bytes(const char *text, Bytes *bytes); /* false if bad */
+extern char *hex_text(const uint8 *data, int length);
+
+/* In lower-case hexadecimal.  type is PG_MD5 or PG_SHA256. */
+extern char *digest_text(pg_cryptohash_type type, Bytes bytes);
+
+/* result may be the key. */
+extern void hmac_sha256(Bytes key, Bytes bytes,
+						uint8 result[PG_SHA256_DIGEST_LENGTH]);
+
+#endif /* ERRAND_SQS_TEXT_H */
