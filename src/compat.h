@@ -5,6 +5,7 @@
 #ifndef ERRAND_COMPAT_H
 #define ERRAND_COMPAT_H
 
+#include "access/amapi.h"
 #include "access/genam.h"
 #include "access/heapam.h"
 #include "catalog/pg_database.h"
@@ -35,10 +36,12 @@ extern bool pq_check_connection(void);
 #if PG_VERSION_NUM >= 160000
 #define RelationFileNumber(rel) ((rel)->rd_locator.relNumber)
 #define owns_database(db, role) object_ownercheck(DatabaseRelationId, db, role)
+#define index_is_summarizing(index) ((index)->rd_indam->amsummarizing)
 #else
 #define RelationFileNumber(rel) ((rel)->rd_node.relNode)
 #define owns_database(db, role) pg_database_ownercheck(db, role)
 #define member_can_set_role(member, role) is_member_of_role(member, role)
+#define index_is_summarizing(index) false
 #endif
 
 #if PG_VERSION_NUM >= 170000
@@ -58,7 +61,7 @@ extern bool pq_check_connection(void);
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #endif
 
-/* heap_update(), which never waits here */
+/* heap_update().  It waits only if told that the row is locked already. */
 static inline TM_Result
 try_heap_update(Relation rel, ItemPointer tid, HeapTuple tuple, CommandId cid,
 				bool locked, bool *summarize)

@@ -51,6 +51,7 @@ typedef void (*MailReader)(const Errand *errand, TimestampTz when);
 extern void mailbox_attach(void);
 extern bool mailbox_collect(MailReader reader);
 extern bool mailbox_sleep_until(TimestampTz when);
+extern void mailbox_quiet_until(TimestampTz when);
 
 extern void mailbox_shmem_request(void);
 extern void mailbox_shmem_init(void);

@@ -12,7 +12,6 @@ extern TimestampTz rate_peek(const char *queue, int limit, int64 period,
 							 TimestampTz now);
 extern TimestampTz rate_take(const char *queue, int limit, int64 period,
 							 TimestampTz now);
-extern void rate_refund(const char *queue);
 extern void rate_forget(Oid database, const char *queue);
 
 extern void rate_shmem_request(void);

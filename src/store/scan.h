@@ -23,7 +23,6 @@ typedef struct Scan
 	Position to;	   /* exclusive */
 	int64 budget;	   /* the most entries to visit */
 	Snapshot snapshot; /* decides "visible" */
-	bool ignore_spent;
 
 	/* The entry that scan_next() returned. */
 	Position position;
@@ -41,7 +40,8 @@ typedef struct Scan
 	Survey survey;
 	int next_known;
 	int steps;
-	Range stretch;
+	Position floor; /* entries before this are in a known range */
+	Range stretch;  /* of gone entries, up to the last one met */
 	bool must_seek;
 	bool finished;
 	Buffer buffer;
@@ -55,5 +55,7 @@ extern void scan_begin(Scan *scan, Store *store, IndexId index,
 extern bool scan_next(Scan *scan); /* the next entry whose row is not gone */
 extern void scan_row(Scan *scan, Row *row);
 extern void scan_end(Scan *scan);
+
+extern List *scan_hidden_rows(Store *store, IndexId index, const char *queue);
 
 #endif /* ERRAND_SCAN_H */

@@ -1,0 +1,193 @@
+/*
+ * ledger.c
+ *	  Whom this transaction must wake when it ends.
+ *
+ * The callbacks run once others can see the outcome.  A needless wake-up is
+ * harmless, so there is one flat list, whatever the savepoints.  They must
+ * neither fail nor allocate.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "lib/ilist.h"
+#include "shmem/ledger.h"
+#include "shmem/waiters.h"
+#include "utils/hsearch.h"
+
+#define MAX_GROUPS 128
+
+typedef struct Account
+{
+	char queue[QUEUE_NAME_SIZE]; /* hash key */
+	slist_node link;
+	bool held;
+	bool gains;
+	bool finishes;
+	TimestampTz deadlines[NUM_PLAIN_DUTIES];
+} Account;
+
+static HTAB *accounts = NULL;
+static slist_head open_accounts = SLIST_STATIC_INIT(open_accounts);
+static Account *last_account = NULL;
+static TransactionId prepared_xid;
+
+static struct
+{
+	Account *account;
+	int64 hash;
+} groups[MAX_GROUPS];
+static int num_groups = 0;
+
+static Account *
+account_for(const char *queue)
+{
+	Account *account;
+	bool found;
+
+	if (last_account && strcmp(last_account->queue, queue) == 0)
+		return last_account;
+	if (accounts == NULL)
+	{
+		HASHCTL info = {.keysize = QUEUE_NAME_SIZE,
+						.entrysize = sizeof(Account)};
+
+		accounts =
+			hash_create("errand ledger", 16, &info, HASH_ELEM | HASH_STRINGS);
+	}
+
+	account = hash_search(accounts, queue, HASH_ENTER, &found);
+	if (!found)
+	{
+		account->held = account->gains = account->finishes = false;
+		for (int duty = 0; duty < NUM_PLAIN_DUTIES; duty++)
+			account->deadlines[duty] = NEVER;
+		slist_push_head(&open_accounts, &account->link);
+	}
+	last_account = account;
+	return account;
+}
+
+void
+ledger_hold(const char *queue)
+{
+	account_for(queue)->held = true;
+}
+
+void
+ledger_wake(const char *queue)
+{
+	account_for(queue)->gains = true;
+}
+
+void
+ledger_finish(const char *queue)
+{
+	account_for(queue)->finishes = true;
+}
+
+void
+ledger_post(const char *queue, Duty duty, TimestampTz when)
+{
+	Account *account = account_for(queue);
+
+	account->deadlines[duty] = Min(account->deadlines[duty], when);
+}
+
+void
+ledger_post_group(const char *queue, int64 group_hash)
+{
+	Account *account = account_for(queue);
+
+	if (account->deadlines[DUTY_ADMIT_ALL] == AT_ONCE)
+		return;
+	for (int i = 0; i < num_groups; i++)
+		if (groups[i].hash == group_hash && groups[i].account == account)
+			return;
+	if (num_groups == MAX_GROUPS)
+	{
+		account->deadlines[DUTY_ADMIT_ALL] = AT_ONCE;
+		return;
+	}
+	groups[num_groups].account = account;
+	groups[num_groups++].hash = group_hash;
+}
+
+static void
+offer_work(const char *queue)
+{
+	waiters_wake(queue, WAIT_FOR_WORK, AT_ONCE);
+	if (mailbox_has_listeners())
+		mailbox_post(DUTY_ANNOUNCE, queue, 0, AT_ONCE);
+}
+
+static void
+settle(Account *account, XactEvent event)
+{
+	if (event == XACT_EVENT_COMMIT ? account->gains
+								   : account->gains || account->held)
+		offer_work(account->queue);
+	if (event != XACT_EVENT_ABORT && account->finishes)
+		waiters_wake(account->queue, WAIT_FOR_FINISH, AT_ONCE);
+
+	/*
+	 * No callback runs when a prepared transaction ends.  The waiter woken
+	 * above sees its rows in doubt and keeps looking, and so must the
+	 * scheduler, for the listeners.
+	 */
+	if (event == XACT_EVENT_PREPARE && (account->gains || account->held))
+		mailbox_post(DUTY_AWAIT_XACT, account->queue, prepared_xid, AT_ONCE);
+
+	for (int duty = 0; duty < NUM_PLAIN_DUTIES; duty++)
+		if (account->deadlines[duty] != NEVER)
+			mailbox_post(duty, account->queue, 0, account->deadlines[duty]);
+}
+
+static void
+ledger_xact_callback(XactEvent event, void *arg)
+{
+	if (slist_is_empty(&open_accounts))
+		return;
+	if (event == XACT_EVENT_PRE_PREPARE)
+		prepared_xid = GetTopTransactionId();
+	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT &&
+		event != XACT_EVENT_PREPARE)
+		return;
+
+	for (int i = 0; i < num_groups; i++)
+		mailbox_post(DUTY_ADMIT, groups[i].account->queue, groups[i].hash,
+					 AT_ONCE);
+	num_groups = 0;
+	last_account = NULL;
+	while (!slist_is_empty(&open_accounts))
+	{
+		Account *account =
+			slist_container(Account, link, slist_pop_head_node(&open_accounts));
+
+		settle(account, event);
+		hash_search(accounts, account->queue, HASH_REMOVE, NULL);
+	}
+}
+
+static void
+ledger_subxact_callback(SubXactEvent event, SubTransactionId subid,
+						SubTransactionId parent, void *arg)
+{
+	slist_iter iter;
+
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	slist_foreach(iter, &open_accounts)
+	{
+		const Account *account = slist_container(Account, link, iter.cur);
+
+		if (account->held)
+			offer_work(account->queue);
+	}
+}
+
+void
+ledger_install_hooks(void)
+{
+	RegisterXactCallback(ledger_xact_callback, NULL);
+	RegisterSubXactCallback(ledger_subxact_callback, NULL);
+}

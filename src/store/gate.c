@@ -1,0 +1,152 @@
+/*
+ * gate.c
+ *	  Rows that something other than errand writes.
+ *
+ * pg_restore, a subscription or an administrator writes through the executor,
+ * which runs each table's CHECK (errand._written(...)).  Such rows were cut
+ * out of no spent range and woke nobody, so their commit makes up for that.
+ * While a restore or a subscription is filling the tables the gate is closed,
+ * and nothing else writes to them.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_authid.h"
+#include "commands/sequence.h"
+#include "shmem/mailbox.h"
+#include "shmem/roster.h"
+#include "shmem/spent.h"
+#include "shmem/tally.h"
+#include "shmem/waiters.h"
+#include "storage/lmgr.h"
+#include "store/catalog.h"
+#include "store/gate.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+#include "utils/fmgrprotos.h"
+#include "utils/guc.h"
+#include "utils/rls.h"
+
+static bool written = false;
+static int64 highest_id = 0;
+
+const char *
+gate_closed_reason(void)
+{
+	int pid = roster_restoring_pid();
+
+	if (pid != 0)
+		return psprintf("a dump is being restored, until the session with "
+						"pid %d ends",
+						pid);
+	if (catalog_subscribed())
+		return "a subscription owns the tables, until it is dropped";
+	return NULL;
+}
+
+void
+gate_check(const char *writer)
+{
+	const char *reason;
+
+	if (unlikely(XactReadOnly || IsInParallelMode()))
+	{
+		char *call = psprintf("errand.%s()", writer);
+
+		PreventCommandIfReadOnly(call);
+		PreventCommandIfParallelMode(call);
+	}
+	reason = gate_closed_reason();
+	if (reason)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("errand accepts no changes now: %s", reason));
+}
+
+/* Any role can call errand._written(), but only a writer is believed. */
+static bool
+may_write_tables(void)
+{
+	for (int table = 0; table < NUM_TABLES; table++)
+		if (pg_class_aclcheck(catalog_table(table), GetUserId(),
+							  ACL_INSERT | ACL_UPDATE) == ACLCHECK_OK)
+			return true;
+	return false;
+}
+
+void
+gate_note_write(int64 id)
+{
+	Oid user;
+	int security;
+
+	GetUserIdAndSecContext(&user, &security);
+	if ((security & GATE_OWN_SQL) == GATE_OWN_SQL)
+		return;
+	catalog_require();
+	if (!may_write_tables())
+		return;
+
+	/* Every dump begins by turning both off. */
+	if (!check_function_bodies && !row_security)
+		roster_begin_restore();
+	written = true;
+	highest_id = Max(highest_id, id);
+}
+
+/* Neither a parallel restore nor a subscription sets it before the rows. */
+static void
+raise_sequence(void)
+{
+	Oid sequence = catalog_sequence();
+	Oid user;
+	int security;
+
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(catalog_owner(), security | GATE_OWN_SQL);
+
+	/* Keeps out other outside writers, so that neither lowers it. */
+	LockRelationOid(sequence, ShareUpdateExclusiveLock);
+	if (nextval_internal(sequence, false) < highest_id)
+		DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence),
+							Int64GetDatum(highest_id));
+	UnlockRelationOid(sequence, ShareUpdateExclusiveLock);
+	SetUserIdAndSecContext(user, security);
+}
+
+/* Makes this transaction's outside writes safe to work with. */
+void
+gate_settle(void)
+{
+	if (likely(!written))
+		return;
+	spent_forget(MyDatabaseId);
+	if (highest_id > 0 && !XactReadOnly && catalog_installed())
+		raise_sequence();
+	highest_id = 0;
+}
+
+static void
+gate_xact_callback(XactEvent event, void *arg)
+{
+	if (!written)
+		return;
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+	{
+		gate_settle();
+		return;
+	}
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
+	{
+		tally_distrust_depths();
+		waiters_wake_database(false);
+		mailbox_post(DUTY_SWEEP, "", 0, AT_ONCE);
+	}
+	written = false;
+	highest_id = 0;
+}
+
+void
+gate_install_hooks(void)
+{
+	RegisterXactCallback(gate_xact_callback, NULL);
+}

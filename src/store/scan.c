@@ -1,0 +1,350 @@
+/*
+ * scan.c
+ *	  Walking one queue's part of an index, past the spent ranges.
+ *
+ * Each entry is judged on the newest state of its row, whatever the caller's
+ * snapshot.  A row is gone only if no rollback can bring it back, so one that
+ * this transaction deleted is not.  The stretches of gone entries met on the
+ * way are offered as new spent ranges.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relscan.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "compat.h"
+#include "storage/bufmgr.h"
+#include "store/scan.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+
+/* Stepping over this many entries costs about as much as a seek. */
+#define MAX_STEPS 32
+
+static bool
+has_minor(const Scan *scan)
+{
+	return IndexRelationGetNumberOfAttributes(scan->index->indexRelation) == 3;
+}
+
+void
+scan_begin(Scan *scan, Store *store, IndexId id, const char *queue,
+		   Position from)
+{
+	Relation index = store_index(store, id);
+
+	scan->to = POSITION_MAX;
+	scan->budget = PG_INT64_MAX;
+	scan->snapshot = NULL;
+	scan->table = store_table(store, index_definitions[id].table);
+	scan->queue = CStringGetTextDatum(queue);
+	scan->next_known = 0;
+	scan->steps = 0;
+	scan->stretch = (Range){from, from, 0};
+	scan->must_seek = true;
+	scan->finished = false;
+	scan->buffer = InvalidBuffer;
+
+	scan->index = begin_index_scan(scan->table, index, SnapshotAny, 2);
+	scan->index->xs_want_itup = true;
+
+	/* Or the B-tree would walk them unseen, and they could not be spent. */
+	scan->index->ignore_killed_tuples = false;
+
+	survey_begin(&scan->survey, id, queue, RelationFileNumber(scan->table));
+}
+
+/* Times are compared as the integers that they are. */
+static void
+seek(Scan *scan, Position from)
+{
+	ScanKey keys = scan->keys;
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, scan->queue);
+	if (has_minor(scan))
+	{
+		ScanKeyEntryInitialize(&scan->row_keys[0], SK_ROW_MEMBER, 2,
+							   BTGreaterEqualStrategyNumber, InvalidOid,
+							   InvalidOid, F_BTINT8CMP,
+							   Int64GetDatum(from.major));
+		ScanKeyEntryInitialize(&scan->row_keys[1], SK_ROW_MEMBER | SK_ROW_END,
+							   3, BTGreaterEqualStrategyNumber, InvalidOid,
+							   InvalidOid, F_BTINT8CMP,
+							   Int64GetDatum(from.minor));
+		memset(&keys[1], 0, sizeof(ScanKeyData));
+		keys[1].sk_flags = SK_ROW_HEADER;
+		keys[1].sk_attno = 2;
+		keys[1].sk_strategy = BTGreaterEqualStrategyNumber;
+		keys[1].sk_argument = PointerGetDatum(scan->row_keys);
+	}
+	else if (from.minor > 0)
+		ScanKeyInit(&keys[1], 2, BTGreaterStrategyNumber, F_INT8GT,
+					Int64GetDatum(from.major));
+	else
+		ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_INT8GE,
+					Int64GetDatum(from.major));
+
+	index_rescan(scan->index, keys, 2, NULL, 0);
+	scan->must_seek = false;
+}
+
+static Position
+entry_position(const Scan *scan)
+{
+	IndexTuple tuple = scan->index->xs_itup;
+	TupleDesc desc = scan->index->xs_itupdesc;
+	Position position = {0, 0};
+	bool isnull;
+
+	position.major = DatumGetInt64(index_getattr(tuple, 2, desc, &isnull));
+	if (has_minor(scan))
+		position.minor = DatumGetInt64(index_getattr(tuple, 3, desc, &isnull));
+	return position;
+}
+
+static void
+begin_stretch(Scan *scan, Position from)
+{
+	survey_add(&scan->survey, scan->stretch);
+	scan->stretch = (Range){from, from, 0};
+}
+
+/*
+ * The scan has got to this position: move the stretch past the known ranges
+ * that begin by then.  Returns the last of those.
+ */
+static const Range *
+pass_known_ranges(Scan *scan, Position position)
+{
+	const RangeSet *known = &scan->survey.known;
+	const Range *passed = NULL;
+
+	for (; scan->next_known < known->count; scan->next_known++)
+	{
+		const Range *range = &known->ranges[scan->next_known];
+
+		if (position_before(position, range->from))
+			break;
+		if (!position_before(scan->stretch.from, range->to))
+			continue;
+		scan->stretch.to = range->from;
+		begin_stretch(scan, range->to);
+		scan->steps = 0;
+		passed = range;
+	}
+	return passed;
+}
+
+static void
+found_version(Scan *scan, Verdict verdict, TransactionId holder)
+{
+	scan->verdict = verdict;
+	scan->holder = holder;
+	scan->visible = scan->snapshot == NULL ||
+					HeapTupleSatisfiesVisibility(&scan->tuple, scan->snapshot,
+												 scan->buffer);
+}
+
+static TransactionId
+locker_of(HeapTupleHeader header)
+{
+	return (header->t_infomask & (HEAP_XMAX_INVALID | HEAP_XMAX_IS_MULTI))
+			   ? InvalidTransactionId
+			   : HeapTupleHeaderGetRawXmax(header);
+}
+
+/* Returns false if the entry's row is gone.  The buffer is share-locked. */
+static bool
+judge_chain(Scan *scan, ItemPointerData tid)
+{
+	HeapTupleData version;
+	bool all_dead = false;
+	bool found = false;
+	bool removable = true;
+
+	for (bool first = true;
+		 heap_hot_search_buffer(&tid, scan->table, scan->buffer, SnapshotAny,
+								&version, &all_dead, first);
+		 first = false)
+	{
+		HeapTupleHeader header = version.t_data;
+		TransactionId xid;
+		HTSV_Result state =
+			HeapTupleSatisfiesVacuumHorizon(&version, scan->buffer, &xid);
+
+		if (state == HEAPTUPLE_RECENTLY_DEAD)
+			removable = removable && GlobalVisTestIsRemovableXid(
+										 GlobalVisTestFor(scan->table), xid);
+		if (state == HEAPTUPLE_DEAD || state == HEAPTUPLE_RECENTLY_DEAD)
+			continue;
+
+		found = true;
+		scan->tuple = version;
+		if (state == HEAPTUPLE_LIVE)
+			found_version(scan, ROW_LIVE, locker_of(header));
+		else if (state == HEAPTUPLE_INSERT_IN_PROGRESS)
+		{
+			xid = HeapTupleHeaderGetRawXmin(header);
+			found_version(scan,
+						  TransactionIdIsCurrentTransactionId(xid)
+							  ? ROW_LIVE
+							  : ROW_ARRIVING,
+						  xid);
+		}
+		else
+		{
+			xid = HeapTupleHeaderGetUpdateXid(header);
+			found_version(scan,
+						  TransactionIdIsCurrentTransactionId(xid)
+							  ? ROW_TAKEN
+							  : ROW_LEAVING,
+						  xid);
+		}
+
+		/* Only our own update can have a later version that is for us. */
+		if (scan->verdict != ROW_TAKEN)
+			break;
+	}
+
+	/* Lets the B-tree reuse the entry's space without waiting for vacuum. */
+	scan->index->kill_prior_tuple =
+		!found && removable && !scan->index->xactStartedInRecovery;
+	return found;
+}
+
+static bool
+judge(Scan *scan, ItemPointer tid)
+{
+	bool found;
+
+	scan->buffer = ReleaseAndReadBuffer(scan->buffer, scan->table,
+										ItemPointerGetBlockNumber(tid));
+	LockBuffer(scan->buffer, BUFFER_LOCK_SHARE);
+	found = judge_chain(scan, *tid);
+	LockBuffer(scan->buffer, BUFFER_LOCK_UNLOCK);
+	return found;
+}
+
+static bool
+finish(Scan *scan, Position resume)
+{
+	scan->resume = resume;
+	scan->finished = true;
+	return false;
+}
+
+/*
+ * Entries can share a position, so a stretch takes in a gone entry only when
+ * the scan has moved beyond that position without meeting a row there.
+ */
+static void
+reach(Scan *scan, Position position)
+{
+	if (position_before(position, scan->stretch.to))
+		scan->stretch.to = position;
+}
+
+bool
+scan_next(Scan *scan)
+{
+	while (!scan->finished)
+	{
+		const Range *passed;
+		ItemPointer tid;
+		Position position;
+
+		CHECK_FOR_INTERRUPTS();
+		if (scan->must_seek)
+		{
+			pass_known_ranges(scan, scan->stretch.from);
+			scan->floor = scan->stretch.from;
+			seek(scan, scan->floor);
+		}
+
+		tid = index_getnext_tid(scan->index, ForwardScanDirection);
+		position = tid ? entry_position(scan) : POSITION_MAX;
+		passed = pass_known_ranges(scan, position);
+		if (passed)
+			scan->floor = passed->to;
+
+		if (tid && position_before(position, scan->floor))
+		{
+			scan->must_seek = (passed && passed->dead > MAX_STEPS) ||
+							  ++scan->steps > MAX_STEPS;
+			continue;
+		}
+		if (!position_before(position, scan->to) || scan->budget-- <= 0)
+		{
+			reach(scan, position);
+			return finish(scan, position);
+		}
+
+		if (judge(scan, tid))
+		{
+			reach(scan, position);
+			begin_stretch(scan, position_after(position));
+			scan->position = position;
+			return true;
+		}
+		if (!position_before(position, scan->stretch.from))
+		{
+			scan->stretch.to = position_after(position);
+			scan->stretch.dead++;
+		}
+	}
+	return false;
+}
+
+/* Our pin keeps the tuple in place, and its data never changes. */
+void
+scan_row(Scan *scan, Row *row)
+{
+	row_from_tuple(row, scan->table, &scan->tuple);
+}
+
+void
+scan_end(Scan *scan)
+{
+	survey_add(&scan->survey, scan->stretch);
+	survey_end(&scan->survey);
+	if (BufferIsValid(scan->buffer))
+		ReleaseBuffer(scan->buffer);
+	index_endscan(scan->index);
+}
+
+/*
+ * Returns the Rows that lie in a spent range: none, unless there is a fault.
+ * A row that the active snapshot sees was cut out before we read the ranges.
+ */
+List *
+scan_hidden_rows(Store *store, IndexId index, const char *queue)
+{
+	List *rows = NIL;
+	RangeSet spent;
+	Scan scan;
+
+	scan_begin(&scan, store, index, queue, POSITION_MIN);
+	spent = scan.survey.known;
+	scan_end(&scan);
+
+	for (int i = 0; i < spent.count; i++)
+	{
+		scan_begin(&scan, store, index, queue, spent.ranges[i].from);
+		survey_end(&scan.survey);
+		scan.survey.token = 0;
+		scan.survey.known.count = 0;
+		scan.to = spent.ranges[i].to;
+		scan.snapshot = GetActiveSnapshot();
+		while (scan_next(&scan))
+		{
+			if (scan.verdict != ROW_LIVE || !scan.visible)
+				continue;
+			rows = lappend(rows, palloc(sizeof(Row)));
+			scan_row(&scan, llast(rows));
+		}
+		scan_end(&scan);
+	}
+	return rows;
+}

@@ -1,0 +1,76 @@
+/*
+ * store.c
+ *	  Opening and closing the relations that one operation uses.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "commands/sequence.h"
+#include "store/gate.h"
+#include "store/store.h"
+#include "utils/timestamp.h"
+
+void
+store_open(Store *store, const char *writer)
+{
+	catalog_require();
+	if (writer)
+		gate_check(writer);
+	gate_settle();
+
+	memset(store, 0, sizeof(*store));
+	store->now = GetCurrentTimestamp();
+	store->lockmode = writer ? RowExclusiveLock : AccessShareLock;
+	store->context = CurrentMemoryContext;
+}
+
+/* Only a table that was written stays locked, so a sleeper holds nothing. */
+void
+store_close(Store *store)
+{
+	for (int i = 0; i < NUM_INDEXES; i++)
+		if (store->indexes[i])
+			index_close(store->indexes[i],
+						store->keep_lock[index_definitions[i].table]
+							? NoLock
+							: store->lockmode);
+	for (int i = 0; i < NUM_TABLES; i++)
+		if (store->tables[i])
+			table_close(store->tables[i],
+						store->keep_lock[i] ? NoLock : store->lockmode);
+}
+
+Relation
+store_table(Store *store, TableId table)
+{
+	Relation rel = store->tables[table];
+
+	if (rel)
+		return rel;
+	rel = try_table_open(catalog_table(table), store->lockmode);
+	if (rel == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("extension \"errand\" was dropped"));
+	catalog_inspect(table, rel);
+	store->tables[table] = rel;
+	return rel;
+}
+
+Relation
+store_index(Store *store, IndexId index)
+{
+	if (store->indexes[index] == NULL)
+	{
+		store_table(store, index_definitions[index].table);
+		store->indexes[index] =
+			index_open(catalog_index(index), store->lockmode);
+	}
+	return store->indexes[index];
+}
+
+/* A job's id, or its turn in a line. */
+int64
+store_next_id(void)
+{
+	return nextval_internal(catalog_sequence(), false);
+}
