@@ -49,7 +49,6 @@ extern bool pq_check_connection(void);
 #else
 #define create_wait_event_set(n) CreateWaitEventSet(TopMemoryContext, n)
 #define MyProcNumber (MyProc->pgprocno)
-#define INTERVAL_NOT_FINITE(interval) false
 #define index_insert_cleanup(index, info) ((void) 0)
 #endif
 

@@ -123,23 +123,32 @@ offer_work(const char *queue)
 static void
 settle(Account *account, XactEvent event)
 {
+	int64 duties = 0;
+
 	if (event == XACT_EVENT_COMMIT ? account->gains
 								   : account->gains || account->held)
 		offer_work(account->queue);
 	if (event != XACT_EVENT_ABORT && account->finishes)
 		waiters_wake(account->queue, WAIT_FOR_FINISH, AT_ONCE);
 
+	for (int duty = 0; duty < NUM_PLAIN_DUTIES; duty++)
+	{
+		if (account->deadlines[duty] == NEVER)
+			continue;
+		mailbox_post(duty, account->queue, 0, account->deadlines[duty]);
+		duties |= 1 << duty;
+	}
+	if (account->gains || account->held)
+		duties |= 1 << DUTY_ANNOUNCE;
+
 	/*
 	 * No callback runs when a prepared transaction ends.  The waiter woken
-	 * above sees its rows in doubt and keeps looking, and so must the
-	 * scheduler, for the listeners.
+	 * above sees its rows in doubt and keeps looking, and the scheduler
+	 * does these duties again once it has ended.
 	 */
-	if (event == XACT_EVENT_PREPARE && (account->gains || account->held))
-		mailbox_post(DUTY_AWAIT_XACT, account->queue, prepared_xid, AT_ONCE);
-
-	for (int duty = 0; duty < NUM_PLAIN_DUTIES; duty++)
-		if (account->deadlines[duty] != NEVER)
-			mailbox_post(duty, account->queue, 0, account->deadlines[duty]);
+	if (event == XACT_EVENT_PREPARE)
+		mailbox_post(DUTY_AWAIT_XACT, account->queue,
+					 duties << 32 | prepared_xid, AT_ONCE);
 }
 
 static void

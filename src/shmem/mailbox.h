@@ -20,7 +20,7 @@ typedef enum Duty
 	DUTY_CRON,		  /* due crons; the queue is "" */
 	DUTY_SQS_MOVE,	  /* SQS message-move tasks; the queue is "" */
 	DUTY_ADMIT,		  /* blocked jobs of the group whose hash is arg */
-	DUTY_AWAIT_XACT,  /* DUTY_ANNOUNCE once prepared transaction arg ends */
+	DUTY_AWAIT_XACT,  /* arg is a bit for each duty to do, over a prepared xid */
 	DUTY_SWEEP		  /* find every queue's duties; the queue is "" */
 } Duty;
 

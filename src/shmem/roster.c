@@ -203,6 +203,7 @@ roster_set(WorkerKind kind, Oid database, int number, const char *why_waiting)
 	if (entry && entry->pid == 0)
 	{
 		entry->ticket = 0;
+		entry->launched_at = 0;
 		set_state(entry, WORKER_WAITING, why_waiting);
 	}
 	LWLockRelease(lock);

@@ -38,6 +38,7 @@ typedef struct Hint
 	uint32 generation; /* the database's, when the ranges were last reset */
 	uint64 surveyor;   /* the token of the scan that may publish, or 0 */
 	RangeSet spent;
+	HeldRange held;
 	RangeSet fresh; /* cut since the surveyor began */
 } Hint;
 
@@ -190,6 +191,23 @@ set_has_range_from(const RangeSet *set, Position from)
 	return false;
 }
 
+/* Keeps the part before the cut if there is one, or else the part after. */
+static void
+held_cut(HeldRange *held, Position from, Position to)
+{
+	Range *range = &held->range;
+
+	if (!position_before(from, range->to) || !position_before(range->from, to))
+		return;
+	if (position_before(range->from, from))
+		range->to = from;
+	else if (position_before(to, range->to))
+		range->from = to;
+	else
+		held->xid = InvalidTransactionId;
+	range->dead /= 2;
+}
+
 static LWLock *
 lock_bucket(int bucket)
 {
@@ -251,6 +269,7 @@ survey_begin(Survey *survey, int index, const char *queue, Oid file)
 
 	survey->known.count = 0;
 	survey->found.count = 0;
+	survey->held = (HeldRange){0};
 	survey->token = 0;
 
 	/* Replay cuts nothing out. */
@@ -265,7 +284,9 @@ survey_begin(Survey *survey, int index, const char *queue, Oid file)
 		hint->generation = generation;
 		hint->surveyor = 0;
 		hint->spent.count = 0;
+		hint->held = (HeldRange){0};
 	}
+	survey->held = hint->held;
 	set_replace(&survey->known, 0, 0, hint->spent.ranges, hint->spent.count);
 	if (hint->surveyor == 0 && num_open_surveys < MAX_OPEN_SURVEYS)
 	{
@@ -290,11 +311,18 @@ survey_add(Survey *survey, Range range)
 }
 
 static void
-publish(Hint *hint, RangeSet *found)
+publish(Hint *hint, Survey *survey)
 {
+	RangeSet *found = &survey->found;
+
+	hint->held = survey->held;
 	for (int i = 0; i < hint->fresh.count; i++)
-		set_cut(found, hint->fresh.ranges[i].from, hint->fresh.ranges[i].to,
-				MAX_SPENT_RANGES);
+	{
+		const Range *cut = &hint->fresh.ranges[i];
+
+		set_cut(found, cut->from, cut->to, MAX_SPENT_RANGES);
+		held_cut(&hint->held, cut->from, cut->to);
+	}
 	for (int i = 0; i < found->count; i++)
 	{
 		Range range = found->ranges[i];
@@ -308,14 +336,14 @@ publish(Hint *hint, RangeSet *found)
 }
 
 static void
-close_survey(Hint *hint, uint64 token, RangeSet *found)
+close_survey(Hint *hint, uint64 token, Survey *survey)
 {
 	LWLock *lock = lock_bucket(hint->bucket);
 
 	if (hint->surveyor == token)
 	{
-		if (found)
-			publish(hint, found);
+		if (survey)
+			publish(hint, survey);
 		hint->surveyor = 0;
 	}
 	LWLockRelease(lock);
@@ -326,7 +354,7 @@ survey_end(Survey *survey)
 {
 	if (survey->token == 0)
 		return;
-	close_survey(survey->hint, survey->token, &survey->found);
+	close_survey(survey->hint, survey->token, survey);
 	if (num_open_surveys > 0)
 		num_open_surveys--;
 }
@@ -339,7 +367,10 @@ spent_cut(int index, const char *queue, Position from, Position to)
 	Hint *hint = find_hint(index, queue, false, &lock);
 
 	if (hint)
+	{
 		set_cut(&hint->spent, from, to, MAX_SPENT_RANGES);
+		held_cut(&hint->held, from, to);
+	}
 	if (hint && hint->surveyor != 0)
 	{
 		RangeSet *fresh = &hint->fresh;

@@ -33,11 +33,20 @@ typedef struct RangeSet
 	Range ranges[MAX_SPENT_RANGES + 1];
 } RangeSet;
 
+/* A stretch whose rows are gone, or are all being written by one xid. */
+typedef struct HeldRange
+{
+	Range range;
+	TransactionId xid; /* invalid if there is no such range */
+	bool arriving;	   /* it is inserting them, not deleting them */
+} HeldRange;
+
 /* One scan's view of the ranges of one queue in one index. */
 typedef struct Survey
 {
 	RangeSet known; /* as they were when it began */
 	RangeSet found;
+	HeldRange held; /* as it was, and then as it should be */
 	struct Hint *hint;
 	uint64 token; /* 0 if it may not publish */
 } Survey;

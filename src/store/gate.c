@@ -89,6 +89,7 @@ gate_note_write(int64 id)
 	/* Every dump begins by turning both off. */
 	if (!check_function_bodies && !row_security)
 		roster_begin_restore();
+	tally_outside_write();
 	written = true;
 	highest_id = Max(highest_id, id);
 }
@@ -137,7 +138,6 @@ gate_xact_callback(XactEvent event, void *arg)
 	}
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
 	{
-		tally_distrust_depths();
 		waiters_wake_database(false);
 		mailbox_post(DUTY_SWEEP, "", 0, AT_ONCE);
 	}

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "compat.h"
 #include "shmem/ledger.h"
 #include "shmem/tally.h"
 #include "store/job.h"
@@ -148,6 +149,7 @@ job_from_row(Job *job, const Row *row)
 	job->unique_key = text_or_null(row, COL_UNIQUE_KEY);
 	job->group_key = text_or_null(row, COL_GROUP_KEY);
 	job->source_queue = text_or_null(row, COL_SOURCE_QUEUE);
+	job->stored.xmin = row->xmin;
 	mark_stored(job, row);
 }
 
@@ -332,6 +334,22 @@ job_lock(Store *store, Job *job, LockTupleMode mode, LockWaitPolicy wait)
 		return false;
 	job->stored.locked = mode == LockTupleExclusive;
 	return true;
+}
+
+/*
+ * Waits for the job's lock.  If it has changed meanwhile, this reads it again
+ * (JOB_NONE if it is gone) and returns false, for the caller to think again.
+ */
+bool
+job_lock_or_refresh(Store *store, Job *job)
+{
+	bool locked = job_lock(store, job, LockTupleExclusive, LockWaitBlock);
+
+	CHECK_FOR_INTERRUPTS();
+	if (!locked && !job_find(store, job->id, job))
+		job->state = JOB_NONE;
+	store->now = GetCurrentTimestamp();
+	return locked;
 }
 
 /* Owns the job by deleting its row: cheaper than a lock, if it is to move. */

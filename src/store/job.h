@@ -46,6 +46,7 @@ typedef struct Job
 		JobState state; /* JOB_NONE if there is none */
 		const char *queue;
 		ItemPointerData tid;
+		TransactionId xmin; /* as it was read */
 		bool locked;
 		bool deleted; /* by job_take() */
 	} stored;
@@ -72,6 +73,7 @@ extern void job_set_payload(Store *store, Job *job, Jsonb *payload);
 /* Owning the row: false means that another transaction has or had it. */
 extern bool job_lock(Store *store, Job *job, LockTupleMode mode,
 					 LockWaitPolicy wait);
+extern bool job_lock_or_refresh(Store *store, Job *job);
 extern bool job_take(Store *store, Job *job);
 
 /* These never wait, and fail only for a row that is not owned yet. */

@@ -15,10 +15,10 @@
 #define FIRST_LOCK_CLASS 0x4552
 
 void
-key_lock(KeyLock *lock, KeyLockKind kind, const char *queue, const char *key)
+key_lock(KeyLock *lock, KeyLockKind kind, const char *queue, int64 key_hash)
 {
 	SET_LOCKTAG_ADVISORY(*lock, MyDatabaseId, queue_hash(0, queue),
-						 key ? queue_hash(0, key) : 0, FIRST_LOCK_CLASS + kind);
+						 (uint32) key_hash, FIRST_LOCK_CLASS + kind);
 	(void) LockAcquire(lock, ExclusiveLock, false, false);
 }
 

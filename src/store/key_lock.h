@@ -24,7 +24,7 @@ typedef enum KeyLockKind
 typedef LOCKTAG KeyLock;
 
 extern void key_lock(KeyLock *lock, KeyLockKind kind, const char *queue,
-					 const char *key);
+					 int64 key_hash);
 extern void key_unlock(KeyLock *lock);
 extern bool key_find(Store *store, KeyLock *lock, IndexId index, int nkeys,
 					 const Datum *keys, Row *row, bool *found);

@@ -23,6 +23,7 @@ row_from_tuple(Row *row, Relation rel, HeapTuple tuple)
 					  row->nulls);
 	row->tid = tuple->t_self;
 	row->locked = false;
+	row->xmin = HeapTupleHeaderGetXmin(tuple->t_data);
 }
 
 static RegProcedure
@@ -54,12 +55,13 @@ lookup_begin(Lookup *lookup, Store *store, IndexId id, Snapshot snapshot,
 					equality_for(index->rd_opcintype[i]), keys[i]);
 	lookup->scan = begin_index_scan(table, index, snapshot, nkeys);
 	lookup->slot = NULL;
+	lookup->context = CurrentMemoryContext;
 	index_rescan(lookup->scan, scankeys, nkeys, NULL, 0);
 }
 
 /* Sets lookup->slot once the index has any entry, visible or not. */
-bool
-lookup_next(Lookup *lookup, Row *row)
+static bool
+advance(Lookup *lookup)
 {
 	IndexScanDesc scan = lookup->scan;
 
@@ -72,12 +74,23 @@ lookup_next(Lookup *lookup, Row *row)
 		{
 			/* One version of a row is enough, whatever the snapshot. */
 			scan->xs_heap_continue = false;
-			row_from_tuple(row, scan->heapRelation,
-						   ExecFetchSlotHeapTuple(lookup->slot, false, NULL));
 			return true;
 		}
 	}
 	return false;
+}
+
+bool
+lookup_next(Lookup *lookup, Row *row)
+{
+	MemoryContext old = MemoryContextSwitchTo(lookup->context);
+	bool found = advance(lookup);
+
+	MemoryContextSwitchTo(old);
+	if (found)
+		row_from_tuple(row, lookup->scan->heapRelation,
+					   ExecFetchSlotHeapTuple(lookup->slot, false, NULL));
+	return found;
 }
 
 void
@@ -155,10 +168,10 @@ index_next_queue(Store *store, IndexId id, Snapshot snapshot, const char *after)
 {
 	Relation index = store_index(store, id);
 	Relation table = store_table(store, index_definitions[id].table);
-	Lookup lookup = {begin_index_scan(table, index, snapshot, 1), NULL};
+	Lookup lookup = {begin_index_scan(table, index, snapshot, 1), NULL,
+					 CurrentMemoryContext};
 	char *name = NULL;
 	ScanKeyData key;
-	Row row;
 	bool isnull;
 
 	ScanKeyInit(&key, 1, BTGreaterStrategyNumber, F_TEXT_GT,
@@ -167,7 +180,7 @@ index_next_queue(Store *store, IndexId id, Snapshot snapshot, const char *after)
 	index_rescan(lookup.scan, &key, 1, NULL, 0);
 	if (snapshot == SnapshotAny
 			? index_getnext_tid(lookup.scan, ForwardScanDirection) != NULL
-			: lookup_next(&lookup, &row))
+			: advance(&lookup))
 		name = TextDatumGetCString(index_getattr(
 			lookup.scan->xs_itup, 1, lookup.scan->xs_itupdesc, &isnull));
 	lookup_end(&lookup);

@@ -5,16 +5,19 @@
  * Each entry is judged on the newest state of its row, whatever the caller's
  * snapshot.  A row is gone only if no rollback can bring it back, so one that
  * this transaction deleted is not.  The stretches of gone entries met on the
- * way are offered as new spent ranges.
+ * way are offered as new spent ranges.  So is the longest that one open
+ * transaction holds, or a bulk enqueue or claim would slow every other.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/multixact.h"
 #include "access/relscan.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "compat.h"
 #include "storage/bufmgr.h"
+#include "storage/procarray.h"
 #include "store/scan.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -22,6 +25,9 @@
 
 /* Stepping over this many entries costs about as much as a seek. */
 #define MAX_STEPS 32
+
+/* A shorter run is not worth asking after its transaction for. */
+#define MIN_HELD_RUN 256
 
 static bool
 has_minor(const Scan *scan)
@@ -38,6 +44,10 @@ scan_begin(Scan *scan, Store *store, IndexId id, const char *queue,
 	scan->to = POSITION_MAX;
 	scan->budget = PG_INT64_MAX;
 	scan->snapshot = NULL;
+	scan->only_free = false;
+	scan->in_doubt = false;
+	scan->position = POSITION_MIN;
+	scan->run = (HeldRange){0};
 	scan->table = store_table(store, index_definitions[id].table);
 	scan->queue = CStringGetTextDatum(queue);
 	scan->next_known = 0;
@@ -54,6 +64,10 @@ scan_begin(Scan *scan, Store *store, IndexId id, const char *queue,
 	scan->index->ignore_killed_tuples = false;
 
 	survey_begin(&scan->survey, id, queue, RelationFileNumber(scan->table));
+	if (TransactionIdIsValid(scan->survey.held.xid) &&
+		!TransactionIdIsInProgress(scan->survey.held.xid))
+		scan->survey.held = (HeldRange){0};
+	scan->skip = scan->survey.held;
 }
 
 /* Times are compared as the integers that they are. */
@@ -147,12 +161,30 @@ found_version(Scan *scan, Verdict verdict, TransactionId holder)
 												 scan->buffer);
 }
 
+/* An open transaction that has locked the live row: another, if possible. */
 static TransactionId
 locker_of(HeapTupleHeader header)
 {
-	return (header->t_infomask & (HEAP_XMAX_INVALID | HEAP_XMAX_IS_MULTI))
-			   ? InvalidTransactionId
-			   : HeapTupleHeaderGetRawXmax(header);
+	TransactionId xmax = HeapTupleHeaderGetRawXmax(header);
+	TransactionId locker = InvalidTransactionId;
+	MultiXactMember *members;
+	int count;
+
+	if ((header->t_infomask & HEAP_XMAX_INVALID) ||
+		HEAP_LOCKED_UPGRADED(header->t_infomask))
+		return InvalidTransactionId;
+	if (!(header->t_infomask & HEAP_XMAX_IS_MULTI))
+		return TransactionIdIsInProgress(xmax) ? xmax : InvalidTransactionId;
+
+	count = GetMultiXactIdMembers(xmax, &members, false,
+								  HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask));
+	for (int i = 0; i < count; i++)
+		if (!TransactionIdIsCurrentTransactionId(members[i].xid) &&
+			TransactionIdIsInProgress(members[i].xid))
+			locker = members[i].xid;
+	if (count > 0)
+		pfree(members);
+	return locker;
 }
 
 /* Returns false if the entry's row is gone.  The buffer is share-locked. */
@@ -246,6 +278,67 @@ reach(Scan *scan, Position position)
 		scan->stretch.to = position;
 }
 
+static void
+keep_run_if_longest(Scan *scan)
+{
+	if (scan->run.range.dead >= MIN_HELD_RUN &&
+		scan->run.range.dead >= scan->survey.held.range.dead)
+		scan->survey.held = scan->run;
+}
+
+/* Follows runs of entries that one xid is writing.  Others end a run. */
+static void
+follow_run(Scan *scan)
+{
+	HeldRange *run = &scan->run;
+	bool arriving = scan->verdict == ROW_ARRIVING;
+
+	if (scan->verdict != ROW_LIVE && run->xid == scan->holder &&
+		run->arriving == arriving)
+	{
+		run->range.to = scan->position;
+		run->range.dead++;
+		return;
+	}
+	keep_run_if_longest(scan);
+	*run = (HeldRange){.range = {scan->stretch.from, scan->stretch.from, 0},
+					   .arriving = arriving};
+	if (scan->verdict != ROW_LIVE)
+		run->xid = scan->holder;
+}
+
+/* Seeks past the held range, if the position is in it and it is not for us. */
+static bool
+skip_held_range(Scan *scan, Position position)
+{
+	const HeldRange *held = &scan->skip;
+	bool own;
+
+	if (!TransactionIdIsValid(held->xid) ||
+		position_before(position, held->range.from) ||
+		!position_before(position, held->range.to))
+		return false;
+	own = TransactionIdIsCurrentTransactionId(held->xid);
+	if (own ? held->arriving : !scan->only_free)
+		return false;
+
+	scan->in_doubt |= !own;
+	scan->run = *held;
+	reach(scan, position);
+	begin_stretch(scan, held->range.to);
+	scan->must_seek = true;
+	return true;
+}
+
+/* Whether the row could be written without waiting. */
+bool
+scan_is_free(const Scan *scan)
+{
+	return scan->verdict == ROW_LIVE &&
+		   (!TransactionIdIsValid(scan->holder) ||
+			TransactionIdIsCurrentTransactionId(scan->holder));
+}
+
 bool
 scan_next(Scan *scan)
 {
@@ -275,20 +368,29 @@ scan_next(Scan *scan)
 							  ++scan->steps > MAX_STEPS;
 			continue;
 		}
-		if (!position_before(position, scan->to) || scan->budget-- <= 0)
+		if (!position_before(position, scan->to) ||
+			(scan->budget-- <= 0 && position_before(scan->position, position)))
 		{
 			reach(scan, position);
 			return finish(scan, position);
 		}
 
+		if (skip_held_range(scan, position))
+			continue;
+
+		scan->position = position;
 		if (judge(scan, tid))
 		{
+			follow_run(scan);
 			reach(scan, position);
 			begin_stretch(scan, position_after(position));
-			scan->position = position;
-			return true;
+			if (scan->verdict == ROW_TAKEN)
+				continue;
+			if (!scan->only_free || scan_is_free(scan))
+				return true;
+			scan->in_doubt = true;
 		}
-		if (!position_before(position, scan->stretch.from))
+		else if (!position_before(position, scan->stretch.from))
 		{
 			scan->stretch.to = position_after(position);
 			scan->stretch.dead++;
@@ -308,6 +410,7 @@ void
 scan_end(Scan *scan)
 {
 	survey_add(&scan->survey, scan->stretch);
+	keep_run_if_longest(scan);
 	survey_end(&scan->survey);
 	if (BufferIsValid(scan->buffer))
 		ReleaseBuffer(scan->buffer);

@@ -14,7 +14,7 @@ typedef enum Verdict
 	ROW_LIVE,	  /* committed or our own; it may be locked */
 	ROW_ARRIVING, /* being inserted by another transaction */
 	ROW_LEAVING,  /* being deleted or updated by another transaction */
-	ROW_TAKEN	  /* deleted or updated by this transaction */
+	ROW_TAKEN	  /* the same by this one; scan_next() passes over it */
 } Verdict;
 
 typedef struct Scan
@@ -23,6 +23,7 @@ typedef struct Scan
 	Position to;	   /* exclusive */
 	int64 budget;	   /* the most entries to visit */
 	Snapshot snapshot; /* decides "visible" */
+	bool only_free;	   /* pass over rows that other transactions hold */
 
 	/* The entry that scan_next() returned. */
 	Position position;
@@ -33,6 +34,9 @@ typedef struct Scan
 	/* Once it has returned false: where to go on; POSITION_MAX at the end. */
 	Position resume;
 
+	/* With only_free: whether it passed over any. */
+	bool in_doubt;
+
 	/* Private. */
 	Relation table;
 	IndexScanDesc index;
@@ -42,6 +46,8 @@ typedef struct Scan
 	int steps;
 	Position floor; /* entries before this are in a known range */
 	Range stretch;  /* of gone entries, up to the last one met */
+	HeldRange skip; /* the held range, if it is of use to this scan */
+	HeldRange run;	/* of entries that one xid holds */
 	bool must_seek;
 	bool finished;
 	Buffer buffer;
@@ -53,6 +59,7 @@ typedef struct Scan
 extern void scan_begin(Scan *scan, Store *store, IndexId index,
 					   const char *queue, Position from);
 extern bool scan_next(Scan *scan); /* the next entry whose row is not gone */
+extern bool scan_is_free(const Scan *scan);
 extern void scan_row(Scan *scan, Row *row);
 extern void scan_end(Scan *scan);
 

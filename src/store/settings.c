@@ -116,7 +116,7 @@ try_write(Store *store, const char *queue, const SettingsChange *change)
 	Row row;
 	bool found;
 
-	key_lock(&lock, LOCK_SETTINGS, queue, NULL);
+	key_lock(&lock, LOCK_SETTINGS, queue, 0);
 	if (!key_find(store, &lock, INDEX_QUEUE, 1, &key, &row, &found))
 		return false;
 	if (!found)

@@ -29,6 +29,7 @@ typedef struct Row
 {
 	ItemPointerData tid;
 	bool locked; /* exclusively, by this transaction */
+	TransactionId xmin;
 	Datum values[MAX_TABLE_COLUMNS];
 	bool nulls[MAX_TABLE_COLUMNS];
 } Row;
@@ -38,6 +39,7 @@ typedef struct Lookup
 {
 	IndexScanDesc scan;
 	TupleTableSlot *slot;
+	MemoryContext context; /* for what must last until lookup_end() */
 } Lookup;
 
 /* store.c.  writer names the function, or is NULL for one that only reads. */

@@ -24,11 +24,11 @@ row_clear(Row *row)
 	row->locked = false;
 }
 
-static Relation
-table_for_write(Store *store, TableId table)
+static bool
+succeeded(Store *store, TableId table, TM_Result result)
 {
-	store->keep_lock[table] = true;
-	return store_table(store, table);
+	store->keep_lock[table] |= result == TM_Ok;
+	return result == TM_Ok;
 }
 
 static HeapTuple
@@ -214,7 +214,7 @@ insert_many(Relation rel, TableId table, Row *rows, int count, CommandId cid)
 void
 rows_insert(Store *store, TableId table, Row *rows, int count)
 {
-	Relation rel = table_for_write(store, table);
+	Relation rel = store_table(store, table);
 	CommandId cid = GetCurrentCommandId(true);
 
 	if (count == 1)
@@ -227,6 +227,7 @@ rows_insert(Store *store, TableId table, Row *rows, int count)
 	}
 	else
 		insert_many(rel, table, rows, count, cid);
+	store->keep_lock[table] = true;
 	fill_indexes(store, table, rows, count, true);
 	CommandCounterIncrement();
 }
@@ -235,7 +236,7 @@ bool
 row_lock(Store *store, TableId table, ItemPointer tid, LockTupleMode mode,
 		 LockWaitPolicy wait)
 {
-	Relation rel = table_for_write(store, table);
+	Relation rel = store_table(store, table);
 	HeapTupleData tuple = {.t_self = *tid};
 	TM_FailureData failure;
 	Buffer buffer;
@@ -243,7 +244,7 @@ row_lock(Store *store, TableId table, ItemPointer tid, LockTupleMode mode,
 									   mode, wait, false, &buffer, &failure);
 
 	ReleaseBuffer(buffer);
-	return result == TM_Ok;
+	return succeeded(store, table, result);
 }
 
 /*
@@ -262,7 +263,7 @@ lock_after(TM_Result result, Store *store, TableId table, ItemPointer tid)
 bool
 row_update(Store *store, TableId table, Row *row)
 {
-	Relation rel = table_for_write(store, table);
+	Relation rel = store_table(store, table);
 	HeapTuple tuple = form_tuple(rel, table, row);
 	CommandId cid = GetCurrentCommandId(true);
 	bool summarize;
@@ -281,13 +282,13 @@ row_update(Store *store, TableId table, Row *row)
 		CommandCounterIncrement();
 	}
 	heap_freetuple(tuple);
-	return result == TM_Ok;
+	return succeeded(store, table, result);
 }
 
 bool
 row_delete(Store *store, TableId table, ItemPointer tid, bool locked)
 {
-	Relation rel = table_for_write(store, table);
+	Relation rel = store_table(store, table);
 	CommandId cid = GetCurrentCommandId(true);
 	TM_FailureData failure;
 	TM_Result result =
@@ -297,5 +298,5 @@ row_delete(Store *store, TableId table, ItemPointer tid, bool locked)
 		result =
 			heap_delete(rel, tid, cid, InvalidSnapshot, true, &failure, false);
 	CommandCounterIncrement();
-	return result == TM_Ok;
+	return succeeded(store, table, result);
 }

@@ -1,0 +1,116 @@
+/*
+ * edit.c
+ *	  Changing a job without its receipt.
+ */
+#include "postgres.h"
+
+#include "queue/access.h"
+#include "queue/check.h"
+#include "queue/keys.h"
+#include "queue/lifecycle.h"
+
+/* Locks the job, if it exists and its state is one that "allows" accepts. */
+static Outcome
+lock_job(Store *store, int64 id, Access access, bool (*allows)(JobState state),
+		 Job *job)
+{
+	if (!job_find(store, id, job))
+		job->state = JOB_NONE;
+	do
+	{
+		access_check_job(store, job->state == JOB_NONE ? NULL : job->queue,
+						 access);
+		if (job->state == JOB_NONE)
+			return OUTCOME_ABSENT;
+		if (!allows(job->state))
+			return OUTCOME_WRONG_STATE;
+	} while (!job_lock_or_refresh(store, job));
+	return OUTCOME_DONE;
+}
+
+static bool
+is_unfinished(JobState state)
+{
+	return !state_is_final(state);
+}
+
+static bool
+is_waiting(JobState state)
+{
+	return !state_is_final(state) && state != JOB_RUNNING;
+}
+
+static bool
+can_be_retried(JobState state)
+{
+	return state == JOB_DEAD || state == JOB_CANCELLED || state == JOB_RUNNING;
+}
+
+Outcome
+queue_reschedule(int64 id, const TimestampTz *run_at, const int64 *priority)
+{
+	Outcome outcome;
+	Store store;
+	Job job;
+
+	store_open(&store, "reschedule");
+	if (run_at)
+		check_time("run_at", *run_at);
+	outcome = lock_job(&store, id, ACCESS_PRODUCE, is_waiting, &job);
+	if (outcome == OUTCOME_DONE)
+	{
+		if (priority)
+			job.priority = *priority;
+		if (run_at)
+			job_reschedule(&store, &job, Max(*run_at, store.now));
+		else
+			job_save(&store, &job);
+	}
+	store_close(&store);
+	return outcome;
+}
+
+Outcome
+queue_cancel(int64 id)
+{
+	Outcome outcome;
+	Store store;
+	Job job;
+
+	store_open(&store, "cancel");
+	outcome = lock_job(&store, id, ACCESS_PRODUCE, is_unfinished, &job);
+	if (outcome == OUTCOME_DONE)
+		job_cancel(&store, &job);
+	store_close(&store);
+	return outcome;
+}
+
+Outcome
+queue_retry(int64 id)
+{
+	Outcome outcome;
+	Store store;
+	Job job;
+
+	store_open(&store, "retry");
+	outcome = lock_job(&store, id, ACCESS_ADMIN, can_be_retried, &job);
+	if (outcome == OUTCOME_DONE)
+		job_retry(&store, &job);
+	store_close(&store);
+	return outcome;
+}
+
+int64
+queue_cancel_by_key(const char *queue, const char *unique_key)
+{
+	Store store;
+	int64 cancelled;
+
+	store_open(&store, "cancel_by_key");
+	check_queue_name("queue", queue);
+	check_key("unique_key", unique_key);
+	access_check(&store, queue, ACCESS_PRODUCE);
+	cancelled = key_cancel_jobs(&store, queue, unique_key, false);
+	store_close(&store);
+	return cancelled;
+}

@@ -1,0 +1,42 @@
+/*
+ * groups.h
+ *	  Jobs that start in order, a few at a time.
+ */
+#ifndef ERRAND_GROUPS_H
+#define ERRAND_GROUPS_H
+
+#include "store/job.h"
+
+typedef enum Admission
+{
+	ADMIT_DONE,
+	ADMIT_MORE,	   /* it stopped at the end of a batch */
+	ADMIT_IN_DOUBT /* an open transaction is in the way */
+} Admission;
+
+/* For a job that is due: JOB_READY, with a slot, or JOB_BLOCKED. */
+extern JobState group_join(Store *store, Job *job);
+
+/* Frees the job's slot, if it has a group and one, for the next in turn. */
+extern void group_leave(Store *store, const Job *job);
+
+extern Admission group_admit(Store *store, const char *queue, int64 hash);
+
+/* The ready jobs that must start before this one, in order. */
+extern List *group_unstarted_before(Store *store, const Job *job);
+
+/* Takes the blocked job that follows this one, and gives it a slot. */
+extern bool group_take_follower(Store *store, const Job *job, Snapshot snapshot,
+								Job *follower);
+
+/* The first job that holds a slot, or 0.  holder is its open transaction. */
+extern int64 group_leader(Store *store, const char *queue, int64 hash,
+						  TransactionId *holder);
+
+/* Whether a job is blocked, and nothing open or running is the cause. */
+extern bool group_is_stranded(Store *store, const char *queue, int64 hash);
+
+/* Moves on to the first group with blocked jobs whose hash is at least so. */
+extern bool group_next_blocked(Store *store, const char *queue, int64 *hash);
+
+#endif /* ERRAND_GROUPS_H */

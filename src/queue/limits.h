@@ -1,0 +1,39 @@
+/*
+ * limits.h
+ *	  What keeps a queue from handing out its ready jobs.
+ */
+#ifndef ERRAND_LIMITS_H
+#define ERRAND_LIMITS_H
+
+#include "store/key_lock.h"
+#include "store/settings.h"
+
+/* How soon to look again where no wake-up can be counted on. */
+#define DOUBT_USECS USECS_PER_SEC
+
+typedef enum Restraint
+{
+	RESTRAINT_NONE,
+	RESTRAINT_PAUSED,
+	RESTRAINT_FULL,
+	RESTRAINT_RATE
+} Restraint;
+
+typedef struct Limits
+{
+	Store *store;
+	const Settings *settings;
+	bool locked;
+	KeyLock lock;
+	int64 room;		   /* under max_running */
+	TimestampTz lifts; /* when to ask again about the last restraint */
+} Limits;
+
+/* With "lock", the answers hold until limits_end(). */
+extern void limits_begin(Limits *limits, Store *store, const char *queue,
+						 bool lock);
+extern Restraint limits_restraint(Limits *limits);
+extern void limits_use(Limits *limits); /* a job was handed out */
+extern void limits_end(Limits *limits);
+
+#endif /* ERRAND_LIMITS_H */

@@ -1,0 +1,347 @@
+/*
+ * receipt.c
+ *	  What a job's holder can do with it.
+ *
+ * A receipt is the job's id, a random token that its row also has, and where
+ * that row was put.  The place only saves an index search: it is checked, and
+ * the id finds a row that has moved.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "queue/access.h"
+#include "queue/check.h"
+#include "queue/lifecycle.h"
+#include "queue/limits.h"
+#include "queue/queue.h"
+#include "queue/receipt.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#define ID_DIGITS 14
+#define TOKEN_DIGITS 16
+#define BLOCK_DIGITS 8
+#define OFFSET_DIGITS 4
+
+typedef struct Receipt
+{
+	int64 id;
+	int64 token;
+	ItemPointerData tid;
+} Receipt;
+
+/* One call's state, for one receipt or many. */
+typedef struct Holder
+{
+	Store store;
+	bool lost_ok;
+	char allowed[QUEUE_NAME_SIZE]; /* the last queue whose access was checked */
+} Holder;
+
+static char *
+put_hex(char *text, uint64 value, int digits)
+{
+	for (int i = digits - 1; i >= 0; i--, value >>= 4)
+		text[i] = "0123456789abcdef"[value & 15];
+	return text + digits;
+}
+
+void
+receipt_format(const Job *job, char *text)
+{
+	const ItemPointerData *tid = &job->stored.tid;
+
+	text = put_hex(text, job->id, ID_DIGITS);
+	text = put_hex(text, job->token, TOKEN_DIGITS);
+	text = put_hex(text, ItemPointerGetBlockNumberNoCheck(tid), BLOCK_DIGITS);
+	text = put_hex(text, ItemPointerGetOffsetNumberNoCheck(tid), OFFSET_DIGITS);
+	*text = '\0';
+}
+
+static uint64
+get_hex(const char **text, int digits)
+{
+	uint64 value = 0;
+
+	for (; digits > 0; digits--, (*text)++)
+		value = value << 4 | (**text <= '9' ? **text - '0' : **text - 'a' + 10);
+	return value;
+}
+
+static Receipt
+parse_receipt(const char *text)
+{
+	Receipt receipt;
+	BlockNumber block;
+
+	if (strspn(text, "0123456789abcdef") != RECEIPT_LENGTH ||
+		text[RECEIPT_LENGTH] != '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("malformed receipt \"%s\"", excerpt(text)),
+				errhint("Pass the receipt exactly as the claim returned it."));
+	receipt.id = (int64) get_hex(&text, ID_DIGITS);
+	receipt.token = (int64) get_hex(&text, TOKEN_DIGITS);
+	block = (BlockNumber) get_hex(&text, BLOCK_DIGITS);
+	ItemPointerSet(&receipt.tid, block,
+				   (OffsetNumber) get_hex(&text, OFFSET_DIGITS));
+	return receipt;
+}
+
+static void
+holder_open(Holder *holder, const char *function, bool lost_ok)
+{
+	store_open(&holder->store, function);
+	holder->lost_ok = lost_ok;
+	holder->allowed[0] = '\0';
+}
+
+static Job *
+holder_close(Holder *holder, Job *job)
+{
+	store_close(&holder->store);
+	return job;
+}
+
+/* Raises, unless the caller asked for NULL instead. */
+static Job *
+lost(const Holder *holder, int64 id, const char *detail)
+{
+	if (!holder->lost_ok)
+		ereport(ERROR, errcode(ERRCODE_RECEIPT_ENDED),
+				errmsg("the receipt for job %lld has ended", (long long) id),
+				errdetail_internal("%s", detail));
+	return NULL;
+}
+
+static const char *
+fate_of(const Job *job)
+{
+	if (job->state == JOB_NONE)
+		return "The job no longer exists: it was removed, or finished and not "
+			   "kept.";
+	if (job->state == JOB_RUNNING)
+		return psprintf("The job was claimed again, and is running attempt %d.",
+						job->attempt);
+	if (job->source_queue && job->attempt == 0)
+		return psprintf("The job moved to queue \"%s\", and is %s.", job->queue,
+						state_name(job->state));
+	return psprintf("The job is %s.", state_name(job->state));
+}
+
+static void
+find_job(Store *store, Receipt *receipt, Job *job)
+{
+	Row row;
+
+	if (row_fetch_active(store, &receipt->tid, &row) &&
+		DatumGetInt64(row.values[COL_ID]) == receipt->id)
+		job_from_row(job, &row);
+	else if (!job_find(store, receipt->id, job))
+		job->state = JOB_NONE;
+}
+
+static void
+check_access(Holder *holder, const Job *job)
+{
+	if (job->state == JOB_NONE)
+		access_check_job(&holder->store, NULL, ACCESS_CONSUME);
+	else if (strcmp(holder->allowed, job->queue) != 0)
+	{
+		/* Its holder may hear that a job has left for a dead-letter queue. */
+		bool has_left = job->token == 0 && job->source_queue &&
+						access_allowed(&holder->store, job->source_queue,
+									   ACCESS_CONSUME);
+
+		if (has_left)
+			return;
+		access_check_job(&holder->store, job->queue, ACCESS_CONSUME);
+		strlcpy(holder->allowed, job->queue, sizeof(holder->allowed));
+	}
+}
+
+/*
+ * Returns the receipt's job, locked, or if it is sure to leave its table,
+ * taken.  The token is compared before any wait, so that the receipt of an
+ * open claim fails at once in other transactions.
+ */
+static Job *
+own_job(Holder *holder, const char *text, bool leaves)
+{
+	Store *store = &holder->store;
+	Receipt receipt = parse_receipt(text);
+	Job *job = palloc(sizeof(Job));
+
+	find_job(store, &receipt, job);
+	for (;;)
+	{
+		check_access(holder, job);
+		if (job->state == JOB_NONE || state_is_final(job->state) ||
+			job->token == 0 || job->token != receipt.token)
+			return lost(holder, receipt.id, fate_of(job));
+		if ((leaves && job_take(store, job)) || job_lock_or_refresh(store, job))
+			return job;
+	}
+}
+
+Job *
+queue_inspect(const char *receipt, bool lost_ok)
+{
+	Holder holder;
+
+	holder_open(&holder, "extend", lost_ok);
+	return holder_close(&holder, own_job(&holder, receipt, false));
+}
+
+static Job *
+complete(Holder *holder, const char *receipt, Jsonb *result)
+{
+	Job *job = own_job(holder, receipt, true);
+
+	if (job)
+	{
+		job->result = PointerGetDatum(result);
+		job_complete(&holder->store, job);
+	}
+	return job;
+}
+
+Job *
+queue_complete(const char *receipt, Jsonb *result, bool lost_ok)
+{
+	Holder holder;
+
+	holder_open(&holder, "complete", lost_ok);
+	check_size("result", result);
+	return holder_close(&holder, complete(&holder, receipt, result));
+}
+
+void
+queue_complete_many(const char **receipts, int count, bool lost_ok, int64 *ids)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "errand complete", ALLOCSET_DEFAULT_SIZES);
+	Holder holder;
+
+	holder_open(&holder, "complete_many", lost_ok);
+	for (int i = 0; i < count; i++)
+	{
+		MemoryContext old = MemoryContextSwitchTo(scratch);
+		const Job *job = complete(&holder, receipts[i], NULL);
+
+		ids[i] = job ? job->id : 0;
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scratch);
+		CHECK_FOR_INTERRUPTS();
+	}
+	holder_close(&holder, NULL);
+	MemoryContextDelete(scratch);
+}
+
+Job *
+queue_fail(const char *receipt, const char *error, const Interval *retry_in,
+		   bool permanent, bool lost_ok)
+{
+	Holder holder;
+	Store *store = &holder.store;
+	Job *job;
+
+	holder_open(&holder, "fail", lost_ok);
+	if (retry_in)
+		check_duration("retry_in", retry_in);
+	job = own_job(&holder, receipt, true);
+	if (job)
+		job_fail(store, job, error,
+				 retry_in ? check_time_after("retry_in", store->now, retry_in)
+						  : NO_TIME,
+				 permanent);
+	return holder_close(&holder, job);
+}
+
+Job *
+queue_release(const char *receipt, const Interval *delay, bool lost_ok)
+{
+	Holder holder;
+	Store *store = &holder.store;
+	Job *job;
+
+	holder_open(&holder, "release", lost_ok);
+	if (delay)
+		check_duration("delay", delay);
+	job = own_job(&holder, receipt, false);
+	if (job)
+		job_release(store, job,
+					delay ? check_time_after("delay", store->now, delay)
+						  : store->now);
+	return holder_close(&holder, job);
+}
+
+Job *
+queue_lapse(const char *receipt, bool lost_ok)
+{
+	Holder holder;
+	Job *job;
+
+	holder_open(&holder, "release", lost_ok);
+	job = own_job(&holder, receipt, false);
+	if (job && job->state == JOB_RUNNING)
+		job_lapse(&holder.store, job);
+	return holder_close(&holder, job);
+}
+
+/* Why the job, if its lease has lapsed, cannot run on; or NULL. */
+static const char *
+refusal_to_extend(Limits *limits, const Job *job)
+{
+	Restraint restraint;
+
+	if (job->state == JOB_RUNNING &&
+		(job->lease_until > limits->store->now ||
+		 TransactionIdIsCurrentTransactionId(job->stored.xmin)))
+		return NULL;
+	if (job->state != JOB_RUNNING && job->state != JOB_READY)
+		return psprintf("The lease lapsed, and the job is %s.",
+						state_name(job->state));
+
+	restraint = limits_restraint(limits);
+	if (restraint == RESTRAINT_PAUSED)
+		return "The lease lapsed, and the queue is paused.";
+	if (restraint == RESTRAINT_FULL)
+		return "The lease lapsed, and the queue is at max_running.";
+	return NULL;
+}
+
+Job *
+queue_extend(const char *receipt, const Interval *lease, Jsonb *progress,
+			 bool lost_ok)
+{
+	Holder holder;
+	Store *store = &holder.store;
+	const char *refusal;
+	Limits limits;
+	Job *job;
+
+	holder_open(&holder, "extend", lost_ok);
+	if (lease)
+		check_duration("lease", lease);
+	check_size("progress", progress);
+	job = own_job(&holder, receipt, false);
+	if (job == NULL)
+		return holder_close(&holder, NULL);
+
+	/* Under the lock, or a count of the leases could miss the one we move. */
+	limits_begin(&limits, store, job->queue, true);
+	refusal = refusal_to_extend(&limits, job);
+	if (refusal == NULL)
+	{
+		Interval as_claimed = {.time = job->lease};
+
+		if (progress)
+			job->progress = JsonbPGetDatum(progress);
+		job_extend(
+			store, job,
+			check_time_after("lease", store->now, lease ? lease : &as_claimed));
+	}
+	limits_end(&limits);
+	return holder_close(&holder, refusal ? lost(&holder, job->id, refusal) : job);
+}
