@@ -182,13 +182,14 @@ group_leave(Store *store, const Job *job)
 	group_admit(store, job->queue, hash);
 }
 
+/* Of a slot or a job: the id is the first column of both. */
 static int64
-slot_id(Scan *scan)
+row_id(Scan *scan)
 {
-	Row slot;
+	Row row;
 
-	scan_row(scan, &slot);
-	return DatumGetInt64(slot.values[SLOT_ID]);
+	scan_row(scan, &row);
+	return DatumGetInt64(row.values[COL_ID]);
 }
 
 List *
@@ -211,7 +212,7 @@ group_unstarted_before(Store *store, const Job *job)
 		if (scan.verdict == ROW_LIVE)
 		{
 			ids = lappend(ids, palloc(sizeof(int64)));
-			*(int64 *) llast(ids) = slot_id(&scan);
+			*(int64 *) llast(ids) = row_id(&scan);
 		}
 	scan_end(&scan);
 
@@ -274,7 +275,7 @@ group_leader(Store *store, const char *queue, int64 hash, TransactionId *holder)
 	scan_group(&scan, store, INDEX_SLOT_GROUPS, queue, hash, 0);
 	if (scan_next(&scan))
 	{
-		id = slot_id(&scan);
+		id = row_id(&scan);
 		if (scan.verdict != ROW_LIVE)
 			*holder = scan.holder;
 	}
@@ -282,20 +283,20 @@ group_leader(Store *store, const char *queue, int64 hash, TransactionId *holder)
 	return id;
 }
 
-bool
-group_is_stranded(Store *store, const char *queue, int64 hash)
+int64
+group_stranded_job(Store *store, const char *queue, int64 hash)
 {
 	bool in_doubt;
-	bool stranded;
+	int64 id = 0;
 	Scan scan;
 
 	if (free_slots(store, queue, hash, &in_doubt) <= 0)
-		return false;
+		return 0;
 	scan_group(&scan, store, INDEX_BLOCKED, queue, hash, 0);
-	stranded = next_blocked(&scan, &in_doubt) && scan_is_free(&scan) &&
-			   !TransactionIdIsValid(scan.holder);
+	if (next_blocked(&scan, &in_doubt) && !TransactionIdIsValid(scan.holder))
+		id = row_id(&scan);
 	scan_end(&scan);
-	return stranded;
+	return id;
 }
 
 bool

@@ -219,10 +219,6 @@ let_go(Store *store, Job *job)
 	job->token = 0;
 	if (state_is_final(job->stored.state))
 		return;
-
-	/* A blocked job's own row must not be the next one admitted. */
-	if (job->group_key && !job_take(store, job))
-		elog(ERROR, "job %lld was changed while locked", (long long) job->id);
 	if (job->started_at == NO_TIME)
 		key_release(store, job);
 	group_leave(store, job);

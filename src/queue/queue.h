@@ -146,6 +146,11 @@ extern bool queue_drop(const char *queue, bool force);
 extern List *queue_names(void); /* the readable ones, in order */
 extern char *queue_stall_reason(const char *queue);
 
+/* verify.c */
+typedef void (*FaultReporter)(const char *invariant, const char *queue,
+							  int64 id, void *arg);
+extern void queue_verify(FaultReporter report, void *arg);
+
 /*
  * crons.c.  crons_fire() is the scheduler's step: it fires a bounded batch,
  * and returns when to call it again, or NEVER.  crons_of_queue() counts a

@@ -25,5 +25,10 @@ extern const char **opt_texts(FunctionCallInfo fcinfo, int n, const char *name,
 /* Returning a set.  Raises 55000 unless SQL expects that many columns. */
 extern void result_begin(FunctionCallInfo fcinfo, int ncolumns);
 extern void result_add(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+extern void result_add_id(FunctionCallInfo fcinfo, int64 id); /* 0 is NULL */
+
+/* Returning one row. */
+extern Datum result_row(FunctionCallInfo fcinfo, int ncolumns, Datum *values, bool *nulls);
+extern Datum text_or_null(const char *text, bool *isnull);
 
 #endif /* ERRAND_ARGS_H */

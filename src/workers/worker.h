@@ -25,6 +25,10 @@ extern TimestampTz worker_flush_stats(void);
 
 /* The timeout for a latch wait, rounded up; -1 for NEVER. */
 extern long worker_timeout(TimestampTz until);
+extern void worker_sleep(TimestampTz until); /* or until the latch is set */
+
+/* Exits if asked to.  Returns whether it reloaded the settings. */
+extern bool worker_handle_signals(void);
 
 extern void launcher_register(void);
 extern void utility_install_hooks(void);

@@ -1,0 +1,251 @@
+/*
+ * utility.c
+ *	  The SQL commands that concern the workers and waiters.
+ *
+ * A connected worker would block the commands that need a database to
+ * themselves, so the workers step aside until the transaction ends.  Others
+ * only change what should run, and that is acted on when they commit.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_authid.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "commands/extension.h"
+#include "compat.h"
+#include "shmem/mailbox.h"
+#include "shmem/rate.h"
+#include "shmem/shmem.h"
+#include "shmem/spent.h"
+#include "shmem/tally.h"
+#include "shmem/waiters.h"
+#include "tcop/utility.h"
+#include "utils/syscache.h"
+#include "workers/worker.h"
+
+PG_FUNCTION_INFO_V1(errand_installed);
+
+static ProcessUtility_hook_type next_hook = NULL;
+
+/* What to do when this transaction ends. */
+static struct
+{
+	bool holding;
+	bool wake_launcher;
+	bool sweep;
+	bool installed;
+	Oid restart; /* this database's workers, to read its new settings */
+	Oid dropped;
+} pending;
+
+static bool
+may_create_database(void)
+{
+	HeapTuple tuple = SearchSysCache1(AUTHOID, ObjectIdGetDatum(GetUserId()));
+	bool allowed = superuser();
+
+	if (HeapTupleIsValid(tuple))
+	{
+		allowed |= ((Form_pg_authid) GETSTRUCT(tuple))->rolcreatedb;
+		ReleaseSysCache(tuple);
+	}
+	return allowed;
+}
+
+static const DefElem *
+find_option(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+/* Returns the database, if the command gets as far as needing it alone. */
+static Oid
+step_aside(const char *name, bool even_current)
+{
+	Oid database = get_database_oid(name, true);
+
+	if (!OidIsValid(database) || XactReadOnly ||
+		(database == MyDatabaseId && !even_current) ||
+		!owns_database(database, GetUserId()))
+		return InvalidOid;
+	pending.holding = true;
+	roster_hold(database);
+	roster_stop_workers(database, WORKER_NONE);
+	return database;
+}
+
+static void
+before_command(Node *node, bool top_level)
+{
+	if (IsA(node, RenameStmt))
+	{
+		RenameStmt *stmt = (RenameStmt *) node;
+
+		if (stmt->renameType == OBJECT_DATABASE && may_create_database())
+			step_aside(stmt->subname, false);
+	}
+	else if (IsA(node, ListenStmt))
+	{
+		if (strcmp(((ListenStmt *) node)->conditionname, "errand") == 0)
+			mailbox_note_listener();
+	}
+	else if (!top_level || IsTransactionBlock())
+		return; /* the rest are refused there */
+	else if (IsA(node, DropdbStmt))
+		pending.dropped = step_aside(((DropdbStmt *) node)->dbname, false);
+	else if (IsA(node, CreatedbStmt))
+	{
+		const DefElem *template =
+			find_option(((CreatedbStmt *) node)->options, "template");
+
+		if (template && template->arg && may_create_database())
+			step_aside(defGetString((DefElem *) template), true);
+	}
+	else if (IsA(node, AlterDatabaseStmt))
+	{
+		AlterDatabaseStmt *stmt = (AlterDatabaseStmt *) node;
+
+		if (find_option(stmt->options, "tablespace"))
+			step_aside(stmt->dbname, false);
+	}
+}
+
+static void
+after_setting(const AlterDatabaseSetStmt *stmt)
+{
+	const char *name = stmt->setstmt->name;
+
+	if (name == NULL || pg_strncasecmp(name, "errand.", strlen("errand.")) == 0)
+		pending.restart = get_database_oid(stmt->dbname, true);
+}
+
+/* No callback of ours runs for the work of a prepared transaction. */
+static void
+after_prepared(void)
+{
+	RosterEntry entry;
+
+	if (roster_find(WORKER_SCHEDULER, MyDatabaseId, &entry))
+		mailbox_retry_holes();
+	else if (OidIsValid(get_extension_oid("errand", true)))
+		roster_request_scheduler(MyDatabaseId);
+	waiters_wake_database(true);
+}
+
+static void
+after_command(Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_TransactionStmt:
+			if (((TransactionStmt *) node)->kind == TRANS_STMT_COMMIT_PREPARED ||
+				((TransactionStmt *) node)->kind == TRANS_STMT_ROLLBACK_PREPARED)
+				after_prepared();
+			break;
+		case T_CreatedbStmt:
+		case T_AlterDatabaseStmt:
+			pending.wake_launcher = true;
+			break;
+		case T_AlterDatabaseSetStmt:
+			after_setting((AlterDatabaseSetStmt *) node);
+			break;
+		case T_DropStmt:
+			pending.sweep |= ((DropStmt *) node)->removeType == OBJECT_EXTENSION ||
+							 ((DropStmt *) node)->removeType == OBJECT_SCHEMA;
+			break;
+		case T_DropOwnedStmt:
+		case T_AlterExtensionStmt:
+		case T_CreateSubscriptionStmt:
+		case T_AlterSubscriptionStmt:
+		case T_DropSubscriptionStmt:
+			pending.sweep = true;
+			break;
+		default:
+			break;
+	}
+}
+
+static void
+process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params,
+				QueryEnvironment *environment, DestReceiver *dest,
+				QueryCompletion *completion)
+{
+	Node *node = planned->utilityStmt;
+
+	/* CALL and DO can commit, after which their statement may be gone. */
+	bool may_commit = IsA(node, CallStmt) || IsA(node, DoStmt);
+
+	before_command(node, context == PROCESS_UTILITY_TOPLEVEL);
+	(next_hook ? next_hook : standard_ProcessUtility)(
+		planned, query, read_only_tree, context, params, environment, dest,
+		completion);
+	if (!may_commit)
+		after_command(node);
+}
+
+static void
+forget_database(Oid database)
+{
+	spent_forget(database);
+	rate_forget(database, NULL);
+	tally_reset(database);
+}
+
+/* Called by the install script. */
+Datum
+errand_installed(PG_FUNCTION_ARGS)
+{
+	if (errand_preloaded)
+	{
+		forget_database(MyDatabaseId);
+		pending.installed = pending.sweep = true;
+	}
+	PG_RETURN_VOID();
+}
+
+static void
+after_commit(void)
+{
+	if (OidIsValid(pending.dropped))
+		forget_database(pending.dropped);
+	if (OidIsValid(pending.restart))
+		roster_stop_workers(pending.restart, WORKER_NONE);
+	if (pending.installed)
+		roster_request_scheduler(MyDatabaseId);
+	if (pending.wake_launcher)
+		roster_wake_launcher();
+	if (pending.sweep)
+	{
+		mailbox_post(DUTY_SWEEP, "", 0, AT_ONCE);
+		waiters_wake_database(false);
+	}
+}
+
+static void
+utility_xact_callback(XactEvent event, void *arg)
+{
+	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT &&
+		event != XACT_EVENT_PREPARE)
+		return;
+	if (event == XACT_EVENT_COMMIT)
+		after_commit();
+	if (pending.holding)
+		roster_release_hold();
+	memset(&pending, 0, sizeof(pending));
+}
+
+void
+utility_install_hooks(void)
+{
+	next_hook = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
+	RegisterXactCallback(utility_xact_callback, NULL);
+}

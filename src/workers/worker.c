@@ -1,0 +1,128 @@
+/*
+ * worker.c
+ *	  What the background workers have in common.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+#include "workers/worker.h"
+
+/* A worker inherits whatever the owner has set with ALTER DATABASE. */
+static const char *const overrides[][2] = {
+	{"role", "none"},
+	{"search_path", "pg_catalog, pg_temp"},
+	{"default_transaction_read_only", "off"},
+	{"default_transaction_isolation", "read committed"},
+	{"statement_timeout", "0"},
+	{"lock_timeout", "0"},
+	{"transaction_timeout", "0"},
+	{"exit_on_error", "off"},
+	{"DateStyle", "ISO, YMD"},
+	{"IntervalStyle", "postgres"},
+	{"TimeZone", "UTC"},
+	{"extra_float_digits", "1"},
+	{"bytea_output", "hex"},
+	{"array_nulls", "on"},
+	{"transform_null_equals", "off"},
+	{"standard_conforming_strings", "on"},
+	{"check_function_bodies", "on"},
+	{"row_security", "on"},
+	{"jit", "off"},
+	{"max_parallel_workers_per_gather", "0"},
+	{"debug_print_parse", "off"},
+	{"debug_print_rewritten", "off"},
+	{"debug_print_plan", "off"},
+};
+
+void
+worker_start(Datum arg, RosterEntry *entry)
+{
+	pqsignal(SIGTERM, die);
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	BackgroundWorkerUnblockSignals();
+
+	if (!roster_attach(DatumGetUInt64(arg), entry))
+		proc_exit(0);
+	BackgroundWorkerInitializeConnectionByOid(entry->database, InvalidOid, 0);
+
+	StartTransactionCommand();
+	for (size_t i = 0; i < lengthof(overrides); i++)
+		if (GetConfigOption(overrides[i][0], true, false))
+			SetConfigOption(overrides[i][0], overrides[i][1], PGC_SUSET,
+							PGC_S_OVERRIDE);
+	CommitTransactionCommand();
+}
+
+void
+worker_begin(void)
+{
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+void
+worker_commit(void)
+{
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+}
+
+/* Without this, autovacuum would never hear of a worker's writes. */
+TimestampTz
+worker_flush_stats(void)
+{
+	return pgstat_report_stat(false) > 0 ? GetCurrentTimestamp() + USECS_PER_SEC
+										 : NEVER;
+}
+
+long
+worker_timeout(TimestampTz until)
+{
+	TimestampTz now;
+
+	if (until == NEVER)
+		return -1;
+	now = GetCurrentTimestamp();
+	if (until <= now)
+		return 0;
+
+	/* Wake now and then, in case the clock is set. */
+	return (long) ((Min(until - now, USECS_PER_MINUTE) + USECS_PER_MSEC - 1) /
+				   USECS_PER_MSEC);
+}
+
+void
+worker_sleep(TimestampTz until)
+{
+	long timeout = worker_timeout(until);
+
+	(void) WaitLatch(MyLatch,
+					 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH |
+						 (timeout >= 0 ? WL_TIMEOUT : 0),
+					 timeout, PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+}
+
+bool
+worker_handle_signals(void)
+{
+	bool reload = ConfigReloadPending;
+
+	CHECK_FOR_INTERRUPTS();
+	if (reload)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+	return reload;
+}
