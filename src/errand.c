@@ -55,10 +55,10 @@ define_settings(void)
 	DefineCustomBoolVariable(
 		"errand.scheduler", "Promotes, reaps and prunes jobs, and fires crons.",
 		NULL, &errand_scheduler, true, PGC_SUSET, 0, NULL, NULL, NULL);
-	DefineCustomStringVariable(
-		"errand.http_listen", "Address and port on which to serve HTTP.",
-		"Empty turns HTTP off.", &errand_http_listen, "", PGC_SIGHUP, 0, NULL,
-		NULL, NULL);
+	DefineCustomStringVariable("errand.http_listen",
+							   "Address and port on which to serve HTTP.",
+							   "Empty turns HTTP off.", &errand_http_listen, "",
+							   PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("errand.http_database",
 							   "Database that is served over HTTP.", NULL,
 							   &errand_http_database, "postgres", PGC_SIGHUP,

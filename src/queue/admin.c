@@ -99,10 +99,11 @@ check_dead_letter_queue(Store *store, const char *queue, const char *target)
 		 next = settings_get(store, next)->dead_letter_queue)
 	{
 		if (strcmp(next, queue) == 0)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("dead_letter_queue \"%s\" would make a cycle", target),
-					errdetail("Its dead jobs would come back to queue \"%s\".",
-							  queue));
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("dead_letter_queue \"%s\" would make a cycle", target),
+				errdetail("Its dead jobs would come back to queue \"%s\".",
+						  queue));
 		seen = lappend(seen, makeString((char *) next));
 	}
 }
@@ -163,7 +164,8 @@ has_jobs(Store *store, const char *queue, size_t nstates)
 	Row row;
 
 	for (size_t i = 0; i < nstates && !found; i++)
-		found = row_find_in(store, state_indexes[i].index, latest, 1, &key, &row);
+		found =
+			row_find_in(store, state_indexes[i].index, latest, 1, &key, &row);
 	UnregisterSnapshot(latest);
 	return found;
 }
@@ -276,8 +278,8 @@ queue_purge(const char *queue, const JobState *states, int count)
 	int64 removed;
 
 	open_queue(&store, "purge_queue", queue);
-	removed =
-		act_on_selection(&store, &(Selection){queue, states, count, job_remove});
+	removed = act_on_selection(&store,
+							   &(Selection){queue, states, count, job_remove});
 	store_close(&store);
 	return removed;
 }

@@ -28,7 +28,7 @@ typedef struct Pass
 	Snapshot snapshot; /* jobs must be visible to it, if there is one */
 	bool too_new;	   /* it met a job that was not */
 	Limits limits;
-	Scan scan;
+	QueueScan scan;
 } Pass;
 
 static Jsonb *
@@ -74,7 +74,8 @@ wants_more(const Pass *pass)
 static bool
 may_take(Pass *pass)
 {
-	return wants_more(pass) && limits_restraint(&pass->limits) == RESTRAINT_NONE;
+	return wants_more(pass) &&
+		   limits_restraint(&pass->limits) == RESTRAINT_NONE;
 }
 
 /* Returns false if another transaction has the job. */
@@ -139,14 +140,14 @@ take_in_group(Pass *pass, Job *job)
 }
 
 static void
-begin_line(Scan *scan, Store *store, const char *queue)
+begin_line(QueueScan *scan, Store *store, const char *queue)
 {
 	scan_begin(scan, store, INDEX_LINE, queue, POSITION_MIN);
 	scan->only_free = true;
 }
 
 static TimestampTz
-after_empty_line(const Store *store, const Scan *scan)
+after_empty_line(const Store *store, const QueueScan *scan)
 {
 	return scan->in_doubt ? store->now + DOUBT_USECS : NEVER;
 }
@@ -158,7 +159,7 @@ after_empty_line(const Store *store, const Scan *scan)
 static TimestampTz
 walk_line(Pass *pass)
 {
-	Scan *scan = &pass->scan;
+	QueueScan *scan = &pass->scan;
 
 	while ((wants_more(pass) || pass->claim->look_again) && scan_next(scan))
 	{
@@ -272,7 +273,7 @@ queue_peek(const char *queue, bool *several)
 	TimestampTz again;
 	Limits limits;
 	Store store;
-	Scan scan;
+	QueueScan scan;
 
 	store_open(&store, NULL);
 	check_queue_name("queue", queue);

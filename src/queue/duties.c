@@ -95,7 +95,7 @@ take_due(Step *step, Store *store, IndexId index, int64 delay, RowAction action)
 	Row *rows = NULL;
 	int count = 0;
 	bool found;
-	Scan scan;
+	QueueScan scan;
 
 	scan_begin(&scan, store, index, step->errand->queue, POSITION_MIN);
 	scan.to = (Position){limit + LOOK_AHEAD, PG_INT64_MIN};
@@ -219,7 +219,8 @@ await_transaction(Step *step)
 {
 	int64 duties = step->errand->arg >> 32;
 
-	step->in_doubt = TransactionIdIsInProgress((TransactionId) step->errand->arg);
+	step->in_doubt =
+		TransactionIdIsInProgress((TransactionId) step->errand->arg);
 	for (int duty = 0; duty < NUM_PLAIN_DUTIES && !step->in_doubt; duty++)
 	{
 		Errand errand;

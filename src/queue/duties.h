@@ -25,7 +25,7 @@ typedef struct Step
 		TimestampTz earliest;
 		int64 usecs_spent;
 		TimestampTz rest_until;
-	} *cursor;
+	} * cursor;
 
 	/* Results. */
 	TimestampTz next; /* AT_ONCE, a time or NEVER */

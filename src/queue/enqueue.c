@@ -21,9 +21,10 @@ check_metadata(const JobSpec *spec)
 
 	check_size("metadata", spec->metadata);
 	if (!JB_ROOT_IS_OBJECT(spec->metadata))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("metadata must be a JSON object, not %s",
-					   excerpt(JsonbToCString(NULL, &spec->metadata->root, 0))));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("metadata must be a JSON object, not %s",
+				   excerpt(JsonbToCString(NULL, &spec->metadata->root, 0))));
 	if (!spec->from_sqs &&
 		getKeyJsonValueFromContainer(&spec->metadata->root, "sqs", 3, &sqs))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

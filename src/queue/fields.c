@@ -159,10 +159,9 @@ field_duration(const char *name, const JsonbValue *value)
 	if (value->type != jbvNumeric)
 		refuse(name, value, allowed);
 
-	usecs = rint(USECS_PER_SEC *
-				 DatumGetFloat8(
-					 DirectFunctionCall1(numeric_float8_no_overflow,
-										 NumericGetDatum(value->val.numeric))));
+	usecs = rint(USECS_PER_SEC * DatumGetFloat8(DirectFunctionCall1(
+									 numeric_float8_no_overflow,
+									 NumericGetDatum(value->val.numeric))));
 	if (!FLOAT8_FITS_IN_INT64(usecs))
 		refuse(name, value, "under 146,000 years");
 	duration = palloc0(sizeof(Interval));
@@ -211,5 +210,6 @@ field_time(const char *name, const JsonbValue *value)
 
 	if (value->type != jbvString || !is_rfc3339(field_text(name, value)))
 		refuse(name, value, allowed);
-	return DatumGetTimestampTz(parse_text(timestamptz_in, name, value, allowed));
+	return DatumGetTimestampTz(
+		parse_text(timestamptz_in, name, value, allowed));
 }

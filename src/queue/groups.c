@@ -20,11 +20,12 @@
 #include "shmem/ledger.h"
 #include "store/key_lock.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 
 #define ADMIT_BATCH 500
 
 static void
-scan_group(Scan *scan, Store *store, IndexId index, const char *queue,
+scan_group(QueueScan *scan, Store *store, IndexId index, const char *queue,
 		   int64 hash, int64 from_turn)
 {
 	scan_begin(scan, store, index, queue, (Position){hash, from_turn});
@@ -35,7 +36,7 @@ static int64
 free_slots(Store *store, const char *queue, int64 hash, bool *in_doubt)
 {
 	int64 free = settings_get(store, queue)->group_concurrency;
-	Scan scan;
+	QueueScan scan;
 
 	*in_doubt = false;
 	scan_group(&scan, store, INDEX_SLOT_GROUPS, queue, hash, 0);
@@ -50,7 +51,7 @@ free_slots(Store *store, const char *queue, int64 hash, bool *in_doubt)
 
 /* An uncommitted enqueue has no place in the order yet. */
 static bool
-next_blocked(Scan *scan, bool *in_doubt)
+next_blocked(QueueScan *scan, bool *in_doubt)
 {
 	while (scan_next(scan))
 	{
@@ -62,7 +63,7 @@ next_blocked(Scan *scan, bool *in_doubt)
 }
 
 static bool
-take_blocked(Store *store, Scan *scan, Job *job)
+take_blocked(Store *store, QueueScan *scan, Job *job)
 {
 	if (!scan_is_free(scan) || !scan->visible)
 		return false;
@@ -102,7 +103,7 @@ group_join(Store *store, Job *job)
 	int64 hash = group_hash(job->group_key);
 	KeyLock lock;
 	Row slot;
-	Scan scan;
+	QueueScan scan;
 	bool in_doubt;
 	bool admitted;
 
@@ -136,7 +137,7 @@ group_admit(Store *store, const char *queue, int64 hash)
 {
 	int admitted = 0;
 	KeyLock lock;
-	Scan scan;
+	QueueScan scan;
 	int64 free;
 	bool in_doubt;
 
@@ -184,7 +185,7 @@ group_leave(Store *store, const Job *job)
 
 /* Of a slot or a job: the id is the first column of both. */
 static int64
-row_id(Scan *scan)
+row_id(QueueScan *scan)
 {
 	Row row;
 
@@ -198,7 +199,7 @@ group_unstarted_before(Store *store, const Job *job)
 	List *ids = NIL;
 	List *unstarted = NIL;
 	Row slot;
-	Scan scan;
+	QueueScan scan;
 
 	if (job->started_at != NO_TIME ||
 		settings_get(store, job->queue)->group_concurrency == 1 ||
@@ -240,7 +241,7 @@ group_take_follower(Store *store, const Job *job, Snapshot snapshot,
 	bool taken;
 	KeyLock lock;
 	Row slot;
-	Scan scan;
+	QueueScan scan;
 
 	if (!find_slot(store, job, &slot))
 		return false;
@@ -269,7 +270,7 @@ int64
 group_leader(Store *store, const char *queue, int64 hash, TransactionId *holder)
 {
 	int64 id = 0;
-	Scan scan;
+	QueueScan scan;
 
 	*holder = InvalidTransactionId;
 	scan_group(&scan, store, INDEX_SLOT_GROUPS, queue, hash, 0);
@@ -288,7 +289,7 @@ group_stranded_job(Store *store, const char *queue, int64 hash)
 {
 	bool in_doubt;
 	int64 id = 0;
-	Scan scan;
+	QueueScan scan;
 
 	if (free_slots(store, queue, hash, &in_doubt) <= 0)
 		return 0;
@@ -302,7 +303,7 @@ group_stranded_job(Store *store, const char *queue, int64 hash)
 bool
 group_next_blocked(Store *store, const char *queue, int64 *hash)
 {
-	Scan scan;
+	QueueScan scan;
 	bool found;
 
 	scan_begin(&scan, store, INDEX_BLOCKED, queue, (Position){*hash, 0});

@@ -29,8 +29,8 @@ compare_names(const ListCell *a, const ListCell *b)
 List *
 queue_names(void)
 {
-	static const IndexId indexes[] = {INDEX_QUEUE,	 INDEX_LINE, INDEX_LEASES,
-									  INDEX_DUE,	 INDEX_DONE, INDEX_DEAD,
+	static const IndexId indexes[] = {INDEX_QUEUE,	INDEX_LINE, INDEX_LEASES,
+									  INDEX_DUE,	INDEX_DONE, INDEX_DEAD,
 									  INDEX_BLOCKED};
 	List *found = NIL;
 	List *names = NIL;
@@ -66,9 +66,9 @@ held_by(TransactionId xid)
 
 	if (TransactionIdIsInProgress(xid))
 		pid = BackendXidGetPid(SubTransGetTopmostTransaction(xid));
-	return pid != 0
-			   ? psprintf("held by an open transaction (pid %d)", pid)
-			   : psprintf("held by an open transaction (prepared, xid %u)", xid);
+	return pid != 0 ? psprintf("held by an open transaction (pid %d)", pid)
+					: psprintf("held by an open transaction (prepared, xid %u)",
+							   xid);
 }
 
 /* Whether a committed job is due in the index, and who holds all such. */
@@ -76,7 +76,7 @@ static bool
 has_due(Store *store, IndexId index, const char *queue, TransactionId *holder)
 {
 	bool found = false;
-	Scan scan;
+	QueueScan scan;
 
 	*holder = InvalidTransactionId;
 	scan_begin(&scan, store, index, queue, POSITION_MIN);
@@ -115,7 +115,7 @@ static bool
 has_running(Store *store, const char *queue)
 {
 	bool found;
-	Scan scan;
+	QueueScan scan;
 
 	scan_begin(&scan, store, INDEX_LEASES, queue, (Position){store->now, 0});
 	found = scan_next(&scan);
@@ -136,10 +136,11 @@ restraint_reason(Store *store, const char *queue)
 	if (restraint == RESTRAINT_FULL)
 		return psprintf("at max_running (%d)", settings->max_running);
 	if (restraint == RESTRAINT_RATE)
-		return psprintf("rate limited (%d in %s)", settings->rate_limit,
-						DatumGetCString(DirectFunctionCall1(
-							interval_out, IntervalPGetDatum((Interval *) &settings
-																->rate_period))));
+		return psprintf(
+			"rate limited (%d in %s)", settings->rate_limit,
+			DatumGetCString(DirectFunctionCall1(
+				interval_out,
+				IntervalPGetDatum((Interval *) &settings->rate_period))));
 	return NULL;
 }
 

@@ -63,9 +63,9 @@ static bool
 lock_holder(Store *store, Job *holder, OnConflict mode)
 {
 	bool changes = mode == CONFLICT_REPLACE || mode == CONFLICT_UPDATE;
-	bool locked = job_lock(store, holder,
-						   changes ? LockTupleExclusive : LockTupleShare,
-						   LockWaitBlock);
+	bool locked =
+		job_lock(store, holder, changes ? LockTupleExclusive : LockTupleShare,
+				 LockWaitBlock);
 
 	store->now = GetCurrentTimestamp();
 

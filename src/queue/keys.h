@@ -9,8 +9,8 @@
 
 typedef enum KeyClaim
 {
-	KEY_WON,	/* the key is now held for the spec's id */
-	KEY_FOUND,	/* by an unclaimed job, which is now locked */
+	KEY_WON,	 /* the key is now held for the spec's id */
+	KEY_FOUND,	 /* by an unclaimed job, which is now locked */
 	KEY_RETAINED /* by unique_for, for a job that has moved on */
 } KeyClaim;
 

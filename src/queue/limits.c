@@ -18,7 +18,7 @@
 
 /* A claim that is still open cannot lapse. */
 static bool
-lease_counts(const Store *store, const Scan *scan)
+lease_counts(const Store *store, const QueueScan *scan)
 {
 	return scan->position.major > store->now || scan->verdict == ROW_ARRIVING ||
 		   TransactionIdIsCurrentTransactionId(
@@ -41,7 +41,7 @@ count_running(Store *store, const char *queue, int64 enough)
 	size_t nchanging = 0;
 	int64 *changing = palloc(capacity * sizeof(int64));
 	int64 count = 0;
-	Scan scan;
+	QueueScan scan;
 	Row row;
 
 	scan_begin(&scan, store, INDEX_LEASES, queue, POSITION_MIN);
@@ -101,9 +101,9 @@ limits_restraint(Limits *limits)
 		return RESTRAINT_PAUSED;
 
 	if (settings->max_running > 0 && limits->room == PG_INT64_MAX)
-		limits->room =
-			settings->max_running - count_running(limits->store, settings->queue,
-												  settings->max_running);
+		limits->room = settings->max_running -
+					   count_running(limits->store, settings->queue,
+									 settings->max_running);
 	if (limits->room <= 0)
 	{
 		limits->lifts = now + DOUBT_USECS;

@@ -149,9 +149,9 @@ check_access(Holder *holder, const Job *job)
 	else if (strcmp(holder->allowed, job->queue) != 0)
 	{
 		/* Its holder may hear that a job has left for a dead-letter queue. */
-		bool has_left = job->token == 0 && job->source_queue &&
-						access_allowed(&holder->store, job->source_queue,
-									   ACCESS_CONSUME);
+		bool has_left =
+			job->token == 0 && job->source_queue &&
+			access_allowed(&holder->store, job->source_queue, ACCESS_CONSUME);
 
 		if (has_left)
 			return;
@@ -343,5 +343,6 @@ queue_extend(const char *receipt, const Interval *lease, Jsonb *progress,
 			check_time_after("lease", store->now, lease ? lease : &as_claimed));
 	}
 	limits_end(&limits);
-	return holder_close(&holder, refusal ? lost(&holder, job->id, refusal) : job);
+	return holder_close(&holder,
+						refusal ? lost(&holder, job->id, refusal) : job);
 }

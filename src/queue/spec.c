@@ -112,9 +112,10 @@ specs_from_json(JsonbContainer *array, int *count)
 		if (element.type == jbvNull)
 			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("jobs must not contain null"));
-		spec_from_json(&specs[*count], element.type == jbvBinary
-										   ? element.val.binary.data
-										   : &JsonbValueToJsonb(&element)->root);
+		spec_from_json(&specs[*count],
+					   element.type == jbvBinary
+						   ? element.val.binary.data
+						   : &JsonbValueToJsonb(&element)->root);
 	}
 	error_context_stack = callback.previous;
 	return specs;

@@ -120,7 +120,7 @@ expire_some(Step *step, Store *store, IndexId index)
 	struct Cursor *cursor = step->cursor;
 	List *expired = NIL;
 	ListCell *cell;
-	Scan scan;
+	QueueScan scan;
 
 	scan_begin(&scan, store, index, step->errand->queue, cursor->position);
 	scan.budget = step->careful ? CAREFUL_JOBS_PER_STEP : JOBS_PER_STEP;

@@ -55,8 +55,8 @@ check_client(void)
 static bool
 sleep_until(TimestampTz now, TimestampTz until)
 {
-	long timeout =
-		(long) Min((until - now + USECS_PER_MSEC - 1) / USECS_PER_MSEC, INT_MAX);
+	long timeout = (long) Min(
+		(until - now + USECS_PER_MSEC - 1) / USECS_PER_MSEC, INT_MAX);
 	WaitEvent event = {0};
 
 	CHECK_FOR_INTERRUPTS();
@@ -163,7 +163,8 @@ queue_claim_waiting(Claim *claim, const Interval *wait)
 				   .nqueues = claim->nqueues,
 				   .look = look_to_claim,
 				   .claim = claim};
-	bool waits = wait && (wait->time != 0 || wait->day != 0 || wait->month != 0);
+	bool waits =
+		wait && (wait->time != 0 || wait->day != 0 || wait->month != 0);
 
 	if (waits)
 		vigil.deadline = check_time_after("wait", GetCurrentTimestamp(), wait);
@@ -197,7 +198,8 @@ const char *
 queue_wait(const char **queues, int nqueues, const Interval *timeout,
 		   bool atomic)
 {
-	Vigil vigil = {.queues = queues, .nqueues = nqueues, .look = look_to_report};
+	Vigil vigil = {
+		.queues = queues, .nqueues = nqueues, .look = look_to_report};
 
 	require_preloaded();
 	PreventCommandDuringRecovery("errand.wait()");
@@ -206,7 +208,8 @@ queue_wait(const char **queues, int nqueues, const Interval *timeout,
 				errmsg("queues must name at least one queue"));
 	for (int i = 0; i < nqueues; i++)
 		check_queue_name("queue", queues[i]);
-	vigil.deadline = check_time_after("timeout", GetCurrentTimestamp(), timeout);
+	vigil.deadline =
+		check_time_after("timeout", GetCurrentTimestamp(), timeout);
 
 	/* A commit must not take with it what the caller has written. */
 	vigil.commits = !atomic && !IsSubTransaction() &&

@@ -185,7 +185,7 @@ ledger_subxact_callback(SubXactEvent event, SubTransactionId subid,
 
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
-	slist_foreach(iter, &open_accounts)
+	slist_foreach (iter, &open_accounts)
 	{
 		const Account *account = slist_container(Account, link, iter.cur);
 

@@ -9,19 +9,19 @@
 
 typedef enum Duty
 {
-	DUTY_PROMOTE,	  /* scheduled jobs that are due */
-	DUTY_REAP,		  /* lapsed leases */
-	DUTY_PRUNE_DONE,  /* completed and cancelled jobs past keep_completed */
-	DUTY_PRUNE_DEAD,  /* dead jobs past keep_dead */
-	DUTY_PRUNE_KEYS,  /* keys past unique_for */
-	DUTY_EXPIRE,	  /* jobs past max_age */
-	DUTY_ADMIT_ALL,	  /* blocked jobs of every group */
-	DUTY_ANNOUNCE,	  /* NOTIFY, if there is claimable work */
-	DUTY_CRON,		  /* due crons; the queue is "" */
-	DUTY_SQS_MOVE,	  /* SQS message-move tasks; the queue is "" */
-	DUTY_ADMIT,		  /* blocked jobs of the group whose hash is arg */
-	DUTY_AWAIT_XACT,  /* arg is a bit for each duty to do, over a prepared xid */
-	DUTY_SWEEP		  /* find every queue's duties; the queue is "" */
+	DUTY_PROMOTE,	 /* scheduled jobs that are due */
+	DUTY_REAP,		 /* lapsed leases */
+	DUTY_PRUNE_DONE, /* completed and cancelled jobs past keep_completed */
+	DUTY_PRUNE_DEAD, /* dead jobs past keep_dead */
+	DUTY_PRUNE_KEYS, /* keys past unique_for */
+	DUTY_EXPIRE,	 /* jobs past max_age */
+	DUTY_ADMIT_ALL,	 /* blocked jobs of every group */
+	DUTY_ANNOUNCE,	 /* NOTIFY, if there is claimable work */
+	DUTY_CRON,		 /* due crons; the queue is "" */
+	DUTY_SQS_MOVE,	 /* SQS message-move tasks; the queue is "" */
+	DUTY_ADMIT,		 /* blocked jobs of the group whose hash is arg */
+	DUTY_AWAIT_XACT, /* arg is a bit for each duty to do, over a prepared xid */
+	DUTY_SWEEP		 /* find every queue's duties; the queue is "" */
 } Duty;
 
 /* The duties before DUTY_ADMIT take no argument. */

@@ -132,7 +132,8 @@ detach(int code, Datum arg)
 	own_entry->ticket = 0;
 	if (own_entry->state != WORKER_UNNEEDED &&
 		own_entry->state != WORKER_WAITING)
-		set_state(own_entry, WORKER_WAITING, "it exited, and will be restarted");
+		set_state(own_entry, WORKER_WAITING,
+				  "it exited, and will be restarted");
 	LWLockRelease(lock);
 	own_entry = NULL;
 	roster_wake_launcher();

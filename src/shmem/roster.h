@@ -6,6 +6,7 @@
 #define ERRAND_ROSTER_H
 
 #include "errand.h"
+#include "nodes/pg_list.h"
 #include "storage/latch.h"
 
 typedef enum WorkerKind
@@ -31,10 +32,10 @@ typedef struct RosterEntry
 {
 	WorkerKind kind;
 	Oid database;
-	int number;		 /* among the HTTP workers */
-	uint64 ticket;	 /* nonzero from its launch to its exit */
+	int number;	   /* among the HTTP workers */
+	uint64 ticket; /* nonzero from its launch to its exit */
 	TimestampTz launched_at;
-	int pid;		 /* 0 if it has no process */
+	int pid; /* 0 if it has no process */
 	Latch *latch;
 	WorkerState state;
 	char detail[WORKER_DETAIL_SIZE];

@@ -72,8 +72,7 @@ void
 require_preloaded(void)
 {
 	if (!errand_preloaded)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("errand is not in shared_preload_libraries"),
 				errhint("Set shared_preload_libraries = 'errand' in "
 						"postgresql.conf, keeping any libraries that it "

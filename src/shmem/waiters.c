@@ -9,8 +9,8 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "lib/ilist.h"
-#include "miscadmin.h"
 #include "shmem/shmem.h"
 #include "shmem/waiters.h"
 #include "storage/ipc.h"
@@ -35,6 +35,7 @@ struct Waiter
 	char queue[QUEUE_NAME_SIZE];
 	int chain; /* -1 if it is not in shared memory */
 	Latch *latch;
+	pg_atomic_uint32 *wakeups; /* its process's */
 
 	/* Under its chain's lock. */
 	dlist_node link;
@@ -55,6 +56,7 @@ typedef struct WaitersShared
 } WaitersShared;
 
 static WaitersShared *shared;
+static pg_atomic_uint32 *wakeups; /* for each process */
 static LWLockPadded *locks;
 static dlist_head own_waiters = DLIST_STATIC_INIT(own_waiters);
 
@@ -68,7 +70,7 @@ shared_size(void)
 void
 waiters_shmem_request(void)
 {
-	RequestAddinShmemSpace(shared_size());
+	RequestAddinShmemSpace(shared_size() + MaxBackends * sizeof(*wakeups));
 	RequestNamedLWLockTranche("errand waiters", NUM_LOCKS);
 }
 
@@ -78,9 +80,13 @@ waiters_shmem_init(void)
 	bool found;
 
 	shared = shmem_zeroed("errand waiters", shared_size(), &found);
+	wakeups =
+		shmem_zeroed("errand wakeups", MaxBackends * sizeof(*wakeups), &found);
 	locks = GetNamedLWLockTranche("errand waiters");
 	if (found)
 		return;
+	for (int i = 0; i < MaxBackends; i++)
+		pg_atomic_init_u32(&wakeups[i], 0);
 	SpinLockInit(&shared->free_lock);
 	dlist_init(&shared->free);
 	for (int i = 0; i < NUM_CHAINS; i++)
@@ -151,6 +157,7 @@ waiter_add(const char *queue, WaitFor what)
 	strlcpy(waiter->queue, queue, sizeof(waiter->queue));
 	waiter->chain = chain;
 	waiter->latch = MyLatch;
+	waiter->wakeups = &wakeups[MyProcNumber];
 	waiter->due = AT_ONCE;
 	waiter->sleepers = 0;
 	waiter->looking = false;
@@ -195,6 +202,19 @@ waiter_due(Waiter *waiter)
 	return *(volatile TimestampTz *) &waiter->due;
 }
 
+uint32
+waiters_wakeups(void)
+{
+	return pg_atomic_fetch_add_u32(&wakeups[MyProcNumber], 0);
+}
+
+static void
+make_due(Waiter *waiter, TimestampTz when)
+{
+	waiter->due = when;
+	pg_atomic_fetch_add_u32(waiter->wakeups, 1);
+}
+
 void
 waiter_begin_look(Waiter *waiter)
 {
@@ -234,7 +254,7 @@ waiters_wake(const char *queue, WaitFor what, TimestampTz when)
 	dlist_iter iter;
 
 	lock_chain(chain);
-	dlist_foreach(iter, &shared->chains[chain])
+	dlist_foreach (iter, &shared->chains[chain])
 	{
 		Waiter *waiter = dlist_container(Waiter, link, iter.cur);
 
@@ -242,7 +262,7 @@ waiters_wake(const char *queue, WaitFor what, TimestampTz when)
 			continue;
 		if (waiter->due > when)
 		{
-			waiter->due = when;
+			make_due(waiter, when);
 			if (what == WAIT_FOR_WORK)
 			{
 				latch = waiter->latch;
@@ -271,14 +291,14 @@ waiters_wake_database(bool only_in_doubt)
 		{
 			dlist_iter iter;
 
-			dlist_foreach(iter, &shared->chains[chain])
+			dlist_foreach (iter, &shared->chains[chain])
 			{
 				Waiter *waiter = dlist_container(Waiter, link, iter.cur);
 
 				if (waiter->database != MyDatabaseId ||
 					(only_in_doubt && waiter->due == NEVER))
 					continue;
-				waiter->due = AT_ONCE;
+				make_due(waiter, AT_ONCE);
 				SetLatch(waiter->latch);
 			}
 		}
@@ -294,7 +314,7 @@ waiters_count(const char *queue)
 	dlist_iter iter;
 
 	lock_chain(chain);
-	dlist_foreach(iter, &shared->chains[chain])
+	dlist_foreach (iter, &shared->chains[chain])
 	{
 		const Waiter *waiter = dlist_container(Waiter, link, iter.cur);
 

@@ -30,6 +30,9 @@ extern Waiter *waiter_add(const char *queue, WaitFor what);
 extern void waiter_remove(Waiter *waiter); /* passes on a look that it owes */
 
 extern TimestampTz waiter_due(Waiter *waiter); /* AT_ONCE, a time or NEVER */
+
+/* Changes whenever any waiter of this process is made due earlier. */
+extern uint32 waiters_wakeups(void);
 extern void waiter_begin_look(Waiter *waiter);
 extern void waiter_end_look(Waiter *waiter, TimestampTz again);
 

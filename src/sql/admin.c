@@ -33,7 +33,8 @@ errand_configure_queue(PG_FUNCTION_ARGS)
 	int nreset;
 	int n = 1;
 
-	for (int setting = SETTING_LEASE; setting <= SETTING_MAX_AGE; setting++, n++)
+	for (int setting = SETTING_LEASE; setting <= SETTING_MAX_AGE;
+		 setting++, n++)
 	{
 		change.set[setting] = !PG_ARGISNULL(n);
 		change.values[setting] = PG_GETARG_DATUM(n);
@@ -87,10 +88,11 @@ errand_purge_queue(PG_FUNCTION_ARGS)
 	{
 		states[i] = state_from_name(names[i]);
 		if (states[i] == JOB_NONE)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("unknown state \"%s\" in states", excerpt(names[i])),
-					errhint("The states are scheduled, blocked, ready, running, "
-							"completed, dead and cancelled."));
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown state \"%s\" in states", excerpt(names[i])),
+				errhint("The states are scheduled, blocked, ready, running, "
+						"completed, dead and cancelled."));
 	}
 	PG_RETURN_INT64(queue_purge(queue, states, count));
 }

@@ -60,8 +60,8 @@ opt_texts(FunctionCallInfo fcinfo, int n, const char *name, int *count)
 	*count = 0;
 	if (PG_ARGISNULL(n))
 		return NULL;
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(n), TEXTOID, -1, false, TYPALIGN_INT,
-					  &values, &nulls, count);
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(n), TEXTOID, -1, false,
+					  TYPALIGN_INT, &values, &nulls, count);
 	texts = palloc(*count * sizeof(char *));
 	for (int i = 0; i < *count; i++)
 	{

@@ -28,7 +28,8 @@ extern void result_add(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 extern void result_add_id(FunctionCallInfo fcinfo, int64 id); /* 0 is NULL */
 
 /* Returning one row. */
-extern Datum result_row(FunctionCallInfo fcinfo, int ncolumns, Datum *values, bool *nulls);
+extern Datum result_row(FunctionCallInfo fcinfo, int ncolumns, Datum *values,
+						bool *nulls);
 extern Datum text_or_null(const char *text, bool *isnull);
 
 #endif /* ERRAND_ARGS_H */

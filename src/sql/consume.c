@@ -91,7 +91,8 @@ errand_wait(PG_FUNCTION_ARGS)
 	int count;
 	const char **queues = arg_queues(fcinfo, &count);
 	Interval *timeout = DatumGetIntervalP(arg_required(fcinfo, 1, "timeout"));
-	bool atomic = fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+	bool atomic = fcinfo->context == NULL ||
+				  !IsA(fcinfo->context, CallContext) ||
 				  castNode(CallContext, fcinfo->context)->atomic;
 	bool isnull;
 	Datum found =

@@ -169,8 +169,8 @@ add_worker(FunctionCallInfo fcinfo, const RosterEntry *entry, bool monitors)
 										 [WORKER_RUNNING] = "running",
 										 [WORKER_WAITING] = "waiting",
 										 [WORKER_OFF] = "off"};
-	bool foreign = entry->kind == WORKER_SCHEDULER &&
-				   entry->database != MyDatabaseId;
+	bool foreign =
+		entry->kind == WORKER_SCHEDULER && entry->database != MyDatabaseId;
 	const char *database = entry->kind == WORKER_HTTP
 							   ? errand_http_database
 							   : get_database_name(entry->database);

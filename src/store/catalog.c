@@ -207,9 +207,10 @@ void
 catalog_require(void)
 {
 	if (!catalog_installed())
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("extension \"errand\" is not installed in this database"),
-				errhint("Run CREATE EXTENSION errand."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("extension \"errand\" is not installed in this database"),
+			errhint("Run CREATE EXTENSION errand."));
 }
 
 Oid
@@ -249,8 +250,9 @@ catalog_subscribed(void)
 	scan = systable_beginscan(rel, InvalidOid, false, NULL, 0, NULL);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 		for (int i = 0; i < NUM_TABLES; i++)
-			subscribed |= tables[i].oid ==
-						  ((Form_pg_subscription_rel) GETSTRUCT(tuple))->srrelid;
+			subscribed |=
+				tables[i].oid ==
+				((Form_pg_subscription_rel) GETSTRUCT(tuple))->srrelid;
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);
 	checked_at = started_at;

@@ -20,9 +20,12 @@ static const struct
 {
 	JobState state;
 	const char *name;
-} states[] = {{JOB_SCHEDULED, "scheduled"}, {JOB_BLOCKED, "blocked"},
-			  {JOB_READY, "ready"},			{JOB_RUNNING, "running"},
-			  {JOB_COMPLETED, "completed"}, {JOB_CANCELLED, "cancelled"},
+} states[] = {{JOB_SCHEDULED, "scheduled"},
+			  {JOB_BLOCKED, "blocked"},
+			  {JOB_READY, "ready"},
+			  {JOB_RUNNING, "running"},
+			  {JOB_COMPLETED, "completed"},
+			  {JOB_CANCELLED, "cancelled"},
 			  {JOB_DEAD, "dead"}};
 
 const char *
@@ -154,7 +157,7 @@ job_from_row(Job *job, const Row *row)
 }
 
 void
-job_from_scan(Job *job, Scan *scan)
+job_from_scan(Job *job, QueueScan *scan)
 {
 	Row row;
 

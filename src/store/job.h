@@ -65,7 +65,7 @@ extern int64 group_hash(const char *group_key);
 
 extern void job_init(Job *job, const char *queue);
 extern void job_from_row(Job *job, const Row *row);
-extern void job_from_scan(Job *job, Scan *scan);
+extern void job_from_scan(Job *job, QueueScan *scan);
 extern bool job_find(Store *store, int64 id, Job *job);
 extern Jsonb *job_payload(Store *store, const Job *job);
 extern void job_set_payload(Store *store, Job *job, Jsonb *payload);

@@ -30,13 +30,13 @@
 #define MIN_HELD_RUN 256
 
 static bool
-has_minor(const Scan *scan)
+has_minor(const QueueScan *scan)
 {
 	return IndexRelationGetNumberOfAttributes(scan->index->indexRelation) == 3;
 }
 
 void
-scan_begin(Scan *scan, Store *store, IndexId id, const char *queue,
+scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 		   Position from)
 {
 	Relation index = store_index(store, id);
@@ -72,17 +72,16 @@ scan_begin(Scan *scan, Store *store, IndexId id, const char *queue,
 
 /* Times are compared as the integers that they are. */
 static void
-seek(Scan *scan, Position from)
+seek(QueueScan *scan, Position from)
 {
 	ScanKey keys = scan->keys;
 
 	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, scan->queue);
 	if (has_minor(scan))
 	{
-		ScanKeyEntryInitialize(&scan->row_keys[0], SK_ROW_MEMBER, 2,
-							   BTGreaterEqualStrategyNumber, InvalidOid,
-							   InvalidOid, F_BTINT8CMP,
-							   Int64GetDatum(from.major));
+		ScanKeyEntryInitialize(
+			&scan->row_keys[0], SK_ROW_MEMBER, 2, BTGreaterEqualStrategyNumber,
+			InvalidOid, InvalidOid, F_BTINT8CMP, Int64GetDatum(from.major));
 		ScanKeyEntryInitialize(&scan->row_keys[1], SK_ROW_MEMBER | SK_ROW_END,
 							   3, BTGreaterEqualStrategyNumber, InvalidOid,
 							   InvalidOid, F_BTINT8CMP,
@@ -105,7 +104,7 @@ seek(Scan *scan, Position from)
 }
 
 static Position
-entry_position(const Scan *scan)
+entry_position(const QueueScan *scan)
 {
 	IndexTuple tuple = scan->index->xs_itup;
 	TupleDesc desc = scan->index->xs_itupdesc;
@@ -119,7 +118,7 @@ entry_position(const Scan *scan)
 }
 
 static void
-begin_stretch(Scan *scan, Position from)
+begin_stretch(QueueScan *scan, Position from)
 {
 	survey_add(&scan->survey, scan->stretch);
 	scan->stretch = (Range){from, from, 0};
@@ -130,7 +129,7 @@ begin_stretch(Scan *scan, Position from)
  * that begin by then.  Returns the last of those.
  */
 static const Range *
-pass_known_ranges(Scan *scan, Position position)
+pass_known_ranges(QueueScan *scan, Position position)
 {
 	const RangeSet *known = &scan->survey.known;
 	const Range *passed = NULL;
@@ -152,7 +151,7 @@ pass_known_ranges(Scan *scan, Position position)
 }
 
 static void
-found_version(Scan *scan, Verdict verdict, TransactionId holder)
+found_version(QueueScan *scan, Verdict verdict, TransactionId holder)
 {
 	scan->verdict = verdict;
 	scan->holder = holder;
@@ -189,7 +188,7 @@ locker_of(HeapTupleHeader header)
 
 /* Returns false if the entry's row is gone.  The buffer is share-locked. */
 static bool
-judge_chain(Scan *scan, ItemPointerData tid)
+judge_chain(QueueScan *scan, ItemPointerData tid)
 {
 	HeapTupleData version;
 	bool all_dead = false;
@@ -247,7 +246,7 @@ judge_chain(Scan *scan, ItemPointerData tid)
 }
 
 static bool
-judge(Scan *scan, ItemPointer tid)
+judge(QueueScan *scan, ItemPointer tid)
 {
 	bool found;
 
@@ -260,7 +259,7 @@ judge(Scan *scan, ItemPointer tid)
 }
 
 static bool
-finish(Scan *scan, Position resume)
+finish(QueueScan *scan, Position resume)
 {
 	scan->resume = resume;
 	scan->finished = true;
@@ -272,14 +271,14 @@ finish(Scan *scan, Position resume)
  * the scan has moved beyond that position without meeting a row there.
  */
 static void
-reach(Scan *scan, Position position)
+reach(QueueScan *scan, Position position)
 {
 	if (position_before(position, scan->stretch.to))
 		scan->stretch.to = position;
 }
 
 static void
-keep_run_if_longest(Scan *scan)
+keep_run_if_longest(QueueScan *scan)
 {
 	if (scan->run.range.dead >= MIN_HELD_RUN &&
 		scan->run.range.dead >= scan->survey.held.range.dead)
@@ -288,7 +287,7 @@ keep_run_if_longest(Scan *scan)
 
 /* Follows runs of entries that one xid is writing.  Others end a run. */
 static void
-follow_run(Scan *scan)
+follow_run(QueueScan *scan)
 {
 	HeldRange *run = &scan->run;
 	bool arriving = scan->verdict == ROW_ARRIVING;
@@ -309,7 +308,7 @@ follow_run(Scan *scan)
 
 /* Seeks past the held range, if the position is in it and it is not for us. */
 static bool
-skip_held_range(Scan *scan, Position position)
+skip_held_range(QueueScan *scan, Position position)
 {
 	const HeldRange *held = &scan->skip;
 	bool own;
@@ -332,7 +331,7 @@ skip_held_range(Scan *scan, Position position)
 
 /* Whether the row could be written without waiting. */
 bool
-scan_is_free(const Scan *scan)
+scan_is_free(const QueueScan *scan)
 {
 	return scan->verdict == ROW_LIVE &&
 		   (!TransactionIdIsValid(scan->holder) ||
@@ -340,7 +339,7 @@ scan_is_free(const Scan *scan)
 }
 
 bool
-scan_next(Scan *scan)
+scan_next(QueueScan *scan)
 {
 	while (!scan->finished)
 	{
@@ -401,13 +400,13 @@ scan_next(Scan *scan)
 
 /* Our pin keeps the tuple in place, and its data never changes. */
 void
-scan_row(Scan *scan, Row *row)
+scan_row(QueueScan *scan, Row *row)
 {
 	row_from_tuple(row, scan->table, &scan->tuple);
 }
 
 void
-scan_end(Scan *scan)
+scan_end(QueueScan *scan)
 {
 	survey_add(&scan->survey, scan->stretch);
 	keep_run_if_longest(scan);
@@ -426,7 +425,7 @@ scan_hidden_rows(Store *store, IndexId index, const char *queue)
 {
 	List *rows = NIL;
 	RangeSet spent;
-	Scan scan;
+	QueueScan scan;
 
 	scan_begin(&scan, store, index, queue, POSITION_MIN);
 	spent = scan.survey.known;

@@ -17,7 +17,7 @@ typedef enum Verdict
 	ROW_TAKEN	  /* the same by this one; scan_next() passes over it */
 } Verdict;
 
-typedef struct Scan
+typedef struct QueueScan
 {
 	/* The caller may set these after scan_begin(). */
 	Position to;	   /* exclusive */
@@ -45,7 +45,7 @@ typedef struct Scan
 	int next_known;
 	int steps;
 	Position floor; /* entries before this are in a known range */
-	Range stretch;  /* of gone entries, up to the last one met */
+	Range stretch;	/* of gone entries, up to the last one met */
 	HeldRange skip; /* the held range, if it is of use to this scan */
 	HeldRange run;	/* of entries that one xid holds */
 	bool must_seek;
@@ -54,14 +54,15 @@ typedef struct Scan
 	HeapTupleData tuple;
 	ScanKeyData keys[2];
 	ScanKeyData row_keys[2];
-} Scan;
+} QueueScan;
 
-extern void scan_begin(Scan *scan, Store *store, IndexId index,
+extern void scan_begin(QueueScan *scan, Store *store, IndexId index,
 					   const char *queue, Position from);
-extern bool scan_next(Scan *scan); /* the next entry whose row is not gone */
-extern bool scan_is_free(const Scan *scan);
-extern void scan_row(Scan *scan, Row *row);
-extern void scan_end(Scan *scan);
+extern bool scan_next(
+	QueueScan *scan); /* the next entry whose row is not gone */
+extern bool scan_is_free(const QueueScan *scan);
+extern void scan_row(QueueScan *scan, Row *row);
+extern void scan_end(QueueScan *scan);
 
 extern List *scan_hidden_rows(Store *store, IndexId index, const char *queue);
 

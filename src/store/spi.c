@@ -19,8 +19,7 @@ spi_begin(SpiSession *session, const char *writer)
 		gate_check(writer);
 
 	GetUserIdAndSecContext(&session->user, &session->security);
-	SetUserIdAndSecContext(catalog_owner(),
-						   session->security | GATE_OWN_SQL);
+	SetUserIdAndSecContext(catalog_owner(), session->security | GATE_OWN_SQL);
 	session->guc_level = NewGUCNestLevel();
 	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
 							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);

@@ -143,8 +143,8 @@ fill_other_index(Relation table, Oid oid, Row *rows, int count, bool summarize)
 	ExprState *predicate = ExecPrepareQual(info->ii_Predicate, estate);
 	TupleDesc desc = RelationGetDescr(table);
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	bool wanted = info->ii_ReadyForInserts &&
-				  (!summarize || index_is_summarizing(index));
+	bool wanted =
+		info->ii_ReadyForInserts && (!summarize || index_is_summarizing(index));
 
 	econtext->ecxt_scantuple = slot;
 	for (Row *row = rows; wanted && row < rows + count; row++)

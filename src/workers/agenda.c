@@ -67,7 +67,8 @@ agenda_first(void)
 {
 	return pairingheap_is_empty(&heap)
 			   ? NULL
-			   : pairingheap_container(AgendaItem, node, pairingheap_first(&heap));
+			   : pairingheap_container(AgendaItem, node,
+									   pairingheap_first(&heap));
 }
 
 void

@@ -145,8 +145,10 @@ after_command(Node *node)
 	switch (nodeTag(node))
 	{
 		case T_TransactionStmt:
-			if (((TransactionStmt *) node)->kind == TRANS_STMT_COMMIT_PREPARED ||
-				((TransactionStmt *) node)->kind == TRANS_STMT_ROLLBACK_PREPARED)
+			if (((TransactionStmt *) node)->kind ==
+					TRANS_STMT_COMMIT_PREPARED ||
+				((TransactionStmt *) node)->kind ==
+					TRANS_STMT_ROLLBACK_PREPARED)
 				after_prepared();
 			break;
 		case T_CreatedbStmt:
@@ -157,8 +159,9 @@ after_command(Node *node)
 			after_setting((AlterDatabaseSetStmt *) node);
 			break;
 		case T_DropStmt:
-			pending.sweep |= ((DropStmt *) node)->removeType == OBJECT_EXTENSION ||
-							 ((DropStmt *) node)->removeType == OBJECT_SCHEMA;
+			pending.sweep |=
+				((DropStmt *) node)->removeType == OBJECT_EXTENSION ||
+				((DropStmt *) node)->removeType == OBJECT_SCHEMA;
 			break;
 		case T_DropOwnedStmt:
 		case T_AlterExtensionStmt:
