@@ -1,10 +1,13 @@
 """`make demo`: real jobs on a throw-away cluster. Each step shows its SQL."""
 
+import json
+import shlex
+import subprocess
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from tools.cluster import Cluster
+from tools.cluster import Cluster, free_port, wait_until
 from tools.psql import playground
 
 
@@ -74,12 +77,37 @@ def death(demo: Demo) -> None:
     demo.show_job(job)
 
 
+def long_poll(demo: Demo) -> None:
+    """Over HTTP, a long poll gets a job the moment that it exists"""
+    [(token,)] = demo.run("producer", "SELECT errand.create_token('demo', current_user)")
+    producer = demo.connections["producer"]
+
+    def holds(condition: str) -> bool:
+        return producer.execute(f"SELECT {condition}").fetchone() == (True,)
+
+    def curl(path: str, body: str) -> "subprocess.Popen[bytes]":
+        url = f"http://{demo.cluster.settings['errand.http_listen']}/v1/{path}"
+        command = ["curl", "-fsS", "--noproxy", "*", "--oauth2-bearer", token, "-d", body, url]
+        print(f"  $ curl --oauth2-bearer $TOKEN -d {shlex.quote(body)} {url}", flush=True)
+        return subprocess.Popen(command, stdout=subprocess.PIPE)
+
+    wait_until(lambda: holds("bool_or(state = 'running') FROM errand.workers WHERE kind = 'http'"))
+    poll = curl("queues/thumbnails/claim", '{"wait": 60}')
+    wait_until(lambda: holds("errand._waiters('thumbnails') = 1"))
+    demo.say("curl is waiting")
+    demo.run("producer", """SELECT errand.enqueue('thumbnails', '{"image": "cat.png"}')""")
+    [job] = json.loads(poll.communicate()[0])["jobs"]
+    demo.say(f"curl got job {job['id']}: {json.dumps(job['payload'])}")
+    done = json.loads(curl(f"receipts/{job['receipt']}/complete", "{}").communicate()[0])
+    demo.say(f"the job is now {done['state']}")
+
+
 # Each step's docstring is its heading.
-STEPS: list[Callable[[Demo], None]] = [priorities, delay, retry, death]
+STEPS: list[Callable[[Demo], None]] = [priorities, delay, retry, death, long_poll]
 
 
 def main() -> None:
-    settings: dict[str, object] = {}
+    settings: dict[str, object] = {"errand.http_listen": f"127.0.0.1:{free_port()}"}
     with playground(settings) as cluster:
         demo = Demo(cluster)
         for number, step in enumerate(STEPS, 1):

@@ -119,10 +119,10 @@ extern bool error_is_transient(const ErrorData *error);
 
 /*
  * parking.c.  request_claim() is queue_claim() for a handler; it sets the
- * claim's look_again and lowers its max_bytes.  If it finds no job and the
- * deadline is still ahead, or if the client has left, it returns false: the
- * request is parked, and the handler must return without a reply.  It is run
- * again when one of the queues may have work, and at the deadline.
+ * claim's look_again, lowers its max_bytes, and raises 08006 if the client has
+ * left.  If it finds no job and the deadline is still ahead, it returns false:
+ * the request is parked, and the handler must return without a reply.  It is
+ * run again when one of the queues may have work, and at the deadline.
  */
 extern bool request_claim(Request *request, Claim *claim, TimestampTz deadline);
 

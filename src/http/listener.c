@@ -1,0 +1,252 @@
+/*-------------------------------------------------------------------------
+ *
+ * listener.c
+ *	  The listening socket, and what else is fixed for a worker's life.
+ *
+ * Functions that can fail return the reason, since the worker reports it and
+ * tries again.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "storage/fd.h"
+
+#include "http/server.h"
+#include "http/settings.h"
+
+/* Descriptors left to PostgreSQL's file cache, and to all but connections. */
+#define CACHED_FILES 128
+#define RESERVED_FILES (CACHED_FILES + 64)
+
+#define MAX_PEM_SIZE (1024 * 1024)
+
+static char *
+read_pem(const char *path, char **contents)
+{
+	FILE *file = AllocateFile(path, "r");
+	char *problem = NULL;
+	StringInfoData text;
+	char block[4096];
+	size_t length;
+
+	if (file == NULL)
+		return psprintf("could not open file \"%s\": %m", path);
+	initStringInfo(&text);
+	while (text.len < MAX_PEM_SIZE &&
+		   (length = fread(block, 1, sizeof(block), file)) > 0)
+		appendBinaryStringInfo(&text, block, (int) length);
+	if (ferror(file))
+		problem = psprintf("could not read file \"%s\": %m", path);
+	else if (strstr(text.data, "-----BEGIN ") == NULL)
+		problem = psprintf("file \"%s\" is not in PEM format", path);
+	FreeFile(file);
+	*contents = text.data;
+	return problem;
+}
+
+/* Takes all the descriptors that the system allows, and shares them out. */
+static int
+connection_limit(void)
+{
+	struct rlimit limit;
+	int64 available;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+		elog(ERROR, "getrlimit failed: %m");
+	available = (int64) Min(limit.rlim_cur, PG_INT32_MAX);
+	limit.rlim_cur = limit.rlim_max;
+	if (setrlimit(RLIMIT_NOFILE, &limit) == 0)
+		available = (int64) Min(limit.rlim_max, PG_INT32_MAX);
+
+	max_safe_fds = Min(max_safe_fds, CACHED_FILES);
+	available -= RESERVED_FILES + SPARE_CONNECTIONS;
+	return (int) Max(1, Min(available, http_max_connections));
+}
+
+char *
+endpoint_read(Endpoint *endpoint)
+{
+	char *problem;
+
+	*endpoint = (Endpoint){.address = pstrdup(errand_http_listen),
+						   .max_connections = connection_limit()};
+	if (http_tls_cert_file[0] == '\0' && http_tls_key_file[0] == '\0')
+		return NULL;
+	if (http_tls_cert_file[0] == '\0' || http_tls_key_file[0] == '\0')
+		return pstrdup(
+			"TLS needs both errand.http_tls_cert_file and errand.http_tls_key_file");
+	problem = read_pem(http_tls_cert_file, &endpoint->certificate);
+	return problem ? problem : read_pem(http_tls_key_file, &endpoint->key);
+}
+
+static bool
+same_text(const char *a, const char *b)
+{
+	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}
+
+bool
+endpoint_equal(const Endpoint *a, const Endpoint *b)
+{
+	return same_text(a->address, b->address) &&
+		   same_text(a->certificate, b->certificate) &&
+		   same_text(a->key, b->key) &&
+		   a->max_connections == b->max_connections;
+}
+
+static char *
+listening_on(const Endpoint *endpoint)
+{
+	return psprintf("listening on %s for ", endpoint->address);
+}
+
+char *
+endpoint_describe(const Endpoint *endpoint)
+{
+	return psprintf("%sup to %d %s connections", listening_on(endpoint),
+					endpoint->max_connections,
+					endpoint->certificate ? "HTTPS" : "HTTP");
+}
+
+/* Does another worker of this cluster say that it has the address? */
+static bool
+sibling_listens(const Endpoint *endpoint)
+{
+	char *prefix = listening_on(endpoint);
+	int count;
+	RosterEntry *entries = roster_copy(&count);
+
+	for (int i = 0; i < count; i++)
+	{
+		if (entries[i].kind == WORKER_HTTP && entries[i].pid != 0 &&
+			strncmp(entries[i].detail, prefix, strlen(prefix)) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Splits HOST:PORT in place.  The host is NULL for every interface. */
+static bool
+split_address(char *address, char **host, char **port)
+{
+	char *colon = strrchr(address, ':');
+	char *end;
+	long number;
+
+	if (colon == NULL)
+		return false;
+	*colon = '\0';
+	*host = address;
+	*port = colon + 1;
+	if (address[0] == '[' && colon[-1] == ']')
+	{
+		colon[-1] = '\0';
+		*host = address + 1;
+	}
+	else if (strchr(address, ':') != NULL)
+		return false;
+	else if (address[0] == '\0' || strcmp(address, "*") == 0)
+		*host = NULL;
+	number = strtol(*port, &end, 10);
+	return *end == '\0' && number >= 1 && number <= PG_UINT16_MAX;
+}
+
+/* Returns a bound socket, or -1 with errno set. */
+static int
+bind_socket(const struct addrinfo *address, int shared)
+{
+	int fd = socket(address->ai_family,
+					SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int on = 1;
+	int off = 0;
+	int failure;
+
+	if (fd < 0)
+		return -1;
+	if (address->ai_family == AF_INET6)
+		(void) setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
+	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
+		setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &shared, sizeof(shared)) ==
+			0 &&
+		bind(fd, address->ai_addr, address->ai_addrlen) == 0 &&
+		(!shared || listen(fd, PG_UINT16_MAX) == 0))
+		return fd;
+	failure = errno;
+	close(fd);
+	errno = failure;
+	return -1;
+}
+
+/*
+ * Workers share the port by SO_REUSEPORT, which would as readily share it with
+ * another cluster.  So the first one proves that it is free.
+ */
+static int
+listen_at(const struct addrinfo *address, bool first)
+{
+	if (first)
+	{
+		int probe = bind_socket(address, false);
+
+		if (probe < 0)
+			return -1;
+		close(probe);
+	}
+	return bind_socket(address, true);
+}
+
+char *
+endpoint_listen(const Endpoint *endpoint, int *listener)
+{
+	struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV,
+							 .ai_socktype = SOCK_STREAM};
+	bool first = !sibling_listens(endpoint);
+	struct addrinfo *found;
+	int families[2] = {AF_INET, AF_INET6};
+	int failure = EAFNOSUPPORT;
+	char *host;
+	char *port;
+	int code;
+
+	if (!split_address(pstrdup(endpoint->address), &host, &port))
+		return psprintf(
+			"errand.http_listen must be like \"127.0.0.1:8432\" or \"[::1]:8432\", not \"%s\"",
+			endpoint->address);
+	code = getaddrinfo(host, port, &hints, &found);
+	if (code != 0)
+		return psprintf("could not resolve \"%s\": %s", endpoint->address,
+						gai_strerror(code));
+
+	/* A name means its IPv4 address, but only IPv6's wildcard covers both. */
+	if (host == NULL)
+	{
+		families[0] = AF_INET6;
+		families[1] = AF_INET;
+	}
+	*listener = -1;
+	for (size_t i = 0; i < lengthof(families); i++)
+	{
+		for (struct addrinfo *address = found; address;
+			 address = address->ai_next)
+		{
+			if (*listener < 0 && failure == EAFNOSUPPORT &&
+				address->ai_family == families[i])
+			{
+				*listener = listen_at(address, first);
+				failure = errno;
+			}
+		}
+	}
+	freeaddrinfo(found);
+	if (*listener >= 0)
+		return NULL;
+	return psprintf("could not listen on %s: %s", endpoint->address,
+					strerror(failure));
+}

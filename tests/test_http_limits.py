@@ -1,0 +1,134 @@
+"""The stated limits, on a server that has small ones."""
+# flake8: noqa: F401,F811
+
+import contextlib
+import socket
+
+import pytest
+
+from helpers import wait_until
+from http_helpers import api, is_closed, queue, read_reply, server
+
+SETTINGS = {
+    "errand.http_max_body_size": "100kB",
+    "errand.http_max_buffered": "250kB",
+    "errand.http_max_connections": 20,
+}
+
+CHUNKED = {"Content-Length": None, "Transfer-Encoding": "chunked"}
+
+
+def body_of(size):
+    return b'{"payload": "' + b"x" * (size - 15) + b'"}'
+
+
+@contextlib.contextmanager
+def setting(server, api, name, value):
+    server.cluster.reload({name: value})
+    api.get("/healthz").ok()
+    try:
+        yield
+    finally:
+        server.cluster.reload({name: None})
+
+
+def test_body_size(api, queue):
+    path = f"/v1/queues/{queue}/jobs"
+    api.post(path, body_of(102400)).ok(201)
+    for size in 102401, 30_000_000:
+        api.post(path, body_of(size)).refused(413, "54000", "errand.http_max_body_size")
+
+
+@pytest.mark.parametrize("body, headers", [
+    (b"", {"Content-Length": 10**12}),
+    (b"", {"Content-Length": 10**12, "Expect": "100-continue"}),
+    (b"400\r\n%s\r\n" % (b" " * 1024) * 101, CHUNKED),
+], ids=["announced", "expect", "chunked"])
+def test_a_large_body_is_refused_before_its_end(api, queue, body, headers):
+    with api.start("POST", f"/v1/queues/{queue}/jobs", body, headers) as sock:
+        assert sock.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 413"
+        read_reply(sock).refused(413, "54000")
+        assert is_closed(sock)
+
+
+@pytest.mark.parametrize("headers", [
+    lambda n: {"X-Long": "x" * (n * 100)},
+    lambda n: {f"X-{i}": "x" for i in range(n * 2)},
+    lambda n: {"Cookie": "; ".join(f"c{i}={'x' * 40}" for i in range(n))},
+], ids=["long", "many", "cookies"])
+def test_headers_are_served_or_refused_but_never_half(server, api, queue, headers):
+    statuses = []
+    for n in range(1, 150, 2):
+        try:
+            statuses.append(api.post(f"/v1/queues/{queue}/jobs", b"{}", headers(n)).status)
+        except ConnectionError:
+            statuses.append(None)
+    served = statuses.count(201)
+    assert served > 20 and statuses[served] == 431
+    assert set(statuses[served:]) <= {431, None}
+    assert server.db.queue(queue).ready == served
+
+
+def test_buffered_bytes(api, queue):
+    path = f"/v1/queues/{queue}/jobs"
+    hogs = [api.start("POST", path, body_of(100000)[:-1], {"Content-Length": 100000})
+            for _ in range(2)]
+    probe = b" " * 100000
+    wait_until(lambda: api.post(f"/v1/queues/{queue}/claim", probe).status == 503)
+    reply = api.post(path, body_of(100000))
+    reply.refused(503, "53200", "errand.http_max_buffered")
+    assert reply.headers["Retry-After"] == "1"
+    api.enqueue(queue)
+
+    for sock in hogs:
+        sock.close()
+    wait_until(lambda: api.post(path, body_of(100000)).status == 201)
+
+
+def test_replies_that_nobody_reads_are_bounded(server, api, queue):
+    query = "SELECT errand.enqueue(%s, to_jsonb(repeat('x', 8000000))) FROM generate_series(1, 2)"
+    ids = server.db.column(query, queue)
+    with api.start("POST", f"/v1/queues/{queue}/claim", {"max_jobs": 2}):
+        server.db.wait_for_state(ids[0], "running")
+        api.post(f"/v1/queues/{queue}/claim").refused(503, "53200")
+    reply = wait_until(lambda: api.post(f"/v1/queues/{queue}/claim").json.get("jobs"))
+    assert [(job["id"], job["attempt"]) for job in reply] == [(ids[1], 1)]
+
+
+def test_connections(server, api, queue):
+    polls = [api.poll(queue) for _ in range(20)]
+    server.wait_for_polls(queue, 20)
+    api.post(f"/v1/queues/{queue}/jobs", {}).refused(503, "53300", "errand.http_max_connections")
+    with api.connect() as silent:
+        assert is_closed(silent)
+    for sock in polls:
+        sock.close()
+    wait_until(lambda: api.health() == 200)
+
+
+def test_idle_and_slow_clients_are_dropped_but_not_polls(server, api, queue):
+    with api.poll(queue) as poll:
+        server.wait_for_polls(queue)
+        with api.start("GET", "/healthz") as used, api.connect() as unused:
+            read_reply(used).ok()
+            with setting(server, api, "errand.http_idle_timeout", "1s"):
+                assert is_closed(used) and is_closed(unused)
+
+        with setting(server, api, "errand.http_transfer_timeout", "1s"):
+            with api.start("POST", "/v1/claim", b"{", {"Content-Length": 9}) as stalled:
+                read_reply(stalled).refused(408, "08P01", "errand.http_transfer_timeout")
+
+            with api.connect() as trickle, pytest.raises(ConnectionError):
+                trickle.sendall(b"GET /healthz HTTP/1.1\r\nX-Slow: ")
+                wait_until(lambda: trickle.sendall(b"x"))
+        assert server.db.enqueue(queue) == read_reply(poll).ok()["jobs"][0]["id"]
+
+
+def test_a_request_gives_up_on_a_lock(server, api, queue):
+    holder = server.db.connect()
+    holder.run("BEGIN")
+    holder.enqueue(queue, unique_key="k")
+    with setting(server, api, "errand.http_lock_timeout", "100ms"):
+        api.post(f"/v1/queues/{queue}/jobs", {"unique_key": "k"}).refused(503, "55P03")
+    holder.run("ROLLBACK")
+    assert server.db.queue(queue) is None
