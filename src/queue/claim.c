@@ -104,37 +104,44 @@ take(Pass *pass, Job *job)
 	return true;
 }
 
-/* The line goes by priority, but a group's jobs start in their own order. */
+/* With group_batch, the jobs that follow in its group come along. */
 static bool
-take_in_group(Pass *pass, Job *job)
+take_with_followers(Pass *pass, Job *job)
 {
-	const Job last = *job;
+	Job last = *job;
+
+	if (!take(pass, job))
+		return false;
+	while (last.group_key && pass->limits.settings->group_batch &&
+		   may_take(pass))
+	{
+		Job follower;
+
+		if (!group_take_follower(pass->store, &last, pass->snapshot, &follower))
+			break;
+		last = follower;
+		take(pass, &follower);
+	}
+	return true;
+}
+
+/*
+ * The line goes by priority, but a group's jobs start in their own order.
+ * Returns false if one that must start before this job has not.
+ */
+static bool
+take_predecessors(Pass *pass, const Job *job)
+{
 	List *earlier = group_unstarted_before(pass->store, job);
 	ListCell *cell;
-	Job follower;
 
 	foreach (cell, earlier)
 	{
 		Job *other = lfirst(cell);
 
 		/* One that is held has started, unless it is held for its key. */
-		if (!take(pass, other) && other->unique_key)
+		if (!may_take(pass) || (!take(pass, other) && other->unique_key))
 			return false;
-		if (!may_take(pass))
-			return true;
-	}
-	if (!take(pass, job))
-		return false;
-
-	follower = last;
-	while (pass->limits.settings->group_batch && may_take(pass))
-	{
-		const Job previous = follower;
-
-		if (!group_take_follower(pass->store, &previous, pass->snapshot,
-								 &follower))
-			break;
-		take(pass, &follower);
 	}
 	return true;
 }
@@ -176,10 +183,20 @@ walk_line(Pass *pass)
 		}
 
 		job_from_scan(&job, scan);
-		if (!(job.group_key ? take_in_group(pass, &job) : take(pass, &job)))
+		if (job.group_key)
+		{
+			bool is_next = take_predecessors(pass, &job);
+
+			if (!may_take(pass))
+				return AT_ONCE;
+			if (!is_next)
+			{
+				scan->in_doubt = true;
+				continue;
+			}
+		}
+		if (!take_with_followers(pass, &job))
 			scan->in_doubt = true;
-		else if (job.stored.state == JOB_READY && !job.stored.deleted)
-			return AT_ONCE; /* others of its group went first */
 	}
 	return pass->too_new ? AT_ONCE : after_empty_line(pass->store, scan);
 }

@@ -290,10 +290,10 @@ static void
 follow_run(QueueScan *scan)
 {
 	HeldRange *run = &scan->run;
-	bool arriving = scan->verdict == ROW_ARRIVING;
+	bool taken = scan->verdict == ROW_TAKEN;
 
 	if (scan->verdict != ROW_LIVE && run->xid == scan->holder &&
-		run->arriving == arriving)
+		run->taken == taken)
 	{
 		run->range.to = scan->position;
 		run->range.dead++;
@@ -301,7 +301,7 @@ follow_run(QueueScan *scan)
 	}
 	keep_run_if_longest(scan);
 	*run = (HeldRange){.range = {scan->stretch.from, scan->stretch.from, 0},
-					   .arriving = arriving};
+					   .taken = taken};
 	if (scan->verdict != ROW_LIVE)
 		run->xid = scan->holder;
 }
@@ -318,7 +318,7 @@ skip_held_range(QueueScan *scan, Position position)
 		!position_before(position, held->range.to))
 		return false;
 	own = TransactionIdIsCurrentTransactionId(held->xid);
-	if (own ? held->arriving : !scan->only_free)
+	if (own ? !held->taken : !scan->only_free)
 		return false;
 
 	scan->in_doubt |= !own;
