@@ -28,6 +28,7 @@
 #include "http/api.h"
 #include "http/server.h"
 #include "http/settings.h"
+#include "sqs/endpoint.h"
 #include "workers/worker.h"
 
 /* A batch ends once it has taken this long, so that its replies can leave. */
@@ -38,7 +39,7 @@
 #define MAX_RETRY_PAUSE (200 * USECS_PER_MSEC)
 
 /* The last one accepts anything. */
-static const FrontEnd *const front_ends[] = {&api_front_end};
+static const FrontEnd *const front_ends[] = {&sqs_front_end, &api_front_end};
 
 typedef struct Line
 {

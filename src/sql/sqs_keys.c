@@ -64,7 +64,7 @@ errand_create_sqs_key(PG_FUNCTION_ARGS)
 	check_key("name", name);
 	check_credentials(id, secret);
 	if (table_query(
-			"create_sqs_key()",
+			"create_sqs_key",
 			"INSERT INTO errand._sqs_key (name, role, access_key_id, secret)"
 			" VALUES ($1, $2::oid, $3, $4) ON CONFLICT DO NOTHING RETURNING 1",
 			name, int_text(role), id, secret) == NIL)
@@ -90,7 +90,7 @@ errand_drop_sqs_key(PG_FUNCTION_ARGS)
 
 	access_require_owner("drop an SQS key");
 	PG_RETURN_BOOL(
-		table_query("drop_sqs_key()",
+		table_query("drop_sqs_key",
 					"DELETE FROM errand._sqs_key WHERE name = $1 RETURNING 1",
 					name) != NIL);
 }
