@@ -36,6 +36,9 @@
 #define BATCH_JOBS 1000
 #define BATCH_BYTES ((int64) 16 * 1024 * 1024)
 
+/* How far an update of the zone database is taken to move a tick. */
+#define ZONE_SHIFT_USECS (3 * USECS_PER_HOUR)
+
 #define RETRY_BROKEN_USECS USECS_PER_MINUTE
 #define RETRY_LOCKED_USECS (250 * USECS_PER_MSEC)
 
@@ -290,12 +293,24 @@ last_job_unfinished(const Cron *cron)
 	return unfinished;
 }
 
+/*
+ * The time up to which ticks have been dealt with.  If the saved tick is a tick
+ * no longer, its zone's rules have changed, and may have moved it earlier.
+ */
+static TimestampTz
+dealt_with_until(const Cron *cron, const CronSchedule *schedule)
+{
+	if (tick_after(schedule, cron->next_run_at - 1) == cron->next_run_at)
+		return cron->next_run_at - 1;
+	return Max(cron->next_run_at - ZONE_SHIFT_USECS - 1, cron->last_run_at);
+}
+
 /* Stores the ticks up to now that get a job, oldest first; returns how many. */
 static int
 due_ticks(const Cron *cron, const CronSchedule *schedule, TimestampTz now,
 		  TimestampTz *ticks)
 {
-	TimestampTz dealt_with = cron->next_run_at - 1;
+	TimestampTz dealt_with = dealt_with_until(cron, schedule);
 	TimestampTz last_missed = now - GRACE_SECS * USECS_PER_SEC - 1;
 	int count;
 

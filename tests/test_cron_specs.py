@@ -1,0 +1,343 @@
+"""cron_times: the grammar, and its ticks against a calculation with zoneinfo.
+
+ERRAND_FUZZ_SCALE=100 makes the random tests that many times longer.
+"""
+
+import calendar
+import itertools
+import os
+import random
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta, timezone
+from zoneinfo import ZoneInfo
+
+import psycopg
+import pytest
+
+from helpers import Session, raises
+
+UTC = timezone.utc
+SCALE = int(os.environ.get("ERRAND_FUZZ_SCALE", "1"))
+START = datetime(2023, 12, 30, 22, 58, 30, tzinfo=UTC)
+
+
+@pytest.fixture(scope="module")
+def session(shared_cluster):
+    """One database for the module, as cron_times writes nothing."""
+    with Session.open(shared_cluster.dsn()) as admin:
+        admin.run("CREATE DATABASE cron_specs")
+        with Session.open(shared_cluster.dsn("cron_specs")) as session:
+            session.run("CREATE EXTENSION errand")
+            yield session
+        admin.run("DROP DATABASE cron_specs (FORCE)")
+
+
+def times(session, spec, zone="UTC", after=START, count=40):
+    return [row[0] for row in session.call_rows("cron_times", spec, zone, after, count)]
+
+
+def utc(*texts):
+    return [datetime.fromisoformat(text).replace(tzinfo=UTC) for text in texts]
+
+
+@dataclass
+class Rule:
+    """A schedule as lists of values. None is `*`, and day "L" the month's last."""
+
+    minutes: list
+    hours: list = None
+    days: list = None
+    months: list = None
+    weekdays: list = None
+    seconds: tuple = (0,)
+
+    @property
+    def spec(self):
+        fields = self.seconds, self.minutes, self.hours, self.days, self.months, self.weekdays
+        return " ".join(",".join(map(str, field or "*")) for field in fields)
+
+    def runs_on(self, date):
+        if self.months and date.month not in self.months:
+            return False
+        matches = []
+        if self.days:
+            last = calendar.monthrange(date.year, date.month)[1]
+            matches.append(date.day in [last if day == "L" else day for day in self.days])
+        if self.weekdays:
+            matches.append(date.isoweekday() % 7 in self.weekdays)
+        return any(matches or [True])
+
+    def instants(self, wall, zone):
+        """When a wall time fires: it may be shown once, twice or never."""
+        def shown(instant):
+            return instant.astimezone(zone).replace(tzinfo=None)
+
+        readings = sorted({wall.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1)})
+        real = [instant for instant in readings if shown(instant) == wall]
+        if self.hours is None:
+            return real
+        if real:
+            return real[:1]
+        end_of_gap = readings[0].replace(second=0)
+        while shown(end_of_gap) < wall:
+            end_of_gap += timedelta(minutes=1)
+        return [end_of_gap]
+
+    def ticks(self, zone, after, days):
+        """Every tick in that many days after a time."""
+        found = set()
+        for offset in range(-2, days + 2):
+            date = after.date() + timedelta(days=offset)
+            if self.runs_on(date):
+                for hms in itertools.product(self.hours or range(24), self.minutes, self.seconds):
+                    found.update(self.instants(datetime.combine(date, time(*hms)), ZoneInfo(zone)))
+        return sorted(tick for tick in found if after < tick <= after + timedelta(days=days))
+
+
+def check(session, rule, zone, after, days):
+    """Compare the two calculations, and return how many ticks they agree on."""
+    expected = rule.ticks(zone, after, days)
+    *found, beyond = times(session, rule.spec, zone, after, len(expected) + 1)
+    assert found == expected, (rule.spec, zone, after)
+    assert beyond > after + timedelta(days=days), (rule.spec, zone, after)
+    return len(expected)
+
+
+CLOCK_CHANGES = [
+    ("America/New_York", "2024-03-10 07:00"),
+    ("America/New_York", "2024-11-03 06:00"),
+    ("America/New_York", "2100-03-14 07:00"),  # past the zone file's own list
+    ("America/New_York", "2437-11-01 06:00"),  # past the server's extension of it
+    ("Australia/Lord_Howe", "2024-04-06 15:00"),  # by 30 minutes
+    ("Australia/Lord_Howe", "2024-10-05 15:30"),
+    ("Europe/Dublin", "2024-03-31 01:00"),  # winter is the saving time
+    ("Europe/Dublin", "2024-10-27 01:00"),
+    ("America/Sao_Paulo", "2018-02-18 02:00"),  # from midnight back into yesterday
+    ("America/Sao_Paulo", "2018-11-04 03:00"),  # a day with no midnight
+    ("America/Havana", "2023-11-05 05:00"),  # a day with two
+    ("Antarctica/Troll", "2023-10-29 01:00"),  # by two hours
+    ("Pacific/Apia", "2011-12-30 10:00"),  # a whole day is left out
+    ("Pacific/Kwajalein", "1969-09-30 13:00"),  # 23 hours come twice
+]
+
+NIGHT_RULES = [
+    Rule([0], [0]), Rule([30], [1]), Rule([0], [2]), Rule([15], [2]), Rule([45], [1, 23]),
+    Rule([0, 20, 40], [0, 1, 2, 3]), Rule([59], [0, 1, 2, 23], seconds=(0, 59)),
+    Rule([0]), Rule([0, 15, 30, 45]), Rule([10], weekdays=[0]),
+]
+
+
+@pytest.mark.parametrize("zone, change", CLOCK_CHANGES)
+def test_clock_changes(session, zone, change):
+    (change,) = utc(change)
+    just_before = change - timedelta(seconds=1)
+    assert len({t.astimezone(ZoneInfo(zone)).utcoffset() for t in (just_before, change)}) == 2
+
+    # The answer must not depend on where a search starts, even inside an overlap.
+    for rule, start in itertools.product(NIGHT_RULES, [-90000, -1801, -1, 0, 1, 900, 3599, 3600]):
+        check(session, rule, zone, change + timedelta(seconds=start), days=3)
+
+
+@pytest.mark.parametrize("spec, after, expected", [
+    ("30 2 * * *", "2024-03-10 00:00", ["2024-03-10 07:00", "2024-03-11 06:30"]),
+    ("0,30 2,3 * * *", "2024-03-10 00:00", ["2024-03-10 07:00", "2024-03-10 07:30"]),
+    ("30 */2 * * *", "2024-03-10 06:00", ["2024-03-10 07:00", "2024-03-10 08:30"]),
+    ("30 1 * * *", "2024-11-03 00:00", ["2024-11-03 05:30", "2024-11-04 06:30"]),
+    ("30 * * * *", "2024-03-10 06:00", ["2024-03-10 06:30", "2024-03-10 07:30"]),
+    ("30 * * * *", "2024-11-03 05:00", ["2024-11-03 05:30", "2024-11-03 06:30"]),
+    ("@hourly", "2024-11-03 04:30", ["2024-11-03 05:00", "2024-11-03 06:00"]),
+    ("@every 1d", "2024-03-09 12:00", ["2024-03-10 00:00", "2024-03-11 00:00"]),
+])
+def test_new_york_examples(session, spec, after, expected):
+    assert times(session, spec, "America/New_York", *utc(after), 2) == utc(*expected)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "America/New_York", "Pacific/Kiritimati"])
+@pytest.mark.parametrize("rule", [
+    Rule([0], [0], [29], [2]), Rule([59], [23], ["L"]), Rule([0], [0], [31]),
+    Rule([0], [12], [1, 30, "L"], [2, 4]), Rule([0], [9], [13], weekdays=[5]),
+    Rule([0], [9], [30], [2], [1]), Rule([0], None, [29], [2]),
+], ids=lambda rule: rule.spec)
+def test_month_ends_and_leap_days(session, rule, zone):
+    # These years take in 2100, which has no 29 February.
+    assert check(session, rule, zone, datetime(2095, 6, 1, tzinfo=UTC), days=3300) >= 2
+
+
+def test_random_schedules(session):
+    rng = random.Random(1)
+
+    def some(values, chance=0.5):
+        return rng.sample(list(values), rng.randint(1, 3)) if rng.random() < chance else None
+
+    ticks = 0
+    for _ in range(150 * SCALE):
+        zone, change = rng.choice(CLOCK_CHANGES)
+        rule = Rule(some(range(60), 1), some([0, 1, 2, 3, 12, 23], 0.8), some([*range(1, 30), "L"]),
+                    some(range(1, 13), 0.2), some(range(7)), some(range(60), 1))
+        after = utc(change)[0] - timedelta(seconds=rng.uniform(-7200, 20 * 86400))
+        ticks += check(session, rule, zone, after, days=25)
+    assert ticks > 1000
+
+
+@pytest.mark.parametrize("spec, rule", [
+    ("*/15 * * * *", Rule([0, 15, 30, 45])),
+    ("*/60 */24 * * *", Rule([0], [0])),
+    ("10-50/20 1/10 * * *", Rule([10, 30, 50], [1, 11, 21])),
+    ("05,1-3,58/1 09 * * *", Rule([1, 2, 3, 5, 58, 59], [9])),
+    ("*/20 0 12 * * ?", Rule([0], [12], seconds=(0, 20, 40))),
+    ("0 9 ? * MON-FRI", Rule([0], [9], weekdays=[1, 2, 3, 4, 5])),
+    ("0 9 * * Monday,tues,THURS", Rule([0], [9], weekdays=[1, 2, 4])),
+    ("0 9 * * 7", Rule([0], [9], weekdays=[0])),
+    ("0 9 * * sun-sun", Rule([0], [9], weekdays=[0])),
+    ("0 9 * * fri-sun", Rule([0], [9], weekdays=[5, 6, 0])),
+    ("0 9 * * 5-7", Rule([0], [9], weekdays=[5, 6, 0])),
+    ("0 9 * * 0-7", Rule([0], [9])),
+    ("0 9 * * 1/2", Rule([0], [9], weekdays=[1, 3, 5])),
+    ("0 9 */1 * */3", Rule([0], [9], weekdays=[0, 3, 6])),
+    ("0 9 */10 * mon", Rule([0], [9], [1, 11, 21, 31], weekdays=[1])),
+    ("0 0 1 jan-Mar,SEPTEMBER *", Rule([0], [0], [1], [1, 2, 3, 9])),
+    ("0 0 1 */5 *", Rule([0], [0], [1], [1, 6, 11])),
+    ("0 0 l * *", Rule([0], [0], ["L"])),
+    ("0 0 15,$ * *", Rule([0], [0], [15, "L"])),
+    ("  0\t9   *\t\t* * \r\n", Rule([0], [9])),
+    ("\ufeff0\u00a09\u00a0* *\u202f*\u200b", Rule([0], [9])),
+    ("@hourly", Rule([0])),
+    ("\t@DAILY ", Rule([0], [0])),
+    ("@midnight", Rule([0], [0])),
+    ("@Weekly", Rule([0], [0], weekdays=[0])),
+    ("@monthly", Rule([0], [0], [1])),
+    ("@yearly", Rule([0], [0], [1], [1])),
+    ("@annually", Rule([0], [0], [1], [1])),
+], ids=lambda value: ascii(value) if isinstance(value, str) else "")
+def test_specs_as_people_write_them(session, spec, rule):
+    expected = rule.ticks("Europe/Paris", START, days=370)[:200]
+    assert len(expected) >= 2
+    assert times(session, spec, "Europe/Paris", count=len(expected)) == expected
+
+
+@pytest.mark.parametrize("spec, seconds", [
+    ("@every 90s", 90), (" @EVERY\t 1H30M ", 5400), ("@every 1h2m3s", 3723), ("@every 1.5h", 5400),
+    ("@every 5 minutes", 300), ("@every 2 days", 172800), ("@every 1s", 1), ("@minutely", 60),
+])
+def test_fixed_periods(session, spec, seconds):
+    first = (START.timestamp() // seconds + 1) * seconds
+    found = [tick.timestamp() for tick in times(session, spec, count=3)]
+    assert found == [first, first + seconds, first + 2 * seconds]
+
+
+@pytest.mark.parametrize("spec, message", [
+    ("", "5 or 6 fields, found 0"),
+    ("* * * *", "5 or 6 fields, found 4"),
+    ("0 0 12 * * ? 2030", "5 or 6 fields, found 7"),
+    ("60 * * * * *", "second field.*60 is out of range"),
+    ("60 * * * *", "minute field.*60 is out of range"),
+    ("0 24 * * *", "hour field.*24 is out of range"),
+    ("0 0 0 * *", "day of month field.*0 is out of range"),
+    ("0 0 32 * *", "day of month field.*32 is out of range"),
+    ("0 0 * 13 *", "invalid month field.*13 is out of range"),
+    ("0 0 * * 8", "day of week field.*8 is out of range"),
+    ("4294967297 * * * *", "minute field.*4294967297 is out of range"),
+    ("9" * 30 + " * * * *", "minute field.*out of range"),
+    ("*/0 * * * *", "minute field.*step 0"),
+    ("*/90 * * * *", "minute field.*step 90"),
+    ("0 */25 * * *", "hour field.*step 25"),
+    ("0 0 * * */8", "day of week field.*step 8"),
+    ("*/ * * * *", "minute field.*step is missing"),
+    ("1,,2 * * * *", "minute field.*value is missing"),
+    ("1, * * * *", "minute field.*value is missing"),
+    ("1- * * * *", "minute field.*value is missing"),
+    ("-1 * * * *", 'minute field.*expected a value at "-1"'),
+    ("L * * * *", 'minute field.*expected a value at "L"'),
+    ("? * * * *", "minute field.*only the two day fields"),
+    ("0 22-2 * * *", 'hour field.*backwards.*"22-23,0-2"'),
+    ("0 9\u201317 * * *", 'hour field.*unexpected "\u201317"'),
+    ("0 0 15W * *", 'day of month field.*unexpected "W"'),
+    ("0 0 * * 5#3", 'day of week field.*unexpected "#3"'),
+    ("0 0 * * jan", 'day of week field.*unknown name "jan"'),
+    ("0 0 * ju *", 'invalid month field.*unknown name "ju"'),
+    ("0 0 * %s%n *", 'invalid month field "%s%n"'),
+    ("0 0 30 feb *", 'day of month "30" never occurs in month "feb"'),
+    ("0 0 31 4,6 ?", "never occurs"),
+    ("@reboot", "unknown shorthand"),
+    ("@daily 5", "unknown shorthand"),
+    ("@every", "needs a length"),
+    ("@every soon", "needs a length"),
+    ("@every infinity", "needs a length"),
+    ("@every 0s", "from 1 second"),
+    ("@every -5s", "from 1 second"),
+    ("@every 1500ms", "whole seconds"),
+    ("@every 99999999 days", "to 36500 days"),
+    ("@every 1 month", "months or years"),
+    ("1," * 600 + "1 * * * *", "at most 1024"),
+], ids=lambda value: ascii(value[:30]))
+def test_a_bad_spec_names_the_field_and_the_cause(session, spec, message):
+    with raises("22023", message):
+        times(session, spec)
+
+
+@pytest.mark.parametrize("zone", [
+    "Mars/Olympus", "", "America", "FOO3", "UTC+3", "+03:00", "3", "Etc/GMT+15", "PDT",
+    "../zoneinfo/UTC", "right/UTC", "x" * 300,
+], ids=lambda zone: zone[:20])
+def test_unknown_zones_are_refused(session, zone):
+    with raises("22023", "timezone .* is not a known time zone"):
+        times(session, "@daily", zone)
+    with raises("22023", "timezone .* is not a known time zone"):
+        session.call("set_cron", "c", "@every 1h", "q", timezone=zone)
+
+
+@pytest.mark.parametrize("zone, midnight", [
+    ("utc", "00:00"), ("asia/KOLKATA", "18:30"), ("Etc/GMT-3", "21:00"), ("etc/gmt+3", "03:00"),
+])
+def test_zone_names_in_any_case(session, zone, midnight):
+    assert times(session, "@daily", zone, count=1) == utc(f"2023-12-31 {midnight}")
+
+
+def test_ticks_are_strictly_after(session):
+    for tick, following in utc("2024-05-01", "2024-05-02"), utc("1960-05-01", "1960-05-02"):
+        for spec in "@daily", "@every 24h":
+            assert times(session, spec, after=tick, count=1) == [following]
+            assert times(session, spec, after=tick - timedelta(microseconds=1), count=1) == [tick]
+
+
+def test_defaults_and_bad_arguments(session):
+    for arguments in "'* * * * * *'", "'* * * * * *', NULL, NULL, NULL":
+        waits = session.column(f"SELECT t - now() FROM errand.cron_times({arguments}) t")
+        assert len(waits) == 5 and timedelta(0) < waits[0] <= timedelta(seconds=1)
+    assert times(session, "@daily", count=0) == []
+    with raises("22004", "spec"):
+        times(session, None)
+    for count in -1, 100001:
+        with raises("22023", "count"):
+            times(session, "@daily", count=count)
+    for after in "infinity", "-infinity":
+        with raises("22023", "after"):
+            times(session, "@daily", after=after)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "America/New_York"])
+@pytest.mark.parametrize("spec", ["0 12 * * *", "0 * * * *", "@every 1h"])
+def test_the_ends_of_time(session, spec, zone):
+    query = "SELECT count(*) FROM errand.cron_times(%s, %s, %s, 100)"
+    assert session.value(query, spec, zone, "4714-11-24 00:00+00 BC") == 100
+    assert session.value(query, spec, zone, "294276-12-31 00:00+00") in (1, 23)
+
+
+def test_mangled_specs_work_or_are_refused(session):
+    rng = random.Random(2)
+    seeds = ["*/5 1-3,7 L jan-mar ?", "0 0 12 29 2 mon/2", "@every 1h30m", "@daily", "* * * * *"]
+    pieces = [*"*/-,?L$@ \t0123456789.:+%é\u00a0", "31", "60", "sun", "dec", "9" * 20, "ago", "P1D"]
+    outcomes = set()
+    for _ in range(2000 * SCALE):
+        spec = rng.choice(seeds)
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(spec) + 1)
+            spec = spec[:at] + rng.choice(["", *pieces]) + spec[at + rng.randint(0, 2):]
+        try:
+            ticks = times(session, spec, "Australia/Lord_Howe", count=3)
+            assert START < ticks[0] < ticks[1] < ticks[2], spec
+            outcomes.add("works")
+        except psycopg.Error as error:
+            assert error.sqlstate == "22023" and "cron spec" in str(error), (spec, error)
+            outcomes.add("refused")
+    assert outcomes == {"works", "refused"}
