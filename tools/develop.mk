@@ -14,9 +14,13 @@ SHELL_FILES = $(shell grep -rlIE '^.!(/usr)?/bin/(env )?(ba)?sh' --exclude-dir=n
 
 .PHONY: demo psql test test-all test-sanitize lint lint-c lint-scripts format
 
-demo psql:
+demo:
+	$(call need,demo)
+	@$(PYTHON3) -m tools.demo
+
+psql:
 	$(call need)
-	@$(PYTHON3) -m tools.$@
+	@$(PYTHON3) -m tools.psql
 
 # TESTS picks sql/*.sql, tests/specs/*.spec, and files or options for pytest.
 test:
