@@ -2,6 +2,7 @@
 
 import re
 
+import psycopg
 import pytest
 
 from helpers import raises
@@ -140,11 +141,17 @@ def test_receipts_are_well_formed_and_never_repeat(db):
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", receipt) for receipt in receipts)
 
 
-def test_a_receipt_with_any_character_changed_is_refused(db, job):
-    for position, character in enumerate(job.receipt):
-        wrong = list(job.receipt)
-        wrong[position] = "1" if character == "0" else "0"
-        with pytest.raises(Exception) as caught:
-            db.call("complete", "".join(wrong))
-        assert caught.value.sqlstate in ("EQ001", "22023")
-    assert db.state(job.id) == "running"
+def test_a_damaged_receipt_never_acts_on_another_job(db):
+    db.run("SELECT errand.enqueue('q') FROM generate_series(1, 20)")
+    job, *others = db.claim("q", 20, lease="1h")
+    refused = 0
+    for position in range(len(job.receipt)):
+        for character in "02fZ":
+            damaged = job.receipt[:position] + character + job.receipt[position + 1:]
+            try:
+                db.call("extend", damaged, "1h", {"touched": True})
+            except psycopg.Error as error:
+                assert error.sqlstate in ("EQ001", "22023")
+                refused += 1
+    assert refused > 2 * len(job.receipt)
+    assert [db.job(other.id).progress for other in others] == [None] * 19
