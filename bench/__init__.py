@@ -1,0 +1,1 @@
+"""Measures errand beside its rivals. docs/performance.md describes the method."""

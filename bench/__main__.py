@@ -1,0 +1,117 @@
+"""Runs the benchmark, and writes results.json, results.md and snapshot.svg."""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import os
+import re
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from bench import report, systems, throughput
+from bench.arena import Arena, expect, progress
+from bench.results import Findings
+from bench.scale import FULL, QUICK, Scale
+from tools.stage import ROOT, Stage, run
+
+# A row's title is its function's docstring.
+ROWS: dict[str, Callable[[Arena], Findings]] = {row.__name__: row for row in (
+    throughput.enqueue, throughput.cycle, throughput.batch, throughput.wal,
+)}
+SYSTEMS = {system.name: system for system in (
+    systems.ERRAND, systems.ERRAND_DEFAULT, systems.HAND_TUNED, systems.HAND_NOTIFY, systems.PGMQ,
+)}
+
+
+def _some_of(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = text.split(",")
+        for name in set(names).difference(known):
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}")
+        return [name for name in known if name in names]
+
+    return parse
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
+    for option, known in (("--rows", ROWS), ("--systems", SYSTEMS)):
+        parser.add_argument(
+            option, type=_some_of(known), default=list(known), help=f"of {', '.join(known)}")
+    parser.add_argument("--rounds", type=_positive, help=f"default {FULL.rounds}")
+    parser.add_argument("--seconds", type=_positive, help=f"of a round; default {FULL.seconds}")
+    parser.add_argument("--steady-seconds", type=_positive, help=f"default {FULL.steady_seconds}")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to try the benchmark")
+    parser.add_argument("--output", type=Path, help="default build/bench, or its folder quick")
+    return parser.parse_args()
+
+
+def _scale(options: argparse.Namespace) -> Scale:
+    changes = {name: getattr(options, name) for name in ("rounds", "seconds", "steady_seconds")}
+    return dataclasses.replace(
+        QUICK if options.quick else FULL, **{k: v for k, v in changes.items() if v})
+
+
+def _machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    cores = len(os.sched_getaffinity(0))
+    return f"{cores} cores of {model[1] if model else os.uname().machine}, {memory:.0f} GB"
+
+
+def _commit() -> str:
+    try:
+        return run("git", "describe", "--always", "--dirty", cwd=ROOT).strip()
+    except (OSError, RuntimeError):
+        return "unknown"
+
+
+def _save(output: Path, name: str, row: dict[str, Any]) -> None:
+    """Put one row among the earlier results, so that an interrupted run keeps it."""
+    path = output / "results.json"
+    rows = {**(json.loads(path.read_text()) if path.exists() else {}), name: row}
+    rows = {name: rows[name] for name in ROWS if name in rows}
+    path.write_text(json.dumps(rows, indent=1) + "\n")
+    (output / "results.md").write_text(report.markdown(rows), encoding="utf-8")
+
+
+def main() -> None:
+    options = _options()
+    scale = _scale(options)
+    output = options.output or ROOT / "build/bench" / ("quick" if options.quick else "")
+    output.mkdir(parents=True, exist_ok=True)
+    conditions = {
+        "machine": _machine(), "commit": _commit(),
+        "scale": "quick, so meaningless" if options.quick
+        else f"{scale.rounds} rounds of {scale.seconds} s",
+    }
+
+    progress("Building errand and starting a cluster")
+    chosen = [SYSTEMS[name] for name in options.systems]
+    with Stage() as stage, contextlib.closing(Arena(stage, scale, chosen)) as arena:
+        for index, name in enumerate(options.rows, 1):
+            title = ROWS[name].__doc__
+            progress(f"[{index}/{len(options.rows)}] {name}: {title}")
+            started = time.monotonic()
+            findings = ROWS[name](arena)
+            expect("crashes", arena.cluster.crashes(), [])
+            row = {
+                "title": title, **dataclasses.asdict(findings), **conditions,
+                "versions": arena.versions, "took_seconds": round(time.monotonic() - started),
+            }
+            _save(output, name, row)
+            print(f"\n{report.figures(row)}\n{report.targets({name: row})}", flush=True)
+    print(f"The results are in {output}")
+
+
+if __name__ == "__main__":
+    main()

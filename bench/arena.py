@@ -1,0 +1,182 @@
+"""The cluster that every system runs on, and the way they take turns on it."""
+
+import contextlib
+import itertools
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bench.scale import Scale
+from bench.systems import Connection, System
+from tools.cluster import Cluster, free_port
+from tools.stage import Stage, run
+
+T = TypeVar("T")
+
+SETTINGS = {
+    "fsync": "on",
+    "synchronous_commit": "on",
+    "shared_buffers": "1GB",
+    "max_wal_size": "4GB",
+    "max_worker_processes": 32,
+    # Plans made while a queue's table is small must hold once it is full of
+    # dead rows. errand's hot paths use no planner, so these help only its rivals.
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "jit": "off",
+}
+
+# A batch goes to pgbench as one argument, and Linux allows those 128 kB.
+LARGEST_BATCH = 500
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    """Stop the run if the work that was timed has not been done."""
+    if found != wanted:
+        raise RuntimeError(f"{what}: found {found}, expected {wanted}")
+
+
+def value(conn: Connection, query: str, *parameters: object) -> Any:
+    row = conn.execute(query, parameters or None).fetchone()
+    return row[0] if row else None
+
+
+def interleave(rounds: int, trials: Mapping[str, Callable[[], T]]) -> dict[str, list[T]]:
+    """Run each trial once a round. The order rotates, so none is always first."""
+    names = list(trials)
+    results: dict[str, list[T]] = {name: [] for name in names}
+    for number in range(rounds if names else 0):
+        first = number % len(names)
+        for name in names[first:] + names[:first]:
+            results[name].append(trials[name]())
+        latest = [
+            f"{name} {found[-1]:,.0f}" if isinstance(found[-1], float) else name
+            for name, found in results.items()
+        ]
+        progress(f"    round {number + 1}/{rounds}: {', '.join(latest)}")
+    return results
+
+
+@dataclass(frozen=True)
+class Passes:
+    """How often pgbench ran a script."""
+
+    count: int
+    rate: float
+
+    @staticmethod
+    def parse(report: str) -> "Passes":
+        count = re.search(r"actually processed: (\d+)", report)
+        rate = re.search(r"tps = ([\d.]+) \(without initial", report)
+        if not count or not rate or "failed transactions: 0 " not in report:
+            raise RuntimeError(f"pgbench did not finish its work:\n{report}")
+        return Passes(int(count[1]), float(rate[1]))
+
+
+class Database:
+    """One system's queue, in a database of its own."""
+
+    def __init__(self, arena: "Arena", system: System, name: str, conn: Connection) -> None:
+        self.arena = arena
+        self.system = system
+        self.name = name
+        self.dsn = arena.cluster.dsn(name)
+        self.conn = conn
+
+    def unfinished(self) -> int:
+        return int(value(self.conn, self.system.unfinished))
+
+    def vacuum(self, analyze: bool = True) -> None:
+        tables = value(
+            self.conn,
+            "SELECT string_agg(oid::regclass::text, ', ') FROM pg_class"
+            " WHERE relkind = 'r' AND relnamespace = %s::regnamespace", self.system.schema)
+        self.conn.execute(f"VACUUM (ANALYZE {analyze}) {tables}")
+
+    def command(self, script: Sequence[str], clients: int, batch: int = 1) -> list[str | Path]:
+        """pgbench's command line, but for how long to run."""
+        path = self.arena.scratch / "script.sql"
+        path.write_text("\n".join(script) + "\n")
+        defines = [f"--define={k}={v}" for k, v in self.system.variables(batch).items()]
+        return [
+            self.arena.cluster.bindir / "pgbench", self.dsn, "--no-vacuum", "--protocol=prepared",
+            f"--client={clients}", f"--jobs={min(clients, 2)}", f"--file={path}", *defines,
+        ]
+
+    def repeat(self, script: Sequence[str], clients: int, each: int, batch: int = 1) -> Passes:
+        """Have every client run a script `each` times."""
+        return Passes.parse(run(*self.command(script, clients, batch), f"--transactions={each}"))
+
+    def timed(
+        self, script: Sequence[str], clients: int, batch: int = 1, seconds: float | None = None,
+    ) -> Passes:
+        seconds = seconds or self.arena.scale.seconds
+        if seconds < 1:  # less than pgbench can time
+            return self.repeat(script, clients, 2, batch)
+        return Passes.parse(run(*self.command(script, clients, batch), f"--time={seconds:.0f}"))
+
+    def fill(self, count: int) -> None:
+        size = min(count, LARGEST_BATCH)
+        self.repeat([self.system.batch(size).enqueue], 1, count // size, size)
+
+
+class Arena:
+    """systems   those that take part
+    versions  of everything measured, filled in as it is first used
+    scratch   a directory on the cluster's disk, removed with it
+    """
+
+    def __init__(self, stage: Stage, scale: Scale, systems: Sequence[System]) -> None:
+        self.scale = scale
+        self.http_port = free_port()
+        self.cluster = Cluster(
+            stage, {**SETTINGS, "errand.http_listen": f"127.0.0.1:{self.http_port}"}).start()
+        self.scratch = stage.private_directory("bench")
+        self.admin = self.cluster.connect()
+        self.admin.execute("CREATE EXTENSION errand")
+        self.versions: dict[str, str] = {
+            "PostgreSQL": value(self.admin, "SHOW server_version").split()[0],
+            **dict(self.admin.execute(
+                "SELECT name, default_version FROM pg_available_extensions"
+                " WHERE name IN ('errand', 'pgmq') ORDER BY name")),
+        }
+        self.systems = [s for s in systems if s.name != "pgmq" or "pgmq" in self.versions]
+        self._templates: dict[str, str] = {}
+        self._numbers = itertools.count(1)
+
+    def close(self) -> None:
+        self.admin.close()
+        self.cluster.close()
+
+    def _template(self, system: System) -> str:
+        if system.name not in self._templates:
+            name = f"template_{next(self._numbers)}"
+            self.admin.execute(f"CREATE DATABASE {name} IS_TEMPLATE true")
+            with self.cluster.connect(name) as conn:
+                system.install(conn, self.cluster.dsn(name))
+                conn.execute("VACUUM (FREEZE, ANALYZE)")
+            self._templates[system.name] = name
+        return self._templates[system.name]
+
+    @contextlib.contextmanager
+    def fresh(self, system: System, standing: int = 0) -> Iterator[Database]:
+        """The start of every trial: a new database, a checkpoint, and analyzed tables."""
+        name = f"trial_{next(self._numbers)}"
+        self.admin.execute(f"CREATE DATABASE {name} TEMPLATE {self._template(system)}")
+        self.admin.execute("CHECKPOINT")
+        with self.cluster.connect(name) as conn:
+            db = Database(self, system, name, conn)
+            if standing:
+                db.fill(standing)
+            db.vacuum()
+            yield db
+        self.admin.execute(f"DROP DATABASE {name} (FORCE)")

@@ -1,0 +1,33 @@
+"""How much of everything a run does."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Scale:
+    rounds: int = 5  # paired samples of each rate
+    seconds: float = 2  # the length of one
+    standing: int = 1000  # ready jobs throughout a cycle, so that no claim is empty
+    wal_jobs: int = 4000
+    snapshot_jobs: tuple[int, ...] = (50_000, 100_000, 200_000)
+    timed_jobs: int = 200  # in one round of latency or lateness
+    scheduled: int = 10_000_000
+    ready: int = 1_000_000
+    queues: int = 10_000
+    burst: int = 1_000_000
+    steady_seconds: int = 600
+    idle_seconds: float = 15
+
+    @property
+    def few_rounds(self) -> int:
+        """For figures that vary little, or only fill in a chart."""
+        return min(self.rounds, 3)
+
+
+FULL = Scale()
+
+# Shows that the benchmark works. Its figures mean nothing.
+QUICK = Scale(
+    rounds=1, seconds=0.2, standing=500, wal_jobs=80, snapshot_jobs=(1000,), timed_jobs=10,
+    scheduled=2000, ready=2000, queues=50, burst=2000, steady_seconds=3, idle_seconds=0.3,
+)

@@ -1,0 +1,223 @@
+"""The queues compared, each as the statements that pgbench sends to it.
+
+A statement is one transaction. `:payload` and the batches of variables() go as
+parameters, so the server parses each payload as it would a real producer's. A
+claim hands its payloads to the client, and fails the run if it is empty.
+"""
+
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+
+Connection = psycopg.Connection[Any]
+
+QUEUE = "bench"
+PAYLOAD = json.dumps(
+    {"to": "a@example.com", "template": "receipt", "order": 1234567, "note": "x" * 61},
+    separators=(",", ":"),
+)
+assert len(PAYLOAD) == 130
+
+
+@dataclass(frozen=True)
+class Steps:
+    enqueue: str
+    claim: str
+    complete: str
+
+    @property
+    def cycle(self) -> list[str]:
+        return [self.enqueue, self.claim, self.complete]
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The statements of waiter.c, whose header describes them."""
+
+    enqueue: str
+    schedule: str
+    claim: str
+    complete: str
+    listen: str = ""
+
+
+def json_list(item: str, count: int) -> str:
+    return "[" + ",".join([item] * count) + "]"
+
+
+class System(ABC):
+    name: str
+    schema: str  # holds its tables
+    unfinished: str  # counts its jobs that are not completed
+    waiting: Waiting | None = None
+
+    @abstractmethod
+    def install(self, conn: Connection, dsn: str) -> None:
+        """Create its tables and an empty queue."""
+
+    @abstractmethod
+    def single(self) -> Steps:
+        """One job at a time."""
+
+    @abstractmethod
+    def batch(self, size: int) -> Steps:
+        """Enqueues the variable `jobs`, and claims and completes `size` jobs."""
+
+    @abstractmethod
+    def jobs(self, count: int) -> str:
+        """The value of that variable."""
+
+    def variables(self, count: int) -> dict[str, str]:
+        return {"payload": PAYLOAD, "jobs": self.jobs(count)}
+
+
+def gather(key: str, payload: str) -> str:
+    """A select list that returns a batch as one row, which is all that \\gset takes."""
+    return f"array_agg({key}) AS keys, string_agg({payload}::text, ',') AS bodies"
+
+
+class Errand(System):
+    schema = "errand"
+    unfinished = "SELECT count(*) FROM errand.jobs WHERE state IN ('ready', 'running')"
+
+    def __init__(self, name: str, keep_completed: str | None, queue: str = QUEUE) -> None:
+        self.name = name
+        self.keep_completed = keep_completed
+        self.queue = f"'{queue}'"  # an SQL expression
+        self.waiting = Waiting(
+            f"SELECT errand.enqueue({self.queue}, $1)",
+            f"SELECT errand.schedule({self.queue}, $1, to_timestamp($2))",
+            f"SELECT receipt, payload FROM errand.claim({self.queue}, wait => '20s')",
+            "SELECT errand.complete($1)",
+        )
+
+    def install(self, conn: Connection, dsn: str) -> None:
+        conn.execute("CREATE EXTENSION errand")
+        conn.execute(
+            "SELECT errand.configure_queue(%s, keep_completed => %s::interval)",
+            [QUEUE, self.keep_completed])
+
+    def single(self) -> Steps:
+        return Steps(
+            f"SELECT errand.enqueue({self.queue}, :payload);",
+            f"SELECT receipt AS key, payload AS body FROM errand.claim({self.queue}) \\gset",
+            "SELECT errand.complete(:key);",
+        )
+
+    def batch(self, size: int) -> Steps:
+        return Steps(
+            f"SELECT count(*) FROM errand.enqueue_many({self.queue}, :jobs);",
+            f"SELECT {gather('receipt', 'payload')}"
+            f" FROM errand.claim({self.queue}, {size}) \\gset",
+            "SELECT count(*) FROM errand.complete_many(:keys);",
+        )
+
+    def jobs(self, count: int) -> str:
+        return json_list(f'{{"payload":{PAYLOAD}}}', count)
+
+
+class HandTuned(System):
+    """One table for one queue. A reaper would use the index of leases; none runs."""
+
+    schema = "public"
+    unfinished = "SELECT count(*) FROM job"
+
+    # With room on its page and the payload last, a claim logs no payload.
+    TABLE = """
+        CREATE TABLE job (
+            id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+            run_at timestamptz NOT NULL DEFAULT now(),
+            lease_until timestamptz,
+            priority integer NOT NULL DEFAULT 0,
+            attempt integer NOT NULL DEFAULT 0,
+            payload jsonb NOT NULL
+        ) WITH (fillfactor = 45, vacuum_truncate = off, autovacuum_vacuum_cost_delay = 0,
+                autovacuum_vacuum_scale_factor = 0.02);
+        CREATE INDEX ON job (priority, run_at) WHERE lease_until IS NULL;
+        CREATE INDEX ON job (lease_until) WHERE lease_until IS NOT NULL;
+    """
+    LEASE = "UPDATE job SET lease_until = now() + interval '30s', attempt = attempt + 1"
+    NEXT = (
+        "SELECT ctid FROM job WHERE lease_until IS NULL AND run_at <= now()"
+        " ORDER BY priority, run_at LIMIT {} FOR UPDATE SKIP LOCKED"
+    )
+    CLAIM = f"{LEASE} WHERE ctid = ({NEXT.format(1)}) RETURNING id AS key, payload AS body"
+
+    def __init__(self, name: str, notify: bool) -> None:
+        self.name = name
+        self.notify = notify
+        if notify:
+            self.waiting = Waiting(
+                self._insert("VALUES ($1)"), "", self.CLAIM, "DELETE FROM job WHERE id = $1",
+                listen="LISTEN job",
+            )
+
+    def install(self, conn: Connection, dsn: str) -> None:
+        conn.execute(self.TABLE)
+
+    def _insert(self, rows: str) -> str:
+        insert = f"INSERT INTO job (payload) {rows}"
+        return f"WITH new AS ({insert}) SELECT pg_notify('job', '')" if self.notify else insert
+
+    def single(self) -> Steps:
+        return Steps(
+            self._insert("VALUES (:payload)") + ";",
+            f"{self.CLAIM} \\gset",
+            "DELETE FROM job WHERE id = :key;",
+        )
+
+    def batch(self, size: int) -> Steps:
+        return Steps(
+            self._insert("SELECT jsonb_array_elements(:jobs)") + ";",
+            f"WITH claimed AS ({self.LEASE} WHERE ctid = ANY (ARRAY({self.NEXT.format(size)}))"
+            f" RETURNING id, payload) SELECT {gather('id', 'payload')} FROM claimed \\gset",
+            "DELETE FROM job WHERE id = ANY (:keys);",
+        )
+
+    def jobs(self, count: int) -> str:
+        return json_list(PAYLOAD, count)
+
+
+class Pgmq(System):
+    """Calls the longest form of each function: the shorter ones wrap it."""
+
+    name = "pgmq"
+    schema = "pgmq"
+    unfinished = f"SELECT count(*) FROM pgmq.q_{QUEUE}"
+    waiting = Waiting(
+        f"SELECT pgmq.send('{QUEUE}', $1, NULL, now())",
+        f"SELECT pgmq.send('{QUEUE}', $1, NULL, to_timestamp($2))",
+        f"SELECT msg_id, message FROM pgmq.read_with_poll('{QUEUE}', 30, 1)",
+        f"SELECT pgmq.delete('{QUEUE}', $1::bigint)",
+    )
+
+    def install(self, conn: Connection, dsn: str) -> None:
+        conn.execute("CREATE EXTENSION pgmq")
+        conn.execute("SELECT pgmq.create(%s)", [QUEUE])
+
+    def single(self) -> Steps:
+        return Steps(
+            f"SELECT pgmq.send('{QUEUE}', :payload, NULL, now());",
+            f"SELECT msg_id AS key, message AS body FROM pgmq.read('{QUEUE}', 30, 1) \\gset",
+            f"SELECT pgmq.delete('{QUEUE}', :key::bigint);",
+        )
+
+    def batch(self, size: int) -> Steps:
+        return Steps(
+            f"SELECT count(*) FROM pgmq.send_batch('{QUEUE}', :jobs, NULL, now());",
+            f"SELECT {gather('msg_id', 'message')} FROM pgmq.read('{QUEUE}', 30, {size}) \\gset",
+            f"SELECT count(*) FROM pgmq.delete('{QUEUE}', :keys::bigint[]);",
+        )
+
+    def jobs(self, count: int) -> str:
+        return "{" + ",".join([json.dumps(PAYLOAD)] * count) + "}"
+
+
+ERRAND = Errand("errand", keep_completed="0")
+ERRAND_DEFAULT = Errand("errand-default", keep_completed=None)
+HAND_TUNED = HandTuned("hand-tuned", notify=False)
+HAND_NOTIFY = HandTuned("hand-notify", notify=True)
+PGMQ = Pgmq()
