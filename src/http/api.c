@@ -12,6 +12,7 @@
 
 #include "http/embedded.h"
 #include "http/json.h"
+#include "http/monitor.h"
 #include "http/routes.h"
 #include "http/server.h"
 #include "store/token.h"
@@ -67,6 +68,12 @@ static const Route routes[] = {
 	{"GET", "/v1/workers", route_list_workers, 0},
 	{"GET", "/healthz", route_health, PUBLIC | QUERY},
 	{"GET", "/openapi.json", route_openapi, PUBLIC | QUERY},
+	{"GET", "/metrics", route_metrics, QUERY},
+	{"GET", "/", route_ui_redirect, PUBLIC | QUERY},
+	{"GET", "/ui", route_ui_redirect, PUBLIC | QUERY},
+	{"GET", "/ui/data/overview", route_ui_overview, 0},
+	{"GET", "/ui/data/queues/*/*", route_ui_queue, QUERY},
+	{"GET", "/ui/**", route_ui_file, PUBLIC | QUERY},
 };
 
 /* A token that has been looked up in that batch. */

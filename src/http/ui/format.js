@@ -1,0 +1,43 @@
+// Numbers, durations and times, in words. An unknown value is a dash.
+
+const NONE = "–";
+const known = (format) => (value) => value === null || value === undefined || Number.isNaN(value)
+  ? NONE : format(value);
+
+const whole = new Intl.NumberFormat("en");
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+export const count = known((n) => whole.format(n));
+export const short = known((n) => compact.format(n));
+export const rate = known((n) => `${short(n < 10 ? Math.round(n * 10) / 10 : Math.round(n))}/s`);
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const plain = known((value) => typeof value === "string" ? value : JSON.stringify(value));
+
+const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+
+export const duration = known((seconds) => {
+  if (seconds === 0) return "0";
+  if (seconds < 0.9995) return `${+(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)}ms`;
+  if (seconds < 10) return `${+seconds.toFixed(1)}s`;
+  const rounded = Math.round(seconds);
+  const first = UNITS.findIndex(([, size]) => rounded >= size);
+  const [[unit, size], [subunit, subsize] = []] = UNITS.slice(first);
+  const rest = Math.floor((rounded % size) / subsize);
+  return `${Math.floor(rounded / size)}${unit}${rest ? ` ${rest}${subunit}` : ""}`;
+});
+
+/** The time in the browser's zone, as 2031-05-01 09:00:00. */
+export const localTime = known((time) => {
+  const date = new Date(time);
+  if (Number.isNaN(date.getTime())) return String(time);
+  date.setTime(date.getTime() - date.getTimezoneOffset() * 60000);
+  return date.toISOString().replace("T", " ").slice(0, -5);
+});
+
+export function relative(time, now) {
+  const seconds = Math.round((new Date(time) - now) / 1000);
+  if (Number.isNaN(seconds)) return String(time);
+  if (seconds === 0) return "now";
+  return seconds > 0 ? `in ${duration(seconds)}` : `${duration(-seconds)} ago`;
+}

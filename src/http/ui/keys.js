@@ -1,0 +1,53 @@
+// Keyboard shortcuts.
+
+import { ask } from "./actions.js";
+import { $, h } from "./dom.js";
+import { facts } from "./widgets.js";
+
+const go = (hash) => () => {
+  location.hash = hash;
+};
+
+function moveRow(step) {
+  const rows = [...document.querySelectorAll("main tbody tr")];
+  const next = rows[Math.max(0, rows.indexOf(document.activeElement.closest("tr")) + step)];
+  next?.querySelector("a, button")?.focus();
+}
+
+const SHORTCUTS = {
+  "g q": ["Queues", go("#/queues")],
+  "g c": ["Crons", go("#/crons")],
+  "g w": ["Workers", go("#/workers")],
+  "g j": ["Go to a job by id", () => $("#job-id").focus()],
+  "/": ["Filter the queues", () => $("#filter")?.focus()],
+  j: ["Next row", () => moveRow(1)],
+  k: ["Previous row", () => moveRow(-1)],
+  "?": ["This list", showShortcuts],
+};
+
+export function showShortcuts() {
+  ask({
+    title: "Keyboard shortcuts",
+    body: [
+      facts(Object.entries(SHORTCUTS).map(([keys, [meaning]]) =>
+        [meaning, keys.split(" ").map((key) => h("kbd", key))])),
+      h("p.dim", "Tab, Enter and Escape do the rest."),
+    ],
+  });
+}
+
+let previous;
+
+export function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || $("#app").hidden || $("dialog").open) return;
+  if (event.target.matches("input")) {
+    if (event.key === "Escape") $("main").focus();
+    return;
+  }
+  const shortcut = SHORTCUTS[`${previous} ${event.key}`] ?? SHORTCUTS[event.key];
+  previous = event.key;
+  if (shortcut) {
+    event.preventDefault();
+    shortcut[1]();
+  }
+}

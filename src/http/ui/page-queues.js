@@ -1,0 +1,116 @@
+// All the queues.
+
+import { pauseButton } from "./actions.js";
+import { path } from "./api.js";
+import { queueCharts, spanPicker, sparkline } from "./charts.js";
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import { latest, level, perSecond } from "./history.js";
+import { redraw } from "./live.js";
+import { badge, clipped, heading, queueLink, table } from "./widgets.js";
+
+const MAX_ROWS = 100;
+
+let filter = "";
+let sort = { title: "Queue", descending: false };
+
+const moving = (queue) => latest(queue.queue, perSecond("claimed")) > 0;
+
+export function queueStatus(queue) {
+  if (queue.paused) return badge("paused", "cancelled");
+  if (queue.stall_reason) return moving(queue) ? badge("limited", "ready") : badge("stalled", "blocked");
+  const busy = queue.ready || queue.running || moving(queue);
+  return busy ? badge("active", "completed") : badge("idle", "cancelled");
+}
+
+const faintIfZero = (value, text) => value ? text : h("span.faint", text);
+
+const depthColumn = (state) => ({
+  title: format.sentence(state),
+  kind: "num",
+  value: (queue) => queue[state],
+  cell: (queue) => faintIfZero(queue[state], queue[state]
+    ? h(`a.depth.${state}`, { href: path`#/queues/${queue.queue}/${state}`, tabindex: -1 },
+      format.count(queue[state]))
+    : format.count(queue[state])),
+});
+
+function measureColumn(title, measure, text) {
+  const value = (queue) => latest(queue.queue, measure);
+  return { title, kind: "num", value, cell: (q) => faintIfZero(value(q), text(value(q))) };
+}
+
+const COLUMNS = [
+  { title: "Queue", kind: "name", value: (q) => q.queue, cell: (q) => queueLink(q.queue) },
+  {
+    title: "Status",
+    kind: "wide",
+    value: (queue) => queue.stall_reason ? 2 : +queue.paused,
+    cell: (queue) => h("div.status",
+      queueStatus(queue), !queue.paused && clipped(queue.stall_reason, "dim")),
+  },
+  { title: "Backlog", cell: (queue) => sparkline(queue.queue, level("ready"), "ready") },
+  ...["ready", "running", "scheduled", "blocked", "dead"].map(depthColumn),
+  measureColumn("Oldest", level("oldest_ready_age"), format.duration),
+  measureColumn("In", perSecond("enqueued"), format.rate),
+  measureColumn("Done", perSecond("completed"), format.rate),
+  measureColumn("Failed", perSecond("failed"), format.rate),
+  measureColumn("Waiters", level("waiters"), format.count),
+  { title: "", kind: "buttons", cell: (q) => pauseButton("queues", q.queue, q.paused, "small") },
+];
+
+function sortable(column) {
+  const { title, value } = column;
+  const current = sort.title === title;
+  const onclick = () => {
+    sort = { title, descending: current ? !sort.descending : title !== "Queue" };
+    redraw();
+  };
+  return {
+    ...column,
+    header: value && h("button", { onclick }, title),
+    order: current && (sort.descending ? "descending" : "ascending"),
+  };
+}
+
+function chosen(queues) {
+  const { value } = COLUMNS.find((column) => column.title === sort.title);
+  const sign = sort.descending ? -1 : 1;
+  return queues
+    .filter((queue) => queue.queue.toLowerCase().includes(filter.toLowerCase()))
+    .map((queue) => [value(queue) || 0, queue])
+    .sort(([a], [b]) => sign * ((a > b) - (a < b)))
+    .map(([, queue]) => queue);
+}
+
+const tile = (label, colour, text) => h(`div.card.tile.${colour}`, h("dt", label), h("dd", text));
+
+const tiles = () => h("dl.tiles",
+  ["ready", "running", "scheduled", "blocked", "dead"].map((state) =>
+    tile(format.sentence(state), state, format.count(latest(null, level(state))))),
+  tile("Completed", "completed", format.rate(latest(null, perSecond("completed")))));
+
+export const queuesPage = () => ({
+  title: "Queues",
+  draw(overview) {
+    const queues = chosen(overview.queues);
+    const oninput = (event) => {
+      filter = event.target.value;
+      redraw();
+    };
+    return [
+      heading("Queues", h("span.dim", format.count(overview.queues.length)), h("div.buttons",
+        h("input", {
+          id: "filter", type: "search", placeholder: "Filter queues", "aria-label": "Filter queues",
+          autocomplete: "off", value: filter, oninput,
+        }), spanPicker())),
+      tiles(),
+      queueCharts(null),
+      h("div.card.flush",
+        table(COLUMNS.map(sortable), queues.slice(0, MAX_ROWS), (queue) => queue.queue,
+          filter ? "No queue has that in its name." : "No queues yet. Enqueue a job to make one."),
+        queues.length > MAX_ROWS && h("p.footer",
+          `The first ${MAX_ROWS} of ${format.count(queues.length)}. Filter or sort for others.`)),
+    ];
+  },
+});
