@@ -91,3 +91,25 @@ def test_asking_changes_nothing(db):
         db.queue("q")
         assert db.value("SELECT pg_current_xact_id_if_assigned()") is None
     assert db.claim("q")
+
+
+def test_a_group_waits_for_the_transaction_that_kept_its_next_job(db):
+    leader = db.enqueue("q", group_key="g")
+    db.enqueue("q", group_key="g", unique_key="k")
+    keeper = db.connect()
+    with keeper.transaction():
+        keeper.enqueue("q", group_key="g", unique_key="k")
+        db.call("cancel", leader)
+        expect(db, rf"open transaction.*pid {keeper.pid}\b")
+
+
+def test_a_group_waits_for_the_scheduler(cluster, db):
+    cluster.reload({"errand.scheduler": "off"})
+    leader = db.enqueue("q", group_key="g")
+    producer = db.connect()
+    with producer.transaction():
+        producer.enqueue("q", group_key="g")
+        db.call("cancel", leader)
+    expect(db, "scheduler")
+    cluster.reload({"errand.scheduler": "on"})
+    assert db.claim_one("q")
