@@ -127,13 +127,15 @@ class Cluster:
     def configure(self, settings: Settings) -> None:
         """Write settings for the next start or reload. None removes one."""
         self.settings.update(settings)
-        path = self.datadir / "cluster.conf"
+        # Renamed into place, as a process may be reading it for an earlier reload.
+        path = self.datadir / "cluster.conf.new"
         with open(path, "w") as conf:
             for name, value in self.settings.items():
                 if value is not None:
                     text = str(value).replace("\\", "\\\\").replace("'", "''")
                     conf.write(f"{name} = '{text}'\n")
         path.chmod(0o644)
+        path.replace(self.datadir / "cluster.conf")
 
     def reload(self, settings: Settings | None = None) -> None:
         """Change settings, and wait until the server has signalled its processes."""
