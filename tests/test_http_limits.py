@@ -95,6 +95,16 @@ def test_replies_that_nobody_reads_are_bounded(server, api, queue):
     assert [(job["id"], job["attempt"]) for job in reply] == [(ids[1], 1)]
 
 
+def test_a_reply_is_bounded_by_its_text_not_its_jsonb(server, api, queue):
+    query = "SELECT errand.enqueue(%s, '1e99999') FROM generate_series(1, 50)"
+    ids = server.db.column(query, queue)
+    reply = api.post(f"/v1/queues/{queue}/claim", {"max_jobs": 50})
+    assert reply.status == 200 and len(reply.body) < 400000
+    taken = reply.body.count(b'"receipt"')
+    query = "SELECT id, attempt FROM errand.claim(%s, 50)"
+    assert taken > 0 and server.db.rows(query, queue) == [(id, 1) for id in ids[taken:]]
+
+
 def test_connections(server, api, queue):
     polls = [api.poll(queue) for _ in range(20)]
     server.wait_for_polls(queue, 20)

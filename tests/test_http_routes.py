@@ -148,7 +148,7 @@ def test_listing_pages_through_every_state(server, api, queue):
 
 def test_listing_a_long_queue_that_lies_behind_another(server, api, queue):
     fill = "SELECT min(id), max(id) FROM errand.enqueue_many(%s, to_jsonb(array_fill(" \
-        "'{}'::jsonb, ARRAY[201000]))) id"
+        "'{}'::jsonb, ARRAY[101000]))) id"
     server.db.row(fill, queue + "first")
     low, high = server.db.row(fill, queue)
     listing = pages(api, queue, "limit=3")
@@ -220,9 +220,9 @@ def test_names_are_percent_encoded(server, api, name):
 
 
 def test_bad_paths_and_methods(api):
-    for name in "%", "%4", "%zz", "a%FF", "a%0Ab", "%2A", "x" * 129:
+    for name in "%", "%4", "%zz", "a%FF", "a%00b", "a%0Ab", "%2A", "x" * 129:
         api.post(f"/v1/queues/{name}/jobs").refused(400, "22023")
-    assert api.post("/v1/queues/a%00b/jobs").status == 400
+    api.get("http://localhost/v1/crons").ok()
     for path in "/v1", "/v1/queues//jobs", "/v1/queues/a/b/jobs", "/v1/\xff":
         api.post(path).refused(404, "P0002")
     reply = api.get("/v1/claim")

@@ -116,6 +116,8 @@ exchange_begin(Connection *connection, struct MHD_Connection *handle,
 
 	if (*query != '\0')
 		*query++ = '\0';
+	if (path[0] != '/' && strstr(path, "://") != NULL) /* as sent to a proxy */
+		path = strchrnul(strstr(path, "://") + 3, '/');
 	request->method = "";
 	request->path = path;
 	request->query = query;
@@ -163,6 +165,13 @@ on_target(void *unused, const char *target, struct MHD_Connection *handle)
 	}
 	PG_END_TRY();
 	return connection;
+}
+
+/* Decoding is the front end's job, as is refusing a bad escape. */
+static size_t
+on_unescape(void *unused, struct MHD_Connection *handle, char *text)
+{
+	return strlen(text);
 }
 
 static void
@@ -431,6 +440,7 @@ connections_start(const Endpoint *endpoint, int listener, int *poll_fd)
 		(unsigned int) max_connections + SPARE_CONNECTIONS,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
 		MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL,
+		MHD_OPTION_UNESCAPE_CALLBACK, on_unescape, NULL,
 		MHD_OPTION_URI_LOG_CALLBACK, on_target, NULL,
 		MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_ARRAY,
 		tls ? tls_options : &tls_options[lengthof(tls_options) - 1],

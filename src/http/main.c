@@ -42,6 +42,18 @@ begin_turn(void)
 	}
 }
 
+/*
+ * Every query here is about one queue or job among perhaps millions, and holds
+ * up all other clients.  Statistics would often favour reading a whole table.
+ */
+static void
+insist_on_indexes(void)
+{
+	SetConfigOption("enable_seqscan", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("enable_bitmapscan", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("enable_indexscan", "on", PGC_SUSET, PGC_S_OVERRIDE);
+}
+
 /* Keeps trying until the server listens.  Returns the descriptor to poll. */
 static int
 start_listening(Endpoint *endpoint)
@@ -106,6 +118,7 @@ errand_http_main(Datum arg)
 	int poll_fd;
 
 	worker_start(arg, &entry);
+	insist_on_indexes();
 	batch_start();
 	turn_context = AllocSetContextCreate(
 		TopMemoryContext, "errand http endpoint", ALLOCSET_DEFAULT_SIZES);

@@ -13,6 +13,9 @@
 /* A parked poll keeps a place in each. */
 #define MAX_CLAIM_QUEUES 100
 
+/* What a claimed job takes in a reply, at most, besides its jsonb. */
+#define JOB_TEXT_OVERHEAD 1024
+
 enum
 {
 	CLAIM_MAX_JOBS,
@@ -55,6 +58,7 @@ claim_from(Request *request, const char **queues, int nqueues,
 	TimestampTz deadline =
 		wait_deadline(request, optional_duration("wait", &values[CLAIM_WAIT]));
 	StringInfo out;
+	int sent = 0;
 
 	if (is_given(&values[CLAIM_MAX_JOBS]))
 		claim.max_jobs = field_int32("max_jobs", &values[CLAIM_MAX_JOBS]);
@@ -67,8 +71,14 @@ claim_from(Request *request, const char **queues, int nqueues,
 
 	out = reply_object(request, 200);
 	put_raw(out, "jobs", "[");
-	for (int i = 0; i < claim.njobs; i++)
-		put_claimed(out, &claim.jobs[i]);
+
+	/* The claim counted jsonb, whose text can be far longer: "1e99999". */
+	while (sent < claim.njobs &&
+		   out->len <=
+			   2 * claim.max_bytes + (int64) (sent + 1) * JOB_TEXT_OVERHEAD)
+		put_claimed(out, &claim.jobs[sent++]);
+	for (int i = sent; i < claim.njobs; i++)
+		queue_release(claim.jobs[i].receipt, NULL, false);
 	appendStringInfoString(out, "]}");
 }
 

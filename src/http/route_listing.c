@@ -17,8 +17,6 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
-
 #include "http/json.h"
 #include "http/routes.h"
 #include "queue/access.h"
@@ -48,7 +46,7 @@ static const Shelf shelves[] = {
 };
 
 /* Rows to visit in each way. */
-static const int budgets[] = {2000, 20000, 200000};
+static const int budgets[] = {2000, 20000, 100000};
 
 typedef struct Listing
 {
@@ -61,6 +59,7 @@ typedef struct Listing
 
 	ArrayBuildState *ids; /* the candidates */
 	int64 horizon;		  /* the last id that every search reached, or 0 */
+	int64 bound;		  /* nothing past this id can be on the page */
 } Listing;
 
 static const char *
@@ -71,64 +70,81 @@ direction(const Listing *listing)
 
 /* Read-only, so all see one snapshot, and a moving job is found once. */
 static void
-run_query(const char *query, int count, Oid *types, Datum *values,
-		  const char *nulls)
+run_query(const char *query, int count, Oid *types, Datum *values)
 {
-	if (SPI_execute_with_args(query, count, types, values, nulls, true, 0) < 0)
+	if (SPI_execute_with_args(query, count, types, values, NULL, true, 0) < 0)
 		elog(ERROR, "could not run \"%s\"", query);
 }
 
 static Datum
-result_at(uint64 row, int column, bool *null)
+result_at(uint64 row, int column)
 {
+	bool null;
+
 	return SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, column,
-						 null);
+						 &null);
 }
 
 /*
- * Visits so many rows, and keeps the first matches.  If the budget was not
- * enough it returns false, or if "final" records how far it came.
+ * Visits so many rows of a shelf's table, and yields (id, hit, last) for the
+ * first hits and for the budget's last row.  Each way of visiting has a
+ * condition that only one index serves.
+ */
+static void
+visit(const Listing *listing, const Shelf *shelf, bool by_id, int budget)
+{
+	Oid types[] = {TEXTOID, TEXTOID, INT8OID, INT8OID};
+	Datum values[] = {
+		CStringGetTextDatum(listing->queue),
+		CStringGetTextDatum(listing->unique_key ? listing->unique_key : ""),
+		Int64GetDatum(listing->after), Int64GetDatum(listing->bound)};
+	const char *beyond =
+		listing->descending ? "id < $3 AND id >= $4" : "id > $3 AND id <= $4";
+	StringInfoData query;
+
+	initStringInfo(&query);
+	appendStringInfo(&query,
+					 "SELECT * FROM (SELECT id, (queue = $1 AND %s AND %s",
+					 shelf->predicate, beyond);
+	if (listing->state != JOB_NONE)
+		appendStringInfo(&query, " AND state = '%c'", listing->state);
+	if (listing->unique_key != NULL)
+		appendStringInfoString(&query, " AND unique_key = $2");
+	appendStringInfo(
+		&query,
+		") IS TRUE AS hit, row_number() OVER () = %d AS last FROM "
+		"(SELECT id, queue, state, unique_key FROM errand.%s WHERE ",
+		budget, shelf->table);
+	if (by_id)
+		appendStringInfo(&query, "%s ORDER BY id %s", beyond,
+						 direction(listing));
+	else if (listing->unique_key != NULL && shelf->has_key_index)
+		appendStringInfoString(&query, "queue = $1 AND unique_key = $2");
+	else
+		appendStringInfo(&query, "queue = $1 AND %s", shelf->predicate);
+	appendStringInfo(&query, " LIMIT %d) v) s WHERE hit OR last", budget);
+	if (!by_id)
+		appendStringInfo(&query, " ORDER BY last DESC, id %s",
+						 direction(listing));
+	appendStringInfo(&query, " LIMIT %d", listing->limit + 1);
+	run_query(query.data, lengthof(types), types, values);
+}
+
+/*
+ * Adds a shelf's first matches to the candidates.  If the budget is not enough
+ * it returns false, or if "final" adds what it found and notes how far it came.
  */
 static bool
 search(Listing *listing, const Shelf *shelf, bool by_id, int budget, bool final)
 {
-	Oid types[] = {TEXTOID, TEXTOID, INT8OID};
-	Datum values[] = {
-		CStringGetTextDatum(listing->queue),
-		CStringGetTextDatum(listing->unique_key ? listing->unique_key : ""),
-		Int64GetDatum(listing->after)};
-	const char *key = listing->unique_key ? " AND unique_key = $2" : "";
-	char *beyond = psprintf("id %c $3", listing->descending ? '<' : '>');
-	char *shelved = psprintf("queue = $1 AND %s%s", shelf->predicate,
-							 shelf->has_key_index ? key : "");
-	char *state =
-		listing->state ? psprintf(" AND state = '%c'", listing->state) : "";
-	char *order = psprintf("ORDER BY id %s", direction(listing));
-	char *visit = by_id ? psprintf("%s %s", beyond, order) : shelved;
-	bool null;
-	bool enough;
+	bool enough = true;
 	int hits = 0;
 
-	/* Walking by id stops at a full page; the budget's last row is a marker. */
-	run_query(
-		psprintf(
-			"SELECT id, hit, n = %d FROM ("
-			" SELECT id, (%s AND %s%s%s) IS TRUE AS hit, row_number() OVER () AS n"
-			" FROM (SELECT id, queue, state, unique_key FROM errand.%s WHERE %s LIMIT %d) v) s "
-			"WHERE hit OR n = %d %s LIMIT %d",
-			budget, shelved, beyond, state, key, shelf->table, visit, budget,
-			budget,
-			by_id ? ""
-				  : psprintf("ORDER BY n = %d DESC, id %s", budget,
-							 direction(listing)),
-			listing->limit + 1),
-		lengthof(types), types, values, NULL);
-
-	enough = true;
+	visit(listing, shelf, by_id, budget);
 	for (uint64 row = 0; row < SPI_processed; row++)
 	{
-		hits += DatumGetBool(result_at(row, 2, &null));
-		enough &= !DatumGetBool(result_at(row, 3, &null));
+		hits += DatumGetBool(result_at(row, 2));
+		enough &= !DatumGetBool(result_at(row, 3));
 	}
 	enough |= by_id && hits > listing->limit;
 	if (!enough && !final)
@@ -136,18 +152,14 @@ search(Listing *listing, const Shelf *shelf, bool by_id, int budget, bool final)
 
 	for (uint64 row = 0; row < SPI_processed; row++)
 	{
-		if (DatumGetBool(result_at(row, 2, &null)))
-			accumArrayResult(listing->ids, result_at(row, 1, &null), false,
-							 INT8OID, CurrentMemoryContext);
+		if (DatumGetBool(result_at(row, 2)))
+			accumArrayResult(listing->ids, result_at(row, 1), false, INT8OID,
+							 CurrentMemoryContext);
 	}
+	if (!enough || hits > listing->limit)
+		listing->bound = DatumGetInt64(result_at(SPI_processed - 1, 1));
 	if (!enough)
-	{
-		int64 last = DatumGetInt64(result_at(SPI_processed - 1, 1, &null));
-
-		if (listing->horizon == 0 ||
-			(last > listing->horizon) == listing->descending)
-			listing->horizon = last;
-	}
+		listing->horizon = listing->bound;
 	return true;
 }
 
@@ -192,6 +204,7 @@ read_listing(Request *request, Listing *listing)
 				errmsg("order must be \"asc\" or \"desc\", not \"%s\"",
 					   excerpt(values[ORDER])));
 	listing->after = listing->descending ? PG_INT64_MAX : 0;
+	listing->bound = listing->descending ? 0 : PG_INT64_MAX;
 	if (values[AFTER] != NULL)
 		listing->after = text_to_int64("after", values[AFTER]);
 
@@ -213,7 +226,6 @@ reply_page(Request *request, Listing *listing)
 	int64 next = listing->horizon;
 	uint64 found;
 	uint64 shown;
-	bool null;
 
 	run_query(
 		psprintf(
@@ -225,12 +237,12 @@ reply_page(Request *request, Listing *listing)
 				: psprintf("id %s %lld",
 						   listing->descending ? ">=" : "<=", (long long) next),
 			direction(listing), listing->limit + 1, direction(listing)),
-		1, &type, &ids, NULL);
+		1, &type, &ids);
 	found = SPI_processed;
 	shown = put_rows(out, "jobs", Min(found, (uint64) listing->limit),
 					 Min(reply_room(), MAX_PAGE_BYTES));
 	if (shown < found)
-		next = DatumGetInt64(result_at(shown - 1, 1, &null));
+		next = DatumGetInt64(result_at(shown - 1, 1));
 	put_id(out, "next", next);
 	appendStringInfoChar(out, '}');
 }
@@ -238,8 +250,6 @@ reply_page(Request *request, Listing *listing)
 void
 route_list_jobs(Request *request, const char *const *args)
 {
-	static const char *const unwanted[] = {"enable_seqscan",
-										   "enable_bitmapscan", "jit"};
 	Listing listing = {.queue = args[0]};
 	SpiSession session;
 
@@ -247,18 +257,16 @@ route_list_jobs(Request *request, const char *const *args)
 	read_listing(request, &listing);
 	access_require(listing.queue, ACCESS_READ);
 
-	/* With these a query's cost would not be bounded by its LIMIT. */
 	spi_begin(&session, NULL);
-	for (size_t i = 0; i < lengthof(unwanted); i++)
-		(void) set_config_option(unwanted[i], "off", PGC_USERSET, PGC_S_SESSION,
-								 GUC_ACTION_SAVE, true, 0, false);
-
 	listing.ids = initArrayResult(INT8OID, CurrentMemoryContext, false);
 	for (size_t i = 0; i < lengthof(shelves); i++)
 	{
-		if (listing.state == JOB_NONE ||
-			strchr(shelves[i].states, listing.state))
-			search_shelf(&listing, &shelves[i]);
+		/* Those likely to fill the page first, as they bound the others. */
+		const Shelf *shelf =
+			&shelves[listing.descending ? i : lengthof(shelves) - 1 - i];
+
+		if (listing.state == JOB_NONE || strchr(shelf->states, listing.state))
+			search_shelf(&listing, shelf);
 	}
 	reply_page(request, &listing);
 	spi_end(&session);
