@@ -30,6 +30,7 @@ def setting(server, api, name, value):
         yield
     finally:
         server.cluster.reload({name: None})
+        api.get("/healthz").ok()
 
 
 def test_body_size(api, queue):
@@ -69,12 +70,11 @@ def test_headers_are_served_or_refused_but_never_half(server, api, queue, header
     assert server.db.queue(queue).ready == served
 
 
-def test_buffered_bytes(api, queue):
+def test_buffered_bytes(server, api, queue):
     path = f"/v1/queues/{queue}/jobs"
-    hogs = [api.start("POST", path, body_of(100000)[:-1], {"Content-Length": 100000})
-            for _ in range(2)]
-    probe = b" " * 100000
-    wait_until(lambda: api.post(f"/v1/queues/{queue}/claim", probe).status == 503)
+    padded = b'{"wait": 120}'.ljust(100000)
+    hogs = [api.start("POST", f"/v1/queues/{queue}x/claim", padded) for _ in range(2)]
+    server.wait_for_polls(queue + "x", 2)
     reply = api.post(path, body_of(100000))
     reply.refused(503, "53200", "errand.http_max_buffered")
     assert reply.headers["Retry-After"] == "1"
@@ -106,8 +106,10 @@ def test_a_reply_is_bounded_by_its_text_not_its_jsonb(server, api, queue):
 
 
 def test_connections(server, api, queue):
-    polls = [api.poll(queue) for _ in range(20)]
-    server.wait_for_polls(queue, 20)
+    polls = []
+    while len(polls) < 20:
+        polls.append(api.poll(queue))
+        server.wait_for_polls(queue, len(polls))
     api.post(f"/v1/queues/{queue}/jobs", {}).refused(503, "53300", "errand.http_max_connections")
     with api.connect() as silent:
         assert is_closed(silent)

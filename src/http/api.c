@@ -288,13 +288,6 @@ api_handle(Request *request)
 	route->handler(request, args);
 }
 
-static bool
-api_accepts(const Request *request)
-{
-	return true;
-}
-
-const FrontEnd api_front_end = {.accepts = api_accepts,
-								.authenticate = api_authenticate,
+const FrontEnd api_front_end = {.authenticate = api_authenticate,
 								.handle = api_handle,
 								.render_error = api_render_error};

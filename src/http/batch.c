@@ -38,7 +38,7 @@
 #define MAX_FAILED_RETRIES 2
 #define MAX_RETRY_PAUSE (200 * USECS_PER_MSEC)
 
-/* The last one accepts anything. */
+/* The last one gets what the others do not accept. */
 static const FrontEnd *const front_ends[] = {&sqs_front_end, &api_front_end};
 
 typedef struct Line
@@ -72,9 +72,10 @@ error_is_transient(const ErrorData *error)
 const FrontEnd *
 front_end_for(Exchange *exchange)
 {
-	for (int i = 0; exchange->front_end == NULL; i++)
+	for (size_t i = 0; exchange->front_end == NULL; i++)
 	{
-		if (front_ends[i]->accepts(&exchange->request))
+		if (i == lengthof(front_ends) - 1 ||
+			front_ends[i]->accepts(&exchange->request))
 			exchange->front_end = front_ends[i];
 	}
 	return exchange->front_end;
