@@ -7,9 +7,9 @@ import time
 import pytest
 
 from helpers import background, wait_until
-from http_helpers import server
+from http_helpers import Server, listening, server
 from sqs_helpers import (
-    JsonClient, arn, bodies, create_queue, endpoint, job_id, queue, redrive, refused, sqs)
+    Endpoint, JsonClient, arn, bodies, create_queue, endpoint, job_id, queue, redrive, refused, sqs)
 
 BAD_VALUE = "InvalidParameterValue"
 
@@ -57,6 +57,23 @@ def test_redelivery_keeps_the_order_and_stops_at_a_hidden_message(fifo):
     fifo.hide(c, 0)
     fifo.hide(a, 0)
     assert bodies(receive_some(fifo)) == ["a"]
+
+
+@pytest.mark.parametrize("is_fifo", [False, True])
+def test_short_polls_do_not_depend_on_the_scheduler(endpoint, sqs, is_fifo):
+    queue = create_queue(sqs, is_fifo)
+    endpoint.db.cluster.reload({"errand.scheduler": "off"})
+    try:
+        for body in "abc":
+            queue.send(body, "g")
+        for _ in range(2):
+            assert bodies(queue.receive(VisibilityTimeout=0)) == list("abc")
+        for body in "abc":
+            (message,) = queue.receive(1)
+            assert message["Body"] == body
+            queue.delete(message)
+    finally:
+        endpoint.db.cluster.reload({"errand.scheduler": None})
 
 
 def test_concurrent_consumers_keep_each_group_in_order(endpoint, api):
@@ -268,6 +285,21 @@ def test_a_task_keeps_its_rate_and_can_be_cancelled(endpoint, api):
     assert finished_task(dead)["ApproximateNumberOfMessagesMoved"] == 250 - moved
     tasks = api.list_message_move_tasks(SourceArn=dead.arn, MaxResults=10)["Results"]
     assert [task["Status"] for task in tasks] == ["COMPLETED", "CANCELLED"]
+
+
+def test_a_task_goes_on_after_a_restart(make_cluster):
+    private = Server(make_cluster(listening({"errand.scheduler": "off"}))).install()
+    dead = create_queue(JsonClient(Endpoint(private.db, private.address[1])))
+    source = dead_letter(dead, "ab")
+    dead.client.start_message_move_task(SourceArn=dead.arn)
+    assert last_task(dead)["Status"] == "RUNNING"
+    private.db.disconnect()
+    private.cluster.stop("immediate")
+    private.cluster.configure({"errand.scheduler": None})
+    private.cluster.start()
+    private.wait_healthy()
+    assert finished_task(dead)["Status"] == "COMPLETED"
+    assert bodies(source.receive()) == ["a", "b"]
 
 
 def test_a_task_fails_on_a_message_with_nowhere_to_go(api):

@@ -300,7 +300,7 @@ def test_a_payload_that_is_no_legal_body_comes_as_json(endpoint, queue, payload)
 
 def test_a_job_too_large_for_sqs_dies_and_blocks_nothing(endpoint, queue):
     huge = ["to_jsonb(repeat('x', 1048577))", "to_jsonb(repeat(chr(1), 200000))",
-            "to_jsonb(array_fill(1e100000, '{20000}'))"]
+            "('[' || repeat('1e100000,', 20000) || '1]')::jsonb"]
     ids = [endpoint.db.value(f"SELECT errand.enqueue(%s, {payload})", queue.name)
            for payload in huge]
     queue.send("small")

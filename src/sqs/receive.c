@@ -208,6 +208,17 @@ deliver(Call *call, const Wanted *wanted, Claim *claim)
 	return failed;
 }
 
+/* A timeout of 0 hides nothing, not even until the scheduler's next pass. */
+static void
+end_zero_leases(const Claim *claim)
+{
+	for (int i = 0; i < claim->njobs; i++)
+	{
+		if (claim->jobs[i].job.lease == 0)
+			queue_lapse(claim->jobs[i].receipt, false);
+	}
+}
+
 static void
 claim_and_deliver(Call *call, const Wanted *wanted, Claim *claim,
 				  TimestampTz deadline)
@@ -257,6 +268,9 @@ sqs_receive_message(Call *call)
 						  call->request->arrived_at +
 							  Min(wait * USECS_PER_SEC, LONGEST_WAIT));
 	out_close(call->out);
-	if (attempt_id != NULL && !call->parked && claim.njobs > 0)
+	if (call->parked || claim.njobs == 0)
+		return;
+	if (attempt_id != NULL)
 		attempt_record(call, attempt_id, &claim);
+	end_zero_leases(&claim);
 }
