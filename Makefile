@@ -11,7 +11,7 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/erra
 MODULE_big = errand
 OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c))
 DATA_built = sql/errand--$(EXTVERSION).sql
-DATA := $(call sources,sql/errand--*--*.sql)
+DATA := $(call sources,sql/updates/*.sql)
 REGRESS := $(basename $(notdir $(filter-out sql/errand--%,$(call sources,sql/*.sql))))
 REGRESS_OPTS = --load-extension=errand
 EXTRA_CLEAN = $(OBJS:.o=.d) build
@@ -25,7 +25,7 @@ override with_llvm = no
 all:
 
 # Rules of single components. They name their inputs as $(srcdir)/PATH.
--include $(wildcard $(srcdir)/src/*/*.mk)
+-include $(wildcard $(srcdir)/src/*/*.mk $(srcdir)/sql/*/*.mk)
 
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 ifneq ($(PGXS),)

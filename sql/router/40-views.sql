@@ -1,0 +1,100 @@
+-- Reading across shards.  The queries name their columns, so that a shard may
+-- be of a later version than the router.
+
+CREATE TYPE errand._job_row AS (
+	id bigint, queue text, state text, payload jsonb, priority bigint, attempt integer,
+	max_attempts integer, run_at timestamptz, enqueued_at timestamptz, started_at timestamptz,
+	finished_at timestamptz, lease_until timestamptz, worker text, unique_key text,
+	group_key text, source_queue text, last_error text, errors jsonb, progress jsonb,
+	result jsonb, metadata jsonb
+);
+
+CREATE TYPE errand._queue_row AS (
+	queue text, paused boolean, scheduled bigint, blocked bigint, ready bigint, running bigint,
+	dead bigint, oldest_ready_age interval, waiters integer, stall_reason text, lease interval,
+	max_attempts integer, backoff interval, max_backoff interval, keep_completed interval,
+	keep_dead interval, max_running integer, rate_limit integer, rate_period interval,
+	group_concurrency integer, group_batch boolean, dead_letter_queue text, max_age interval
+);
+
+-- A NULL argument selects everything.
+CREATE FUNCTION errand._fetch_jobs(shard text, with_id bigint = NULL, in_queue text = NULL,
+	in_state text = NULL, after_id bigint = NULL, at_most integer = NULL)
+RETURNS SETOF errand._job_row LANGUAGE plproxy AS $$
+	CLUSTER pg_catalog.concat(shard); RUN ON 0;
+	SELECT id, queue, state, payload, priority, attempt, max_attempts, run_at, enqueued_at,
+		started_at, finished_at, lease_until, worker, unique_key, group_key, source_queue,
+		last_error, errors, progress, result, metadata
+	FROM errand.jobs
+	WHERE (with_id IS NULL OR id = with_id) AND (in_queue IS NULL OR queue = in_queue)
+		AND (in_state IS NULL OR state = in_state) AND (after_id IS NULL OR id > after_id)
+	ORDER BY id LIMIT at_most;
+$$;
+
+CREATE FUNCTION errand._fetch_queues(shard text)
+RETURNS SETOF errand._queue_row LANGUAGE plproxy AS $$
+	CLUSTER pg_catalog.concat(shard); RUN ON 0;
+	SELECT queue, paused, scheduled, blocked, ready, running, dead, oldest_ready_age, waiters,
+		stall_reason, lease, max_attempts, backoff, max_backoff, keep_completed, keep_dead,
+		max_running, rate_limit, rate_period, group_concurrency, group_batch,
+		dead_letter_queue, max_age
+	FROM errand.queues;
+$$;
+
+-- The rows of fetcher(shard), or a warning if the shard is out of reach.
+CREATE FUNCTION errand._unless_down(fetcher text, shard text, row_type anyelement)
+RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN QUERY EXECUTE format('SELECT * FROM errand.%I($1)', fetcher) USING shard;
+EXCEPTION WHEN OTHERS THEN
+	IF NOT errand._is_outage(SQLSTATE) THEN
+		RAISE;
+	END IF;
+	PERFORM errand._warn_of(shard, SQLSTATE, SQLERRM);
+END
+$$;
+
+CREATE VIEW errand.jobs AS
+SELECT j.*, s.shard
+FROM (SELECT DISTINCT shard FROM errand._shard) s,
+	errand._unless_down('_fetch_jobs', s.shard, NULL::errand._job_row) j;
+
+CREATE VIEW errand.queues AS
+SELECT q.*, s.shard, errand.shard_of(q.queue) = s.shard AS routed
+FROM (SELECT DISTINCT shard FROM errand._shard) s,
+	errand._unless_down('_fetch_queues', s.shard, NULL::errand._queue_row) q;
+
+-- A view cannot pass its reader's conditions on to a shard.  These two do.
+CREATE FUNCTION errand.job(id bigint) RETURNS SETOF errand.jobs
+LANGUAGE sql STRICT ROWS 1 AS $$
+	SELECT j.*, home FROM errand._shard_of_id($1) home, errand._fetch_jobs(home, $1) j
+$$;
+
+CREATE FUNCTION errand.jobs_in(
+	queue text, state text = NULL, after bigint = NULL, max_jobs integer = 100)
+RETURNS SETOF errand.jobs LANGUAGE sql ROWS 100 AS $$
+	SELECT errand._require('queue', $1);
+	SELECT j.*, home FROM errand.shard_of($1) home,
+		errand._fetch_jobs(home, NULL, $1, $2, $3, coalesce($4, 100)) j
+$$;
+
+CREATE FUNCTION errand._problem_of(shard text) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+	number integer;
+BEGIN
+	number := errand._vet(shard);
+	IF number NOT IN (SELECT node FROM errand._shard) THEN
+		RETURN format('it has become node %s: call errand.add_shard() again', number);
+	END IF;
+	RETURN NULL;
+EXCEPTION WHEN OTHERS THEN
+	RETURN SQLERRM;
+END
+$$;
+
+CREATE VIEW errand.shards AS
+SELECT shard, array_agg(node ORDER BY node) AS nodes, errand._problem_of(shard) AS problem
+FROM errand._shard GROUP BY shard;
+
+GRANT SELECT ON errand.jobs, errand.queues, errand.shards TO PUBLIC;

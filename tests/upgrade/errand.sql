@@ -1,0 +1,30 @@
+-- A row or more for every table of this version.  `make freeze` keeps a copy.
+SELECT setval('errand._id', 100);
+INSERT INTO errand._node (node) VALUES (0);
+INSERT INTO errand._queue (queue, lease, keep_completed, keep_dead)
+VALUES ('q', '5 min', '200 years', '200 years');
+INSERT INTO errand._grant VALUES (true, 'q', 'postgres', 'read');
+
+INSERT INTO errand._active (id, priority, turn, run_at, queue, payload, state, unique_key, group_key)
+VALUES (1, 0, 1, '2020-01-01', 'q', '{"n": 1}', 'r', 'key', 'group'),
+	(2, 0, 2, '2020-01-01', 'q', NULL, 'r', NULL, NULL);
+INSERT INTO errand._active (id, priority, turn, run_at, queue, payload, state,
+	attempt, token, started_at, lease_until)
+VALUES (3, 0, 3, '2020-01-01', 'q', '{"n": 3}', 'n', 1, 77, '2020-01-02', '2200-01-01');
+INSERT INTO errand._waiting (id, priority, turn, run_at, queue, payload, state, group_key)
+VALUES (4, 0, 4, '2020-01-01', 'q', '{"n": 4}', 'b', 'group'),
+	(5, 0, 5, '2020-01-01', 'later', '{"n": 5}', 's', NULL);
+INSERT INTO errand._finished (id, priority, turn, run_at, queue, payload, state, finished_at, errors)
+VALUES (6, 0, 6, '2020-01-01', 'q', '{"n": 6}', 'd', '2020-01-02', '[{"error": "no"}]');
+INSERT INTO errand._payload VALUES (2, '{"n": 2}');
+INSERT INTO errand._key VALUES ('q', 'key', 1, NULL);
+INSERT INTO errand._slot (id, turn, queue, group_key, follower) VALUES (1, 1, 'q', 'group', false);
+
+INSERT INTO errand._cron (name, spec, timezone, queue, payload, priority, missed, overlap, next_run_at)
+VALUES ('yearly', '@yearly', 'UTC', 'q', '{}', 0, 'once', true, '2200-01-01');
+INSERT INTO errand._token VALUES (sha256('token'), 'postgres', 'token', '2020-01-01');
+
+INSERT INTO errand._sqs_key (access_key_id, secret, role, name) VALUES ('ID', 's', 'postgres', 'key');
+INSERT INTO errand._sqs_queue (queue, tags) VALUES ('q', '{"team": "mail"}');
+INSERT INTO errand._sqs_attempt (queue, attempt_id, leases) VALUES ('q', 'attempt', '');
+INSERT INTO errand._sqs_move (queue, allowed, status, to_move) VALUES ('q', '{}', 'COMPLETED', 0);
