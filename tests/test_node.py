@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import background, raises
+from helpers import background, raises, wait_until
 
 RANGE = 2**45
 
@@ -88,3 +88,16 @@ def test_the_number_and_its_limit_survive_a_dump(db, cluster, make_db, tmp_path,
     with raises("2200H"):
         copy.run("SELECT nextval('errand._id') FROM generate_series(1, 2)")
     assert copy.column("SELECT id FROM errand.jobs ORDER BY id") == ids
+
+
+def test_a_subscriber_takes_over_the_number(make_cluster, make_db):
+    source, copy = (make_db(make_cluster({"wal_level": "logical"})) for _ in range(2))
+    source.call("set_node", 3)
+    source.run("CREATE PUBLICATION everything FOR ALL TABLES")
+    copy.run(f"CREATE SUBSCRIPTION s CONNECTION '{source.dsn}' PUBLICATION everything")
+    wait_until(lambda: copy.value("SELECT every(srsubstate = 'r') FROM pg_subscription_rel"), 120)
+    assert copy.call("node") == 3
+    source.call("set_node", 4)
+    wait_until(lambda: copy.call("node") == 4)
+    copy.run("DROP SUBSCRIPTION s")
+    assert copy.enqueue("q") // RANGE == 4

@@ -78,7 +78,8 @@ def warnings_of(session):
 def test_the_interface_is_a_shards(router, shards):
     functions = """
         SELECT proname, prokind, pg_get_function_arguments(oid), pg_get_function_result(oid)
-        FROM pg_proc WHERE pronamespace = 'errand'::regnamespace AND proname = ANY (%s) ORDER BY 1"""
+        FROM pg_proc
+        WHERE pronamespace = 'errand'::regnamespace AND proname = ANY (%s) ORDER BY 1"""
     routed = router.rows(functions, SHARED_FUNCTIONS)
     assert len(routed) == len(SHARED_FUNCTIONS)
     assert routed == shards["a"].rows(functions, SHARED_FUNCTIONS)
@@ -400,9 +401,9 @@ def test_the_manuals_examples(servers, cluster, make_db):
         page = page.replace(
             f"host={name}.example.com dbname=jobs",
             f"host={shard.cluster.directory} port={shard.cluster.port} dbname={shard.name}")
-    blocks = re.findall(r"```sql\n(.*?)```", page, re.S)
-    assert "example.com dbname" not in "".join(blocks)
-    for place, script in re.findall(r"-- On (?:the )?(\w+).*\n((?:(?!-- On ).*\n)+)", "".join(blocks)):
+    blocks = "".join(re.findall(r"```sql\n(.*?)```", page, re.S))
+    assert "host=shard" not in blocks
+    for place, script in re.findall(r"-- On (?:the )?(\w+).*\n((?:(?!-- On ).*\n)+)", blocks):
         database = router if place == "router" else places[place]
         database.cluster.run("psql", "-vON_ERROR_STOP=1", database.name, input=script)
     assert router.column("SELECT state FROM errand.jobs WHERE queue = 'emails'") == ["completed"]

@@ -125,8 +125,7 @@ def test_an_updated_release_equals_a_fresh_install(update, offer, extension, ver
 CHANGES = {
     "default": ("ALTER TABLE errand._sqs_move ALTER moved SET DEFAULT 12345",
                 "ALTER TABLE errand._sqs_move ALTER moved SET DEFAULT 0"),
-    "index": ("DROP INDEX errand._dead",
-              "CREATE INDEX _dead ON errand._finished (queue, finished_at) WHERE state = 'd'"),
+    "index": ("CREATE INDEX _spare ON errand._finished (priority)", "DROP INDEX errand._spare"),
     "option": ("ALTER TABLE errand._payload SET (fillfactor = 50)",
                "ALTER TABLE errand._payload RESET (fillfactor)"),
     "grant": ("REVOKE SELECT ON errand.crons FROM PUBLIC",
@@ -144,7 +143,7 @@ def test_a_forgotten_change_or_a_lost_row_is_caught(update, offer):
     offer(f"errand--old--{VERSION}", "DELETE FROM errand._token")
     _, differences = update("errand", "old", script, rows)
     for start, word in [
-        ("column", "12345"), ("relation", "_dead"), ("relation", "fillfactor=50"),
+        ("column", "12345"), ("relation", "_spare"), ("relation", "fillfactor=50"),
         ("relation", "(crons,"), ("routine", "errand.cancel("), ("dumps", "WHERE false"),
         ("row of", "_token"),
     ]:
