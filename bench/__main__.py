@@ -6,12 +6,17 @@ import dataclasses
 import json
 import os
 import re
+import sys
 import time
+import traceback
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from bench import report, systems, throughput
+from bench import (
+    backlog, chart, delivery, endurance, network, node_systems, old_snapshot, report, systems,
+    throughput,
+)
 from bench.arena import Arena, expect, progress
 from bench.results import Findings
 from bench.scale import FULL, QUICK, Scale
@@ -19,10 +24,13 @@ from tools.stage import ROOT, Stage, run
 
 # A row's title is its function's docstring.
 ROWS: dict[str, Callable[[Arena], Findings]] = {row.__name__: row for row in (
-    throughput.enqueue, throughput.cycle, throughput.batch, throughput.wal,
+    throughput.enqueue, throughput.cycle, throughput.batch, old_snapshot.snapshot, delivery.wake,
+    delivery.lateness, throughput.wal, network.http, network.sqs, backlog.backlog, backlog.burst,
+    endurance.steady, endurance.idle,
 )}
 SYSTEMS = {system.name: system for system in (
     systems.ERRAND, systems.ERRAND_DEFAULT, systems.HAND_TUNED, systems.HAND_NOTIFY, systems.PGMQ,
+    node_systems.GRAPHILE_WORKER, node_systems.PG_BOSS,
 )}
 
 
@@ -44,9 +52,9 @@ def _positive(text: str) -> int:
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
-    for option, known in (("--rows", ROWS), ("--systems", SYSTEMS)):
+    for option, known in (("--rows", list(ROWS)), ("--systems", list(SYSTEMS))):
         parser.add_argument(
-            option, type=_some_of(known), default=list(known), help=f"of {', '.join(known)}")
+            option, type=_some_of(known), default=known, help=f"of {', '.join(known)}")
     parser.add_argument("--rounds", type=_positive, help=f"default {FULL.rounds}")
     parser.add_argument("--seconds", type=_positive, help=f"of a round; default {FULL.seconds}")
     parser.add_argument("--steady-seconds", type=_positive, help=f"default {FULL.steady_seconds}")
@@ -82,6 +90,8 @@ def _save(output: Path, name: str, row: dict[str, Any]) -> None:
     rows = {name: rows[name] for name in ROWS if name in rows}
     path.write_text(json.dumps(rows, indent=1) + "\n")
     (output / "results.md").write_text(report.markdown(rows), encoding="utf-8")
+    if name == "snapshot" and row["series"]:
+        (output / "snapshot.svg").write_text(chart.draw(row["series"]))
 
 
 def main() -> None:
@@ -96,14 +106,24 @@ def main() -> None:
     }
 
     progress("Building errand and starting a cluster")
+    failed = []
     chosen = [SYSTEMS[name] for name in options.systems]
     with Stage() as stage, contextlib.closing(Arena(stage, scale, chosen)) as arena:
         for index, name in enumerate(options.rows, 1):
             title = ROWS[name].__doc__
             progress(f"[{index}/{len(options.rows)}] {name}: {title}")
             started = time.monotonic()
-            findings = ROWS[name](arena)
-            expect("crashes", arena.cluster.crashes(), [])
+            position = arena.cluster.log_position()
+            try:
+                findings = ROWS[name](arena)
+                expect("crashes", arena.cluster.crashes(position), [])
+            except Exception:
+                # A long run is worth finishing.
+                traceback.print_exc()
+                progress(f"The server's log ends:\n{arena.cluster.log()[-2000:]}")
+                failed.append(name)
+                arena.recover()
+                continue
             row = {
                 "title": title, **dataclasses.asdict(findings), **conditions,
                 "versions": arena.versions, "took_seconds": round(time.monotonic() - started),
@@ -111,6 +131,8 @@ def main() -> None:
             _save(output, name, row)
             print(f"\n{report.figures(row)}\n{report.targets({name: row})}", flush=True)
     print(f"The results are in {output}")
+    if failed:
+        sys.exit(f"These rows failed, and their earlier results stand: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from bench.report import number
 from bench.scale import Scale
 from bench.systems import Connection, System
-from tools.cluster import Cluster, free_port
+from tools.cluster import Cluster, free_port, wait_until
 from tools.stage import Stage, run
 
 T = TypeVar("T")
@@ -50,19 +51,18 @@ def value(conn: Connection, query: str, *parameters: object) -> Any:
     return row[0] if row else None
 
 
-def interleave(rounds: int, trials: Mapping[str, Callable[[], T]]) -> dict[str, list[T]]:
+def interleave(
+    rounds: int, trials: Mapping[str, Callable[[], T]], show: Callable[[Any], str] = number,
+) -> dict[str, list[T]]:
     """Run each trial once a round. The order rotates, so none is always first."""
     names = list(trials)
     results: dict[str, list[T]] = {name: [] for name in names}
-    for number in range(rounds if names else 0):
-        first = number % len(names)
+    for done in range(rounds if names else 0):
+        first = done % len(names)
         for name in names[first:] + names[:first]:
             results[name].append(trials[name]())
-        latest = [
-            f"{name} {found[-1]:,.0f}" if isinstance(found[-1], float) else name
-            for name, found in results.items()
-        ]
-        progress(f"    round {number + 1}/{rounds}: {', '.join(latest)}")
+        latest = ", ".join(f"{name} {show(found[-1])}" for name, found in results.items())
+        progress(f"    round {done + 1}/{rounds}: {latest}")
     return results
 
 
@@ -90,10 +90,16 @@ class Database:
         self.system = system
         self.name = name
         self.dsn = arena.cluster.dsn(name)
+        self.environment = arena.cluster.environment(name)
         self.conn = conn
 
     def unfinished(self) -> int:
         return int(value(self.conn, self.system.unfinished))
+
+    def scheduler_pid(self) -> int:
+        """Waits until errand's scheduler runs in this database."""
+        query = "SELECT pid FROM errand.workers WHERE database = %s"
+        return wait_until(lambda: int(value(self.conn, query, self.name) or 0), what="a scheduler")
 
     def vacuum(self, analyze: bool = True) -> None:
         tables = value(
@@ -126,7 +132,8 @@ class Database:
 
     def fill(self, count: int) -> None:
         size = min(count, LARGEST_BATCH)
-        self.repeat([self.system.batch(size).enqueue], 1, count // size, size)
+        if size:
+            self.repeat([self.system.batch(size).enqueue], 1, count // size, size)
 
 
 class Arena:
@@ -150,33 +157,44 @@ class Arena:
                 " WHERE name IN ('errand', 'pgmq') ORDER BY name")),
         }
         self.systems = [s for s in systems if s.name != "pgmq" or "pgmq" in self.versions]
-        self._templates: dict[str, str] = {}
+        self._spare: dict[str, list[str]] = {}  # each system's empty databases
         self._numbers = itertools.count(1)
 
     def close(self) -> None:
         self.admin.close()
         self.cluster.close()
 
-    def _template(self, system: System) -> str:
-        if system.name not in self._templates:
-            name = f"template_{next(self._numbers)}"
-            self.admin.execute(f"CREATE DATABASE {name} IS_TEMPLATE true")
-            with self.cluster.connect(name) as conn:
-                system.install(conn, self.cluster.dsn(name))
-                conn.execute("VACUUM (FREEZE, ANALYZE)")
-            self._templates[system.name] = name
-        return self._templates[system.name]
+    def recover(self) -> None:
+        """Clear away what a failed row left."""
+        self.cluster.restart({"autovacuum": None}, mode="immediate")
+        self.admin = self.cluster.connect()
+        self._spare.clear()
+        trials = self.admin.execute("SELECT datname FROM pg_database WHERE datname LIKE 'trial%'")
+        for (name,) in trials.fetchall():
+            self.admin.execute(f"DROP DATABASE {name} (FORCE)")
+        self.admin.execute("DROP EXTENSION errand; CREATE EXTENSION errand")
+
+    def _create(self, system: System) -> str:
+        name = f"trial_{next(self._numbers)}"
+        self.admin.execute(f"CREATE DATABASE {name}")
+        with self.cluster.connect(name) as conn:
+            system.install(conn, self.cluster.environment(name))
+            conn.execute(system.empty)
+            conn.execute("ANALYZE")
+        if system.version:
+            self.versions[system.name] = system.version
+        return name
 
     @contextlib.contextmanager
     def fresh(self, system: System, standing: int = 0) -> Iterator[Database]:
-        """The start of every trial: a new database, a checkpoint, and analyzed tables."""
-        name = f"trial_{next(self._numbers)}"
-        self.admin.execute(f"CREATE DATABASE {name} TEMPLATE {self._template(system)}")
+        """The start of every trial: truncated tables, a checkpoint, a vacuum and statistics."""
+        spare = self._spare.setdefault(system.name, [])
+        name = spare.pop() if spare else self._create(system)
         self.admin.execute("CHECKPOINT")
         with self.cluster.connect(name) as conn:
             db = Database(self, system, name, conn)
-            if standing:
-                db.fill(standing)
+            db.fill(standing)
             db.vacuum()
             yield db
-        self.admin.execute(f"DROP DATABASE {name} (FORCE)")
+            conn.execute(system.empty)
+        spare.append(name)

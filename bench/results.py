@@ -1,5 +1,6 @@
 """What a row of the benchmark finds: figures, and targets held against them."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ def ratios(samples: Samples, ours: str, theirs: str) -> list[float]:
 
 def percentile(values: Sequence[float], percent: int) -> float:
     """The nearest rank."""
-    return sorted(values)[-(-len(values) * percent // 100) - 1]
+    return sorted(values)[max(0, math.ceil(len(values) * percent / 100) - 1)]
 
 
 @dataclass

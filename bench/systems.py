@@ -7,10 +7,14 @@ claim hands its payloads to the client, and fails the run if it is empty.
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psycopg
+
+from bench.programs import compiled
 
 Connection = psycopg.Connection[Any]
 
@@ -33,15 +37,8 @@ class Steps:
         return [self.enqueue, self.claim, self.complete]
 
 
-@dataclass(frozen=True)
-class Waiting:
-    """The statements of waiter.c, whose header describes them."""
-
-    enqueue: str
-    schedule: str
-    claim: str
-    complete: str
-    listen: str = ""
+def _waiter(count: int, gap: float, lead: float, *statements: str) -> list[str | Path]:
+    return [compiled("waiter", "libpq"), PAYLOAD, str(count), str(gap), str(lead), *statements]
 
 
 def json_list(item: str, count: int) -> str:
@@ -52,10 +49,11 @@ class System(ABC):
     name: str
     schema: str  # holds its tables
     unfinished: str  # counts its jobs that are not completed
-    waiting: Waiting | None = None
+    empty: str  # truncates its tables of jobs
+    version = ""  # unless the server knows it
 
     @abstractmethod
-    def install(self, conn: Connection, dsn: str) -> None:
+    def install(self, conn: Connection, environment: Mapping[str, str]) -> None:
         """Create its tables and an empty queue."""
 
     @abstractmethod
@@ -70,6 +68,10 @@ class System(ABC):
     def jobs(self, count: int) -> str:
         """The value of that variable."""
 
+    @abstractmethod
+    def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
+        """A command that times deliveries, as the head of clients/waiter.c describes."""
+
     def variables(self, count: int) -> dict[str, str]:
         return {"payload": PAYLOAD, "jobs": self.jobs(count)}
 
@@ -82,19 +84,14 @@ def gather(key: str, payload: str) -> str:
 class Errand(System):
     schema = "errand"
     unfinished = "SELECT count(*) FROM errand.jobs WHERE state IN ('ready', 'running')"
+    empty = "TRUNCATE errand._active, errand._waiting, errand._finished"
 
     def __init__(self, name: str, keep_completed: str | None, queue: str = QUEUE) -> None:
         self.name = name
         self.keep_completed = keep_completed
         self.queue = f"'{queue}'"  # an SQL expression
-        self.waiting = Waiting(
-            f"SELECT errand.enqueue({self.queue}, $1)",
-            f"SELECT errand.schedule({self.queue}, $1, to_timestamp($2))",
-            f"SELECT receipt, payload FROM errand.claim({self.queue}, wait => '20s')",
-            "SELECT errand.complete($1)",
-        )
 
-    def install(self, conn: Connection, dsn: str) -> None:
+    def install(self, conn: Connection, environment: Mapping[str, str]) -> None:
         conn.execute("CREATE EXTENSION errand")
         conn.execute(
             "SELECT errand.configure_queue(%s, keep_completed => %s::interval)",
@@ -118,12 +115,21 @@ class Errand(System):
     def jobs(self, count: int) -> str:
         return json_list(f'{{"payload":{PAYLOAD}}}', count)
 
+    def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
+        return _waiter(
+            count, gap, lead,
+            f"SELECT errand.enqueue({self.queue}, $1{', run_at => to_timestamp($2)' * bool(lead)})",
+            f"SELECT receipt, payload FROM errand.claim({self.queue}, wait => '20s')",
+            "SELECT errand.complete($1)",
+        )
+
 
 class HandTuned(System):
     """One table for one queue. A reaper would use the index of leases; none runs."""
 
     schema = "public"
     unfinished = "SELECT count(*) FROM job"
+    empty = "TRUNCATE job"
 
     # With room on its page and the payload last, a claim logs no payload.
     TABLE = """
@@ -149,13 +155,8 @@ class HandTuned(System):
     def __init__(self, name: str, notify: bool) -> None:
         self.name = name
         self.notify = notify
-        if notify:
-            self.waiting = Waiting(
-                self._insert("VALUES ($1)"), "", self.CLAIM, "DELETE FROM job WHERE id = $1",
-                listen="LISTEN job",
-            )
 
-    def install(self, conn: Connection, dsn: str) -> None:
+    def install(self, conn: Connection, environment: Mapping[str, str]) -> None:
         conn.execute(self.TABLE)
 
     def _insert(self, rows: str) -> str:
@@ -180,6 +181,13 @@ class HandTuned(System):
     def jobs(self, count: int) -> str:
         return json_list(PAYLOAD, count)
 
+    def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
+        assert self.notify and not lead, "only a notification can wake this consumer"
+        return _waiter(
+            count, gap, lead, self._insert("VALUES ($1)"), self.CLAIM,
+            "DELETE FROM job WHERE id = $1", "LISTEN job",
+        )
+
 
 class Pgmq(System):
     """Calls the longest form of each function: the shorter ones wrap it."""
@@ -187,14 +195,9 @@ class Pgmq(System):
     name = "pgmq"
     schema = "pgmq"
     unfinished = f"SELECT count(*) FROM pgmq.q_{QUEUE}"
-    waiting = Waiting(
-        f"SELECT pgmq.send('{QUEUE}', $1, NULL, now())",
-        f"SELECT pgmq.send('{QUEUE}', $1, NULL, to_timestamp($2))",
-        f"SELECT msg_id, message FROM pgmq.read_with_poll('{QUEUE}', 30, 1)",
-        f"SELECT pgmq.delete('{QUEUE}', $1::bigint)",
-    )
+    empty = f"TRUNCATE pgmq.q_{QUEUE}"
 
-    def install(self, conn: Connection, dsn: str) -> None:
+    def install(self, conn: Connection, environment: Mapping[str, str]) -> None:
         conn.execute("CREATE EXTENSION pgmq")
         conn.execute("SELECT pgmq.create(%s)", [QUEUE])
 
@@ -214,6 +217,14 @@ class Pgmq(System):
 
     def jobs(self, count: int) -> str:
         return "{" + ",".join([json.dumps(PAYLOAD)] * count) + "}"
+
+    def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
+        return _waiter(
+            count, gap, lead,
+            f"SELECT pgmq.send('{QUEUE}', $1, NULL, {'to_timestamp($2)' if lead else 'now()'})",
+            f"SELECT msg_id, message FROM pgmq.read_with_poll('{QUEUE}', 30, 1)",
+            f"SELECT pgmq.delete('{QUEUE}', $1::bigint)",
+        )
 
 
 ERRAND = Errand("errand", keep_completed="0")

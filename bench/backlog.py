@@ -1,0 +1,186 @@
+"""errand with very many jobs or queues."""
+
+import contextlib
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from bench.arena import Arena, Database, expect, interleave, progress, value
+from bench.delivery import parse_delays
+from bench.results import Findings, percentile, ratios
+from bench.systems import ERRAND, QUEUE, Errand, Steps
+from bench.throughput import BATCH, BATCHERS, cycle_rate, enqueue_rate, on_fresh
+from tools.cluster import wait_until
+
+LOADERS = 2
+LOAD_BATCH = 10_000
+
+BYSTANDER = Errand("bystander", keep_completed=None, queue="other")
+BYSTANDER_GAP = 0.020137
+LONGEST_PROMOTION = 120  # seconds
+HEAD_START = 2  # seconds, for the other queue's client
+
+
+class Scattered(Errand):
+    """Runs each pass in a queue picked at random."""
+
+    empty = "DROP EXTENSION errand; CREATE EXTENSION errand"
+
+    def __init__(self, queues: int) -> None:
+        super().__init__("scattered", keep_completed="0")
+        self.queues = queues
+        self.queue = ":queue"
+
+    def single(self) -> Steps:
+        steps = super().single()
+        pick = f"\\set queue random(1, {self.queues})\n"
+        return Steps(pick + steps.enqueue, steps.claim, steps.complete)
+
+    def create_queues(self, db: Database) -> None:
+        """With two jobs each, so that clients who meet in one still find work."""
+        db.conn.execute(
+            "SELECT errand.configure_queue(n::text, keep_completed => '0'),"
+            " errand.enqueue_many(n::text, %s) FROM generate_series(1, %s) n",
+            [self.jobs(2), self.queues])
+
+
+def _load(db: Database, count: int, run_at: str) -> None:
+    size = min(LOAD_BATCH, count // LOADERS)
+    script = [
+        "SET synchronous_commit = off;",
+        f"SELECT count(errand.schedule('{QUEUE}', :payload, {run_at}))"
+        f" FROM generate_series(1, {size});",
+    ]
+    expect("jobs loaded", db.repeat(script, LOADERS, count // LOADERS // size).count * size, count)
+
+
+def _settled(db: Database, measure: Callable[[Database], float]) -> float:
+    db.conn.execute("VACUUM errand._active")
+    db.conn.execute("CHECKPOINT")
+    return measure(db)
+
+
+def backlog(arena: Arena) -> Findings:
+    """Claim and enqueue with a large backlog, or many queues"""
+    scale = arena.scale
+    findings = Findings()
+    scattered = Scattered(scale.queues)
+    with contextlib.ExitStack() as stack:
+        loaded = {
+            name: stack.enter_context(arena.fresh(system, standing)) for name, system, standing in (
+                (f"{scale.scheduled:,} scheduled", ERRAND, scale.standing),
+                (f"{scale.ready:,} ready", ERRAND, 0),
+                (f"{scale.queues:,} queues", scattered, 0),
+            )
+        }
+        progress(f"  loading {', '.join(loaded)}")
+        far, near, wide = loaded.values()
+        _load(far, scale.scheduled, "clock_timestamp() + interval '3 years'")
+        _load(near, scale.ready, "now()")
+        scattered.create_queues(wide)
+        for db in loaded.values():
+            db.vacuum()  # or autovacuum would, during the trials
+
+        # Enqueue comes last, as it leaves its jobs behind.
+        for work, measure in (("cycle", cycle_rate), ("enqueue", enqueue_rate)):
+            progress(f"  {work}")
+            trials = {name: partial(_settled, db, measure) for name, db in loaded.items()}
+            samples = interleave(
+                scale.rounds, {"without": partial(on_fresh, arena, ERRAND, measure), **trials})
+            findings.figure(f"{work}, jobs/s", samples)
+            for name in loaded:
+                findings.at_least(
+                    f"{work}, {name} / without", ratios(samples, name, "without"), 0.8)
+    return findings
+
+
+@contextlib.contextmanager
+def _scheduled_together(arena: Arena) -> Iterator[tuple[Database, float]]:
+    """A database whose jobs are all due at one instant, a little after it is ready."""
+    count = arena.scale.burst
+    lead = HEAD_START + 1 + count / 80_000
+    while True:
+        with arena.fresh(ERRAND) as db:
+            started = time.time()
+            instant = started + lead
+            _load(db, count, f"to_timestamp({instant})")
+            db.vacuum()
+            db.conn.execute("CHECKPOINT")
+            if time.time() + HEAD_START < instant:
+                yield db, instant
+                return
+            lead = HEAD_START + 1.5 * (time.time() - started)
+            progress("  loading took too long; again, with a later instant")
+
+
+def _private_megabytes(pid: int) -> float:
+    found = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    assert found
+    return int(found[1]) / 1024
+
+
+def _watch_promotion(db: Database, instant: float) -> tuple[float, float]:
+    """When the last job became ready, and the most memory that the scheduler gained."""
+    last = value(db.conn, "SELECT max(id) FROM errand._waiting WHERE queue = %s", QUEUE)
+    pid = db.scheduler_pid()
+    before = most = _private_megabytes(pid)
+    while value(db.conn, "SELECT state FROM errand.jobs WHERE id = %s", last) != "ready":
+        if time.time() > instant + LONGEST_PROMOTION:
+            raise TimeoutError("the jobs were not promoted")
+        most = max(most, _private_megabytes(pid))
+        time.sleep(0.02)
+    return time.time(), most - before
+
+
+@contextlib.contextmanager
+def _bystander(db: Database, since: float) -> Iterator[Callable[[float], list[float]]]:
+    """Consumes another queue's delayed jobs. Yields a function: their lateness up to a time."""
+    path = db.arena.scratch / "bystander"
+    count = int((LONGEST_PROMOTION + HEAD_START) / BYSTANDER_GAP)
+    command = BYSTANDER.waiter(count, BYSTANDER_GAP, max(since - 1 - time.time(), 0.001))
+
+    def lateness(until: float) -> list[float]:
+        def delivered() -> list[tuple[float, float]]:
+            return [(due, ms) for due, ms in parse_delays(path.read_text()) if due >= since]
+
+        wait_until(lambda: any(due > until for due, _ in delivered()), 120, "the other queue")
+        delays = delivered()
+        count = sum(due <= until for due, _ in delays) + 1
+        return [ms for _, ms in delays[:count]]
+
+    with open(path, "w") as out, subprocess.Popen(command, stdout=out, env=db.environment) as child:
+        try:
+            yield lateness
+        finally:
+            child.terminate()
+
+
+def burst(arena: Arena) -> Findings:
+    """1 million jobs falling due at one instant"""
+    count = arena.scale.burst
+    with _scheduled_together(arena) as (db, instant):
+        progress(f"  promoting {count:,} jobs")
+        with _bystander(db, instant) as lateness_until:
+            promoted, memory = _watch_promotion(db, instant)
+            lateness = lateness_until(promoted)
+        db.conn.execute("SELECT errand.drop_queue('other', force => true)")
+        expect("jobs promoted", db.unfinished(), count)
+
+        progress("  draining them")
+        db.vacuum()
+        db.conn.execute("CHECKPOINT")
+        steps = ERRAND.batch(BATCH)
+        drain = db.repeat([steps.claim, steps.complete], BATCHERS, count // BATCH // BATCHERS)
+        expect("jobs left", db.unfinished(), 0)
+
+    rates = {"promotion": [count / (promoted - instant)], "drain": [drain.rate * BATCH]}
+    findings = Findings()
+    findings.figure("jobs/s", rates)
+    findings.figure("median lateness, ms", {"another queue": [percentile(lateness, 50)]})
+    findings.at_least("promotion / drain", ratios(rates, "promotion", "drain"), 1)
+    findings.at_most("memory that the scheduler gains, MB", [memory], 16)
+    findings.at_most("another queue's worst lateness, ms", [max(lateness)], 100)
+    return findings

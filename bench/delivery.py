@@ -1,0 +1,69 @@
+"""How soon a job is in the hands of a consumer that waits for it."""
+
+from collections.abc import Collection
+from functools import partial
+
+from bench.arena import Arena, expect, interleave
+from bench.report import number
+from bench.results import Findings, Samples, percentile, ratios
+from bench.systems import System
+from tools.stage import run
+
+# Seconds between jobs: odd lengths, so that jobs meet every phase of a timer.
+WAKE_GAP = 0.005137
+DUE_GAP = 0.020137
+# Delayed jobs are all enqueued first, as an enqueue would make some rivals look early.
+LEAD = 1
+
+
+def parse_delays(output: str) -> list[tuple[float, float]]:
+    """From a waiter's whole lines: each job's time, and its milliseconds of delay."""
+    return [(float(due), float(ms)) for due, ms in map(str.split, output.split("\n")[:-1])]
+
+
+def _delays(arena: Arena, system: System, gap: float, lead: float) -> list[float]:
+    count = arena.scale.timed_jobs
+    with arena.fresh(system) as db:
+        delays = parse_delays(run(*system.waiter(count, gap, lead), env=db.environment))
+    expect(f"jobs delivered by {system.name}", len(dict(delays)), count)
+    return [ms for _, ms in delays]
+
+
+def _measure(
+    arena: Arena, names: Collection[str], rounds: int, gap: float, lead: float,
+) -> tuple[Findings, dict[str, Samples]]:
+    trials = {
+        system.name: partial(_delays, arena, system, gap, lead)
+        for system in arena.systems if system.name in names
+    }
+    delays = interleave(rounds, trials, lambda found: f"{number(percentile(found, 50))} ms")
+    findings = Findings()
+    summary: dict[str, Samples] = {}
+    for label, percent in (("median", 50), ("p99", 99), ("least", 0)):
+        summary[label] = {
+            name: [percentile(one, percent) for one in found] for name, found in delays.items()}
+        findings.figure(f"{label}, ms", summary[label])
+    summary["early"] = {
+        name: [sum(ms < 0 for one in found for ms in one)] for name, found in delays.items()}
+    return findings, summary
+
+
+def wake(arena: Arena) -> Findings:
+    """From enqueue to a waiting consumer"""
+    names = ("errand", "hand-notify", "pgmq", "graphile-worker")
+    findings, summary = _measure(arena, names, arena.scale.rounds, WAKE_GAP, lead=0)
+    findings.at_most(
+        "errand / hand-notify, median", ratios(summary["median"], "errand", "hand-notify"), 0.85)
+    return findings
+
+
+def lateness(arena: Arena) -> Findings:
+    """Lateness of delayed jobs"""
+    names = ("errand", "pgmq", "graphile-worker", "pg-boss")
+    findings, summary = _measure(arena, names, arena.scale.few_rounds, DUE_GAP, LEAD)
+    for label, factor in (("median", 200), ("p99", 100)):
+        findings.at_least(
+            f"graphile-worker / errand, {label}",
+            ratios(summary[label], "graphile-worker", "errand"), factor)
+    findings.at_most("errand's early jobs", summary["early"].get("errand", []), 0)
+    return findings

@@ -1,0 +1,117 @@
+"""errand over time: under steady load, and with none."""
+
+import contextlib
+import re
+import statistics
+import subprocess
+import time
+
+from bench.arena import Arena, Database, Passes, expect, progress, value
+from bench.results import Findings
+from bench.systems import ERRAND, ERRAND_DEFAULT, QUEUE
+from bench.throughput import CYCLERS
+from tools.cluster import wait_until
+
+Series = list[tuple[float, float]]
+
+
+def _sustain(db: Database, seconds: int) -> tuple[Series, Series]:
+    """Jobs a second, and megabytes of the hot table with its indexes, as time passes."""
+    rates: Series = []
+    sizes: Series = []
+    report = ""
+    command = [
+        *db.command(db.system.single().cycle, CYCLERS),
+        f"--time={seconds}", f"--progress={max(1, seconds // 60)}",
+    ]
+    with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as pgbench:
+        assert pgbench.stdout
+        try:
+            for line in pgbench.stdout:
+                report += line
+                if found := re.match(r"progress: ([\d.]+) s, ([\d.]+) tps", line):
+                    at, rate = map(float, found.groups())
+                    size = value(db.conn, "SELECT pg_total_relation_size('errand._active')") / 2**20
+                    rates.append((at, rate))
+                    sizes.append((at, size))
+                    progress(f"    {at:.0f}/{seconds} s: {rate:,.0f} jobs/s, {size:.1f} MB")
+            pgbench.wait()
+        finally:
+            pgbench.terminate()
+    completed = value(db.conn, "SELECT count(*) FROM errand.jobs WHERE state = 'completed'")
+    expect("jobs completed", completed, Passes.parse(report).count)
+    return rates, sizes
+
+
+def _thirds(series: Series) -> dict[str, list[float]]:
+    values = [figure for _, figure in series]
+    size = max(1, len(values) // 3)
+    middle = (len(values) - size) // 2
+    return {
+        "first third": values[:size],
+        "middle third": values[middle:middle + size],
+        "last third": values[-size:],
+    }
+
+
+def steady(arena: Arena) -> Findings:
+    """10 minutes of steady load"""
+    with arena.fresh(ERRAND_DEFAULT, arena.scale.standing) as db:
+        rates, sizes = _sustain(db, arena.scale.steady_seconds)
+    findings = Findings(series={"jobs/s": rates, "MB": sizes})
+    rate, size = _thirds(rates), _thirds(sizes)
+    findings.figure("jobs/s", rate)
+    findings.figure("hot table and indexes, MB", size)
+    first, _, last = [statistics.median(third) for third in rate.values()]
+    findings.at_least("rate, last third / first", [last / first] if first else [], 0.9)
+    findings.at_most(
+        "hot size, last third / middle", [max(size["last third"]) / max(size["middle third"])], 1.1)
+    return findings
+
+
+def _cpu_seconds(pid: int) -> float:
+    """By the clock that clock_getcpuclockid() would name, which counts nanoseconds."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def _idle_use(db: Database, seconds: float) -> tuple[int, dict[str, float]]:
+    """The transaction ids taken, and the CPU used by each kind of process."""
+    kinds = dict(db.conn.execute(
+        "SELECT pid, CASE WHEN backend_type LIKE 'errand%' THEN backend_type ELSE 'waiting claim'"
+        " END FROM pg_stat_activity WHERE application_name = 'waiting'"
+        " OR (backend_type LIKE 'errand%' AND (datname IS NULL OR datname IN"
+        " ('postgres', current_database())))"))
+    # Taking an id is the one way to see those of transactions still open.
+    take_id = "SELECT txid_current()"
+    first_id = value(db.conn, take_id)
+    before = {pid: _cpu_seconds(pid) for pid in kinds}
+    time.sleep(seconds)
+    used = dict.fromkeys(sorted(kinds.values()), 0.0)
+    for pid, kind in kinds.items():
+        used[kind] += _cpu_seconds(pid) - before[pid]
+    return value(db.conn, take_id) - first_id - 1, used
+
+
+def idle(arena: Arena) -> Findings:
+    """Idle"""
+    seconds = arena.scale.idle_seconds
+    # Autovacuum's ANALYZE takes transaction ids, for tables that earlier rows wrote.
+    arena.cluster.reload({"autovacuum": "off"})
+    with arena.fresh(ERRAND) as db, contextlib.closing(
+            arena.cluster.connect(db.name, application_name="waiting")) as consumer:
+        db.conn.execute("SELECT errand.enqueue(%s, delay => '3 years')", [QUEUE])
+        db.conn.execute("SELECT errand.set_cron('leap day', '0 0 29 2 *', %s)", [QUEUE])
+        consumer.pgconn.send_query(f"SELECT errand.claim('{QUEUE}', wait => '1h')".encode())
+        wait_until(lambda: bool(value(db.conn, "SELECT sum(waiters) FROM errand.queues")))
+        db.scheduler_pid()
+        time.sleep(min(seconds, 2))  # for the workers to finish starting
+        ids, used = _idle_use(db, seconds)
+        db.conn.execute("SELECT errand.drop_cron('leap day')")
+    arena.cluster.reload({"autovacuum": None})
+
+    findings = Findings()
+    findings.figure("CPU, % of a core", {kind: [100 * s / seconds] for kind, s in used.items()})
+    findings.at_most("transaction ids taken", [ids], 0)
+    findings.at_most("CPU, % of a core", [100 * sum(used.values()) / seconds], 0.1)
+    return findings

@@ -1,0 +1,86 @@
+"""The benchmark runs and reports. At this size its figures mean nothing."""
+
+import json
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from bench import report
+from bench.arena import Arena
+from bench.results import Findings, percentile
+from bench.scale import QUICK
+from bench.systems import HAND_TUNED
+from bench.throughput import balanced
+from tools.stage import ROOT
+
+ROWS = [
+    "enqueue", "cycle", "batch", "snapshot", "wake", "lateness", "wal", "http", "sqs",
+    "backlog", "burst", "steady", "idle",
+]
+
+
+def bench(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "bench", "--quick", *arguments],
+        cwd=ROOT, capture_output=True, text=True, timeout=900)
+
+
+def test_every_row_is_measured_and_merged(tmp_path):
+    if not all(map(shutil.which, ["wrk", "beanstalkd"])):
+        subprocess.run([ROOT / "tools/install-packages", "bench"], check=True)
+    for rows, systems in ((ROWS[1:], "errand,hand-notify"), (ROWS[:1], "errand,hand-tuned")):
+        done = bench(f"--output={tmp_path}", f"--rows={','.join(rows)}", f"--systems={systems}")
+        assert done.returncode == 0, done.stderr
+
+    results = json.loads((tmp_path / "results.json").read_text())
+    markdown = (tmp_path / "results.md").read_text(encoding="utf-8")
+    assert list(results) == ROWS
+    for row in results.values():
+        assert f"### {row['title']}\n" in markdown
+        assert row["targets"] and all(figure["values"] for figure in row["figures"])
+    assert {t["label"]: t["met"] is not None for t in results["enqueue"]["targets"]} == {
+        "errand / pgmq": False, "errand / hand-notify": False, "errand / hand-tuned": True}
+
+    chart = ElementTree.parse(tmp_path / "snapshot.svg")
+    assert len(chart.findall("{*}polyline")) == 2
+
+
+def test_an_unknown_row_is_refused():
+    done = bench("--rows=cycle,cycles")
+    assert done.returncode == 2 and "'cycles' is not one of enqueue, cycle" in done.stderr
+
+
+def test_work_left_undone_is_not_counted(stage):
+    arena = Arena(stage, QUICK, [HAND_TUNED])
+    try:
+        with arena.fresh(HAND_TUNED) as db:
+            single, batch = HAND_TUNED.single(), HAND_TUNED.batch(2)
+            with pytest.raises(RuntimeError, match="expected one row, got 0"):
+                db.repeat([single.claim], clients=1, each=1)
+            with pytest.raises(RuntimeError, match="found 1, expected 0"):
+                balanced(db, lambda: db.repeat(batch.cycle, clients=1, each=1, batch=3))
+    finally:
+        arena.close()
+
+
+def test_a_target_is_judged_by_the_median_of_paired_ratios():
+    samples = {"errand": [10, 20, 300], "rival": [20, 5, 100]}
+    findings = Findings()
+    findings.faster(samples, "rival", 3)
+    findings.faster(samples, "rival", 3.1)
+    findings.faster(samples, "absent", 1)
+    findings.at_most("delay", [1, 2, 9], 2)
+    table = report.targets({"row": {"title": "Work", "targets": findings.targets}})
+    assert table.splitlines()[2:] == [
+        "| Work | errand / rival | 3 (0.5–4) | at least 3 | met |",
+        "|  | errand / rival | 3 (0.5–4) | at least 3.1 | **unmet** |",
+        "|  | errand / absent |  | at least 1 | not measured |",
+        "|  | delay | 2 (1–9) | at most 2 | met |",
+    ]
+
+
+def test_percentiles_are_nearest_ranks():
+    assert [percentile(range(200, 0, -1), p) for p in (0, 50, 99, 100)] == [1, 100, 198, 200]
