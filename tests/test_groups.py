@@ -54,6 +54,23 @@ def test_groups_and_queues_are_independent(db):
     assert {job.group_key for job in db.claim("q", 10)} == {"a", "A", None}
 
 
+def test_a_new_job_does_not_overtake_one_that_awaits_promotion(db):
+    db.cluster.reload({"errand.scheduler": "off"})
+    wait_until(lambda: db.value("SELECT state FROM errand.workers WHERE database = %s", db.name)
+               == "off")
+    first = db.enqueue("q", group_key="g", delay="1ms")
+    wait_until(lambda: db.value("SELECT run_at < now() FROM errand.jobs WHERE id = %s", first))
+    second = db.enqueue("q", group_key="g")
+    other = db.enqueue("q", group_key="h")
+    assert [job.id for job in db.claim("q", 10)] == [other]
+
+    db.cluster.reload({"errand.scheduler": "on"})
+    job = db.claim_one("q")
+    assert job.id == first
+    db.call("complete", job.receipt)
+    assert db.claim_one("q").id == second
+
+
 def test_order_is_that_of_falling_due(db):
     (far,) = fill(db, 1, delay="1h")
     with db.transaction():

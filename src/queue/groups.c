@@ -24,6 +24,9 @@
 
 #define ADMIT_BATCH 500
 
+/* With more overdue jobs than this, any group may have one. */
+#define MAX_OVERDUE_SEARCH 100
+
 static void
 scan_group(QueueScan *scan, Store *store, IndexId index, const char *queue,
 		   int64 hash, int64 from_turn)
@@ -130,6 +133,27 @@ group_join(Store *store, Job *job)
 		give_slot(store, job, hash, false);
 	key_unlock(&lock);
 	return admitted ? JOB_READY : JOB_BLOCKED;
+}
+
+bool
+group_has_overdue(Store *store, const Job *job)
+{
+	bool found = false;
+	QueueScan scan;
+	Job other;
+
+	scan_begin(&scan, store, INDEX_DUE, job->queue, POSITION_MIN);
+	scan.to = (Position){store->now, PG_INT64_MAX};
+	for (int seen = 0; !found && scan_next(&scan); seen++)
+	{
+		job_from_scan(&other, &scan);
+		found = seen == MAX_OVERDUE_SEARCH ||
+				(scan.verdict != ROW_ARRIVING && other.group_key &&
+				 other.started_at == NO_TIME &&
+				 strcmp(other.group_key, job->group_key) == 0);
+	}
+	scan_end(&scan);
+	return found;
 }
 
 Admission

@@ -17,6 +17,9 @@ typedef enum Admission
 /* For a job that is due: JOB_READY, with a slot, or JOB_BLOCKED. */
 extern JobState group_join(Store *store, Job *job);
 
+/* Whether a job of its group is due, but has yet to be promoted. */
+extern bool group_has_overdue(Store *store, const Job *job);
+
 /* Frees the job's slot, if it has a group and one, for the next in turn. */
 extern void group_leave(Store *store, const Job *job);
 

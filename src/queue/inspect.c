@@ -144,6 +144,26 @@ restraint_reason(Store *store, const char *queue)
 	return NULL;
 }
 
+/* Why a group with no leader has not admitted its next job. */
+static char *
+admission_reason(Store *store, const char *queue, int64 hash)
+{
+	char *reason = NULL;
+	QueueScan scan;
+
+	scan_begin(&scan, store, INDEX_BLOCKED, queue, (Position){hash, 0});
+	scan.to = (Position){hash, PG_INT64_MAX};
+	while (scan_next(&scan))
+		if (scan.verdict != ROW_ARRIVING)
+		{
+			reason = scan_is_free(&scan) ? scheduler_trouble()
+										 : held_by(scan.holder);
+			break;
+		}
+	scan_end(&scan);
+	return reason;
+}
+
 static char *
 group_reason(Store *store, const char *queue, int64 hash)
 {
@@ -151,7 +171,7 @@ group_reason(Store *store, const char *queue, int64 hash)
 	int64 leader = group_leader(store, queue, hash, &holder);
 
 	if (leader == 0)
-		return NULL;
+		return admission_reason(store, queue, hash);
 	return psprintf("blocked behind job %lld of its group%s%s",
 					(long long) leader,
 					TransactionIdIsValid(holder) ? ", which is " : "",

@@ -122,6 +122,12 @@ job_place(Store *store, Job *job, TimestampTz run_at, JobBatch *batch)
 {
 	job->run_at = run_at;
 	job->state = run_at > store->now ? JOB_SCHEDULED : JOB_READY;
+
+	/* It must not overtake one that waits for the scheduler: it waits too. */
+	if (job->state == JOB_READY && job->group_key &&
+		job->stored.state == JOB_NONE && group_has_overdue(store, job))
+		job->state = JOB_SCHEDULED;
+
 	if (job->state == JOB_READY)
 	{
 		job->turn = job->stored.state == JOB_NONE ? job->id : store_next_id();

@@ -38,7 +38,7 @@ typedef struct HeldRange
 {
 	Range range;
 	TransactionId xid; /* invalid if there is no such range */
-	bool taken; /* it found them itself, so it may pass over them too */
+	bool taken;		   /* it found them itself, so it may pass over them too */
 } HeldRange;
 
 /* One scan's view of the ranges of one queue in one index. */

@@ -122,10 +122,10 @@ fill_own_index(Store *store, IndexId id, Row *rows, int count, bool is_new)
 			key[i] = row->values[definition->columns[i]];
 		index = store_index(store, id);
 
-		/* A B-tree needs no IndexInfo. */
-		index_insert(index, key, nulls, &row->tid,
-					 store->tables[definition->table], unique_check(index),
-					 false, NULL);
+		/* An update keeps its unique key.  A B-tree needs no IndexInfo. */
+		index_insert(
+			index, key, nulls, &row->tid, store->tables[definition->table],
+			is_new ? unique_check(index) : UNIQUE_CHECK_NO, false, NULL);
 		if (id < NUM_HINTED_INDEXES)
 			extend_cut(id, &cut, key, is_new);
 	}
