@@ -103,13 +103,12 @@ def test_a_group_waits_for_the_transaction_that_kept_its_next_job(db):
         expect(db, rf"open transaction.*pid {keeper.pid}\b")
 
 
-def test_a_group_waits_for_the_scheduler(cluster, db):
+def test_a_group_moves_even_with_the_scheduler_off(cluster, db):
     cluster.reload({"errand.scheduler": "off"})
     leader = db.enqueue("q", group_key="g")
     producer = db.connect()
     with producer.transaction():
         producer.enqueue("q", group_key="g")
         db.call("cancel", leader)
-    expect(db, "scheduler")
-    cluster.reload({"errand.scheduler": "on"})
+    expect(db, "no consumers")
     assert db.claim_one("q")

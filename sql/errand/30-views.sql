@@ -56,15 +56,23 @@ FROM errand._rows j;
 CREATE VIEW errand.jobs WITH (security_barrier) AS
 SELECT * FROM errand._jobs WHERE errand._may_read(queue);
 
+-- With = the planner would guess that each queue fills much of a table, and
+-- scan all of it for each.  BETWEEN keeps it to the indexes.
 CREATE VIEW errand.queues WITH (security_barrier) AS
 SELECT q.queue, s.paused,
-	(SELECT count(*) FROM errand._waiting j WHERE j.queue = q.queue AND j.state = 's') AS scheduled,
-	(SELECT count(*) FROM errand._waiting j WHERE j.queue = q.queue AND j.state = 'b') AS blocked,
-	(SELECT count(*) FROM errand._active j WHERE j.queue = q.queue AND j.state = 'r') AS ready,
-	(SELECT count(*) FROM errand._active j WHERE j.queue = q.queue AND j.state = 'n') AS running,
-	(SELECT count(*) FROM errand._finished j WHERE j.queue = q.queue AND j.state = 'd') AS dead,
+	(SELECT count(*) FROM errand._waiting j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 's') AS scheduled,
+	(SELECT count(*) FROM errand._waiting j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'b') AS blocked,
+	(SELECT count(*) FROM errand._active j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'r') AS ready,
+	(SELECT count(*) FROM errand._active j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'n') AS running,
+	(SELECT count(*) FROM errand._finished j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'd') AS dead,
 	(SELECT greatest(statement_timestamp(), min(j.run_at)) - min(j.run_at)
-		FROM errand._active j WHERE j.queue = q.queue AND j.state = 'r') AS oldest_ready_age,
+		FROM errand._active j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'r') AS oldest_ready_age,
 	errand._waiters(q.queue) AS waiters,
 	errand._stall_reason(q.queue) AS stall_reason,
 	s.lease, s.max_attempts, s.backoff, s.max_backoff, s.keep_completed,

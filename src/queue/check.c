@@ -13,6 +13,9 @@
 
 #define EXCERPT_LENGTH 140
 
+/* JSON stored in this many bytes is at most a few megabytes as text. */
+#define HARMLESS_SIZE 512
+
 /* About 146,000 years: adding it to the present cannot overflow. */
 #define MAX_USECS (PG_INT64_MAX / 2)
 
@@ -76,15 +79,48 @@ check_at_least(const char *name, int64 value, int64 least)
 					   (long long) least, (long long) value));
 }
 
+/* 1e100000 is stored in a few bytes, but every reader gets all its digits. */
+static int64
+digits_in(const Jsonb *value, int64 enough)
+{
+	JsonbIterator *iterator =
+		JsonbIteratorInit((JsonbContainer *) &value->root);
+	JsonbIteratorToken token;
+	JsonbValue item;
+	int64 digits = 0;
+
+	while (digits <= enough &&
+		   (token = JsonbIteratorNext(&iterator, &item, false)) != WJB_DONE)
+		if ((token == WJB_VALUE || token == WJB_ELEM) &&
+			item.type == jbvNumeric)
+		{
+			char *text = DatumGetCString(DirectFunctionCall1(
+				numeric_out, NumericGetDatum(item.val.numeric)));
+
+			digits += (int64) strlen(text);
+			pfree(text);
+			CHECK_FOR_INTERRUPTS();
+		}
+	return digits;
+}
+
 void
 check_size(const char *name, const Jsonb *value)
 {
-	if (value && (int64) VARSIZE(value) > errand_max_payload_size)
+	int64 size = value ? VARSIZE(value) : 0;
+
+	if (size > errand_max_payload_size)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("%s is %zu bytes, but at most %d are allowed", name,
-					   (size_t) VARSIZE(value), errand_max_payload_size),
+				errmsg("%s is %lld bytes, but at most %d are allowed", name,
+					   (long long) size, errand_max_payload_size),
 				errhint("Store the data elsewhere and refer to it, or raise "
 						"errand.max_payload_size."));
+	if (size > HARMLESS_SIZE &&
+		digits_in(value, errand_max_payload_size) > errand_max_payload_size)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("the numbers in %s have more than %d digits in all",
+					   name, errand_max_payload_size),
+				errhint("Send very large or very small numbers as strings."));
 }
 
 void

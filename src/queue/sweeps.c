@@ -51,27 +51,28 @@ sweep_for_duties(Step *step, Store *store)
 		{INDEX_QUEUE, DUTY_EXPIRE},		 {INDEX_KEY_EXPIRY, DUTY_PRUNE_KEYS},
 		{INDEX_DONE, DUTY_PRUNE_DONE},	 {INDEX_DEAD, DUTY_PRUNE_DEAD}};
 	struct Cursor *cursor = step->cursor;
-	const int nstages = lengthof(stages);
+	int64 stage = step->errand->arg - 1;
+	char *queue = cursor->midway ? cursor->queue : "";
 
-	if (!cursor->midway)
+	/* An errand for each index, so that a locked table holds up no other. */
+	if (stage < 0)
 	{
-		memset(cursor, 0, sizeof(*cursor));
 		add(step, DUTY_CRON, "", 0);
 		add(step, DUTY_SQS_MOVE, "", 0);
+		for (size_t i = 0; i < lengthof(stages); i++)
+			add(step, DUTY_SWEEP, "", (int64) i + 1);
+		return;
 	}
 
-	for (int i = 0; i < QUEUES_PER_STEP && cursor->stage < nstages; i++)
+	for (int i = 0; i < QUEUES_PER_STEP && queue; i++)
 	{
-		char *queue = index_next_queue(store, stages[cursor->stage].index,
-									   SnapshotAny, cursor->queue);
-
+		queue =
+			index_next_queue(store, stages[stage].index, SnapshotAny, queue);
 		if (queue)
-			add(step, stages[cursor->stage].duty, queue, 0);
-		else
-			cursor->stage++;
-		strlcpy(cursor->queue, queue ? queue : "", sizeof(cursor->queue));
+			add(step, stages[stage].duty, queue, 0);
 	}
-	go_on(step, cursor->stage < nstages);
+	strlcpy(cursor->queue, queue ? queue : "", sizeof(cursor->queue));
+	go_on(step, queue != NULL);
 }
 
 void

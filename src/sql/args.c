@@ -6,15 +6,26 @@
 
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "shmem/shmem.h"
 #include "sql/args.h"
+#include "store/catalog.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+/* In another version of the extension the arguments may be others. */
+static bool
+is_null(FunctionCallInfo fcinfo, int n)
+{
+	if (errand_preloaded)
+		catalog_require();
+	return PG_ARGISNULL(n);
+}
+
 Datum
 arg_required(FunctionCallInfo fcinfo, int n, const char *name)
 {
-	if (PG_ARGISNULL(n))
+	if (is_null(fcinfo, n))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("%s must not be null", name));
 	return PG_GETARG_DATUM(n);
@@ -29,25 +40,25 @@ arg_text(FunctionCallInfo fcinfo, int n, const char *name)
 char *
 opt_text(FunctionCallInfo fcinfo, int n)
 {
-	return PG_ARGISNULL(n) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(n));
+	return is_null(fcinfo, n) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(n));
 }
 
 Jsonb *
 opt_jsonb(FunctionCallInfo fcinfo, int n)
 {
-	return PG_ARGISNULL(n) ? NULL : PG_GETARG_JSONB_P(n);
+	return is_null(fcinfo, n) ? NULL : PG_GETARG_JSONB_P(n);
 }
 
 Interval *
 opt_interval(FunctionCallInfo fcinfo, int n)
 {
-	return PG_ARGISNULL(n) ? NULL : PG_GETARG_INTERVAL_P(n);
+	return is_null(fcinfo, n) ? NULL : PG_GETARG_INTERVAL_P(n);
 }
 
 bool
 opt_bool(FunctionCallInfo fcinfo, int n)
 {
-	return !PG_ARGISNULL(n) && PG_GETARG_BOOL(n);
+	return !is_null(fcinfo, n) && PG_GETARG_BOOL(n);
 }
 
 const char **
@@ -58,7 +69,7 @@ opt_texts(FunctionCallInfo fcinfo, int n, const char *name, int *count)
 	bool *nulls;
 
 	*count = 0;
-	if (PG_ARGISNULL(n))
+	if (is_null(fcinfo, n))
 		return NULL;
 	deconstruct_array(PG_GETARG_ARRAYTYPE_P(n), TEXTOID, -1, false,
 					  TYPALIGN_INT, &values, &nulls, count);
