@@ -38,9 +38,6 @@
 #define MAX_FAILED_RETRIES 2
 #define MAX_RETRY_PAUSE (200 * USECS_PER_MSEC)
 
-/* The last one gets what the others do not accept. */
-static const FrontEnd *const front_ends[] = {&sqs_front_end, &api_front_end};
-
 typedef struct Line
 {
 	dlist_head exchanges;
@@ -72,12 +69,10 @@ error_is_transient(const ErrorData *error)
 const FrontEnd *
 front_end_for(Exchange *exchange)
 {
-	for (size_t i = 0; exchange->front_end == NULL; i++)
-	{
-		if (i == lengthof(front_ends) - 1 ||
-			front_ends[i]->accepts(&exchange->request))
-			exchange->front_end = front_ends[i];
-	}
+	if (exchange->front_end == NULL)
+		exchange->front_end = sqs_front_end.accepts(&exchange->request)
+								  ? &sqs_front_end
+								  : &api_front_end;
 	return exchange->front_end;
 }
 

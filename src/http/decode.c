@@ -35,9 +35,8 @@ check_limit(int64 count, int64 most, const char *what)
 					   what));
 }
 
-/* The code unit of a \uXXXX at that place, or -1. */
-static int
-escaped_unit(const char *text)
+int
+json_escaped_unit(const char *text)
 {
 	char digits[5] = {0};
 
@@ -66,7 +65,7 @@ repair_strings(const char *text, int *length)
 	initStringInfo(&out);
 	while (text < end)
 	{
-		int unit = escaped_unit(text);
+		int unit = json_escaped_unit(text);
 		int size = pg_encoding_verifymbchar(PG_UTF8, text, end - text);
 		bool bad = size < 0;
 
@@ -74,7 +73,7 @@ repair_strings(const char *text, int *length)
 		{
 			size = 6;
 			if (is_utf16_surrogate_first(unit) &&
-				is_utf16_surrogate_second(escaped_unit(text + 6)))
+				is_utf16_surrogate_second(json_escaped_unit(text + 6)))
 				size = 12;
 			else
 				bad = unit == 0 || is_utf16_surrogate_first(unit) ||

@@ -13,3 +13,6 @@ build/embedded.inc: $(EMBEDDED) $(wildcard $(srcdir)/src/http/ui)
 		echo ")"; \
 	done > $@.tmp
 	mv $@.tmp $@
+
+# Or make would try to link the directory from ui.o.
+$(srcdir)/src/http/ui: ;

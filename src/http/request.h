@@ -61,7 +61,7 @@ typedef struct Request
 typedef struct FrontEnd
 {
 	/*
-	 * Whether the request is for this front end; the first to say so gets it.
+	 * Whether the request is for this front end, rather than errand's own.
 	 * There is no transaction, and it must not raise or allocate.  The body
 	 * is empty if the request is refused before it has been read.
 	 */
@@ -112,6 +112,9 @@ extern void reply_header(Request *request, const char *name, const char *value);
 
 /* Roughly how many bytes a reply should stop at, to keep memory bounded. */
 extern int64 reply_room(void);
+
+/* decode.c.  The code unit of the \uXXXX that the text begins with, or -1. */
+extern int json_escaped_unit(const char *text);
 
 /* batch.c.  Differs for each transaction: a key for caching credentials. */
 extern uint64 batch_number(void);
