@@ -18,6 +18,7 @@
 #include "errand.h"
 #include "shmem/shmem.h"
 #include "store/catalog.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -82,6 +83,7 @@ static uint64 subscription_changes = 1;
 static bool installed;
 static Oid sequence;
 static Oid owner;
+static List *dumped = NIL; /* every table, those that only SQL uses too */
 static TableShape tables[NUM_TABLES];
 static Oid indexes[NUM_INDEXES];
 
@@ -117,6 +119,27 @@ mismatch(const char *detail)
 					"matching library and restart the server."));
 }
 
+static void
+remember_dumped(HeapTuple extension, TupleDesc desc)
+{
+	bool isnull;
+	Datum config =
+		heap_getattr(extension, Anum_pg_extension_extconfig, desc, &isnull);
+	Datum *oids = NULL;
+	int count = 0;
+	MemoryContext old;
+
+	if (!isnull)
+		deconstruct_array(DatumGetArrayTypeP(config), OIDOID, sizeof(Oid), true,
+						  TYPALIGN_INT, &oids, NULL, &count);
+	list_free(dumped);
+	dumped = NIL;
+	old = MemoryContextSwitchTo(CacheMemoryContext);
+	for (int i = 0; i < count; i++)
+		dumped = lappend_oid(dumped, DatumGetObjectId(oids[i]));
+	MemoryContextSwitchTo(old);
+}
+
 /* Returns InvalidOid if the extension is not installed. */
 static Oid
 find_schema(void)
@@ -145,6 +168,7 @@ find_schema(void)
 							  ERRAND_VERSION, version));
 		schema = form->extnamespace;
 		owner = form->extowner;
+		remember_dumped(tuple, RelationGetDescr(rel));
 	}
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);
@@ -231,6 +255,20 @@ catalog_owner(void)
 	return owner;
 }
 
+/* Whether the current user could write to any of the tables by hand. */
+bool
+catalog_writable(void)
+{
+	ListCell *cell;
+
+	foreach (cell, dumped)
+		if (lfirst_oid(cell) != sequence &&
+			pg_class_aclcheck(lfirst_oid(cell), GetUserId(),
+							  ACL_INSERT | ACL_UPDATE) == ACLCHECK_OK)
+			return true;
+	return false;
+}
+
 /* Whether a subscription, enabled or not, has any of the tables. */
 bool
 catalog_subscribed(void)
@@ -249,10 +287,8 @@ catalog_subscribed(void)
 	rel = table_open(SubscriptionRelRelationId, AccessShareLock);
 	scan = systable_beginscan(rel, InvalidOid, false, NULL, 0, NULL);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		for (int i = 0; i < NUM_TABLES; i++)
-			subscribed |=
-				tables[i].oid ==
-				((Form_pg_subscription_rel) GETSTRUCT(tuple))->srrelid;
+		subscribed |= list_member_oid(
+			dumped, ((Form_pg_subscription_rel) GETSTRUCT(tuple))->srrelid);
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);
 	checked_at = started_at;

@@ -144,6 +144,7 @@ extern void catalog_require(void);
 extern Oid catalog_table(TableId table);
 extern Oid catalog_sequence(void);
 extern Oid catalog_owner(void);
+extern bool catalog_writable(void);
 extern bool catalog_subscribed(void);
 
 /* These follow catalog_inspect() of the locked table. */

@@ -11,7 +11,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_authid.h"
+#include "catalog/namespace.h"
 #include "commands/sequence.h"
 #include "shmem/mailbox.h"
 #include "shmem/roster.h"
@@ -22,10 +22,11 @@
 #include "store/catalog.h"
 #include "store/gate.h"
 #include "tcop/utility.h"
-#include "utils/acl.h"
 #include "utils/fmgrprotos.h"
 #include "utils/guc.h"
 #include "utils/rls.h"
+
+#define MAX_STEPS 10000
 
 static bool written = false;
 static int64 highest_id = 0;
@@ -62,15 +63,12 @@ gate_check(const char *writer)
 				errmsg("errand accepts no changes now: %s", reason));
 }
 
-/* Any role can call errand._written(), but only a writer is believed. */
+/* Every dump begins so; --enable-row-security changes only one setting. */
 static bool
-may_write_tables(void)
+is_restoring(void)
 {
-	for (int table = 0; table < NUM_TABLES; table++)
-		if (pg_class_aclcheck(catalog_table(table), GetUserId(),
-							  ACL_INSERT | ACL_UPDATE) == ACLCHECK_OK)
-			return true;
-	return false;
+	return !check_function_bodies &&
+		   (!row_security || namespace_search_path[0] == '\0');
 }
 
 void
@@ -83,11 +81,11 @@ gate_note_write(int64 id)
 	if ((security & GATE_OWN_SQL) == GATE_OWN_SQL)
 		return;
 	catalog_require();
-	if (!may_write_tables())
-		return;
 
-	/* Every dump begins by turning both off. */
-	if (!check_function_bodies && !row_security)
+	/* Any role can call errand._written(), but only a writer is believed. */
+	if (!catalog_writable())
+		return;
+	if (is_restoring())
 		roster_begin_restore();
 	tally_outside_write();
 	written = true;
@@ -98,19 +96,28 @@ gate_note_write(int64 id)
 static void
 raise_sequence(void)
 {
+	/* Keeps out other outside writers, and in a restore the dump's setval. */
+	LOCKMODE mode =
+		is_restoring() ? ShareRowExclusiveLock : ShareUpdateExclusiveLock;
 	Oid sequence = catalog_sequence();
+	int64 last;
 	Oid user;
 	int security;
 
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(catalog_owner(), security | GATE_OWN_SQL);
 
-	/* Keeps out other outside writers, so that neither lowers it. */
-	LockRelationOid(sequence, ShareUpdateExclusiveLock);
-	if (nextval_internal(sequence, false) < highest_id)
+	LockRelationOid(sequence, mode);
+	last = nextval_internal(sequence, false);
+
+	/* Enqueues could cross a small gap meanwhile, and setval undo that. */
+	if (highest_id - last > MAX_STEPS)
 		DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence),
 							Int64GetDatum(highest_id));
-	UnlockRelationOid(sequence, ShareUpdateExclusiveLock);
+	else
+		while (last < highest_id)
+			last = nextval_internal(sequence, false);
+	UnlockRelationOid(sequence, mode);
 	SetUserIdAndSecContext(user, security);
 }
 
