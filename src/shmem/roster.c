@@ -26,7 +26,7 @@
 /* What one backend has asked for. */
 typedef struct Session
 {
-	Oid holding;
+	Hold hold;
 	Oid restoring;
 	int pid;
 } Session;
@@ -113,13 +113,13 @@ set_state(RosterEntry *entry, WorkerState state, const char *detail)
 	strlcpy(entry->detail, detail ? detail : "", sizeof(entry->detail));
 }
 
-static bool
-is_held(Oid database)
+static const Hold *
+find_hold(Oid database)
 {
-	for (int i = 0; i < MaxBackends; i++)
-		if (sessions[i].holding == database)
-			return true;
-	return false;
+	for (int i = 0; i < MaxBackends && OidIsValid(database); i++)
+		if (sessions[i].hold.database == database)
+			return &sessions[i].hold;
+	return NULL;
 }
 
 static void
@@ -159,7 +159,7 @@ roster_attach(uint64 ticket, RosterEntry *entry)
 		{
 			occupy(&roster->entries[i]);
 			*entry = *own_entry;
-			held = is_held(entry->database);
+			held = find_hold(entry->database) != NULL;
 		}
 	LWLockRelease(lock);
 
@@ -330,30 +330,47 @@ roster_stop_workers(Oid database, WorkerKind kind)
 	LWLockRelease(lock);
 }
 
+bool
+roster_has_workers(Oid database)
+{
+	bool found = false;
+
+	LWLockAcquire(lock, LW_SHARED);
+	for (int i = 1; i < num_entries(); i++)
+		found |= roster->entries[i].pid != 0 &&
+				 roster->entries[i].database == database;
+	LWLockRelease(lock);
+	return found;
+}
+
 void
 roster_hold(Oid database)
 {
+	Hold hold = {database, database == MyDatabaseId, GetCurrentTimestamp()};
+
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	sessions[MyProcNumber].holding = database;
+	sessions[MyProcNumber].hold = hold;
 	LWLockRelease(lock);
+	roster_wake_launcher();
 }
 
 void
 roster_release_hold(void)
 {
 	roster_hold(InvalidOid);
-	roster_wake_launcher();
 }
 
 bool
-roster_is_held(Oid database)
+roster_find_hold(Oid database, Hold *copy)
 {
-	bool held;
+	const Hold *hold;
 
 	LWLockAcquire(lock, LW_SHARED);
-	held = is_held(database);
+	hold = find_hold(database);
+	if (hold)
+		*copy = *hold;
 	LWLockRelease(lock);
-	return held;
+	return hold != NULL;
 }
 
 static void

@@ -41,6 +41,14 @@ typedef struct RosterEntry
 	char detail[WORKER_DETAIL_SIZE];
 } RosterEntry;
 
+/* A command's claim to have a database to itself. */
+typedef struct Hold
+{
+	Oid database;
+	bool inside; /* its own session is connected there */
+	TimestampTz since;
+} Hold;
+
 /* For a worker.  None of these needs a transaction. */
 extern bool roster_attach(uint64 ticket, RosterEntry *entry);
 extern void roster_attach_launcher(void);
@@ -59,11 +67,12 @@ extern bool roster_find(WorkerKind kind, Oid database, RosterEntry *entry);
 extern void roster_request_scheduler(Oid database);
 extern void roster_wake_launcher(void);
 extern void roster_stop_workers(Oid database, WorkerKind kind);
+extern bool roster_has_workers(Oid database);
 
 /* Keeping workers out of a database, for a command that needs it alone. */
 extern void roster_hold(Oid database);
 extern void roster_release_hold(void);
-extern bool roster_is_held(Oid database);
+extern bool roster_find_hold(Oid database, Hold *hold);
 
 /* Sessions that are restoring a dump into this database. */
 extern void roster_begin_restore(void);

@@ -15,8 +15,7 @@
 #include "access/xlog.h"
 #include "compat.h"
 #include "postmaster/bgworker.h"
-#include "postmaster/interrupt.h"
-#include "tcop/tcopprot.h"
+#include "storage/procarray.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "workers/worker.h"
@@ -25,6 +24,9 @@
 
 /* A process that has not attached by then was never forked. */
 #define LAUNCH_TIMEOUT (4 * USECS_PER_SEC)
+
+/* A command that has not been refused by then is waiting for its database. */
+#define HOLD_INTERVAL (25 * USECS_PER_MSEC)
 
 /* What datconnlimit is after an interrupted DROP DATABASE. */
 #define INVALID_DATABASE (-2)
@@ -183,9 +185,28 @@ launch(Round *round, WorkerKind kind, Oid database, int number)
 	warned = true;
 }
 
+/*
+ * Workers leave a held database only once nothing else is in the command's
+ * way, so that one which is refused disturbs nobody.
+ */
+static void
+make_way(Round *round, Oid database)
+{
+	Hold hold;
+
+	if (!roster_find_hold(database, &hold))
+		return;
+	if ((round->now >= hold.since + HOLD_INTERVAL || round->now < hold.since) &&
+		CountDBConnections(database) <= (hold.inside ? 1 : 0))
+		roster_stop_workers(database, WORKER_NONE);
+	look_again_at(round, round->now + HOLD_INTERVAL);
+}
+
 static void
 keep_running(Round *round, WorkerKind kind, Oid database, int number)
 {
+	Hold hold;
+
 	for (int i = 0; i < round->nentries; i++)
 	{
 		const RosterEntry *entry = &round->entries[i];
@@ -206,7 +227,7 @@ keep_running(Round *round, WorkerKind kind, Oid database, int number)
 		}
 	}
 
-	if (roster_is_held(database))
+	if (roster_find_hold(database, &hold))
 		roster_set(kind, database, number,
 				   "a command needs the database to itself");
 	else if (kind == WORKER_HTTP || !round->starting)
@@ -245,6 +266,8 @@ make_round(void)
 	{
 		const RosterEntry *entry = &round.entries[i];
 
+		if (entry->pid != 0)
+			make_way(&round, entry->database);
 		if (!is_wanted(&round, entry))
 			roster_remove(entry);
 		else if (entry->kind == WORKER_SCHEDULER &&
@@ -272,12 +295,8 @@ errand_launcher_main(Datum arg)
 	MemoryContext context = AllocSetContextCreate(
 		TopMemoryContext, "errand launcher", ALLOCSET_DEFAULT_SIZES);
 
-	pqsignal(SIGTERM, die);
-	pqsignal(SIGHUP, SignalHandlerForConfigReload);
-	BackgroundWorkerUnblockSignals();
+	worker_prepare();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
-	SetConfigOption("default_transaction_isolation", "read committed",
-					PGC_SUSET, PGC_S_OVERRIDE);
 	roster_attach_launcher();
 
 	for (;;)

@@ -3,8 +3,9 @@
  *	  The SQL commands that concern the workers and waiters.
  *
  * A connected worker would block the commands that need a database to
- * themselves, so the workers step aside until the transaction ends.  Others
- * only change what should run, and that is acted on when they commit.
+ * themselves, so those hold it until their transaction ends, and the launcher
+ * takes the workers out.  Others only change what should run, and that is acted
+ * on when they commit.
  */
 #include "postgres.h"
 
@@ -22,8 +23,17 @@
 #include "shmem/tally.h"
 #include "shmem/waiters.h"
 #include "tcop/utility.h"
+#include "utils/inval.h"
+#include "utils/resowner.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 #include "workers/worker.h"
+
+/* As long as the server itself waits for a database to empty. */
+#define EVICTION_TIMEOUT (5 * USECS_PER_SEC)
+
+/* However many prepared transactions end, crons are looked at this often. */
+#define CRON_RECHECK (USECS_PER_SEC / 2)
 
 PG_FUNCTION_INFO_V1(errand_installed);
 
@@ -39,6 +49,8 @@ static struct
 	Oid restart; /* this database's workers, to read its new settings */
 	Oid dropped;
 } pending;
+
+static bool sweep_committed = false;
 
 static bool
 may_create_database(void)
@@ -77,8 +89,21 @@ step_aside(const char *name, bool even_current)
 		return InvalidOid;
 	pending.holding = true;
 	roster_hold(database);
-	roster_stop_workers(database, WORKER_NONE);
 	return database;
+}
+
+/* FORCE refuses an owner who may not terminate whoever is still connected. */
+static void
+evict_workers(Oid database)
+{
+	TimestampTz deadline = GetCurrentTimestamp() + EVICTION_TIMEOUT;
+
+	roster_stop_workers(database, WORKER_NONE);
+	while (roster_has_workers(database) && GetCurrentTimestamp() < deadline)
+	{
+		worker_sleep(GetCurrentTimestamp() + USECS_PER_MSEC);
+		CHECK_FOR_INTERRUPTS();
+	}
 }
 
 static void
@@ -99,7 +124,13 @@ before_command(Node *node, bool top_level)
 	else if (!top_level || IsTransactionBlock())
 		return; /* the rest are refused there */
 	else if (IsA(node, DropdbStmt))
-		pending.dropped = step_aside(((DropdbStmt *) node)->dbname, false);
+	{
+		DropdbStmt *stmt = (DropdbStmt *) node;
+
+		pending.dropped = step_aside(stmt->dbname, false);
+		if (OidIsValid(pending.dropped) && find_option(stmt->options, "force"))
+			evict_workers(pending.dropped);
+	}
 	else if (IsA(node, CreatedbStmt))
 	{
 		const DefElem *template =
@@ -132,10 +163,21 @@ after_prepared(void)
 {
 	RosterEntry entry;
 
-	if (roster_find(WORKER_SCHEDULER, MyDatabaseId, &entry))
-		mailbox_retry_holes();
-	else if (OidIsValid(get_extension_oid("errand", true)))
+	if (!OidIsValid(get_extension_oid("errand", true)))
+	{
+		/* If it was just dropped, its scheduler finds that out and exits. */
+		mailbox_post(DUTY_SWEEP, "", 0, AT_ONCE);
+		return;
+	}
+
+	/* One that is starting may have looked before the extension was there. */
+	if (!roster_find(WORKER_SCHEDULER, MyDatabaseId, &entry) ||
+		entry.state == WORKER_STARTING || entry.state == WORKER_UNNEEDED)
 		roster_request_scheduler(MyDatabaseId);
+	mailbox_retry_holes();
+
+	/* A cron that was prepared before a restart left no hole to watch. */
+	mailbox_post(DUTY_CRON, "", 0, GetCurrentTimestamp() + CRON_RECHECK);
 	waiters_wake_database(true);
 }
 
@@ -163,8 +205,15 @@ after_command(Node *node)
 				((DropStmt *) node)->removeType == OBJECT_EXTENSION ||
 				((DropStmt *) node)->removeType == OBJECT_SCHEMA;
 			break;
-		case T_DropOwnedStmt:
 		case T_AlterExtensionStmt:
+			/* A new version alone would reach no session's cache. */
+			if (strcmp(((AlterExtensionStmt *) node)->extname, "errand") == 0)
+			{
+				CacheInvalidateRelcacheAll();
+				pending.sweep = true;
+			}
+			break;
+		case T_DropOwnedStmt:
 		case T_CreateSubscriptionStmt:
 		case T_AlterSubscriptionStmt:
 		case T_DropSubscriptionStmt:
@@ -225,11 +274,20 @@ after_commit(void)
 		roster_request_scheduler(MyDatabaseId);
 	if (pending.wake_launcher)
 		roster_wake_launcher();
-	if (pending.sweep)
-	{
-		mailbox_post(DUTY_SWEEP, "", 0, AT_ONCE);
-		waiters_wake_database(false);
-	}
+	sweep_committed = pending.sweep;
+}
+
+/* Whoever woke at the commit itself would find its caches still valid. */
+static void
+after_invalidations(ResourceReleasePhase phase, bool committed, bool top_level,
+					void *arg)
+{
+	if (likely(!sweep_committed) || phase != RESOURCE_RELEASE_AFTER_LOCKS ||
+		!top_level)
+		return;
+	sweep_committed = false;
+	mailbox_post(DUTY_SWEEP, "", 0, AT_ONCE);
+	waiters_wake_database(false);
 }
 
 static void
@@ -245,10 +303,21 @@ utility_xact_callback(XactEvent event, void *arg)
 	memset(&pending, 0, sizeof(pending));
 }
 
+/* The command failed.  Had it not, its lock would keep the workers out. */
+static void
+utility_subxact_callback(SubXactEvent event, SubTransactionId subid,
+						 SubTransactionId parent, void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB && pending.holding)
+		roster_release_hold();
+}
+
 void
 utility_install_hooks(void)
 {
 	next_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
 	RegisterXactCallback(utility_xact_callback, NULL);
+	RegisterSubXactCallback(utility_subxact_callback, NULL);
+	RegisterResourceReleaseCallback(after_invalidations, NULL);
 }

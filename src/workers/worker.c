@@ -10,13 +10,14 @@
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
+#include "storage/sinval.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "workers/worker.h"
 
-/* A worker inherits whatever the owner has set with ALTER DATABASE. */
+/* A worker would inherit whatever the owner has set with ALTER DATABASE. */
 static const char *const overrides[][2] = {
 	{"role", "none"},
 	{"search_path", "pg_catalog, pg_temp"},
@@ -26,6 +27,7 @@ static const char *const overrides[][2] = {
 	{"lock_timeout", "0"},
 	{"transaction_timeout", "0"},
 	{"exit_on_error", "off"},
+	{"client_encoding", "SQL_ASCII"},
 	{"DateStyle", "ISO, YMD"},
 	{"IntervalStyle", "postgres"},
 	{"TimeZone", "UTC"},
@@ -36,6 +38,8 @@ static const char *const overrides[][2] = {
 	{"standard_conforming_strings", "on"},
 	{"check_function_bodies", "on"},
 	{"row_security", "on"},
+	{"enable_indexscan", "on"},
+	{"enable_seqscan", "on"},
 	{"jit", "off"},
 	{"max_parallel_workers_per_gather", "0"},
 	{"debug_print_parse", "off"},
@@ -44,22 +48,26 @@ static const char *const overrides[][2] = {
 };
 
 void
-worker_start(Datum arg, RosterEntry *entry)
+worker_prepare(void)
 {
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	BackgroundWorkerUnblockSignals();
 
-	if (!roster_attach(DatumGetUInt64(arg), entry))
-		proc_exit(0);
-	BackgroundWorkerInitializeConnectionByOid(entry->database, InvalidOid, 0);
-
-	StartTransactionCommand();
+	/* Set first, the owner's are never in force, not even for a moment. */
 	for (size_t i = 0; i < lengthof(overrides); i++)
 		if (GetConfigOption(overrides[i][0], true, false))
 			SetConfigOption(overrides[i][0], overrides[i][1], PGC_SUSET,
 							PGC_S_OVERRIDE);
-	CommitTransactionCommand();
+}
+
+void
+worker_start(Datum arg, RosterEntry *entry)
+{
+	worker_prepare();
+	if (!roster_attach(DatumGetUInt64(arg), entry))
+		proc_exit(0);
+	BackgroundWorkerInitializeConnectionByOid(entry->database, InvalidOid, 0);
 }
 
 void
@@ -119,6 +127,15 @@ worker_handle_signals(void)
 	bool reload = ConfigReloadPending;
 
 	CHECK_FOR_INTERRUPTS();
+
+	/* Idle sessions catch up one after another, so each must take its turn. */
+	if (catchupInterruptPending)
+	{
+		MemoryContext context = CurrentMemoryContext;
+
+		ProcessCatchupInterrupt();
+		MemoryContextSwitchTo(context);
+	}
 	if (reload)
 	{
 		ConfigReloadPending = false;

@@ -8,10 +8,15 @@
 #include "shmem/roster.h"
 
 /*
- * The first call of a worker that the launcher started.  Joins the roster or
- * exits, connects to its database as a superuser, and overrides the settings
- * that the database's owner could have planted (but not synchronous_commit).
- * SIGTERM is then die() and SIGHUP sets ConfigReloadPending.  The launcher
+ * Call before connecting.  Overrides the settings that a database's owner could
+ * plant (but not synchronous_commit).  SIGTERM is then die() and SIGHUP sets
+ * ConfigReloadPending.
+ */
+extern void worker_prepare(void);
+
+/*
+ * The first call of a worker that the launcher started.  Prepares it, joins the
+ * roster or exits, and connects to its database as a superuser.  The launcher
  * starts another about a second after it exits.
  */
 extern void worker_start(Datum arg, RosterEntry *entry);
