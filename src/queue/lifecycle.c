@@ -94,8 +94,11 @@ job_batch_save(Store *store, JobBatch *batch)
 		bool is_new = jobs[first].stored.state == JOB_NONE;
 
 		end = first + 1;
-		while (end < batch->count && jobs[end].state == jobs[first].state)
+		while (end < batch->count && jobs[end].state == jobs[first].state &&
+			   strcmp(jobs[end].queue, jobs[first].queue) == 0)
 			end++;
+		for (int i = first; i < end; i++)
+			note_departure(store, &jobs[i]);
 		jobs_insert(store, &jobs[first], end - first);
 		for (int i = first; i < end; i++)
 			note_arrival(store, &jobs[i], is_new);
@@ -249,7 +252,7 @@ job_remove(Store *store, Job *job)
 }
 
 static void
-finish(Store *store, Job *job, JobState state)
+finish(Store *store, Job *job, JobState state, JobBatch *batch)
 {
 	const Settings *settings = settings_get(store, job->queue);
 	bool dead = state == JOB_DEAD;
@@ -266,22 +269,25 @@ finish(Store *store, Job *job, JobState state)
 		delete_job(store, job);
 		return;
 	}
-	job_save(store, job);
+	if (batch && job->stored.deleted)
+		batch->jobs[batch->count++] = *job;
+	else
+		job_save(store, job);
 	ledger_post(job->queue, dead ? DUTY_PRUNE_DEAD : DUTY_PRUNE_DONE,
 				keep_until);
 }
 
 void
-job_complete(Store *store, Job *job)
+job_complete(Store *store, Job *job, JobBatch *batch)
 {
 	tally_event(job->queue, TALLY_COMPLETED);
-	finish(store, job, JOB_COMPLETED);
+	finish(store, job, JOB_COMPLETED, batch);
 }
 
 void
 job_cancel(Store *store, Job *job)
 {
-	finish(store, job, JOB_CANCELLED);
+	finish(store, job, JOB_CANCELLED, NULL);
 }
 
 static void
@@ -319,7 +325,7 @@ give_up(Store *store, Job *job)
 	if (target)
 		job_move(store, job, target, job->queue);
 	else
-		finish(store, job, JOB_DEAD);
+		finish(store, job, JOB_DEAD, NULL);
 }
 
 void
@@ -327,7 +333,7 @@ job_expire(Store *store, Job *job)
 {
 	errors_append(job, "max_age has passed", store->now);
 	if (settings_get(store, job->queue)->expire_in_place)
-		finish(store, job, JOB_DEAD);
+		finish(store, job, JOB_DEAD, NULL);
 	else
 		give_up(store, job);
 }

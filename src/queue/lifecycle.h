@@ -14,7 +14,7 @@
 /* Writes the job as it stands, and tells whoever that concerns. */
 extern void job_save(Store *store, Job *job);
 
-/* Jobs of one queue to write together. */
+/* New or taken jobs, to write together.  A function may be given NULL. */
 typedef struct JobBatch
 {
 	Job *jobs;
@@ -39,7 +39,7 @@ extern bool job_start(Store *store, Job *job, TimestampTz lease_until,
 					  Datum worker);
 
 extern void job_extend(Store *store, Job *job, TimestampTz lease_until);
-extern void job_complete(Store *store, Job *job);
+extern void job_complete(Store *store, Job *job, JobBatch *batch);
 extern void job_fail(Store *store, Job *job, const char *error,
 					 TimestampTz retry_at, bool permanent);
 extern void job_release(Store *store, Job *job, TimestampTz run_at);

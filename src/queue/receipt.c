@@ -24,6 +24,9 @@
 #define BLOCK_DIGITS 8
 #define OFFSET_DIGITS 4
 
+/* About a page of history, and few enough for memory to be reused. */
+#define COMPLETE_BATCH 25
+
 typedef struct Receipt
 {
 	int64 id;
@@ -194,14 +197,14 @@ queue_inspect(const char *receipt, bool lost_ok)
 }
 
 static Job *
-complete(Holder *holder, const char *receipt, Jsonb *result)
+complete(Holder *holder, const char *receipt, Jsonb *result, JobBatch *batch)
 {
 	Job *job = own_job(holder, receipt, true);
 
 	if (job)
 	{
 		job->result = PointerGetDatum(result);
-		job_complete(&holder->store, job);
+		job_complete(&holder->store, job, batch);
 	}
 	return job;
 }
@@ -213,7 +216,7 @@ queue_complete(const char *receipt, Jsonb *result, bool lost_ok)
 
 	holder_open(&holder, "complete", lost_ok);
 	check_size("result", result);
-	return holder_close(&holder, complete(&holder, receipt, result));
+	return holder_close(&holder, complete(&holder, receipt, result, NULL));
 }
 
 void
@@ -224,15 +227,22 @@ queue_complete_many(const char **receipts, int count, bool lost_ok, int64 *ids)
 	Holder holder;
 
 	holder_open(&holder, "complete_many", lost_ok);
-	for (int i = 0; i < count; i++)
+	for (int first = 0; first < count; first += COMPLETE_BATCH)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
-		const Job *job = complete(&holder, receipts[i], NULL);
+		int end = Min(first + COMPLETE_BATCH, count);
+		JobBatch batch = {palloc((end - first) * sizeof(Job)), 0};
 
-		ids[i] = job ? job->id : 0;
+		CHECK_FOR_INTERRUPTS();
+		for (int i = first; i < end; i++)
+		{
+			const Job *job = complete(&holder, receipts[i], NULL, &batch);
+
+			ids[i] = job ? job->id : 0;
+		}
+		job_batch_save(&holder.store, &batch);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
-		CHECK_FOR_INTERRUPTS();
 	}
 	holder_close(&holder, NULL);
 	MemoryContextDelete(scratch);
