@@ -3,7 +3,7 @@
 CREATE FUNCTION errand._may_read(queue text) RETURNS boolean
 LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'errand_may_read';
 
--- The readable queues that have jobs or settings, found without a full scan.
+-- The readable queues with jobs, settings or waiters, found without a scan.
 CREATE FUNCTION errand._queue_names() RETURNS SETOF text
 LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'errand_queue_names';
 

@@ -11,7 +11,6 @@
 #include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -22,6 +21,7 @@
 #include "queue/queue.h"
 #include "shmem/ledger.h"
 #include "store/cron_row.h"
+#include "store/subxact.h"
 
 /* A tick more than this late is missed. */
 #define GRACE_SECS 60
@@ -387,41 +387,33 @@ set_aside(Cron *cron, const ErrorData *error, TimestampTz now)
 	cron_write_progress(cron);
 }
 
-/* fire(), in a subtransaction so that one broken cron does not stop the rest.
- */
+typedef struct Firing
+{
+	Cron cron;
+	TimestampTz now;
+	int jobs;
+} Firing;
+
+static void
+run_firing(void *argument)
+{
+	Firing *firing = argument;
+
+	firing->jobs = fire(&firing->cron, firing->now);
+}
+
+/* In a subtransaction, so that one broken cron does not stop the rest. */
 static int
 try_to_fire(Cron *cron, TimestampTz now)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-	volatile int jobs = 0;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		Cron advanced = *cron;
-
-		jobs = fire(&advanced, now);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	Firing firing = {*cron, now, 0};
+	ErrorData *error = try_in_subxact(run_firing, &firing);
 
 	if (error != NULL && error_is_passing(error->sqlerrcode))
 		ReThrowError(error);
 	if (error != NULL)
 		set_aside(cron, error, now);
-	return jobs;
+	return firing.jobs;
 }
 
 TimestampTz

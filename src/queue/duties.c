@@ -16,7 +16,7 @@
 #include "queue/queue.h"
 #include "shmem/tally.h"
 #include "storage/procarray.h"
-#include "utils/resowner.h"
+#include "store/subxact.h"
 
 #define BATCH_SIZE 500
 
@@ -35,36 +35,33 @@
 /* Notifications within this time are merged. */
 #define QUIET_INTERVAL (5 * USECS_PER_MSEC)
 
+typedef struct Act
+{
+	Step *step;
+	Row *row;
+	RowAction action;
+} Act;
+
+static void
+act_on_one(void *argument)
+{
+	const Act *act = argument;
+	Store store;
+
+	store_open(&store, "scheduler");
+	act->action(&store, act->row, 1, act->step);
+	store_close(&store);
+}
+
 static bool
 act_carefully(Step *step, Row *row, RowAction action)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool done = false;
+	const ErrorData *error =
+		try_in_subxact(act_on_one, &(Act){step, row, action});
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		Store store;
-
-		store_open(&store, "scheduler");
-		action(&store, row, 1, step);
-		store_close(&store);
-		ReleaseCurrentSubTransaction();
-		done = true;
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		step->failure = CopyErrorData()->message;
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return done;
+	if (error)
+		step->failure = error->message;
+	return error == NULL;
 }
 
 void

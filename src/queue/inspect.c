@@ -32,13 +32,14 @@ queue_names(void)
 	static const IndexId indexes[] = {INDEX_QUEUE,	INDEX_LINE, INDEX_LEASES,
 									  INDEX_DUE,	INDEX_DONE, INDEX_DEAD,
 									  INDEX_BLOCKED};
-	List *found = NIL;
+	List *found;
 	List *names = NIL;
 	const char *previous = "";
 	ListCell *cell;
 	Store store;
 
 	store_open(&store, NULL);
+	found = waiters_queues();
 	for (size_t i = 0; i < lengthof(indexes); i++)
 		for (char *name = "";
 			 (name = index_next_queue(&store, indexes[i], GetActiveSnapshot(),

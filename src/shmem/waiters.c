@@ -280,9 +280,8 @@ waiters_wake(const char *queue, WaitFor what, TimestampTz when)
 		SetLatch(latch);
 }
 
-/* Wakes every waiter, or those that have put off a look. */
-void
-waiters_wake_database(bool only_in_doubt)
+static void
+visit_database(void (*visit)(Waiter *waiter, void *arg), void *arg)
 {
 	for (int lock = 0; lock < NUM_LOCKS; lock++)
 	{
@@ -295,15 +294,46 @@ waiters_wake_database(bool only_in_doubt)
 			{
 				Waiter *waiter = dlist_container(Waiter, link, iter.cur);
 
-				if (waiter->database != MyDatabaseId ||
-					(only_in_doubt && waiter->due == NEVER))
-					continue;
-				make_due(waiter, AT_ONCE);
-				SetLatch(waiter->latch);
+				if (waiter->database == MyDatabaseId)
+					visit(waiter, arg);
 			}
 		}
 		unlock_chain(lock);
 	}
+}
+
+static void
+wake_now(Waiter *waiter, void *only_in_doubt)
+{
+	if (*(bool *) only_in_doubt && waiter->due == NEVER)
+		return;
+	make_due(waiter, AT_ONCE);
+	SetLatch(waiter->latch);
+}
+
+/* Wakes every waiter, or those that have put off a look. */
+void
+waiters_wake_database(bool only_in_doubt)
+{
+	visit_database(wake_now, &only_in_doubt);
+}
+
+static void
+list_queue(Waiter *waiter, void *arg)
+{
+	List **names = arg;
+
+	if (waiter->what == WAIT_FOR_WORK && waiter->sleepers > 0)
+		*names = lappend(*names, pstrdup(waiter->queue));
+}
+
+List *
+waiters_queues(void)
+{
+	List *names = NIL;
+
+	visit_database(list_queue, &names);
+	return names;
 }
 
 int

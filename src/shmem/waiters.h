@@ -16,6 +16,7 @@
 #define ERRAND_WAITERS_H
 
 #include "errand.h"
+#include "nodes/pg_list.h"
 
 typedef enum WaitFor
 {
@@ -42,6 +43,7 @@ extern void waiter_set_sleepers(Waiter *waiter, int sleepers);
 extern void waiters_wake(const char *queue, WaitFor what, TimestampTz when);
 extern void waiters_wake_database(bool only_in_doubt);
 extern int waiters_count(const char *queue);
+extern List *waiters_queues(void); /* that consumers sleep on; may repeat */
 
 extern void waiters_shmem_request(void);
 extern void waiters_shmem_init(void);

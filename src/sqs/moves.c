@@ -12,12 +12,12 @@
 
 #include "access/xact.h"
 #include "utils/builtins.h"
-#include "utils/resowner.h"
 
 #include "queue/queue.h"
 #include "sqs/moves.h"
 #include "sqs/params.h"
 #include "sqs/tables.h"
+#include "store/subxact.h"
 
 #define WRITER "a message-move task"
 #define MAX_STEP_JOBS 100
@@ -78,8 +78,9 @@ move_job(const ClaimedJob *claimed, const char *destination)
 }
 
 static void
-move_batch(Task *task)
+move_batch(void *argument)
 {
+	Task *task = argument;
 	int64 step =
 		task->rate > 0 ? Max(task->rate / STEPS_PER_SECOND, 1) : MAX_STEP_JOBS;
 	Claim claim = {
@@ -111,32 +112,17 @@ move_batch(Task *task)
 static void
 try_batch(Task *task)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *error = try_in_subxact(move_batch, task);
+	int category;
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		move_batch(task);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		int category = ERRCODE_TO_CATEGORY(geterrcode());
-
-		if (category != ERRCODE_DATA_EXCEPTION &&
-			category != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(context);
-		task->failure = CopyErrorData()->message;
-		task->moved = 0;
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	if (error == NULL)
+		return;
+	category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+	if (category != ERRCODE_DATA_EXCEPTION &&
+		category != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+		ReThrowError(error);
+	task->failure = error->message;
+	task->moved = 0;
 }
 
 static void

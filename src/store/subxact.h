@@ -1,0 +1,11 @@
+/*
+ * subxact.h
+ *	  Work that may fail without failing its transaction.
+ */
+#ifndef ERRAND_SUBXACT_H
+#define ERRAND_SUBXACT_H
+
+/* Returns the function's error, in the current context, or NULL. */
+extern ErrorData *try_in_subxact(void (*function)(void *), void *argument);
+
+#endif /* ERRAND_SUBXACT_H */
