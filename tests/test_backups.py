@@ -150,6 +150,15 @@ def two_majors(stage):
         yield sorted((stage, other), key=lambda each: each.major)
 
 
+def remove_column_versions(db, new):
+    """Recent minor releases stamp every column of every table with pg_attver. A
+    newer major that was released before them cannot restore any such table."""
+    if b"pg_attver" not in (new.bindir / "pg_dump").read_bytes():
+        db.run("UPDATE pg_attribute SET attoptions = NULL FROM pg_class c"
+               " WHERE c.oid = attrelid AND relnamespace = 'errand'::regnamespace"
+               " AND array_to_string(attoptions, ',') ~ '^pg_attver=[0-9]+$'")
+
+
 def test_pg_upgrade_with_the_library_preloaded(two_majors, make_cluster, make_db):
     old, new = (
         make_cluster(stage=stage, start=False, initdb=("--data-checksums",))
@@ -157,6 +166,7 @@ def test_pg_upgrade_with_the_library_preloaded(two_majors, make_cluster, make_db
     db = make_db(old.start())
     db.run("CREATE ROLE app")
     filled = fill(db, "app")
+    remove_column_versions(db, new)
 
     # From the next start on, any scheduler has work that is overdue.
     db.run("DELETE FROM pg_db_role_setting")
