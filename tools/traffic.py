@@ -26,6 +26,7 @@ SELECT errand.configure_queue('search-index', keep_completed => '10 min', rate_l
 SELECT errand.configure_queue('reports', max_running => 2);
 SELECT errand.enqueue('exports', jsonb_build_object('account', n)) FROM generate_series(1, 42) n;
 SELECT errand.pause_queue('exports');
+SELECT errand.enqueue('shipping', jsonb_build_object('parcel', n)) FROM generate_series(1, 17) n;
 SELECT errand.enqueue('reminders', jsonb_build_object('cart', n), delay => n * interval '1 h')
 FROM generate_series(1, 120) n;
 SELECT errand.set_cron('sales-report', '@every 15s', 'reports', '{"report": "sales"}');

@@ -18,7 +18,9 @@ const moving = (queue) => latest(queue.queue, perSecond("claimed")) > 0;
 
 export function queueStatus(queue) {
   if (queue.paused) return badge("paused", "cancelled");
-  if (queue.stall_reason) return moving(queue) ? badge("limited", "ready") : badge("stalled", "blocked");
+  if (queue.stall_reason) {
+    return moving(queue) ? badge("limited", "ready") : badge("stalled", "blocked");
+  }
   const busy = queue.ready || queue.running || moving(queue);
   return busy ? badge("active", "completed") : badge("idle", "cancelled");
 }
