@@ -113,6 +113,23 @@ def test_a_presigned_url_works_until_it_expires(endpoint, queue):
     assert outcome(endpoint.post(b"", **presigned(expires=604801))) == INCOMPLETE
 
 
+def test_a_header_cannot_change_the_action_of_a_presigned_url(endpoint, queue):
+    queue.send("x")
+    request = endpoint.sign(**presigned(queue.url[len(endpoint.url):] + "?Action=ListQueueTags"))
+    assert outcome(endpoint.send(**request)) == OK
+    request["headers"] = json_headers("PurgeQueue")
+    assert outcome(endpoint.send(**request)) == INCOMPLETE
+    assert queue.depths() == (1, 0, 0)
+
+
+def test_a_restored_key_with_no_role_is_void(endpoint):
+    other = endpoint.as_new_role()
+    other.key += "2"
+    endpoint.db.run("INSERT INTO errand._sqs_key VALUES (%s, %s, '-', 'no role')",
+                    other.key, other.secret)
+    assert outcome(other.post(LIST)) == (403, "InvalidClientTokenId")
+
+
 def test_errors_have_both_names(endpoint):
     reply = endpoint.post('{"QueueName": "absent"}', headers=json_headers("GetQueueUrl"))
     assert json.loads(reply.text)["__type"] == "com.amazonaws.sqs#QueueDoesNotExist"

@@ -107,7 +107,8 @@ find_key(const char *access_key_id)
 
 	if (known != NULL)
 		return known;
-	if (!table_find_key(access_key_id, &secret, &role))
+	/* To the server, no role would mean a superuser. */
+	if (!table_find_key(access_key_id, &secret, &role) || !OidIsValid(role))
 		refuse(FAULT_UNKNOWN_KEY, "the access key id is not known");
 	key = memo_add(&keys, access_key_id, sizeof(Key) + strlen(secret) + 1);
 	key->role = role;
@@ -115,8 +116,7 @@ find_key(const char *access_key_id)
 	return key;
 }
 
-/* A parked request's key is checked on each run, as it may have been dropped.
- */
+/* Runs again for a parked request, whose key may have been dropped. */
 static Oid
 authenticate(Request *request)
 {

@@ -347,6 +347,7 @@ append_headers(StringInfo canonical, const Request *request,
 	List *headers = request_headers(request);
 	List *names = split(signed_headers, ';');
 	bool has_host = false;
+	bool has_target = false;
 	ListCell *cell;
 
 	if (list_length(names) > MAX_SIGNED_HEADERS)
@@ -355,10 +356,15 @@ append_headers(StringInfo canonical, const Request *request,
 	foreach (cell, names)
 	{
 		has_host |= strcmp(lfirst(cell), "host") == 0;
+		has_target |= strcmp(lfirst(cell), "x-amz-target") == 0;
 		append_header(canonical, headers, lfirst(cell));
 	}
 	if (!has_host || request_header(request, "Host") == NULL)
 		refuse(FAULT_INCOMPLETE_SIGNATURE, "the Host header must be signed");
+	/* Or whoever holds a presigned URL could choose another action. */
+	if (!has_target && request_header(request, "X-Amz-Target") != NULL)
+		refuse(FAULT_INCOMPLETE_SIGNATURE,
+			   "the X-Amz-Target header must be signed");
 	appendStringInfoChar(canonical, '\n');
 	appendStringInfoString(canonical, signed_headers);
 }
