@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from helpers import background, wait_until
+from helpers import background, raises, wait_until
 from http_helpers import Server, listening, server
 from sqs_helpers import (
     Endpoint, JsonClient, arn, bodies, create_queue, endpoint, job_id, queue, redrive, refused, sqs)
@@ -177,6 +177,21 @@ def test_a_repeated_attempt_gets_the_same_messages(endpoint, fifo):
     assert fifo.receive(ReceiveRequestAttemptId="try") == []
 
 
+def test_an_attempt_is_not_repeated_once_it_has_timed_out(endpoint, api):
+    fifo, db = create_queue(api, fifo=True), endpoint.db
+    fifo.send("a", "g")
+    db.cluster.reload({"errand.scheduler": "off"})
+    try:
+        message = fifo.receive_one(ReceiveRequestAttemptId="try", VisibilityTimeout=1)
+        db.call("pause_queue", fifo.name)
+        wait_until(lambda: db.value(
+            "SELECT coalesce(lease_until < now(), true) FROM errand.jobs WHERE id = %s",
+            job_id(message)))
+        assert fifo.receive(ReceiveRequestAttemptId="try") == []
+    finally:
+        db.cluster.reload({"errand.scheduler": None})
+
+
 @pytest.mark.parametrize("is_fifo", [False, True])
 def test_redrive_after_the_last_receive(sqs, is_fifo):
     dead = create_queue(sqs, is_fifo)
@@ -322,6 +337,13 @@ def test_a_task_fails_on_a_job_that_cannot_be_enqueued(endpoint, api):
     finally:
         endpoint.db.cluster.reload({"errand.max_payload_size": None})
     assert dead.depths() == (1, 0, 0)
+
+
+@pytest.mark.parametrize("counts", [(-2**63, 1), (1, -2**63)])
+def test_a_restored_task_cannot_have_counts_that_would_stall_the_others(endpoint, counts):
+    with raises("23514"):
+        endpoint.db.run("INSERT INTO errand._sqs_move (queue, allowed, to_move, moved)"
+                        " VALUES ('q', '{}', %s, %s)", *counts)
 
 
 def test_what_a_task_needs_to_start(endpoint, api):

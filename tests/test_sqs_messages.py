@@ -300,11 +300,12 @@ def test_a_payload_that_is_no_legal_body_comes_as_json(endpoint, queue, payload)
 
 def test_a_job_too_large_for_sqs_dies_and_blocks_nothing(endpoint, queue):
     huge = ["to_jsonb(repeat('x', 1048577))", "to_jsonb(repeat(chr(1), 200000))",
-            "('[' || repeat('1e100000,', 20000) || '1]')::jsonb"]
+            "('[' || repeat('1e100000,', 20) || '1]')::jsonb",
+            "jsonb_build_object(repeat('k', 600000), repeat('v', 600000))"]
     ids = [endpoint.db.value(f"SELECT errand.enqueue(%s, {payload})", queue.name)
            for payload in huge]
     queue.send("small")
     assert bodies(queue.receive(1)) == ["small"]
     assert endpoint.db.column(
         "SELECT state FROM errand.jobs WHERE id = ANY (%s) AND last_error ~ 'too large'", ids
-    ) == ["dead"] * 3
+    ) == ["dead"] * len(huge)

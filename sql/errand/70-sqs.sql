@@ -42,8 +42,8 @@ CREATE TABLE errand._sqs_move (
 	rate integer CHECK (rate > 0),
 	status text NOT NULL DEFAULT 'RUNNING',
 	failure text,
-	to_move bigint NOT NULL,
-	moved bigint NOT NULL DEFAULT 0,
+	to_move bigint NOT NULL CHECK (to_move >= 0),
+	moved bigint NOT NULL DEFAULT 0 CHECK (moved >= 0),
 	started_at timestamptz NOT NULL DEFAULT clock_timestamp(),
 	next_at timestamptz NOT NULL DEFAULT now() CHECK (isfinite(next_at)),
 	CHECK (errand._written(NULL))

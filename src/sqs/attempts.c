@@ -31,7 +31,7 @@ attempt_repeat(const Call *call, const char *attempt_id, Claim *claim)
 		char **lease = lfirst(cell);
 		const Job *job = queue_inspect(lease[0], true);
 
-		if (job == NULL || job->state != JOB_RUNNING ||
+		if (job == NULL || !message_in_flight(job) ||
 			job->lease_until != int_of(lease[1]))
 			return false;
 	}

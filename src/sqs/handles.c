@@ -51,13 +51,6 @@ inspect(const Use *use, const char *handle)
 	return job;
 }
 
-static bool
-in_flight(const Job *job)
-{
-	return job->state == JOB_RUNNING &&
-		   job->lease_until > GetCurrentTimestamp();
-}
-
 /* Whether the job of a handle that has ended is still in the queue. */
 static bool
 still_queued(const Use *use, const char *handle)
@@ -82,7 +75,7 @@ delete_message(void *arg)
 	const Job *job = inspect(use, handle);
 
 	if (use->queue->fifo &&
-		(job != NULL ? !in_flight(job) : still_queued(use, handle)))
+		(job != NULL ? !message_in_flight(job) : still_queued(use, handle)))
 		refuse(FAULT_INVALID_PARAMETER, "the receipt handle has expired");
 	if (job != NULL)
 		queue_complete(handle, NULL, false);
@@ -104,7 +97,7 @@ change_visibility(void *arg)
 	if (job == NULL)
 		refuse(FAULT_INVALID_PARAMETER,
 			   "the message does not exist, or has been received again");
-	if (use->queue->fifo && !in_flight(job))
+	if (use->queue->fifo && !message_in_flight(job))
 		refuse(FAULT_NOT_IN_FLIGHT, "the message is no longer in flight");
 
 	if (timeout == 0)

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "queue/check.h"
-#include "queue/forget.h"
+#include "queue/keys.h"
 #include "sqs/queues.h"
 #include "sqs/tables.h"
 
@@ -192,10 +192,14 @@ sqs_purge_queue(Call *call)
 	static const JobState unfinished[] = {JOB_SCHEDULED, JOB_BLOCKED, JOB_READY,
 										  JOB_RUNNING};
 	const SqsQueue *queue = call_queue(call, ACCESS_ADMIN);
+	Store store;
 
 	queue_purge(queue->name, unfinished, lengthof(unfinished));
-	if (queue->fifo)
-		queue_forget_keys(queue->name);
+	if (!queue->fifo)
+		return;
+	store_open(&store, "purge_queue");
+	keys_forget(&store, queue->name);
+	store_close(&store);
 }
 
 /* A token is the last name of the page before. */

@@ -11,6 +11,7 @@
 
 #include "port/pg_bswap.h"
 #include "utils/fmgrprotos.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "queue/check.h"
@@ -38,6 +39,14 @@ char *
 message_sequence_number(int64 job_id)
 {
 	return psprintf("1%019lld", (long long) job_id);
+}
+
+/* A job is still running for a moment after its lease has lapsed. */
+bool
+message_in_flight(const Job *job)
+{
+	return job->state == JOB_RUNNING &&
+		   job->lease_until > GetCurrentTimestamp();
 }
 
 const char *
@@ -240,9 +249,13 @@ message_attributes_digest(List *attributes)
 	return digest_text(PG_MD5, (Bytes){encoded.data, encoded.len});
 }
 
-/* 1e131071 is ten bytes of jsonb, so look before printing a payload. */
+/*
+ * Whether a lower bound on the length of the payload's text is within the
+ * limit.  Printing first could run out of memory, at every receive: 1e131071 is
+ * ten bytes of jsonb, and an escape makes six bytes of one.
+ */
 static bool
-numbers_fit(Jsonb *payload)
+may_fit(Jsonb *payload)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(&payload->root);
 	JsonbIteratorToken token;
@@ -252,8 +265,12 @@ numbers_fit(Jsonb *payload)
 	while (length <= MAX_MESSAGE_SIZE &&
 		   (token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE)
 	{
-		if ((token == WJB_VALUE || token == WJB_ELEM) &&
-			value.type == jbvNumeric)
+		bool scalar =
+			token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM;
+
+		if (scalar && value.type == jbvString)
+			length += value.val.string.len + 1;
+		else if (scalar && value.type == jbvNumeric)
 		{
 			char *digits = DatumGetCString(DirectFunctionCall1(
 				numeric_out, NumericGetDatum(value.val.numeric)));
@@ -261,6 +278,8 @@ numbers_fit(Jsonb *payload)
 			length += strlen(digits);
 			pfree(digits);
 		}
+		else if (!JB_ROOT_IS_SCALAR(payload))
+			length++;
 	}
 	return length <= MAX_MESSAGE_SIZE;
 }
@@ -298,7 +317,7 @@ message_body(Jsonb *payload)
 		body = pnstrdup(scalar.val.string.val, scalar.val.string.len);
 	if (body == NULL || body[0] == '\0' || !text_is_legal(body))
 	{
-		if (!numbers_fit(payload))
+		if (!may_fit(payload))
 			return NULL;
 		body = escape_noncharacters(
 			JsonbToCString(NULL, &payload->root, VARSIZE(payload)));

@@ -20,6 +20,7 @@
 /* message.c */
 extern char *message_id(int64 job_id);
 extern char *message_sequence_number(int64 job_id);
+extern bool message_in_flight(const Job *job);
 
 /* A group, deduplication or attempt id, or NULL. */
 extern const char *message_token(const Parameter *params, const char *name);

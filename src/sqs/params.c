@@ -10,6 +10,7 @@
 #include "utils/fmgrprotos.h"
 
 #include "compat.h"
+#include "http/request.h"
 #include "queue/check.h"
 #include "sqs/fault.h"
 #include "sqs/params.h"
@@ -48,23 +49,6 @@ param_set(Parameter *map, const char *name, const char *text)
 	param_add(map, PARAM_TEXT, name)->text = text;
 }
 
-/* The code unit of the \uXXXX that the text begins with, or -1. */
-static int
-escaped_unit(const char *text)
-{
-	char digits[5] = {0};
-
-	if (text[0] != '\\' || text[1] != 'u')
-		return -1;
-	for (int i = 0; i < 4; i++)
-	{
-		digits[i] = text[2 + i];
-		if (!isxdigit((unsigned char) digits[i]))
-			return -1;
-	}
-	return (int) strtol(digits, NULL, 16);
-}
-
 /*
  * jsonb refuses a whole document for a NUL or a lone surrogate, where SQS
  * fails one entry of a batch.  Turn them into U+FFFF, which is refused later.
@@ -74,10 +58,11 @@ replace_bad_escapes(char *json)
 {
 	while ((json = strchr(json, '\\')) != NULL && json[1] != '\0')
 	{
-		int unit = escaped_unit(json);
+		int unit = json_escaped_unit(json);
 
 		if (unit >> 10 == 0xD800 >> 10 &&
-			Max(escaped_unit(json + ESCAPE_LENGTH), 0) >> 10 == 0xDC00 >> 10)
+			Max(json_escaped_unit(json + ESCAPE_LENGTH), 0) >> 10 ==
+				0xDC00 >> 10)
 			json += ESCAPE_LENGTH;
 		else if (unit == 0 || (unit >= 0xD800 && unit <= 0xDFFF))
 			memset(json + 2, 'f', 4);

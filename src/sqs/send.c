@@ -159,8 +159,7 @@ prepare(void *arg)
 	spec->payload = JsonbValueToJsonb(&body);
 }
 
-/* A duplicate gets the first message's ids, but the digests of its own parts.
- */
+/* A duplicate gets the first message's ids, but its own digests. */
 static void
 write_result(Call *call, void *results, int index)
 {
