@@ -101,7 +101,7 @@ def backlog(arena: Arena) -> Findings:
 def _scheduled_together(arena: Arena) -> Iterator[tuple[Database, float]]:
     """A database whose jobs are all due at one instant, a little after it is ready."""
     count = arena.scale.burst
-    lead = HEAD_START + 1 + count / 80_000
+    lead = HEAD_START + 1 + count / 60_000
     while True:
         with arena.fresh(ERRAND) as db:
             started = time.time()

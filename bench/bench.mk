@@ -1,6 +1,10 @@
-.PHONY: bench
+.PHONY: bench lint-bench
 
 # BENCH picks rows, as in BENCH=enqueue,cycle. BENCH_OPTIONS=--help lists the rest.
 bench:
 	$(call need,bench)
 	@$(PYTHON3) -m bench $(if $(BENCH),--rows $(BENCH)) $(BENCH_OPTIONS)
+
+lint-c: lint-bench
+lint-bench:
+	clang-format --dry-run --Werror $(call sources,bench/clients/*.c)

@@ -83,7 +83,7 @@ def gather(key: str, payload: str) -> str:
 
 class Errand(System):
     schema = "errand"
-    unfinished = "SELECT count(*) FROM errand.jobs WHERE state IN ('ready', 'running')"
+    unfinished = "SELECT count(*) FROM errand._active"
     empty = "TRUNCATE errand._active, errand._waiting, errand._finished"
 
     def __init__(self, name: str, keep_completed: str | None, queue: str = QUEUE) -> None:

@@ -1,7 +1,6 @@
 """The benchmark runs and reports. At this size its figures mean nothing."""
 
 import json
-import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -29,8 +28,7 @@ def bench(*arguments):
 
 
 def test_every_row_is_measured_and_merged(tmp_path):
-    if not all(map(shutil.which, ["wrk", "beanstalkd"])):
-        subprocess.run([ROOT / "tools/install-packages", "bench"], check=True)
+    subprocess.run([ROOT / "tools/install-packages", "bench"], check=True)
     for rows, systems in ((ROWS[1:], "errand,hand-notify"), (ROWS[:1], "errand,hand-tuned")):
         done = bench(f"--output={tmp_path}", f"--rows={','.join(rows)}", f"--systems={systems}")
         assert done.returncode == 0, done.stderr
