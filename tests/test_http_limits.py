@@ -85,6 +85,18 @@ def test_buffered_bytes(server, api, queue):
     wait_until(lambda: api.post(path, body_of(100000)).status == 201)
 
 
+def test_polls_on_many_queues_count_as_buffered(server, api, queue):
+    body = {"queues": [queue] + [f"{queue}-{n}" for n in range(99)], "wait": 120}
+    polls = [api.start("POST", "/v1/claim", body) for _ in range(4)]
+    server.wait_for_polls(queue, 4)
+    api.post("/v1/claim", {**body, "wait": 20}).refused(503, "53200", "100 queues")
+    assert api.claim(queue, wait=0.05) == []
+    for sock in polls:
+        sock.close()
+    wait_until(lambda: api.post("/v1/claim", {**body, "wait": 0.05}).status == 200)
+    server.wait_for_polls(queue, 0)
+
+
 def test_replies_that_nobody_reads_are_bounded(server, api, queue):
     query = "SELECT errand.enqueue(%s, to_jsonb(repeat('x', 8000000))) FROM generate_series(1, 2)"
     ids = server.db.column(query, queue)

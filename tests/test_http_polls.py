@@ -149,6 +149,20 @@ def test_a_parked_poll_loses_its_rights(server, api, queue, status):
     assert job_of(heir)["id"] == id
 
 
+def test_dropping_a_token_ends_its_polls_and_no_others(server, api, queue):
+    client = server.login(name=queue)
+    watcher = client.start("GET", f"/v1/jobs/{api.enqueue(queue + 'x')}?wait=300")
+    polls = []
+    for owner in api, client, api:
+        polls.append(owner.poll(queue, wait=300))
+        server.wait_for_polls(queue, len(polls))
+    server.db.call("drop_token", queue)
+    for sock in polls.pop(1), watcher:
+        read_reply(sock).refused(401, "42501")
+    for sock in polls:
+        assert server.db.enqueue(queue) == job_of(sock)["id"]
+
+
 def test_requests_share_a_commit_but_not_a_failure(server, api, queue):
     sockets = [api.connect() for _ in range(30)]
     for sock in sockets:

@@ -231,3 +231,24 @@ def test_tokens_are_dumped_and_a_restore_shows_in_healthz(make_server):
     target.wait_healthy()
     target.client(token).enqueue("q")
     assert target.db.value("SELECT count(*) FROM errand.tokens") == 1
+
+
+def test_synchronous_commit_is_raised_only_while_it_is_off(make_server):
+    server = make_server({"synchronous_commit": "off"}).install()
+    cluster = server.cluster
+    api = server.login()
+    api.enqueue("q")
+    cluster.reload({"synchronous_commit": "local", "synchronous_standby_names": "absent"})
+    for _ in range(20):
+        api.enqueue("q")
+
+    def waits_for_the_standby():
+        api.start("POST", "/v1/queues/q/jobs", {}).close()
+        return server.db.value(
+            "SELECT wait_event = 'SyncRep' FROM pg_stat_activity WHERE pid = %s",
+            server.workers()[0].pid)
+
+    cluster.reload({"synchronous_commit": "off"})
+    wait_until(waits_for_the_standby)
+    cluster.reload({"synchronous_standby_names": None})
+    api.enqueue("q")

@@ -1,8 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * api.c
- *	  The front end for errand's own routes: finding one, and checking the
- *token.
+ *	  The front end for errand's own routes, and their bearer tokens.
  *
  * openapi.json describes the routes, and a test compares it with this table.
  *

@@ -29,6 +29,7 @@
 #include "http/server.h"
 #include "http/settings.h"
 #include "sqs/endpoint.h"
+#include "store/subxact.h"
 #include "workers/worker.h"
 
 /* A batch ends once it has taken this long, so that its replies can leave. */
@@ -165,37 +166,35 @@ stop_cancels(void)
 	(void) get_timeout_indicator(LOCK_TIMEOUT, true);
 }
 
-/* Calls a function in a subtransaction, and returns its error or NULL. */
+typedef struct Guarded
+{
+	void (*function)(void *);
+	void *argument;
+} Guarded;
+
+static void
+call_impatiently(void *argument)
+{
+	Guarded *call = argument;
+
+	LockTimeout = 1;
+	cancellable = true;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	call->function(call->argument);
+	PopActiveSnapshot();
+	stop_cancels();
+}
+
+/* try_in_subxact(), with a new snapshot and no waiting for locks. */
 ErrorData *
 run_guarded(void (*function)(void *), void *argument)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	Guarded call = {function, argument};
+	ErrorData *error = try_in_subxact(call_impatiently, &call);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		LockTimeout = 1;
-		cancellable = true;
-		PushActiveSnapshot(GetTransactionSnapshot());
-		function(argument);
-		PopActiveSnapshot();
+	/* The rollback has held off interrupts until now. */
+	if (error != NULL)
 		stop_cancels();
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		stop_cancels();
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
 	return error;
 }
 
@@ -369,9 +368,13 @@ batch_run(void)
 		return false;
 
 	number++;
-	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
-		SetConfigOption("synchronous_commit", "on", PGC_SUSET, PGC_S_OVERRIDE);
 	worker_begin();
+
+	/* For this transaction only, so that a reload can still set any level. */
+	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
+		(void) set_config_option("synchronous_commit", "on", PGC_SUSET,
+								 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
+								 false);
 	MemoryContextSwitchTo(context);
 	fill_batch();
 	error = commit();

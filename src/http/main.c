@@ -15,12 +15,12 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
-#include "storage/sinval.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "http/server.h"
+#include "store/token.h"
 #include "workers/worker.h"
 
 #define LISTEN_RETRY_MS 250
@@ -35,11 +35,6 @@ begin_turn(void)
 	MemoryContextSwitchTo(turn_context);
 	MemoryContextReset(turn_context);
 	ResetLatch(MyLatch);
-	if (catchupInterruptPending)
-	{
-		ProcessCatchupInterrupt();
-		MemoryContextSwitchTo(turn_context);
-	}
 }
 
 /*
@@ -51,7 +46,6 @@ insist_on_indexes(void)
 {
 	SetConfigOption("enable_seqscan", "off", PGC_SUSET, PGC_S_OVERRIDE);
 	SetConfigOption("enable_bitmapscan", "off", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("enable_indexscan", "on", PGC_SUSET, PGC_S_OVERRIDE);
 }
 
 /* Keeps trying until the server listens.  Returns the descriptor to poll. */
@@ -149,6 +143,10 @@ errand_http_main(Datum arg)
 		}
 
 		connections_serve();
+
+		/* The health check's transaction hears of it, if no other does. */
+		if (token_may_have_ended())
+			parking_rerun_all();
 		parking_collect();
 
 		/* A transaction can reset the latch, so never sleep right after one. */

@@ -202,6 +202,14 @@ park(Exchange *exchange, const char **queues, int count, WaitFor what,
 		struct epoll_event event = {.events = EPOLLRDHUP, .data.ptr = exchange};
 
 		parking_leave(exchange);
+		if (count * SPOT_BYTES > SMALL_MESSAGE &&
+			buffers_full(count * SPOT_BYTES))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_OUT_OF_MEMORY),
+				 errmsg("server has no room to wait on %d queues", count),
+				 errhint(
+					 "Try again shortly.  The limit is errand.http_max_buffered.")));
 		if (epoll_ctl(hangups, EPOLL_CTL_ADD, exchange->socket, &event) != 0)
 			ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),
 							errmsg("could not watch the connection: %m")));
@@ -223,6 +231,7 @@ park(Exchange *exchange, const char **queues, int count, WaitFor what,
 	}
 	parking_set_timer(exchange, deadline);
 	reply_clear(&exchange->request);
+	exchange_recharge(exchange);
 	exchange->phase = PHASE_PARKED;
 }
 
@@ -298,15 +307,33 @@ dismiss_departed(void)
 }
 
 static void
-recheck_all(Bay *bay, TimestampTz now)
+bay_rerun(Bay *bay)
 {
 	dlist_iter iter;
 
+	dlist_foreach (iter, &bay->spots)
+		batch_enqueue(dlist_container(Spot, link, iter.cur)->exchange);
+}
+
+/* Those that still have nothing to say keep their places. */
+void
+parking_rerun_all(void)
+{
+	HASH_SEQ_STATUS scan;
+	Bay *bay;
+
+	hash_seq_init(&scan, bays);
+	while ((bay = hash_seq_search(&scan)) != NULL)
+		bay_rerun(bay);
+}
+
+static void
+recheck_all(Bay *bay, TimestampTz now)
+{
 	waiter_begin_look(bay->waiter);
 	waiter_end_look(bay->waiter, NEVER);
 	bay->not_before = now + (int64) (bay->count - 1) * FINISH_PAUSE_USECS;
-	dlist_foreach (iter, &bay->spots)
-		batch_enqueue(dlist_container(Spot, link, iter.cur)->exchange);
+	bay_rerun(bay);
 }
 
 /* Finds what has become due.  Call it after resetting the latch. */

@@ -18,7 +18,7 @@
 #define MAX_FORM_FIELDS 10000
 #define FIRST_REPLY_SIZE 64
 
-/* The bodies and replies of all exchanges. */
+/* The bodies, replies and parking spots of all exchanges. */
 int64 buffered_bytes;
 
 bool
@@ -30,8 +30,8 @@ buffers_full(int64 size)
 void
 exchange_recharge(Exchange *exchange)
 {
-	int64 size =
-		(int64) exchange->request.body.len + exchange->request.reply.len;
+	int64 size = exchange->nspots * SPOT_BYTES + exchange->request.body.len +
+				 exchange->request.reply.len;
 
 	buffered_bytes += size - exchange->charged;
 	exchange->charged = size;

@@ -14,6 +14,10 @@
 /* A body or reply this small is accepted even when the buffers are full. */
 #define SMALL_MESSAGE 4096
 
+/* What a parked poll may cost for each of its queues: a spot, bay and waiter.
+ */
+#define SPOT_BYTES ((int64) 512)
+
 typedef enum Phase
 {
 	PHASE_RECEIVING,
@@ -134,6 +138,7 @@ extern ErrorData *run_guarded(void (*function)(void *), void *argument);
 extern int parking_start(void);
 extern void parking_collect(void);
 extern void parking_expire(TimestampTz now);
+extern void parking_rerun_all(void);
 extern TimestampTz parking_due(void);
 extern Exchange *parking_next_look(void);
 extern void parking_begin_look(void);

@@ -16,6 +16,7 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -31,6 +32,31 @@ enum
 	TOKEN_NAME,
 	TOKEN_COLUMNS_READ
 };
+
+static Oid watched_table;
+static bool invalidated;
+
+static void
+on_invalidation(Datum unused, Oid table)
+{
+	invalidated |= table == watched_table || !OidIsValid(table);
+}
+
+bool
+token_may_have_ended(void)
+{
+	bool result = invalidated;
+
+	invalidated = false;
+	return result;
+}
+
+static Oid
+find_relation(const char *name)
+{
+	return get_relname_relid(name,
+							 get_rel_namespace(catalog_table(TABLE_QUEUE)));
+}
 
 static Datum
 token_hash(const char *token)
@@ -78,6 +104,10 @@ token_drop(const char *name)
 	deleted = spi_run("DELETE FROM errand._token WHERE name = $1", 1, &type,
 					  &value, NULL);
 	spi_end(&session);
+
+	/* Sent at commit, to the HTTP workers that have polls parked with it. */
+	if (deleted > 0)
+		CacheInvalidateRelcacheByRelid(find_relation("_token"));
 	return deleted > 0;
 }
 
@@ -100,7 +130,6 @@ Oid
 token_find(const char *token, char **name)
 {
 	Oid role = InvalidOid;
-	Oid schema;
 	Oid index;
 	Relation table;
 	ScanKeyData key;
@@ -108,16 +137,23 @@ token_find(const char *token, char **name)
 	HeapTuple tuple;
 
 	catalog_require();
-	schema = get_rel_namespace(catalog_table(TABLE_QUEUE));
-	table =
-		try_table_open(get_relname_relid("_token", schema), AccessShareLock);
+	table = try_table_open(find_relation("_token"), AccessShareLock);
 	if (table == NULL || !has_expected_columns(RelationGetDescr(table)))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			 errmsg("table \"errand._token\" is missing or has been altered")));
 
-	index = get_relname_relid("_token_hash", schema);
+	if (!OidIsValid(watched_table))
+	{
+		CacheRegisterRelcacheCallback(on_invalidation, 0);
+
+		/* A drop that this snapshot misses may have been announced already. */
+		invalidated = true;
+	}
+	watched_table = RelationGetRelid(table);
+
+	index = find_relation("_token_hash");
 	ScanKeyInit(&key, TOKEN_HASH + 1, BTEqualStrategyNumber, F_BYTEAEQ,
 				token_hash(token));
 	scan = systable_beginscan(table, index, OidIsValid(index),

@@ -17,4 +17,10 @@ extern bool token_drop(const char *name);
 /* Its role and name as of the active snapshot, or InvalidOid. */
 extern Oid token_find(const char *token, char **name);
 
+/*
+ * Whether a token that this process has found may have been dropped since the
+ * last call.  The news arrives when a transaction starts.
+ */
+extern bool token_may_have_ended(void);
+
 #endif /* ERRAND_TOKEN_H */
