@@ -37,11 +37,11 @@ CREATE TABLE errand._node (
 ) USING heap;
 
 SELECT pg_catalog.pg_extension_config_dump('errand._node', '');
-GRANT SELECT ON errand._node TO PUBLIC;
-GRANT INSERT, UPDATE ON errand._node TO pg_database_owner;
+GRANT SELECT, INSERT, UPDATE ON errand._node TO pg_database_owner;
 
 CREATE FUNCTION errand.node() RETURNS integer
-LANGUAGE sql STABLE AS 'SELECT node FROM errand._node';
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS 'SELECT node FROM errand._node';
 
 CREATE FUNCTION errand.set_node(node integer, force boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
