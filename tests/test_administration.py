@@ -402,7 +402,7 @@ def test_the_version_is_checked_before_any_argument_is_read(db, future_version):
     """In another version, a function's arguments may be fewer, or others."""
     functions = db.rows(
         "SELECT DISTINCT prosrc, proretset FROM pg_proc WHERE probin = '$libdir/errand'"
-        " AND pronargs > 0 AND proname NOT IN ('_written')")
+        " AND pronargs > 0 AND proname <> '_written'")
     db.run(f"ALTER EXTENSION errand UPDATE TO '{future_version}'")
     for symbol, is_set in functions:
         db.run(f"CREATE FUNCTION {symbol}(bigint) RETURNS {'SETOF' * is_set} bigint"

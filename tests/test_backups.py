@@ -68,6 +68,13 @@ def test_the_owner_can_dump_and_restore(cluster, source, make_db, tmp_path):
     check_restored(db, source)
 
 
+def test_a_dump_shows_no_token_and_can_leave_out_sqs_secrets(cluster, source):
+    secret = source.value("SELECT secret FROM errand._sqs_key WHERE name = 'key'")
+    dump = cluster.run("pg_dump", "source")
+    assert secret in dump and source.filled.token not in dump
+    assert secret not in cluster.run("pg_dump", "--exclude-table-data=errand._sqs_key", "source")
+
+
 def test_a_restore_can_replace_a_live_database(cluster, source, db, tmp_path):
     db.enqueue("replaced")
     check_timers(db)
