@@ -39,8 +39,9 @@ define_settings(void)
 		PGC_SUSET, GUC_UNIT_BYTE, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"errand.max_queues", "Busy queues that shared memory has room for.",
-		"More still work, but more slowly.", &errand_max_queues, 4096, 4,
-		1000000, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+		"More work more slowly, but more with a rate limit must wait.",
+		&errand_max_queues, 4096, 4, 1000000, PGC_POSTMASTER, 0, NULL, NULL,
+		NULL);
 	DefineCustomIntVariable(
 		"errand.max_waiters",
 		"Pairs of a process and a queue it waits on that shared memory has "

@@ -12,7 +12,6 @@
 #include "queue/keys.h"
 #include "queue/lifecycle.h"
 #include "shmem/ledger.h"
-#include "shmem/rate.h"
 #include "shmem/tally.h"
 #include "store/key_lock.h"
 #include "store/spi.h"
@@ -218,7 +217,10 @@ act_on_row(Store *store, const Selection *selection, const Row *row)
 	Job job;
 
 	job_from_row(&job, row);
-	while (!job_take(store, &job) && !job_lock_or_refresh(store, &job))
+
+	/* Acting on one job of a group moves others, which only a lock notices. */
+	while ((job.group_key || !job_take(store, &job)) &&
+		   !job_lock_or_refresh(store, &job))
 		if (!has_state(selection, job.state) ||
 			strcmp(job.queue, selection->queue) != 0)
 			return false;
@@ -321,7 +323,6 @@ queue_drop(const char *queue, bool force)
 	removed += keys_forget(&store, queue);
 	removed += settings_delete(&store, queue);
 	drop_sqs_attributes(queue);
-	rate_forget(MyDatabaseId, queue);
 	tally_drop(queue);
 	ledger_wake(queue); /* it may have been paused */
 	store_close(&store);

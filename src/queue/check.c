@@ -59,6 +59,20 @@ check_queue_name(const char *name, const char *queue)
 }
 
 void
+check_queue_names(const char **queues, int count)
+{
+	if (count == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("queues must name at least one queue"));
+	if (count > MAX_CLAIM_QUEUES)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("queues may name at most %d queues, not %d",
+					   MAX_CLAIM_QUEUES, count));
+	for (int i = 0; i < count; i++)
+		check_queue_name("queue", queues[i]);
+}
+
+void
 check_key(const char *name, const char *key)
 {
 	size_t length = strlen(key);

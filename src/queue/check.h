@@ -9,6 +9,7 @@
 #include "utils/jsonb.h"
 
 extern void check_queue_name(const char *name, const char *queue);
+extern void check_queue_names(const char **queues, int count);
 extern void check_key(const char *name, const char *key);
 extern void check_at_least(const char *name, int64 value, int64 least);
 extern void check_size(const char *name, const Jsonb *value);

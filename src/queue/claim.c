@@ -15,6 +15,7 @@
 #include "queue/receipt.h"
 #include "shmem/mailbox.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 /* One claim's walk along one queue's line. */
@@ -78,6 +79,12 @@ may_take(Pass *pass)
 		   limits_restraint(&pass->limits) == RESTRAINT_NONE;
 }
 
+static bool
+is_expired(Store *store, const Job *job)
+{
+	return job_expires_at(store, job) <= store->now;
+}
+
 /* Returns false if another transaction has the job. */
 static bool
 take(Pass *pass, Job *job)
@@ -85,15 +92,6 @@ take(Pass *pass, Job *job)
 	Store *store = pass->store;
 	const Interval *lease = pass->claim->lease;
 	TimestampTz lease_until;
-
-	/* The scheduler may not have come to it yet. */
-	if (job_expires_at(store, job) <= store->now)
-	{
-		if (!job_take(store, job))
-			return false;
-		job_expire(store, job);
-		return true;
-	}
 
 	lease_until = check_time_after(
 		"lease", store->now, lease ? lease : &pass->limits.settings->lease);
@@ -120,9 +118,26 @@ take_with_followers(Pass *pass, Job *job)
 		if (!group_take_follower(pass->store, &last, pass->snapshot, &follower))
 			break;
 		last = follower;
+		if (is_expired(pass->store, &follower))
+		{
+			job_expire(pass->store, &follower);
+			break;
+		}
 		take(pass, &follower);
 	}
 	return true;
+}
+
+static bool
+is_too_new(Pass *pass, const Job *job)
+{
+	Datum id = Int64GetDatum(job->id);
+	Row row;
+
+	return pass->snapshot &&
+		   !(row_find_in(pass->store, INDEX_ACTIVE_ID, pass->snapshot, 1, &id,
+						 &row) &&
+			 ItemPointerEquals(&row.tid, (ItemPointer) &job->stored.tid));
 }
 
 /*
@@ -139,6 +154,14 @@ take_predecessors(Pass *pass, const Job *job)
 	{
 		Job *other = lfirst(cell);
 
+		if (is_expired(pass->store, other))
+			continue;
+		if (is_too_new(pass, other))
+		{
+			pass->too_new = true;
+			return false;
+		}
+
 		/* One that is held has started, unless it is held for its key. */
 		if (!may_take(pass) || (!take(pass, other) && other->unique_key))
 			return false;
@@ -151,6 +174,36 @@ begin_line(QueueScan *scan, Store *store, const char *queue)
 {
 	scan_begin(scan, store, INDEX_LINE, queue, POSITION_MIN);
 	scan->only_free = true;
+}
+
+/* Passes over jobs past max_age, which the scheduler has yet to come to. */
+static bool
+next_in_line(QueueScan *scan, Store *store, const Settings *settings)
+{
+	MemoryContext scratch;
+	bool expired = true;
+	int passed = 0;
+
+	if (!settings->has_max_age)
+		return scan_next(scan);
+
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "errand max_age",
+									ALLOCSET_SMALL_SIZES);
+	while (expired && scan_next(scan))
+	{
+		MemoryContext old = MemoryContextSwitchTo(scratch);
+		Job job;
+
+		job_from_scan(&job, scan);
+		expired = is_expired(store, &job);
+		passed += expired;
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	if (passed > 0)
+		mailbox_post(DUTY_EXPIRE, settings->queue, 0, AT_ONCE);
+	return !expired;
 }
 
 static TimestampTz
@@ -168,7 +221,8 @@ walk_line(Pass *pass)
 {
 	QueueScan *scan = &pass->scan;
 
-	while ((wants_more(pass) || pass->claim->look_again) && scan_next(scan))
+	while ((wants_more(pass) || pass->claim->look_again) &&
+		   next_in_line(scan, pass->store, pass->limits.settings))
 	{
 		Job job;
 
@@ -226,11 +280,7 @@ claim_from(Pass *pass, const char *queue)
 static void
 check_claim(Store *store, const Claim *claim)
 {
-	for (int i = 0; i < claim->nqueues; i++)
-		check_queue_name("queue", claim->queues[i]);
-	if (claim->nqueues == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("queues must name at least one queue"));
+	check_queue_names(claim->queues, claim->nqueues);
 	if (claim->max_jobs < 1 || claim->max_jobs > MAX_CLAIM_JOBS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("max_jobs must be 1 to %d, not %d", MAX_CLAIM_JOBS,
@@ -297,14 +347,15 @@ queue_peek(const char *queue, bool *several)
 	access_check(&store, queue, ACCESS_CONSUME);
 	limits_begin(&limits, &store, queue, false);
 	begin_line(&scan, &store, queue);
-	if (!scan_next(&scan))
+	if (!next_in_line(&scan, &store, limits.settings))
 		again = after_empty_line(&store, &scan);
 	else if (limits_restraint(&limits) != RESTRAINT_NONE)
 		again = limits.lifts;
 	else
 		again = AT_ONCE;
 	if (several)
-		*several = again == AT_ONCE && scan_next(&scan);
+		*several =
+			again == AT_ONCE && next_in_line(&scan, &store, limits.settings);
 	scan_end(&scan);
 	limits_end(&limits);
 	store_close(&store);

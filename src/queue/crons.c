@@ -287,8 +287,10 @@ last_job_unfinished(const Cron *cron)
 	if (cron->last_job_id == 0)
 		return false;
 	store_open(&store, NULL);
-	unfinished =
-		job_find(&store, cron->last_job_id, &job) && !state_is_final(job.state);
+
+	/* One in a dead-letter queue has died, as far as its cron goes. */
+	unfinished = job_find(&store, cron->last_job_id, &job) &&
+				 !state_is_final(job.state) && job.source_queue == NULL;
 	store_close(&store);
 	return unfinished;
 }

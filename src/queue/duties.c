@@ -15,6 +15,7 @@
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
 #include "shmem/tally.h"
+#include "shmem/waiters.h"
 #include "storage/procarray.h"
 #include "store/subxact.h"
 
@@ -62,6 +63,15 @@ act_carefully(Step *step, Row *row, RowAction action)
 	if (error)
 		step->failure = error->message;
 	return error == NULL;
+}
+
+void
+step_add(Step *step, Duty duty, const char *queue, int64 arg)
+{
+	Errand errand;
+
+	errand_init(&errand, duty, queue, arg);
+	step->add_errand(&errand, AT_ONCE);
 }
 
 void
@@ -211,21 +221,25 @@ admit(Step *step, Store *store)
 		step->next = AT_ONCE;
 }
 
+/* Does what a prepared transaction's commit would have done. */
 static void
 await_transaction(Step *step)
 {
+	const char *queue = step->errand->queue;
 	int64 duties = step->errand->arg >> 32;
 
 	step->in_doubt =
 		TransactionIdIsInProgress((TransactionId) step->errand->arg);
-	for (int duty = 0; duty < NUM_PLAIN_DUTIES && !step->in_doubt; duty++)
-	{
-		Errand errand;
-
-		errand_init(&errand, duty, step->errand->queue, 0);
+	if (step->in_doubt)
+		return;
+	for (int duty = 0; duty <= DUTY_SWEEP; duty++)
 		if (duties & (1 << duty))
-			step->add_errand(&errand, AT_ONCE);
-	}
+			step_add(step, duty, queue, 0);
+	if (duties & (1 << DUTY_SWEEP))
+		waiters_wake_database(false);
+	if (duties & (1 << DUTY_ANNOUNCE))
+		waiters_wake(queue, WAIT_FOR_WORK, AT_ONCE);
+	waiters_wake(queue, WAIT_FOR_FINISH, AT_ONCE);
 }
 
 void

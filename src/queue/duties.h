@@ -39,6 +39,7 @@ extern void duty_step(Step *step);
 /* For duties.c and sweeps.c. */
 typedef void (*RowAction)(Store *store, Row *rows, int count, Step *step);
 
+extern void step_add(Step *step, Duty duty, const char *queue, int64 arg);
 extern void step_act(Step *step, Store *store, Row *rows, int count,
 					 RowAction action);
 extern void sweep_for_duties(Step *step, Store *store);

@@ -7,8 +7,9 @@
  * and those of open transactions count, so there are never too many.
  *
  * Whoever frees a slot admits the next job, but cannot see an enqueue that
- * has yet to commit.  So every transaction that touches a group also has the
- * scheduler look at it afterwards, and no group strands.
+ * has yet to commit.  So a transaction that blocks a job has the scheduler
+ * look at the group afterwards, and the scheduler keeps looking while any
+ * open transaction is in the way.  No group strands.
  *
  * A group is known by the hash of its key.  Two keys with one 64-bit hash
  * would share their slots, which keeps every promise about each.
@@ -97,7 +98,7 @@ give_slot(Store *store, const Job *job, int64 hash, bool follower)
 	row_set(&slot, SLOT_GROUP_HASH, Int64GetDatum(hash));
 	row_set(&slot, SLOT_FOLLOWER, BoolGetDatum(follower));
 	rows_insert(store, TABLE_SLOT, &slot, 1);
-	ledger_post_group(job->queue, hash);
+	ledger_post_group(job->queue, hash, false);
 }
 
 JobState
@@ -149,7 +150,7 @@ group_has_overdue(Store *store, const Job *job)
 		job_from_scan(&other, &scan);
 		found = seen == MAX_OVERDUE_SEARCH ||
 				(scan.verdict != ROW_ARRIVING && other.group_key &&
-				 other.started_at == NO_TIME &&
+				 other.attempt == 0 &&
 				 strcmp(other.group_key, job->group_key) == 0);
 	}
 	scan_end(&scan);
@@ -194,17 +195,19 @@ group_admit(Store *store, const char *queue, int64 hash)
 void
 group_leave(Store *store, const Job *job)
 {
+	Admission admission = ADMIT_DONE;
 	int64 hash;
 	Row slot;
 
 	if (job->group_key == NULL)
 		return;
 	hash = group_hash(job->group_key);
-	ledger_post_group(job->queue, hash);
-	if (!find_slot(store, job, &slot))
-		return;
-	row_delete(store, TABLE_SLOT, &slot.tid, true);
-	group_admit(store, job->queue, hash);
+	if (find_slot(store, job, &slot))
+	{
+		row_delete(store, TABLE_SLOT, &slot.tid, true);
+		admission = group_admit(store, job->queue, hash);
+	}
+	ledger_post_group(job->queue, hash, admission != ADMIT_DONE);
 }
 
 /* Of a slot or a job: the id is the first column of both. */
@@ -225,7 +228,7 @@ group_unstarted_before(Store *store, const Job *job)
 	Row slot;
 	QueueScan scan;
 
-	if (job->started_at != NO_TIME ||
+	if (job->attempt > 0 ||
 		settings_get(store, job->queue)->group_concurrency == 1 ||
 		!find_slot(store, job, &slot))
 		return NIL;
@@ -247,7 +250,7 @@ group_unstarted_before(Store *store, const Job *job)
 		Job *earlier = palloc(sizeof(Job));
 
 		if (!job_find(store, *(int64 *) list_nth(ids, i), earlier) ||
-			earlier->started_at != NO_TIME)
+			earlier->attempt > 0)
 			break;
 		if (earlier->state == JOB_READY)
 			unstarted = lcons(earlier, unstarted);

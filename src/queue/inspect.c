@@ -12,6 +12,7 @@
 #include "queue/groups.h"
 #include "queue/limits.h"
 #include "queue/queue.h"
+#include "shmem/rate.h"
 #include "shmem/roster.h"
 #include "shmem/waiters.h"
 #include "storage/procarray.h"
@@ -136,6 +137,8 @@ restraint_reason(Store *store, const char *queue)
 	limits_end(&limits);
 	if (restraint == RESTRAINT_FULL)
 		return psprintf("at max_running (%d)", settings->max_running);
+	if (restraint == RESTRAINT_RATE && !rate_is_logged(queue))
+		return "rate limited, with no room to count: raise errand.max_queues";
 	if (restraint == RESTRAINT_RATE)
 		return psprintf(
 			"rate limited (%d in %s)", settings->rate_limit,

@@ -75,7 +75,7 @@ lock_holder(Store *store, Job *holder, OnConflict mode)
 	else if (holder->state == JOB_SCHEDULED)
 		ledger_post(holder->queue, DUTY_PROMOTE, holder->run_at);
 	else if (holder->group_key)
-		ledger_post_group(holder->queue, group_hash(holder->group_key));
+		ledger_post_group(holder->queue, group_hash(holder->group_key), false);
 	return locked;
 }
 

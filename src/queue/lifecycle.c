@@ -60,7 +60,7 @@ note_arrival(Store *store, const Job *job, bool is_new)
 	else if (job->state == JOB_RUNNING)
 		ledger_post(job->queue, DUTY_REAP, job->lease_until);
 	else if (job->state == JOB_BLOCKED)
-		ledger_post_group(job->queue, group_hash(job->group_key));
+		ledger_post_group(job->queue, group_hash(job->group_key), true);
 
 	/*
 	 * The sweep for max_age finds a new job in time, so an enqueue reads no
@@ -110,14 +110,15 @@ job_batch_save(Store *store, JobBatch *batch)
 static void
 save_due(Store *store, Job *job)
 {
-	bool was_stored = job->stored.state != JOB_NONE;
-
 	job->state = job->group_key ? group_join(store, job) : JOB_READY;
 	job_save(store, job);
 
-	/* It may have given up a slot on the way. */
-	if (job->state == JOB_BLOCKED && was_stored)
+	/* A follower gives up its slot on the way, and may be next for it. */
+	if (job->state == JOB_BLOCKED && job->started_at != NO_TIME)
+	{
 		group_admit(store, job->queue, group_hash(job->group_key));
+		job_find(store, job->id, job);
+	}
 }
 
 void

@@ -145,7 +145,7 @@ find_job(Store *store, Receipt *receipt, Job *job)
 }
 
 static void
-check_access(Holder *holder, const Job *job)
+check_access(Holder *holder, const Job *job, int64 token)
 {
 	if (job->state == JOB_NONE)
 		access_check_job(&holder->store, NULL, ACCESS_CONSUME);
@@ -153,7 +153,7 @@ check_access(Holder *holder, const Job *job)
 	{
 		/* Its holder may hear that a job has left for a dead-letter queue. */
 		bool has_left =
-			job->token == 0 && job->source_queue &&
+			(job->token == 0 || job->token != token) && job->source_queue &&
 			access_allowed(&holder->store, job->source_queue, ACCESS_CONSUME);
 
 		if (has_left)
@@ -178,7 +178,7 @@ own_job(Holder *holder, const char *text, bool leaves)
 	find_job(store, &receipt, job);
 	for (;;)
 	{
-		check_access(holder, job);
+		check_access(holder, job, receipt.token);
 		if (job->state == JOB_NONE || state_is_final(job->state) ||
 			job->token == 0 || job->token != receipt.token)
 			return lost(holder, receipt.id, fate_of(job));

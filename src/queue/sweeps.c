@@ -4,10 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/twophase.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "queue/check.h"
 #include "queue/duties.h"
 #include "queue/groups.h"
 #include "queue/lifecycle.h"
+#include "store/spi.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -20,13 +24,32 @@
 #define REST_FACTOR 10
 #define LEAST_REST (50 * USECS_PER_MSEC)
 
+/* Those prepared before this scheduler started posted to an earlier one. */
 static void
-add(Step *step, Duty duty, const char *queue, int64 arg)
+await_old_transactions(Step *step)
 {
-	Errand errand;
+	Oid type = TIMESTAMPTZOID;
+	Datum started = TimestampTzGetDatum(MyStartTimestamp);
+	SpiSession session;
+	uint64 count;
 
-	errand_init(&errand, duty, queue, arg);
-	step->add_errand(&errand, AT_ONCE);
+	if (max_prepared_xacts == 0)
+		return;
+	spi_begin(&session, NULL);
+	count = spi_run("SELECT transaction FROM pg_prepared_xacts "
+					"WHERE database = current_database() "
+					"AND prepared < $1 + interval '1 s'",
+					1, &type, &started, NULL);
+	for (uint64 i = 0; i < count; i++)
+	{
+		bool isnull;
+		TransactionId xid = DatumGetTransactionId(SPI_getbinval(
+			SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull));
+
+		step_add(step, DUTY_AWAIT_XACT, "",
+				 INT64CONST(1) << (32 + DUTY_SWEEP) | xid);
+	}
+	spi_end(&session);
 }
 
 static void
@@ -57,10 +80,11 @@ sweep_for_duties(Step *step, Store *store)
 	/* An errand for each index, so that a locked table holds up no other. */
 	if (stage < 0)
 	{
-		add(step, DUTY_CRON, "", 0);
-		add(step, DUTY_SQS_MOVE, "", 0);
+		await_old_transactions(step);
+		step_add(step, DUTY_CRON, "", 0);
+		step_add(step, DUTY_SQS_MOVE, "", 0);
 		for (size_t i = 0; i < lengthof(stages); i++)
-			add(step, DUTY_SWEEP, "", (int64) i + 1);
+			step_add(step, DUTY_SWEEP, "", (int64) i + 1);
 		return;
 	}
 
@@ -69,7 +93,7 @@ sweep_for_duties(Step *step, Store *store)
 		queue =
 			index_next_queue(store, stages[stage].index, SnapshotAny, queue);
 		if (queue)
-			add(step, stages[stage].duty, queue, 0);
+			step_add(step, stages[stage].duty, queue, 0);
 	}
 	strlcpy(cursor->queue, queue ? queue : "", sizeof(cursor->queue));
 	go_on(step, queue != NULL);
@@ -91,7 +115,7 @@ sweep_for_groups(Step *step, Store *store)
 
 		/* A group that gives trouble gets an errand of its own. */
 		if (step->careful || group_admit(store, queue, hash) != ADMIT_DONE)
-			add(step, DUTY_ADMIT, queue, hash);
+			step_add(step, DUTY_ADMIT, queue, hash);
 		more = hash < PG_INT64_MAX;
 		hash += more;
 	}

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "compat.h"
 #include "executor/spi.h"
+#include "queue/access.h"
 #include "queue/check.h"
 #include "queue/limits.h"
 #include "queue/queue.h"
@@ -203,11 +204,9 @@ queue_wait(const char **queues, int nqueues, const Interval *timeout,
 
 	require_preloaded();
 	PreventCommandDuringRecovery("errand.wait()");
-	if (nqueues == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("queues must name at least one queue"));
+	check_queue_names(queues, nqueues);
 	for (int i = 0; i < nqueues; i++)
-		check_queue_name("queue", queues[i]);
+		access_require(queues[i], ACCESS_CONSUME);
 	vigil.deadline =
 		check_time_after("timeout", GetCurrentTimestamp(), timeout);
 

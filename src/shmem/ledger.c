@@ -14,7 +14,8 @@
 #include "shmem/waiters.h"
 #include "utils/hsearch.h"
 
-#define MAX_GROUPS 128
+/* Past this many, the scheduler looks at all of a queue's groups. */
+#define MAX_GROUPS 512
 
 typedef struct Account
 {
@@ -94,11 +95,12 @@ ledger_post(const char *queue, Duty duty, TimestampTz when)
 }
 
 void
-ledger_post_group(const char *queue, int64 group_hash)
+ledger_post_group(const char *queue, int64 group_hash, bool needed)
 {
 	Account *account = account_for(queue);
 
-	if (account->deadlines[DUTY_ADMIT_ALL] == AT_ONCE)
+	if (account->deadlines[DUTY_ADMIT_ALL] == AT_ONCE ||
+		(!needed && num_groups >= MAX_GROUPS / 4))
 		return;
 	for (int i = 0; i < num_groups; i++)
 		if (groups[i].hash == group_hash && groups[i].account == account)

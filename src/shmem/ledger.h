@@ -19,8 +19,11 @@ extern void ledger_finish(const char *queue);
 /* The scheduler has a plain duty at that time. */
 extern void ledger_post(const char *queue, Duty duty, TimestampTz when);
 
-/* The scheduler should see whether the group has a job to admit. */
-extern void ledger_post_group(const char *queue, int64 group_hash);
+/*
+ * The scheduler should see whether the group has a job to admit.  Unless that
+ * is needed, it would have looked within a second anyway.
+ */
+extern void ledger_post_group(const char *queue, int64 group_hash, bool needed);
 
 extern void ledger_install_hooks(void);
 

@@ -166,9 +166,19 @@ rate_take(const char *queue, int limit, int64 period, TimestampTz now)
 	return consult(queue, limit, period, now, true);
 }
 
-/* Forgets one queue, or with NULL all of the database's. */
+bool
+rate_is_logged(const char *queue)
+{
+	bool logged;
+
+	LWLockAcquire(lock, LW_SHARED);
+	logged = find_log(queue, HASH_FIND) != NULL;
+	LWLockRelease(lock);
+	return logged;
+}
+
 void
-rate_forget(Oid database, const char *queue)
+rate_forget(Oid database)
 {
 	HASH_SEQ_STATUS status;
 	RateLog *log;
@@ -176,8 +186,7 @@ rate_forget(Oid database, const char *queue)
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	hash_seq_init(&status, logs);
 	while ((log = hash_seq_search(&status)) != NULL)
-		if (log->key.database == database &&
-			(queue == NULL || strcmp(log->key.queue, queue) == 0))
+		if (log->key.database == database)
 			hash_search(logs, &log->key, HASH_REMOVE, NULL);
 	LWLockRelease(lock);
 }

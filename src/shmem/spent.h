@@ -5,6 +5,7 @@
 #ifndef ERRAND_SPENT_H
 #define ERRAND_SPENT_H
 
+#include "access/transam.h"
 #include "errand.h"
 
 #define MAX_SPENT_RANGES 16
@@ -39,6 +40,7 @@ typedef struct HeldRange
 	Range range;
 	TransactionId xid; /* invalid if there is no such range */
 	bool taken;		   /* it found them itself, so it may pass over them too */
+	FullTransactionId horizon; /* the next xid when it was found */
 } HeldRange;
 
 /* One scan's view of the ranges of one queue in one index. */

@@ -35,6 +35,15 @@ has_minor(const QueueScan *scan)
 	return IndexRelationGetNumberOfAttributes(scan->index->indexRelation) == 3;
 }
 
+/* A hint can outlast the wraparound of its xid. */
+static bool
+is_still_held(const HeldRange *held)
+{
+	return ReadNextFullTransactionId().value - held->horizon.value <
+			   (1 << 30) &&
+		   TransactionIdIsInProgress(held->xid);
+}
+
 void
 scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 		   Position from)
@@ -65,7 +74,7 @@ scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 
 	survey_begin(&scan->survey, id, queue, RelationFileNumber(scan->table));
 	if (TransactionIdIsValid(scan->survey.held.xid) &&
-		!TransactionIdIsInProgress(scan->survey.held.xid))
+		!is_still_held(&scan->survey.held))
 		scan->survey.held = (HeldRange){0};
 	scan->skip = scan->survey.held;
 }
@@ -282,7 +291,10 @@ keep_run_if_longest(QueueScan *scan)
 {
 	if (scan->run.range.dead >= MIN_HELD_RUN &&
 		scan->run.range.dead >= scan->survey.held.range.dead)
+	{
 		scan->survey.held = scan->run;
+		scan->survey.held.horizon = ReadNextFullTransactionId();
+	}
 }
 
 /* Follows runs of entries that one xid is writing.  Others end a run. */

@@ -12,8 +12,6 @@
 
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
-#include "tcop/tcopprot.h"
-#include "utils/guc.h"
 #include "utils/timestamp.h"
 
 #include "queue/census.h"
@@ -57,12 +55,9 @@ errand_census_main(Datum arg)
 	Store store;
 	int count;
 
-	pqsignal(SIGTERM, die);
-	BackgroundWorkerUnblockSignals();
+	worker_prepare();
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(arg), InvalidOid,
 											  0);
-	SetConfigOption("default_transaction_isolation", "read committed",
-					PGC_SUSET, PGC_S_OVERRIDE);
 
 	worker_begin();
 	store_open(&store, NULL);

@@ -247,7 +247,7 @@ static void
 forget_database(Oid database)
 {
 	spent_forget(database);
-	rate_forget(database, NULL);
+	rate_forget(database);
 	tally_reset(database);
 }
 
