@@ -215,6 +215,17 @@ def test_redrive_after_the_last_receive(sqs, is_fifo):
     assert queue.receive_one()["Body"] == "next"
 
 
+def test_a_late_delete_needs_no_access_to_the_dead_letter_queue(endpoint, api):
+    dead = create_queue(api)
+    source = create_queue(api, RedrivePolicy=redrive(dead, 1))
+    consumer = source.through(endpoint.as_new_role(("consume", source.name)).boto())
+    source.send("x")
+    message = consumer.receive_one(VisibilityTimeout=0)
+    dead.receive_one()
+    consumer.delete(message)
+    assert dead.depths() == (0, 1, 0)
+
+
 def test_without_a_policy_receives_are_unlimited(sqs):
     queue = create_queue(sqs, RedrivePolicy=redrive(create_queue(sqs), 1))
     queue.set_queue_attributes(Attributes={"RedrivePolicy": ""})

@@ -11,7 +11,7 @@
 #include "http/routes.h"
 
 /* A parked poll keeps a place in each. */
-#define MAX_CLAIM_QUEUES 100
+#define MAX_POLL_QUEUES 100
 
 /* What a claimed job takes in a reply, at most, besides its jsonb. */
 #define JOB_TEXT_OVERHEAD 1024
@@ -103,10 +103,10 @@ route_claim_any(Request *request, const char *const *args)
 	body_fields(request, claim_fields, values);
 	require_field("queues", &values[CLAIM_QUEUES]);
 	queues = optional_texts("queues", &values[CLAIM_QUEUES], &count);
-	if (count < 1 || count > MAX_CLAIM_QUEUES)
+	if (count < 1 || count > MAX_POLL_QUEUES)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("queues must have 1 to %d names, not %d",
-					   MAX_CLAIM_QUEUES, count));
+					   MAX_POLL_QUEUES, count));
 	claim_from(request, queues, count, values);
 }
 
