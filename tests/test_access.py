@@ -44,6 +44,8 @@ CALLS = {
     "create_sqs_key": ("owner", "'k', current_user"),
     "drop_sqs_key": ("owner", "'k'"),
     "verify": ("owner", ""),
+    "set_node": ("owner", "0"),
+    "node": ("anyone", ""),
     "cron_times": ("anyone", "'@daily'"),
 }
 
