@@ -28,6 +28,13 @@
 /* With more overdue jobs than this, any group may have one. */
 #define MAX_OVERDUE_SEARCH 100
 
+/* Since it joined its group: a retry or a move makes it fall due afresh. */
+static bool
+has_started(const Job *job)
+{
+	return job->first_due_at != NO_TIME && job->started_at >= job->first_due_at;
+}
+
 static void
 scan_group(QueueScan *scan, Store *store, IndexId index, const char *queue,
 		   int64 hash, int64 from_turn)
@@ -150,7 +157,7 @@ group_has_overdue(Store *store, const Job *job)
 		job_from_scan(&other, &scan);
 		found = seen == MAX_OVERDUE_SEARCH ||
 				(scan.verdict != ROW_ARRIVING && other.group_key &&
-				 other.attempt == 0 &&
+				 !has_started(&other) &&
 				 strcmp(other.group_key, job->group_key) == 0);
 	}
 	scan_end(&scan);
@@ -228,7 +235,7 @@ group_unstarted_before(Store *store, const Job *job)
 	Row slot;
 	QueueScan scan;
 
-	if (job->attempt > 0 ||
+	if (has_started(job) ||
 		settings_get(store, job->queue)->group_concurrency == 1 ||
 		!find_slot(store, job, &slot))
 		return NIL;
@@ -250,7 +257,7 @@ group_unstarted_before(Store *store, const Job *job)
 		Job *earlier = palloc(sizeof(Job));
 
 		if (!job_find(store, *(int64 *) list_nth(ids, i), earlier) ||
-			earlier->attempt > 0)
+			has_started(earlier))
 			break;
 		if (earlier->state == JOB_READY)
 			unstarted = lcons(earlier, unstarted);
