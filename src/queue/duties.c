@@ -18,6 +18,7 @@
 #include "shmem/waiters.h"
 #include "storage/procarray.h"
 #include "store/subxact.h"
+#include "utils/fmgroids.h"
 
 #define BATCH_SIZE 500
 
@@ -200,6 +201,10 @@ announce(Step *step, Store *store)
 	step->next = queue_peek(step->errand->queue, NULL);
 	if (step->next != AT_ONCE)
 		return;
+
+	/* A NOTIFY queue that was full stays so until someone asks how full. */
+	if (step->careful)
+		(void) OidFunctionCall0(F_PG_NOTIFICATION_QUEUE_USAGE);
 	Async_Notify("errand", step->errand->queue);
 	mailbox_quiet_until(store->now + QUIET_INTERVAL);
 	step->next = NEVER;
