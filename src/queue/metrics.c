@@ -36,7 +36,7 @@
 	"  UNION ALL SELECT prepared FROM pg_prepared_xacts" \
 	"  WHERE database = current_database()) AS held (since)"
 
-/* Each priority's line is in order of age, so only its head can be oldest. */
+/* A priority goes by when its jobs became ready, so its head stands for it. */
 static double
 oldest_ready_age(Store *store, const char *queue)
 {

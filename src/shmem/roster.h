@@ -58,12 +58,12 @@ extern void roster_report(WorkerState state, const char *detail);
 extern void roster_set(WorkerKind kind, Oid database, int number,
 					   const char *why_waiting);
 extern uint64 roster_issue_ticket(WorkerKind kind, Oid database, int number);
-extern void roster_remove(const RosterEntry *entry);
+extern void roster_remove(const RosterEntry *copy);
 extern bool roster_take_requests(List **databases);
 
 /* For anyone. */
 extern RosterEntry *roster_copy(int *count);
-extern bool roster_find(WorkerKind kind, Oid database, RosterEntry *entry);
+extern bool roster_find(WorkerKind kind, Oid database, RosterEntry *copy);
 extern void roster_request_scheduler(Oid database);
 extern void roster_wake_launcher(void);
 extern void roster_stop_workers(Oid database, WorkerKind kind);
@@ -72,7 +72,7 @@ extern bool roster_has_workers(Oid database);
 /* Keeping workers out of a database, for a command that needs it alone. */
 extern void roster_hold(Oid database);
 extern void roster_release_hold(void);
-extern bool roster_find_hold(Oid database, Hold *hold);
+extern bool roster_find_hold(Oid database, Hold *copy);
 
 /* Sessions that are restoring a dump into this database. */
 extern void roster_begin_restore(void);

@@ -56,7 +56,7 @@ typedef struct QueueScan
 	ScanKeyData row_keys[2];
 } QueueScan;
 
-extern void scan_begin(QueueScan *scan, Store *store, IndexId index,
+extern void scan_begin(QueueScan *scan, Store *store, IndexId id,
 					   const char *queue, Position from);
 extern bool scan_next(
 	QueueScan *scan); /* the next entry whose row is not gone */

@@ -51,7 +51,7 @@ extern int64 store_next_id(void);
 
 /* read.c.  A Row points into memory of the current context. */
 extern void row_from_tuple(Row *row, Relation rel, HeapTuple tuple);
-extern void lookup_begin(Lookup *lookup, Store *store, IndexId index,
+extern void lookup_begin(Lookup *lookup, Store *store, IndexId id,
 						 Snapshot snapshot, int nkeys, const Datum *keys);
 extern bool lookup_next(Lookup *lookup, Row *row);
 extern void lookup_end(Lookup *lookup);
@@ -60,7 +60,7 @@ extern bool row_find_in(Store *store, IndexId index, Snapshot snapshot,
 extern bool row_find(Store *store, IndexId index, int nkeys, const Datum *keys,
 					 Row *row);
 extern bool row_fetch_active(Store *store, ItemPointer tid, Row *row);
-extern char *index_next_queue(Store *store, IndexId index, Snapshot snapshot,
+extern char *index_next_queue(Store *store, IndexId id, Snapshot snapshot,
 							  const char *after);
 
 /* write.c.  Only row_lock() can wait; false means another has the row. */
