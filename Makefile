@@ -35,11 +35,11 @@ all install:
 	$(error $(PG_CONFIG) finds no PostgreSQL development files; tools/install-packages server build installs them)
 endif
 
-# Only sources are looked up in the checkout: its objects may be another server's.
+# Only sources are looked up in the checkout: what was built there is another build's.
 override VPATH :=
 vpath %.c $(srcdir)
 vpath %.h $(srcdir)
-vpath %.control $(srcdir)
+vpath errand.control $(srcdir)
 
 $(OBJS): errand.control | $(sort $(dir $(OBJS)))
 $(sort $(dir $(OBJS)) sql/):

@@ -60,8 +60,8 @@ def make(tree, *arguments, **environment):
     return run("make", "-s", *arguments, cwd=tree, env={**clean_environment(), **environment})
 
 
-def install(tree, server):
-    options = [f"PG_CONFIG={server.pg_config}", "COPT=-O0 -g0 -U_FORTIFY_SOURCE"]
+def install(tree, server, *options):
+    options = [*options, f"PG_CONFIG={server.pg_config}", "COPT=-O0 -g0 -U_FORTIFY_SOURCE"]
     # A conda server has its compiler beside it.
     path = server.config("bindir") + os.pathsep + os.environ["PATH"]
     make(tree, f"-j{os.cpu_count()}", *options, PATH=path)
@@ -70,6 +70,21 @@ def install(tree, server):
 
 def test_the_archive(unpacked, server, run_delayed_job):
     install(unpacked, server)
+    run_delayed_job()
+
+
+def test_a_build_elsewhere_takes_nothing_from_one_in_the_tree(unpacked, server, run_delayed_job):
+    sources = set(unpacked.rglob("*"))
+    install(unpacked, server)
+    for built in set(unpacked.rglob("*")) - sources:
+        if built.is_file():
+            built.write_text("another build's")
+    for installed in server.root.glob("install/**/errand*"):
+        installed.unlink()
+
+    elsewhere = unpacked / "build/elsewhere"
+    elsewhere.mkdir()
+    install(elsewhere, server, "-f", "../../Makefile")
     run_delayed_job()
 
 
