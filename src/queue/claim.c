@@ -18,6 +18,10 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+/* Turns that hold a claim's jobs, and those that other claims are taking. */
+#define LEAST_WINDOW 16
+#define WINDOW_PER_JOB 8
+
 /* One claim's walk along one queue's line. */
 typedef struct Pass
 {
@@ -265,6 +269,7 @@ claim_from(Pass *pass, const char *queue)
 	{
 		begin_line(&pass->scan, pass->store, queue);
 		pass->scan.snapshot = pass->snapshot;
+		pass->scan.window = LEAST_WINDOW + WINDOW_PER_JOB * pass->claim->max_jobs;
 		again = walk_line(pass);
 		scan_end(&pass->scan);
 	}

@@ -137,7 +137,7 @@ find_job(Store *store, Receipt *receipt, Job *job)
 {
 	Row row;
 
-	if (row_fetch_active(store, &receipt->tid, &row) &&
+	if (row_fetch(store, TABLE_ACTIVE, &receipt->tid, &row) &&
 		DatumGetInt64(row.values[COL_ID]) == receipt->id)
 		job_from_row(job, &row);
 	else if (!job_find(store, receipt->id, job))

@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "compat.h"
 #include "storage/bufmgr.h"
+#include "storage/smgr.h"
 #include "store/store.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -140,18 +141,26 @@ row_find(Store *store, IndexId index, int nkeys, const Datum *keys, Row *row)
 	return found;
 }
 
-/* The current row of TABLE_ACTIVE at a place that a client named, if any. */
-bool
-row_fetch_active(Store *store, ItemPointer tid, Row *row)
+/* The size last seen spares a system call: a truncation would have reset it. */
+static bool
+has_block(Relation rel, BlockNumber block)
 {
-	Relation rel = store_table(store, TABLE_ACTIVE);
-	BlockNumber block = ItemPointerGetBlockNumberNoCheck(tid);
+	BlockNumber seen = RelationGetSmgr(rel)->smgr_cached_nblocks[MAIN_FORKNUM];
+
+	return (seen != InvalidBlockNumber && block < seen) ||
+		   block < RelationGetNumberOfBlocks(rel);
+}
+
+/* The current row at a place that is only a guess, if there is one. */
+bool
+row_fetch(Store *store, TableId table, ItemPointer tid, Row *row)
+{
+	Relation rel = store_table(store, table);
 	HeapTupleData tuple = {.t_self = *tid};
 	Buffer buffer;
 
-	if (block >= store->active_blocks)
-		store->active_blocks = RelationGetNumberOfBlocks(rel);
-	if (block >= store->active_blocks || !ItemPointerIsValid(tid) ||
+	if (!ItemPointerIsValid(tid) ||
+		!has_block(rel, ItemPointerGetBlockNumber(tid)) ||
 		!heap_fetch(rel, SnapshotSelf, &tuple, &buffer, false))
 		return false;
 	row_from_tuple(row, rel, &tuple);

@@ -29,6 +29,8 @@
 /* A shorter run is not worth asking after its transaction for. */
 #define MIN_HELD_RUN 256
 
+#define NUM_KEYS 4
+
 static bool
 has_minor(const QueueScan *scan)
 {
@@ -54,6 +56,7 @@ scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 	scan->budget = PG_INT64_MAX;
 	scan->snapshot = NULL;
 	scan->only_free = false;
+	scan->window = 0;
 	scan->in_doubt = false;
 	scan->position = POSITION_MIN;
 	scan->run = (HeldRange){0};
@@ -66,7 +69,7 @@ scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 	scan->finished = false;
 	scan->buffer = InvalidBuffer;
 
-	scan->index = begin_index_scan(scan->table, index, SnapshotAny, 2);
+	scan->index = begin_index_scan(scan->table, index, SnapshotAny, NUM_KEYS);
 	scan->index->xs_want_itup = true;
 
 	/* Or the B-tree would walk them unseen, and they could not be spent. */
@@ -81,11 +84,8 @@ scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 
 /* Times are compared as the integers that they are. */
 static void
-seek(QueueScan *scan, Position from)
+set_lower_bound(QueueScan *scan, ScanKey key, Position from)
 {
-	ScanKey keys = scan->keys;
-
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, scan->queue);
 	if (has_minor(scan))
 	{
 		ScanKeyEntryInitialize(
@@ -95,21 +95,59 @@ seek(QueueScan *scan, Position from)
 							   3, BTGreaterEqualStrategyNumber, InvalidOid,
 							   InvalidOid, F_BTINT8CMP,
 							   Int64GetDatum(from.minor));
-		memset(&keys[1], 0, sizeof(ScanKeyData));
-		keys[1].sk_flags = SK_ROW_HEADER;
-		keys[1].sk_attno = 2;
-		keys[1].sk_strategy = BTGreaterEqualStrategyNumber;
-		keys[1].sk_argument = PointerGetDatum(scan->row_keys);
+		*key = (ScanKeyData){.sk_flags = SK_ROW_HEADER,
+							 .sk_attno = 2,
+							 .sk_strategy = BTGreaterEqualStrategyNumber,
+							 .sk_argument = PointerGetDatum(scan->row_keys)};
 	}
 	else if (from.minor > 0)
-		ScanKeyInit(&keys[1], 2, BTGreaterStrategyNumber, F_INT8GT,
+		ScanKeyInit(key, 2, BTGreaterStrategyNumber, F_INT8GT,
 					Int64GetDatum(from.major));
 	else
-		ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_INT8GE,
+		ScanKeyInit(key, 2, BTGreaterEqualStrategyNumber, F_INT8GE,
 					Int64GetDatum(from.major));
+}
 
-	index_rescan(scan->index, keys, 2, NULL, 0);
+/*
+ * A B-tree tests and copies every match on a page before it returns the first.
+ * A window ends the matches early.
+ */
+static void
+seek(QueueScan *scan, Position from, int64 window)
+{
+	ScanKeyData keys[NUM_KEYS];
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, scan->queue);
+	if (window > 0 && from.minor >= 0 && from.minor < PG_INT64_MAX - window)
+	{
+		scan->window_end = (Position){from.major, from.minor + window};
+		ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT8EQ,
+					Int64GetDatum(from.major));
+		ScanKeyInit(&keys[2], 3, BTGreaterEqualStrategyNumber, F_INT8GE,
+					Int64GetDatum(from.minor));
+		ScanKeyInit(&keys[3], 3, BTLessStrategyNumber, F_INT8LT,
+					Int64GetDatum(scan->window_end.minor));
+	}
+	else
+	{
+		/* The number of keys is fixed, and the B-tree drops repeated ones. */
+		scan->window_end = POSITION_MAX;
+		keys[2] = keys[1] = keys[0];
+		set_lower_bound(scan, &keys[3], from);
+	}
+	index_rescan(scan->index, keys, NUM_KEYS, NULL, 0);
 	scan->must_seek = false;
+}
+
+static ItemPointer
+next_entry(QueueScan *scan)
+{
+	ItemPointer tid = index_getnext_tid(scan->index, ForwardScanDirection);
+
+	if (tid || !position_before(scan->window_end, POSITION_MAX))
+		return tid;
+	seek(scan, scan->window_end, 0);
+	return index_getnext_tid(scan->index, ForwardScanDirection);
 }
 
 static Position
@@ -248,9 +286,13 @@ judge_chain(QueueScan *scan, ItemPointerData tid)
 			break;
 	}
 
-	/* Lets the B-tree reuse the entry's space without waiting for vacuum. */
-	scan->index->kill_prior_tuple =
-		!found && removable && !scan->index->xactStartedInRecovery;
+	/*
+	 * Lets the B-tree reuse the entry's space without waiting for vacuum.
+	 * Killing an entry again is slow, so that is left to the surveyor.
+	 */
+	scan->index->kill_prior_tuple = !found && removable &&
+									scan->survey.token != 0 &&
+									!scan->index->xactStartedInRecovery;
 	return found;
 }
 
@@ -364,10 +406,10 @@ scan_next(QueueScan *scan)
 		{
 			pass_known_ranges(scan, scan->stretch.from);
 			scan->floor = scan->stretch.from;
-			seek(scan, scan->floor);
+			seek(scan, scan->floor, scan->window);
 		}
 
-		tid = index_getnext_tid(scan->index, ForwardScanDirection);
+		tid = next_entry(scan);
 		position = tid ? entry_position(scan) : POSITION_MAX;
 		passed = pass_known_ranges(scan, position);
 		if (passed)

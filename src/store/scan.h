@@ -24,6 +24,7 @@ typedef struct QueueScan
 	int64 budget;	   /* the most entries to visit */
 	Snapshot snapshot; /* decides "visible" */
 	bool only_free;	   /* pass over rows that other transactions hold */
+	int64 window;	   /* the minor values that will likely do, or 0 */
 
 	/* The entry that scan_next() returned. */
 	Position position;
@@ -48,11 +49,11 @@ typedef struct QueueScan
 	Range stretch;	/* of gone entries, up to the last one met */
 	HeldRange skip; /* the held range, if it is of use to this scan */
 	HeldRange run;	/* of entries that one xid holds */
+	Position window_end; /* POSITION_MAX unless the last seek had a window */
 	bool must_seek;
 	bool finished;
 	Buffer buffer;
 	HeapTupleData tuple;
-	ScanKeyData keys[2];
 	ScanKeyData row_keys[2];
 } QueueScan;
 

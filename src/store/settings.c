@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "shmem/shmem.h"
 #include "store/key_lock.h"
 #include "store/settings.h"
 #include "utils/builtins.h"
@@ -15,6 +16,8 @@
 
 /* Enough for a batch over a few queues, without a long search. */
 #define MAX_CACHED 16
+
+#define NUM_PLACES 256
 
 /* errand._jobs repeats the default of max_attempts. */
 static const Settings defaults = {
@@ -72,12 +75,21 @@ read_row(const Row *row, Settings *settings)
 	settings->expire_in_place = read_bool(row, SETTING_EXPIRE_IN_PLACE);
 }
 
+/* Looks first where the row was the last time, which spares the index. */
 static bool
 find_row(Store *store, const char *queue, Row *row)
 {
+	static ItemPointerData places[NUM_PLACES];
+	ItemPointer place = &places[queue_hash(InvalidOid, queue) % NUM_PLACES];
 	Datum key = CStringGetTextDatum(queue);
 
-	return row_find(store, INDEX_QUEUE, 1, &key, row);
+	if (row_fetch(store, TABLE_QUEUE, place, row) &&
+		strcmp(TextDatumGetCString(row->values[0]), queue) == 0)
+		return true;
+	if (!row_find(store, INDEX_QUEUE, 1, &key, row))
+		return false;
+	*place = row->tid;
+	return true;
 }
 
 const Settings *

@@ -21,8 +21,7 @@ typedef struct Store
 	Relation tables[NUM_TABLES];
 	bool keep_lock[NUM_TABLES];
 	Relation indexes[NUM_INDEXES];
-	BlockNumber active_blocks; /* TABLE_ACTIVE has at least so many */
-	List *settings;			   /* those read so far */
+	List *settings; /* those read so far */
 } Store;
 
 typedef struct Row
@@ -59,7 +58,7 @@ extern bool row_find_in(Store *store, IndexId index, Snapshot snapshot,
 						int nkeys, const Datum *keys, Row *row);
 extern bool row_find(Store *store, IndexId index, int nkeys, const Datum *keys,
 					 Row *row);
-extern bool row_fetch_active(Store *store, ItemPointer tid, Row *row);
+extern bool row_fetch(Store *store, TableId table, ItemPointer tid, Row *row);
 extern char *index_next_queue(Store *store, IndexId id, Snapshot snapshot,
 							  const char *after);
 
