@@ -60,6 +60,17 @@ extern bool pq_check_connection(void);
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define search_leaf_to_write(index, table, key, buffer) \
+	_bt_search(index, table, key, buffer, BT_WRITE)
+#elif PG_VERSION_NUM >= 160000
+#define search_leaf_to_write(index, table, key, buffer) \
+	_bt_search(index, table, key, buffer, BT_WRITE, NULL)
+#else
+#define search_leaf_to_write(index, table, key, buffer) \
+	_bt_search(index, key, buffer, BT_WRITE, NULL)
+#endif
+
 /* heap_update().  It waits only if told that the row is locked already. */
 static inline TM_Result
 try_heap_update(Relation rel, ItemPointer tid, HeapTuple tuple, CommandId cid,

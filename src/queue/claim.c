@@ -14,6 +14,7 @@
 #include "queue/queue.h"
 #include "queue/receipt.h"
 #include "shmem/mailbox.h"
+#include "store/entries.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -269,8 +270,11 @@ claim_from(Pass *pass, const char *queue)
 	{
 		begin_line(&pass->scan, pass->store, queue);
 		pass->scan.snapshot = pass->snapshot;
-		pass->scan.window = LEAST_WINDOW + WINDOW_PER_JOB * pass->claim->max_jobs;
+		pass->scan.window =
+			LEAST_WINDOW + WINDOW_PER_JOB * pass->claim->max_jobs;
+		entries_defer(pass->store, pass->claim->max_jobs > 1);
 		again = walk_line(pass);
+		entries_defer(pass->store, false);
 		scan_end(&pass->scan);
 	}
 	limits_end(&pass->limits);

@@ -45,10 +45,10 @@ typedef struct QueueScan
 	Survey survey;
 	int next_known;
 	int steps;
-	Position floor; /* entries before this are in a known range */
-	Range stretch;	/* of gone entries, up to the last one met */
-	HeldRange skip; /* the held range, if it is of use to this scan */
-	HeldRange run;	/* of entries that one xid holds */
+	Position floor;		 /* entries before this are in a known range */
+	Range stretch;		 /* of gone entries, up to the last one met */
+	HeldRange skip;		 /* the held range, if it is of use to this scan */
+	HeldRange run;		 /* of entries that one xid holds */
 	Position window_end; /* POSITION_MAX unless the last seek had a window */
 	bool must_seek;
 	bool finished;

@@ -6,8 +6,8 @@
 
 #include "access/table.h"
 #include "commands/sequence.h"
+#include "store/entries.h"
 #include "store/gate.h"
-#include "store/store.h"
 #include "utils/timestamp.h"
 
 void
@@ -59,6 +59,8 @@ store_table(Store *store, TableId table)
 Relation
 store_index(Store *store, IndexId index)
 {
+	if (store->ndeferred > 0 && index_definitions[index].table == TABLE_ACTIVE)
+		entries_catch_up(store);
 	if (store->indexes[index] == NULL)
 	{
 		store_table(store, index_definitions[index].table);

@@ -22,6 +22,11 @@ typedef struct Store
 	bool keep_lock[NUM_TABLES];
 	Relation indexes[NUM_INDEXES];
 	List *settings; /* those read so far */
+
+	/* Updated rows that have no index entries yet: see entries_defer(). */
+	bool defers_entries;
+	int ndeferred;
+	struct Row *deferred;
 } Store;
 
 typedef struct Row

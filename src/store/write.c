@@ -3,19 +3,14 @@
  *	  Inserting, updating, deleting and locking rows, with their indexes.
  *
  * This does what the executor would, less triggers, constraints and defaults.
- * Every entry put in an index that has spent ranges is cut out of them here.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "catalog/index.h"
 #include "compat.h"
-#include "executor/executor.h"
-#include "shmem/spent.h"
 #include "storage/bufmgr.h"
-#include "store/store.h"
-#include "utils/builtins.h"
+#include "store/entries.h"
 
 void
 row_clear(Row *row)
@@ -40,153 +35,6 @@ form_tuple(Relation rel, TableId table, Row *row)
 		n--;
 	return heap_form_tuple(catalog_leading_columns(table, rel, n), row->values,
 						   row->nulls);
-}
-
-static bool
-index_holds(const IndexDefinition *index, const Row *row)
-{
-	switch (index->filter)
-	{
-		case FILTER_STATE_IS:
-			return DatumGetChar(row->values[COL_STATE]) == index->state;
-		case FILTER_STATE_IS_NOT:
-			return DatumGetChar(row->values[COL_STATE]) != index->state;
-		case FILTER_NOT_NULL:
-			return !row->nulls[index->columns[index->ncolumns - 1]];
-		case FILTER_NONE:
-			break;
-	}
-	return true;
-}
-
-static IndexUniqueCheck
-unique_check(Relation index)
-{
-	return index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO;
-}
-
-/* Entries inserted in one index and not yet cut out of its spent ranges. */
-typedef struct Cut
-{
-	Datum queue; /* 0 if there are none */
-	Position from;
-	Position to;
-} Cut;
-
-static void
-apply_cut(IndexId index, const Cut *cut)
-{
-	char queue[QUEUE_NAME_SIZE];
-
-	if (cut->queue == 0)
-		return;
-	text_to_cstring_buffer((text *) DatumGetPointer(cut->queue), queue,
-						   sizeof(queue));
-	spent_cut(index, queue, cut->from, cut->to);
-}
-
-/* New rows come in rising turns, so one cut can cover a run of them. */
-static void
-extend_cut(IndexId index, Cut *cut, const Datum *key, bool is_new)
-{
-	bool has_minor = index_definitions[index].ncolumns == 3;
-	Position position = {DatumGetInt64(key[1]),
-						 has_minor ? DatumGetInt64(key[2]) : 0};
-
-	if (cut->queue == key[0] && !position_before(position, cut->from) &&
-		position_before(position, cut->to))
-		return;
-	apply_cut(index, cut);
-	cut->queue = key[0];
-	cut->from = position;
-	cut->to = position_after(position);
-	if (is_new)
-		cut->to.minor = PG_INT64_MAX;
-}
-
-static void
-fill_own_index(Store *store, IndexId id, Row *rows, int count, bool is_new)
-{
-	const IndexDefinition *definition = &index_definitions[id];
-	bool nulls[MAX_INDEX_COLUMNS] = {0};
-	Cut cut = {0};
-
-	for (Row *row = rows; row < rows + count; row++)
-	{
-		Datum key[MAX_INDEX_COLUMNS] = {0};
-		Relation index;
-
-		if (!index_holds(definition, row))
-			continue;
-		for (int i = 0; i < definition->ncolumns; i++)
-			key[i] = row->values[definition->columns[i]];
-		index = store_index(store, id);
-
-		/* An update keeps its unique key.  A B-tree needs no IndexInfo. */
-		index_insert(
-			index, key, nulls, &row->tid, store->tables[definition->table],
-			is_new ? unique_check(index) : UNIQUE_CHECK_NO, false, NULL);
-		if (id < NUM_HINTED_INDEXES)
-			extend_cut(id, &cut, key, is_new);
-	}
-	apply_cut(id, &cut);
-}
-
-/* An administrator's index, or the twin that REINDEX CONCURRENTLY builds. */
-static void
-fill_other_index(Relation table, Oid oid, Row *rows, int count, bool summarize)
-{
-	Relation index = index_open(oid, RowExclusiveLock);
-	IndexInfo *info = BuildIndexInfo(index);
-	EState *estate = CreateExecutorState();
-	ExprContext *econtext = GetPerTupleExprContext(estate);
-	ExprState *predicate = ExecPrepareQual(info->ii_Predicate, estate);
-	TupleDesc desc = RelationGetDescr(table);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	bool wanted =
-		info->ii_ReadyForInserts && (!summarize || index_is_summarizing(index));
-
-	econtext->ecxt_scantuple = slot;
-	for (Row *row = rows; wanted && row < rows + count; row++)
-	{
-		Datum key[INDEX_MAX_KEYS];
-		bool nulls[INDEX_MAX_KEYS];
-
-		ExecClearTuple(slot);
-		memcpy(slot->tts_values, row->values, desc->natts * sizeof(Datum));
-		memcpy(slot->tts_isnull, row->nulls, desc->natts * sizeof(bool));
-		ExecStoreVirtualTuple(slot);
-		if (!ExecQual(predicate, econtext))
-			continue;
-		FormIndexDatum(info, slot, estate, key, nulls);
-		index_insert(index, key, nulls, &row->tid, table, unique_check(index),
-					 false, info);
-	}
-	index_insert_cleanup(index, info);
-	ExecDropSingleTupleTableSlot(slot);
-	FreeExecutorState(estate);
-	index_close(index, NoLock);
-}
-
-static void
-fill_other_indexes(Store *store, TableId table, Row *rows, int count,
-				   bool summarize)
-{
-	List *others = catalog_other_indexes(table);
-	ListCell *cell;
-
-	foreach (cell, others)
-		fill_other_index(store->tables[table], lfirst_oid(cell), rows, count,
-						 summarize);
-}
-
-static void
-fill_indexes(Store *store, TableId table, Row *rows, int count, bool is_new)
-{
-	for (int id = 0; id < NUM_INDEXES; id++)
-		if (index_definitions[id].table == table)
-			fill_own_index(store, id, rows, count, is_new);
-	fill_other_indexes(store, table, rows, count, false);
 }
 
 /* One WAL record for each page, not for each row. */
@@ -228,7 +76,7 @@ rows_insert(Store *store, TableId table, Row *rows, int count)
 	else
 		insert_many(rel, table, rows, count, cid);
 	store->keep_lock[table] = true;
-	fill_indexes(store, table, rows, count, true);
+	entries_for_inserts(store, table, rows, count);
 	CommandCounterIncrement();
 }
 
@@ -276,9 +124,9 @@ row_update(Store *store, TableId table, Row *row)
 	{
 		row->tid = tuple->t_self;
 		if (!HeapTupleIsHeapOnly(tuple))
-			fill_indexes(store, table, row, 1, false);
+			entries_for_update(store, table, row);
 		else if (summarize)
-			fill_other_indexes(store, table, row, 1, true);
+			entries_for_summaries(store, table, row);
 		CommandCounterIncrement();
 	}
 	heap_freetuple(tuple);

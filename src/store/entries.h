@@ -1,0 +1,18 @@
+/*
+ * entries.h
+ *	  Index entries for the rows that are written.
+ */
+#ifndef ERRAND_ENTRIES_H
+#define ERRAND_ENTRIES_H
+
+#include "store/store.h"
+
+extern void entries_for_inserts(Store *store, TableId table, Row *rows,
+								int count);
+extern void entries_for_update(Store *store, TableId table, Row *row);
+extern void entries_for_summaries(Store *store, TableId table, Row *row);
+
+extern void entries_defer(Store *store, bool defer);
+extern void entries_catch_up(Store *store);
+
+#endif /* ERRAND_ENTRIES_H */
