@@ -18,8 +18,9 @@ EXTRA_CLEAN = $(OBJS:.o=.d) build
 
 PG_CPPFLAGS = -I$(srcdir)/src -isystem $(includedir_server) -DERRAND_VERSION='"$(EXTVERSION)"'
 PG_CPPFLAGS += $(shell $(PKG_CONFIG) --silence-errors --cflags libmicrohttpd)
-PG_CFLAGS = -Wextra -Wno-unused-parameter -MMD -MP
+PG_CFLAGS = -Wextra -Wno-unused-parameter -MMD -MP -fno-semantic-interposition -fno-plt
 SHLIB_LINK = $(shell $(PKG_CONFIG) --silence-errors --libs libmicrohttpd || echo -lmicrohttpd)
+SHLIB_LINK += -Wl,--version-script=$(srcdir)/src/exports.map
 override with_llvm = no
 
 all:
@@ -30,6 +31,8 @@ all:
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 ifneq ($(PGXS),)
 include $(PGXS)
+# A call finds the processor's caches cold, so it pays to inline across files.
+override CFLAGS += $(shell $(CC) -flto=auto -shared -x c /dev/null -o /dev/null 2>/dev/null && echo -flto=auto)
 else
 all install:
 	$(error $(PG_CONFIG) finds no PostgreSQL development files; tools/install-packages server build installs them)
@@ -41,6 +44,7 @@ vpath %.c $(srcdir)
 vpath %.h $(srcdir)
 vpath errand.control $(srcdir)
 
+$(shlib): $(srcdir)/src/exports.map
 $(OBJS): errand.control | $(sort $(dir $(OBJS)))
 $(sort $(dir $(OBJS)) sql/):
 	mkdir -p $@

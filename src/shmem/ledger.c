@@ -17,10 +17,14 @@
 /* Past this many, the scheduler looks at all of a queue's groups. */
 #define MAX_GROUPS 512
 
+/* The accounts that a backend keeps between transactions, at most. */
+#define KEPT_ACCOUNTS 256
+
 typedef struct Account
 {
 	char queue[QUEUE_NAME_SIZE]; /* hash key */
 	slist_node link;
+	bool is_open;
 	bool held;
 	bool gains;
 	bool finishes;
@@ -39,14 +43,12 @@ static struct
 } groups[MAX_GROUPS];
 static int num_groups = 0;
 
-static Account *
-account_for(const char *queue)
+static pg_noinline Account *
+find_account(const char *queue)
 {
 	Account *account;
 	bool found;
 
-	if (last_account && strcmp(last_account->queue, queue) == 0)
-		return last_account;
 	if (accounts == NULL)
 	{
 		HASHCTL info = {.keysize = QUEUE_NAME_SIZE,
@@ -58,13 +60,25 @@ account_for(const char *queue)
 
 	account = hash_search(accounts, queue, HASH_ENTER, &found);
 	if (!found)
+		account->is_open = false;
+	return account;
+}
+
+static Account *
+account_for(const char *queue)
+{
+	Account *account = last_account;
+
+	if (account == NULL || strcmp(account->queue, queue) != 0)
+		account = last_account = find_account(queue);
+	if (!account->is_open)
 	{
+		account->is_open = true;
 		account->held = account->gains = account->finishes = false;
 		for (int duty = 0; duty < NUM_PLAIN_DUTIES; duty++)
 			account->deadlines[duty] = NEVER;
 		slist_push_head(&open_accounts, &account->link);
 	}
-	last_account = account;
 	return account;
 }
 
@@ -168,14 +182,19 @@ ledger_xact_callback(XactEvent event, void *arg)
 		mailbox_post(DUTY_ADMIT, groups[i].account->queue, groups[i].hash,
 					 AT_ONCE);
 	num_groups = 0;
-	last_account = NULL;
 	while (!slist_is_empty(&open_accounts))
 	{
 		Account *account =
 			slist_container(Account, link, slist_pop_head_node(&open_accounts));
 
 		settle(account, event);
-		hash_search(accounts, account->queue, HASH_REMOVE, NULL);
+		account->is_open = false;
+	}
+	if (hash_get_num_entries(accounts) > KEPT_ACCOUNTS)
+	{
+		hash_destroy(accounts);
+		accounts = NULL;
+		last_account = NULL;
 	}
 }
 

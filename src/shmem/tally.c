@@ -44,6 +44,7 @@ const int64 bucket_limits[NUM_BUCKETS - 1] = {
 	10000000, 30000000, 60000000, 300000000, 1800000000, 3600000000};
 
 static HTAB *known_queues;
+static KnownQueue *last_known;
 static Frame *stack; /* in TopTransactionContext */
 static Frame *last_used;
 static int nframes;
@@ -90,13 +91,13 @@ tally_add(Tally *sum, const Tally *change)
 	counters->wait.usecs += change->counters.wait.usecs;
 }
 
-static pg_noinline Frame *
-find_frame(const char *queue, int level)
+static KnownQueue *
+find_known(const char *queue)
 {
-	KnownQueue *known;
-	Frame *frame;
 	bool found;
 
+	if (last_known != NULL && strcmp(last_known->name, queue) == 0)
+		return last_known;
 	if (known_queues == NULL)
 	{
 		HASHCTL control = {.keysize = QUEUE_NAME_SIZE,
@@ -105,9 +106,18 @@ find_frame(const char *queue, int level)
 		known_queues = hash_create("errand tallied queues", 16, &control,
 								   HASH_ELEM | HASH_STRINGS);
 	}
-	known = hash_search(known_queues, queue, HASH_ENTER, &found);
+	last_known = hash_search(known_queues, queue, HASH_ENTER, &found);
 	if (!found)
-		known->innermost = NULL;
+		last_known->innermost = NULL;
+	return last_known;
+}
+
+static pg_noinline Frame *
+find_frame(const char *queue, int level)
+{
+	KnownQueue *known = find_known(queue);
+	Frame *frame;
+
 	if (known->innermost != NULL && known->innermost->level == level)
 		return known->innermost;
 
@@ -227,6 +237,7 @@ forget_changes(void)
 	{
 		hash_destroy(known_queues);
 		known_queues = NULL;
+		last_known = NULL;
 	}
 }
 

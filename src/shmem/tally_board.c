@@ -192,6 +192,26 @@ search_slots(Oid database, const char *queue, HASHACTION action)
 	return hash_search(slots, &key, action, NULL);
 }
 
+/* The slot's memory stays, so own_slot() must be able to tell. */
+static void
+remove_slot(Slot *slot)
+{
+	hash_search(slots, slot, HASH_REMOVE, NULL);
+	slot->database = InvalidOid;
+}
+
+/* The slot of a queue in this database, or NULL. */
+static Slot *
+own_slot(const char *queue)
+{
+	static Slot *last = NULL;
+
+	if (last == NULL || last->database != MyDatabaseId ||
+		strcmp(last->tally.queue, queue) != 0)
+		last = search_slots(MyDatabaseId, queue, HASH_FIND);
+	return last;
+}
+
 static bool
 is_empty(const Tally *tally)
 {
@@ -219,7 +239,7 @@ sweep_slots(void)
 	while ((slot = hash_seq_search(&scan)) != NULL)
 	{
 		if (is_empty(&slot->tally))
-			hash_search(slots, slot, HASH_REMOVE, NULL);
+			remove_slot(slot);
 	}
 }
 
@@ -256,7 +276,7 @@ add_change(Oid database, const Tally *change)
 		if (change->dropped && is_empty(&slot->tally) &&
 			memcmp(slot->tally.counters.events, none.events,
 				   sizeof(none.events)) == 0)
-			hash_search(slots, slot, HASH_REMOVE, NULL);
+			remove_slot(slot);
 	}
 	else if (!is_empty(change) && (sheet = void_census(database)) != NULL)
 		sheet->refused_at = GetCurrentTimestamp();
@@ -288,7 +308,7 @@ board_commit(const Tally *(*next)(void) )
 	LWLockAcquire(lock, LW_SHARED);
 	while ((change = next()) != NULL)
 	{
-		Slot *slot = search_slots(MyDatabaseId, change->queue, HASH_FIND);
+		Slot *slot = own_slot(change->queue);
 
 		if (slot == NULL || change->dropped)
 			break;
@@ -528,7 +548,7 @@ tally_reset(Oid database)
 	while ((slot = hash_seq_search(&scan)) != NULL)
 	{
 		if (slot->database == database)
-			hash_search(slots, slot, HASH_REMOVE, NULL);
+			remove_slot(slot);
 	}
 	for (int i = board->nstashes - 1; i >= 0; i--)
 	{
