@@ -144,6 +144,8 @@ promote(Store *store, Row *rows, int count, Step *step)
 			step->in_doubt = true;
 	}
 	job_batch_save(store, &batch);
+	if (count == BATCH_SIZE)
+		store_write_back(store, TABLE_ACTIVE);
 }
 
 static void

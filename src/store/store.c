@@ -6,9 +6,15 @@
 
 #include "access/table.h"
 #include "commands/sequence.h"
+#include "storage/bufmgr.h"
+#include "storage/smgr.h"
 #include "store/entries.h"
 #include "store/gate.h"
+#include "utils/rel.h"
 #include "utils/timestamp.h"
+
+/* More than one step of the scheduler adds. */
+#define TAIL_BLOCKS 512
 
 void
 store_open(Store *store, const char *writer)
@@ -68,6 +74,31 @@ store_index(Store *store, IndexId index)
 			index_open(catalog_index(index), store->lockmode);
 	}
 	return store->indexes[index];
+}
+
+static void
+write_back_tail(Relation rel)
+{
+	BlockNumber size = RelationGetNumberOfBlocks(rel);
+	BlockNumber count = Min(size, TAIL_BLOCKS);
+
+	smgrwriteback(RelationGetSmgr(rel), MAIN_FORKNUM, size - count, count);
+}
+
+/*
+ * Has the kernel start writing the pages that the open table and its indexes
+ * have just gained.  Left to pile up, they would all go to the disk at once,
+ * and every commit would wait behind them.
+ */
+void
+store_write_back(Store *store, TableId table)
+{
+	if (store->tables[table] == NULL)
+		return;
+	write_back_tail(store->tables[table]);
+	for (int i = 0; i < NUM_INDEXES; i++)
+		if (store->indexes[i] && index_definitions[i].table == table)
+			write_back_tail(store->indexes[i]);
 }
 
 /* A job's id, or its turn in a line. */

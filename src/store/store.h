@@ -51,6 +51,7 @@ extern void store_open(Store *store, const char *writer);
 extern void store_close(Store *store);
 extern Relation store_table(Store *store, TableId table);
 extern Relation store_index(Store *store, IndexId index);
+extern void store_write_back(Store *store, TableId table);
 extern int64 store_next_id(void);
 
 /* read.c.  A Row points into memory of the current context. */

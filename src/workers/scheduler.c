@@ -69,8 +69,9 @@ start_afresh(TimestampTz when)
 static bool
 is_turned_off(Duty duty)
 {
-	return !errand_scheduler &&
-		   (duty <= DUTY_EXPIRE || duty == DUTY_CRON || duty == DUTY_SQS_MOVE);
+	return !errand_scheduler && duty != DUTY_ADMIT_ALL && duty != DUTY_ADMIT &&
+		   duty != DUTY_ANNOUNCE && duty != DUTY_AWAIT_XACT &&
+		   duty != DUTY_SWEEP;
 }
 
 static void
@@ -255,6 +256,9 @@ errand_scheduler_main(Datum arg)
 
 	/* A table that is locked, by VACUUM FULL say, must not stop the rest. */
 	SetConfigOption("lock_timeout", "20ms", PGC_SUSET, PGC_S_OVERRIDE);
+
+	/* The pages that a burst evicts must not pile up in the kernel. */
+	SetConfigOption("backend_flush_after", "256kB", PGC_SUSET, PGC_S_OVERRIDE);
 	step_context = AllocSetContextCreate(TopMemoryContext, "errand step",
 										 ALLOCSET_DEFAULT_SIZES);
 
