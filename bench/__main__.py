@@ -55,7 +55,9 @@ def _options() -> argparse.Namespace:
     for option, known in (("--rows", list(ROWS)), ("--systems", list(SYSTEMS))):
         parser.add_argument(
             option, type=_some_of(known), default=known, help=f"of {', '.join(known)}")
-    parser.add_argument("--rounds", type=_positive, help=f"default {FULL.rounds}")
+    parser.add_argument(
+        "--rounds", type=_positive,
+        help=f"default {FULL.rounds}, or {FULL.many_rounds} where the race is close")
     parser.add_argument("--seconds", type=_positive, help=f"of a round; default {FULL.seconds}")
     parser.add_argument("--steady-seconds", type=_positive, help=f"default {FULL.steady_seconds}")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to try the benchmark")
@@ -65,6 +67,7 @@ def _options() -> argparse.Namespace:
 
 def _scale(options: argparse.Namespace) -> Scale:
     changes = {name: getattr(options, name) for name in ("rounds", "seconds", "steady_seconds")}
+    changes["many_rounds"] = options.rounds
     return dataclasses.replace(
         QUICK if options.quick else FULL, **{k: v for k, v in changes.items() if v})
 
@@ -102,13 +105,14 @@ def main() -> None:
     conditions = {
         "machine": _machine(), "commit": _commit(),
         "scale": "quick, so meaningless" if options.quick
-        else f"{scale.rounds} rounds of {scale.seconds} s",
+        else f"{scale.rounds} or {scale.many_rounds} rounds of {scale.seconds} s",
     }
 
     progress("Building errand and starting a cluster")
     failed = []
     chosen = [SYSTEMS[name] for name in options.systems]
     with Stage() as stage, contextlib.closing(Arena(stage, scale, chosen)) as arena:
+        arena.warm_up()
         for index, name in enumerate(options.rows, 1):
             title = ROWS[name].__doc__
             progress(f"[{index}/{len(options.rows)}] {name}: {title}")

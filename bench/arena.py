@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import random
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,6 +22,7 @@ SETTINGS = {
     "fsync": "on",
     "synchronous_commit": "on",
     "shared_buffers": "1GB",
+    "min_wal_size": "2GB",
     "max_wal_size": "4GB",
     "max_worker_processes": 32,
     # Plans made while a queue's table is small must hold once it is full of
@@ -54,12 +56,12 @@ def value(conn: Connection, query: str, *parameters: object) -> Any:
 def interleave(
     rounds: int, trials: Mapping[str, Callable[[], T]], show: Callable[[Any], str] = number,
 ) -> dict[str, list[T]]:
-    """Run each trial once a round. The order rotates, so none is always first."""
+    """Run each trial once a round, shuffled, so that none always follows the same one."""
     names = list(trials)
     results: dict[str, list[T]] = {name: [] for name in names}
+    shuffler = random.Random(0)
     for done in range(rounds if names else 0):
-        first = done % len(names)
-        for name in names[first:] + names[:first]:
+        for name in shuffler.sample(names, len(names)):
             results[name].append(trials[name]())
         latest = ", ".join(f"{name} {show(found[-1])}" for name, found in results.items())
         progress(f"    round {done + 1}/{rounds}: {latest}")
@@ -159,6 +161,14 @@ class Arena:
         self.systems = [s for s in systems if s.name != "pgmq" or "pgmq" in self.versions]
         self._spare: dict[str, list[str]] = {}  # each system's empty databases
         self._numbers = itertools.count(1)
+
+    def warm_up(self) -> None:
+        """Make the WAL's files and touch the buffers, or the first trials would pay for that."""
+        self.admin.execute(
+            "CREATE TABLE filler AS SELECT repeat('x', 1000)"
+            f" FROM generate_series(1, {self.scale.warm_megabytes * 1000})")
+        for change in ("UPDATE filler SET repeat = repeat", "DROP TABLE filler", "CHECKPOINT"):
+            self.admin.execute(change)
 
     def close(self) -> None:
         self.admin.close()

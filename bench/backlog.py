@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.arena import Arena, Database, expect, interleave, progress, value
 from bench.delivery import parse_delays
+from bench.report import number
 from bench.results import Findings, percentile, ratios
 from bench.systems import ERRAND, QUEUE, Errand, Steps
 from bench.throughput import BATCH, BATCHERS, cycle_rate, enqueue_rate, on_fresh
@@ -127,7 +128,9 @@ def _watch_promotion(db: Database, instant: float) -> tuple[float, float]:
     last = value(db.conn, "SELECT max(id) FROM errand._waiting WHERE queue = %s", QUEUE)
     pid = db.scheduler_pid()
     before = most = _private_megabytes(pid)
-    while value(db.conn, "SELECT state FROM errand.jobs WHERE id = %s", last) != "ready":
+    # A plan kept from when the table was empty would scan all of it, and take a core.
+    query = f"SELECT state FROM errand.jobs WHERE id = {last}"
+    while db.conn.execute(query, prepare=False).fetchone() != ("ready",):
         if time.time() > instant + LONGEST_PROMOTION:
             raise TimeoutError("the jobs were not promoted")
         most = max(most, _private_megabytes(pid))
@@ -158,29 +161,36 @@ def _bystander(db: Database, since: float) -> Iterator[Callable[[float], list[fl
             child.terminate()
 
 
-def burst(arena: Arena) -> Findings:
-    """1 million jobs falling due at one instant"""
+def _burst(arena: Arena) -> dict[str, float]:
     count = arena.scale.burst
     with _scheduled_together(arena) as (db, instant):
-        progress(f"  promoting {count:,} jobs")
         with _bystander(db, instant) as lateness_until:
             promoted, memory = _watch_promotion(db, instant)
             lateness = lateness_until(promoted)
         db.conn.execute("SELECT errand.drop_queue('other', force => true)")
         expect("jobs promoted", db.unfinished(), count)
 
-        progress("  draining them")
         db.vacuum()
         db.conn.execute("CHECKPOINT")
         steps = ERRAND.batch(BATCH)
         drain = db.repeat([steps.claim, steps.complete], BATCHERS, count // BATCH // BATCHERS)
         expect("jobs left", db.unfinished(), 0)
+    return {
+        "promotion": count / (promoted - instant), "drain": drain.rate * BATCH, "memory": memory,
+        "median": percentile(lateness, 50), "worst": max(lateness),
+    }
 
-    rates = {"promotion": [count / (promoted - instant)], "drain": [drain.rate * BATCH]}
+
+def burst(arena: Arena) -> Findings:
+    """1 million jobs falling due at one instant"""
+    runs = interleave(
+        arena.scale.rounds, {"promoted": partial(_burst, arena)},
+        lambda run: f"{number(run['promotion'])} a second")["promoted"]
+    samples = {key: [run[key] for run in runs] for key in runs[0]}
     findings = Findings()
-    findings.figure("jobs/s", rates)
-    findings.figure("median lateness, ms", {"another queue": [percentile(lateness, 50)]})
-    findings.at_least("promotion / drain", ratios(rates, "promotion", "drain"), 1)
-    findings.at_most("memory that the scheduler gains, MB", [memory], 16)
-    findings.at_most("another queue's worst lateness, ms", [max(lateness)], 100)
+    findings.figure("jobs/s", {key: samples[key] for key in ("promotion", "drain")})
+    findings.figure("median lateness, ms", {"another queue": samples["median"]})
+    findings.at_least("promotion / drain", ratios(samples, "promotion", "drain"), 1)
+    findings.at_most("memory that the scheduler gains, MB", [max(samples["memory"])], 16)
+    findings.at_most("another queue's worst lateness, ms", [max(samples["worst"])], 100)
     return findings

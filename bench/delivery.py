@@ -51,7 +51,7 @@ def _measure(
 def wake(arena: Arena) -> Findings:
     """From enqueue to a waiting consumer"""
     names = ("errand", "hand-notify", "pgmq", "graphile-worker")
-    findings, summary = _measure(arena, names, arena.scale.rounds, WAKE_GAP, lead=0)
+    findings, summary = _measure(arena, names, arena.scale.many_rounds, WAKE_GAP, lead=0)
     findings.at_most(
         "errand / hand-notify, median", ratios(summary["median"], "errand", "hand-notify"), 0.85)
     return findings

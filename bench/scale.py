@@ -6,7 +6,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Scale:
     rounds: int = 5  # paired samples of each rate
+    many_rounds: int = 11  # where the target is within the noise of a few
     seconds: float = 2  # the length of one
+    warm_megabytes: int = 600
     standing: int = 1000  # ready jobs throughout a cycle, so that no claim is empty
     wal_jobs: int = 4000
     snapshot_jobs: tuple[int, ...] = (50_000, 100_000, 200_000)
@@ -28,6 +30,7 @@ FULL = Scale()
 
 # Shows that the benchmark works. Its figures mean nothing.
 QUICK = Scale(
-    rounds=1, seconds=0.2, standing=500, wal_jobs=80, snapshot_jobs=(1000,), timed_jobs=10,
-    scheduled=2000, ready=2000, queues=50, burst=2000, steady_seconds=3, idle_seconds=0.3,
+    rounds=1, many_rounds=1, seconds=0.2, warm_megabytes=1, standing=500, wal_jobs=80,
+    snapshot_jobs=(1000,), timed_jobs=10, scheduled=2000, ready=2000, queues=50, burst=2000,
+    steady_seconds=3, idle_seconds=0.3,
 )

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from functools import partial
 
 from bench.arena import Arena, Database, Passes, expect, interleave, value
-from bench.results import Findings, Samples, ratios
-from bench.systems import System
+from bench.results import Findings, ratios
+from bench.systems import HAND_TUNED, System
 
 PRODUCERS = 16
 CYCLERS = 8
 BATCHERS = 4
 BATCH = 100
+
+Measure = Callable[[Database], float]
 
 
 def enqueue_rate(db: Database) -> float:
@@ -41,20 +43,33 @@ def batch_rate(db: Database) -> float:
     return BATCH * balanced(db, lambda: db.timed(script, BATCHERS, BATCH)).rate
 
 
-def on_fresh(arena: Arena, system: System, measure: Callable[[Database], float]) -> float:
+def on_fresh(arena: Arena, system: System, measure: Measure) -> float:
     with arena.fresh(system, arena.scale.standing) as db:
         return measure(db)
 
 
-def compare(arena: Arena, measure: Callable[[Database], float], rounds: int = 0) -> Samples:
-    trials = {system.name: partial(on_fresh, arena, system, measure) for system in arena.systems}
-    return interleave(rounds or arena.scale.rounds, trials)
+def _trials(arena: Arena, measure: Measure) -> dict[str, Callable[[], float]]:
+    return {system.name: partial(on_fresh, arena, system, measure) for system in arena.systems}
 
 
-def _rates(arena: Arena, measure: Callable[[Database], float], lead: dict[str, float]) -> Findings:
-    samples = compare(arena, measure)
+def _commits_only(statements: int, clients: int, db: Database) -> float:
+    """What no queue can beat: as many durable commits, with the payload logged and no table."""
+    log = "SELECT pg_logical_emit_message(true, '', {}::text);"
+    script = [log.format(":payload")] + [log.format("''")] * (statements - 1)
+    return db.timed(script, clients).rate
+
+
+def _rates(
+    arena: Arena, measure: Measure, lead: dict[str, float], ceiling: Measure | None = None,
+) -> Findings:
+    trials = _trials(arena, measure)
+    if ceiling:
+        trials["commits only"] = partial(on_fresh, arena, HAND_TUNED, ceiling)
+    samples = interleave(arena.scale.many_rounds, trials)
     findings = Findings()
     findings.figure("jobs/s", samples)
+    if "pgmq" in samples:
+        findings.figure("/ pgmq", {name: ratios(samples, name, "pgmq") for name in samples})
     for rival, factor in lead.items():
         findings.faster(samples, rival, factor)
     return findings
@@ -62,12 +77,14 @@ def _rates(arena: Arena, measure: Callable[[Database], float], lead: dict[str, f
 
 def enqueue(arena: Arena) -> Findings:
     """Enqueue, 16 clients"""
-    return _rates(arena, enqueue_rate, {"pgmq": 2, "hand-notify": 2.5, "hand-tuned": 1})
+    lead = {"pgmq": 2, "hand-notify": 2.5, "hand-tuned": 1}
+    return _rates(arena, enqueue_rate, lead, partial(_commits_only, 1, PRODUCERS))
 
 
 def cycle(arena: Arena) -> Findings:
     """Enqueue, claim and complete, one job at a time, 8 clients"""
-    return _rates(arena, cycle_rate, {"pgmq": 2.2, "hand-tuned": 1})
+    lead = {"pgmq": 2.2, "hand-tuned": 1}
+    return _rates(arena, cycle_rate, lead, partial(_commits_only, 3, CYCLERS))
 
 
 def batch(arena: Arena) -> Findings:
@@ -92,7 +109,8 @@ def wal(arena: Arena) -> Findings:
     findings = Findings()
     for size, how in ((1, "one at a time"), (BATCH, "in batches")):
         # Bytes hardly vary from run to run.
-        samples = compare(arena, partial(_wal_per_job, size), min(2, arena.scale.rounds))
+        trials = _trials(arena, partial(_wal_per_job, size))
+        samples = interleave(min(2, arena.scale.rounds), trials)
         findings.figure(f"bytes, {how}", samples)
         findings.at_most(f"errand / pgmq, {how}", ratios(samples, "errand", "pgmq"), 1)
     return findings
