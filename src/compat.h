@@ -60,6 +60,9 @@ extern bool pq_check_connection(void);
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #endif
 
+/* Whether store/leaf.c has been checked against this version's B-tree. */
+#define KNOWN_BTREE (PG_VERSION_NUM < 190000)
+
 #if PG_VERSION_NUM >= 170000
 #define search_leaf_to_write(index, table, key, buffer) \
 	_bt_search(index, table, key, buffer, BT_WRITE)

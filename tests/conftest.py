@@ -4,8 +4,8 @@
         id = db.enqueue("emails", {"to": "a@example.com"})
         assert db.connect().claim_one("emails").id == id
 
-After each test errand.verify() must be empty in its databases, and the logs of
-its servers must show no crash.
+After each test errand.verify() must be empty in its databases, amcheck must pass
+their indexes, and the logs of its servers must show no crash.
 """
 
 import contextlib
@@ -66,6 +66,7 @@ def _database(cluster, options="", extension=True, verify=True):
                 database.run(sql.SQL("ROLLBACK PREPARED {}").format(gid))
             if verify and database.value("SELECT true FROM pg_extension WHERE extname = 'errand'"):
                 assert database.rows("SELECT * FROM errand.verify()") == []
+                database.check_indexes()
         finally:
             database.disconnect()
             if getattr(cluster, "shared", False):

@@ -137,6 +137,17 @@ class Session(psycopg.Connection):
         """Wait until the backend with that pid waits for a lock."""
         wait_until(lambda: self.value("SELECT pg_blocking_pids(%s)", pid), what="a lock wait")
 
+    def check_indexes(self, thoroughly=False):
+        """Have amcheck hold each of errand's B-trees against its table."""
+        check = "bt_index_parent_check(oid, true, true)" if thoroughly else (
+            "bt_index_check(oid, true)")
+        self.run("CREATE EXTENSION IF NOT EXISTS amcheck SCHEMA pg_catalog")
+        for index in self.column("""
+                SELECT c.oid FROM pg_class c JOIN pg_am a ON a.oid = relam AND amname = 'btree'
+                JOIN pg_index ON indexrelid = c.oid AND indisvalid
+                WHERE relnamespace = 'errand'::regnamespace AND pg_relation_size(indrelid) > 0"""):
+            self.run(f"SELECT {check} FROM pg_class WHERE oid = %s", index)
+
 
 class Database:
     """A database of a cluster. It has all the methods of a superuser's Session.

@@ -108,6 +108,13 @@ def test_the_debian_package(unpacked, server, run_delayed_job):
     run_delayed_job()
 
 
+def test_the_library_exports_no_name_that_another_could_have(stage):
+    names = run("nm", "-D", "--defined-only", "--format=just-symbols",
+                stage.pkglibdir / "errand.so").split()
+    assert {name for name in names if not name.startswith(("errand_", "pg_finfo_errand_"))} == {
+        "_PG_init", "Pg_magic_func"}
+
+
 def test_the_archive_is_fit_for_pgxn(archive, unpacked):
     with tarfile.open(archive) as tar:
         names = tar.getnames()

@@ -55,10 +55,6 @@ static const struct
 					 {JOB_COMPLETED, INDEX_DONE},  {JOB_CANCELLED, INDEX_DONE},
 					 {JOB_DEAD, INDEX_DEAD}};
 
-static const JobState all_states[] = {JOB_BLOCKED, JOB_SCHEDULED, JOB_READY,
-									  JOB_RUNNING, JOB_COMPLETED, JOB_CANCELLED,
-									  JOB_DEAD};
-
 #define NUM_UNFINISHED_STATES 4
 
 static void
@@ -304,12 +300,15 @@ drop_sqs_attributes(const char *queue)
 bool
 queue_drop(const char *queue, bool force)
 {
-	/* Unforced, it spares a job that is enqueued while it runs. */
-	int spared = force ? 0 : NUM_UNFINISHED_STATES;
-	Selection jobs = {queue, all_states + spared,
-					  (int) lengthof(all_states) - spared, job_remove};
+	JobState states[lengthof(state_indexes)];
+	Selection jobs = {queue, states, 0, job_remove};
 	Store store;
 	int64 removed;
+
+	/* Unforced, it spares a job that is enqueued while it runs. */
+	for (size_t i = force ? 0 : NUM_UNFINISHED_STATES; i < lengthof(states);
+		 i++)
+		states[jobs.nstates++] = state_indexes[i].state;
 
 	open_queue(&store, "drop_queue", queue);
 	if (!force && (has_jobs(&store, queue, NUM_UNFINISHED_STATES) ||

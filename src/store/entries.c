@@ -91,35 +91,59 @@ key_of(IndexId id, const Row *row, Datum *key)
 		key[i] = row->values[index_definitions[id].columns[i]];
 }
 
-/* An update keeps its unique key.  A B-tree needs no IndexInfo. */
+/* A B-tree needs no IndexInfo. */
 static void
-add_entries(Store *store, IndexId id, Row **rows, int count, bool is_new)
+add_one(Store *store, IndexId id, Row *row, IndexUniqueCheck check)
 {
-	Relation index = store_index(store, id);
+	Datum key[MAX_INDEX_COLUMNS] = {0};
+
+	key_of(id, row, key);
+	index_insert(store->indexes[id], key, no_nulls, &row->tid,
+				 store->tables[index_definitions[id].table], check, false,
+				 NULL);
+}
+
+static void
+add_many(Store *store, IndexId id, Row **rows, int count,
+		 IndexUniqueCheck check)
+{
+	Relation index = store->indexes[id];
 	Relation table = store->tables[index_definitions[id].table];
-	IndexUniqueCheck check = is_new ? unique_check(index) : UNIQUE_CHECK_NO;
 	IndexTuple entries[MAX_RUN];
 	Datum key[MAX_INDEX_COLUMNS] = {0};
 
-	for (int i = 0; count > 1 && i < count; i++)
+	for (int i = 0; i < count; i++)
 	{
 		key_of(id, rows[i], key);
 		entries[i] = index_form_tuple(RelationGetDescr(index), key, no_nulls);
 		entries[i]->t_tid = rows[i]->tid;
 	}
-	for (int done = 0, added; done < count; done += Max(added, 1))
+	for (int done = 0; done < count;)
 	{
-		added = count > 1 ? leaf_add_run(index, table, entries + done,
-										 count - done, check)
-						  : 0;
-		if (added > 0)
-			continue;
-		key_of(id, rows[done], key);
-		index_insert(index, key, no_nulls, &rows[done]->tid, table, check,
-					 false, NULL);
+		int added =
+			leaf_add_run(index, table, entries + done, count - done, check);
+
+		done += added;
+		if (added == 0)
+			add_one(store, id, rows[done++], check);
 	}
-	for (int i = 0; count > 1 && i < count; i++)
+	for (int i = 0; i < count; i++)
 		pfree(entries[i]);
+}
+
+static void
+add_entries(Store *store, IndexId id, Row **rows, int count, bool is_new)
+{
+	Relation index = store_index(store, id);
+
+	/* An update keeps its unique key. */
+	IndexUniqueCheck check = is_new ? unique_check(index) : UNIQUE_CHECK_NO;
+
+	if (count > 1 && KNOWN_BTREE)
+		add_many(store, id, rows, count, check);
+	else
+		for (int i = 0; i < count; i++)
+			add_one(store, id, rows[i], check);
 }
 
 static void
