@@ -65,6 +65,13 @@ class Dashboard:
 
         wait_until(clicked, what=f"{text!r} in {selector}")
 
+    def point_at(self, selector):
+        """Move the pointer there. Returns actions, to go on with."""
+        self.see(selector)
+        element = self.driver.find_element(By.CSS_SELECTOR, selector)
+        webdriver.ActionChains(self.driver, duration=0).move_to_element(element).perform()
+        return webdriver.ActionChains(self.driver, duration=0)
+
     def _park_pointer(self):
         """A list holds still under the pointer."""
         actions = webdriver.ActionChains(self.driver, duration=0)

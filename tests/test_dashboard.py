@@ -172,6 +172,60 @@ def test_long_numbers_and_large_payloads(ui, db, queue):
     ui.see("#payload", "the end")
 
 
+@pytest.mark.parametrize("progress", [
+    "0.3333333333333333", '{"percent": 33.333333333333336}', '{"percent": 33.3333333333333333333}'])
+def test_long_ids_durations_and_fractions(ui, db, queue, progress):
+    db.run("SELECT setval('errand._id', greatest(last_value, 8e15::bigint)) FROM errand._id")
+    db.call("configure_queue", queue, keep_dead="100000 years 0.123456 s")
+    id = db.enqueue(queue)
+    db.call("extend", db.claim_one(queue, lease="1 h").receipt, progress=progress)
+    ui.go(f"/queues/{queue}/running")
+    ui.see(".settings", "keep_dead 36000000d")
+    ui.click("td a", str(id))
+    ui.see(".heading", f"Job {id} running")
+    ui.see("#progress", "33%")
+
+
+def test_a_double_click_retries_one_job(ui, db, queue):
+    older, newer = dead_job(db, queue), dead_job(db, queue)
+    ui.go(f"/queues/{queue}/dead")
+    ui.see(row(older))
+    ui.script("document.querySelector(arguments[0]).click()", f"{row(newer)} button")
+    wait_until(lambda: not ui.texts(row(newer)))
+    ui.script("""document.querySelector(arguments[0])
+        .dispatchEvent(new MouseEvent("click", {detail: 2}))""", f"{row(older)} button")
+    ui.click(".heading button", "Pause")
+    ui.see("#toast", "Paused")
+    assert (db.state(newer), db.state(older)) == ("ready", "dead")
+
+
+def test_retry_asks_if_a_job_listed_as_dead_is_running(ui, db, queue):
+    id = dead_job(db, queue)
+    ui.go(f"/queues/{queue}/dead")
+    pointer = ui.point_at(f"{row(id)} button")
+    ui.see(".footer", "holds still")
+    db.call("retry", id)
+    db.claim_one(queue, lease="1 h")
+    pointer.click().perform()
+    ui.see("dialog", "loses the lease")
+    assert db.state(id) == "running"
+
+
+def test_sorted_queues_hold_still_under_the_pointer(ui, db, queue):
+    first, second = f"{queue}-a", f"{queue}-b"
+    for name in (first, first, second):
+        db.enqueue(name)
+    ui.press("/", f"{queue}-", Keys.ESCAPE)
+    ui.click("th button", "Ready")
+    wait_until(lambda: ui.texts("td.name") == [first, second])
+    ui.point_at(f"{row(first)} button")
+    db.run("SELECT errand.enqueue(%s) FROM generate_series(1, 8)", second)
+    ui.see(f"{row(second)} a.ready", "9")
+    assert ui.texts("td.name") == [first, second]
+    ui.point_at("main h1")
+    wait_until(lambda: ui.texts("td.name") == [second, first])
+
+
 def test_cancel_asks_first_and_retry_undoes_it(ui, db, queue):
     id = db.enqueue(queue)
     ui.go(f"/jobs/{id}")

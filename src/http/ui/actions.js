@@ -16,15 +16,18 @@ function toast(text, kind = "info") {
   toastTimer = setTimeout(() => $("#toast").replaceChildren(), kind === "bad" ? 10000 : 4000);
 }
 
-/** Runs an action, which returns what to tell the user. */
-async function act(action) {
+/** A click handler that runs an action, which may return what to tell the user. */
+const act = (action) => async (event) => {
+  // A double click would act twice, perhaps on the row that has moved up.
+  if (event.detail > 1) return;
   try {
-    toast(await action());
+    const outcome = await action();
+    if (outcome) toast(outcome);
   } catch (error) {
     toast(format.sentence(error.message), "bad");
   }
   refresh();
-}
+};
 
 /** Shows a dialog. With `confirm`, that button runs action(FormData). */
 export function ask({ title, body, confirm, danger, action }) {
@@ -55,12 +58,14 @@ export function ask({ title, body, confirm, danger, action }) {
   if (danger) back.focus();
 }
 
-function retry({ id, state }) {
+async function retry({ id }) {
   const action = async () => {
     await call("POST", path`/v1/jobs/${id}/retry`);
     return `Job ${id} will run again.`;
   };
-  if (state !== "running") return act(action);
+  // The page may be behind: someone else may have retried it.
+  const { state } = await call("GET", path`/v1/jobs/${id}`);
+  if (state !== "running") return action();
   ask({
     title: `Retry job ${id} while it runs?`,
     body: h("p", "Its holder loses the lease, and the job starts again with fresh attempts."),
@@ -119,14 +124,14 @@ export function jobButtons(job, kind) {
   const waiting = ["scheduled", "blocked", "ready"].includes(job.state);
   return [
     waiting && button("Reschedule", () => reschedule(job), kind),
-    !waiting && job.state !== "completed" && button("Retry", () => retry(job), kind),
+    !waiting && job.state !== "completed" && button("Retry", act(() => retry(job)), kind),
     (waiting || job.state === "running") && button("Cancel", () => cancel(job), kind),
   ];
 }
 
 /** `collection` is "queues" or "crons". */
 export const pauseButton = (collection, name, paused, kind = "") => h(`button.${kind}`, {
-  onclick: () => act(async () => {
+  onclick: act(async () => {
     await call("POST", path`/v1/${collection}/${name}/${paused ? "resume" : "pause"}`);
     return `${paused ? "Resumed" : "Paused"} ${name}.`;
   }),

@@ -22,10 +22,13 @@ export const path = (parts, ...values) =>
 /** A JSON number that is written out digit for digit, where the browser can. */
 export const exactNumber = (digits) => JSON.rawJSON?.(digits) ?? Number(digits);
 
-// PostgreSQL's numbers can be longer than a double.
+/** A value with ordinary numbers in place of exact ones, to calculate with. */
+export const approximate = (value) => JSON.parse(JSON.stringify(value));
+
+// PostgreSQL's numbers can be longer than a double. An id never is.
 const keepDigits = (key, value, context) =>
-  typeof value === "number" && context?.source.replace(/\D/g, "").length > 15
-    ? exactNumber(context.source) : value;
+  typeof value === "number" && context?.source.replace(/\D/g, "").length > 15 &&
+    String(value) !== context.source ? exactNumber(context.source) : value;
 
 export async function call(method, url, body) {
   let response, text;

@@ -1,7 +1,7 @@
 // One job.
 
 import { jobButtons } from "./actions.js";
-import { call, path } from "./api.js";
+import { approximate, call, path } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { redraw } from "./live.js";
@@ -52,7 +52,8 @@ export function jobPage(id) {
       heading(`Job ${job.id}`, badge(job.state), h("div.buttons", jobButtons(job))),
       h("div.columns",
         h("div.stack", section("Details", details(job)),
-          job.progress !== null && json("Progress", job.progress, progressBar(job.progress)),
+          job.progress !== null &&
+            json("Progress", job.progress, progressBar(approximate(job.progress))),
           job.metadata !== null && json("Metadata", job.metadata)),
         h("div.stack", json("Payload", job.payload),
           job.result !== null && json("Result", job.result),

@@ -1,14 +1,14 @@
 // One queue, and its jobs in one state.
 
 import { STATES, jobButtons, pauseButton, purge, retryDead } from "./actions.js";
-import { call, path } from "./api.js";
+import { approximate, call, path } from "./api.js";
 import { queueCharts, spanPicker } from "./charts.js";
-import { $, h } from "./dom.js";
+import { h } from "./dom.js";
 import * as format from "./format.js";
-import { refresh } from "./live.js";
+import { redraw, refresh } from "./live.js";
 import { queueStatus } from "./page-queues.js";
 import {
-  button, clipped, facts, heading, jobLink, progressBar, section, table, when,
+  button, clipped, facts, heading, held, jobLink, progressBar, section, table, when,
 } from "./widgets.js";
 
 const ORDERS = {
@@ -59,15 +59,13 @@ const tabs = (queue, current) => h("nav.tabs", { "aria-label": "States" }, STATE
 export function queuePage(name, state = "ready") {
   const cursors = []; // of the pages after the first, up to this one
 
-  // A list that moved under the pointer or the focus could not be used.
-  const held = () => Boolean($("main tbody:hover, main tbody :focus-visible"));
-
   function pager(next) {
     const turn = (label, possible, change) => h("button.small", {
       "aria-disabled": String(!possible),
       onclick() {
         if (!possible) return;
         change();
+        redraw();
         refresh();
       },
     }, label);
@@ -98,7 +96,7 @@ export function queuePage(name, state = "ready") {
           table(columns(state), jobs, (job) => job.id,
             next ? `No ${state} jobs on this page; there may be older ones.` : `No ${state} jobs.`),
           pager(next)),
-        h("div.settings", section("Settings", facts(Object.entries(settings)
+        h("div.settings", section("Settings", facts(Object.entries(approximate(settings))
           .filter(([setting]) => setting !== "paused")
           .map(([setting, value]) =>
             [setting, (DURATIONS.test(setting) ? format.duration : format.plain)(value)])))),

@@ -7,12 +7,13 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { latest, level, perSecond } from "./history.js";
 import { redraw } from "./live.js";
-import { badge, clipped, heading, queueLink, table } from "./widgets.js";
+import { badge, clipped, heading, held, queueLink, table } from "./widgets.js";
 
 const MAX_ROWS = 100;
 
 let filter = "";
 let sort = { title: "Queue", descending: false };
+let places = new Map(); // of the queues, as last drawn
 
 const moving = (queue) => latest(queue.queue, perSecond("claimed")) > 0;
 
@@ -66,6 +67,7 @@ function sortable(column) {
   const current = sort.title === title;
   const onclick = () => {
     sort = { title, descending: current ? !sort.descending : title !== "Queue" };
+    places.clear();
     redraw();
   };
   return {
@@ -78,11 +80,16 @@ function sortable(column) {
 function chosen(queues) {
   const { value } = COLUMNS.find((column) => column.title === sort.title);
   const sign = sort.descending ? -1 : 1;
-  return queues
+  const sorted = queues
     .filter((queue) => queue.queue.toLowerCase().includes(filter.toLowerCase()))
     .map((queue) => [value(queue) || 0, queue])
     .sort(([a], [b]) => sign * ((a > b) - (a < b)))
     .map(([, queue]) => queue);
+
+  const place = (queue) => places.get(queue.queue) ?? places.size;
+  if (held()) sorted.sort((a, b) => place(a) - place(b));
+  places = new Map(sorted.map((queue, index) => [queue.queue, index]));
+  return sorted;
 }
 
 const tile = (label, colour, text) => h(`div.card.tile.${colour}`, h("dt", label), h("dd", text));
@@ -98,6 +105,7 @@ export const queuesPage = () => ({
     const queues = chosen(overview.queues);
     const oninput = (event) => {
       filter = event.target.value;
+      places.clear();
       redraw();
     };
     return [

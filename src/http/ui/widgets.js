@@ -1,7 +1,7 @@
 // Pieces that several pages use.
 
 import { path } from "./api.js";
-import { h } from "./dom.js";
+import { $, h } from "./dom.js";
 import * as format from "./format.js";
 import { now } from "./history.js";
 
@@ -31,6 +31,9 @@ export const section = (title, ...content) => h("section.card", h("h2", title), 
 export const facts = (pairs) => h("dl", pairs
   .filter(([, value]) => value !== null && value !== undefined)
   .map(([name, value]) => h("div", { "data-key": name }, h("dt", name), h("dd", value))));
+
+/** A list that moved under the pointer or the focus could not be used. */
+export const held = () => Boolean($("main tbody:hover, main tbody :focus-visible"));
 
 /** Each column is {title, cell(row)}, and may have a class `kind` and a `header`. */
 export function table(columns, rows, key, empty) {
