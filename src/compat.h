@@ -10,6 +10,7 @@
 #include "access/heapam.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
+#include "storage/fd.h"
 #include "storage/latch.h"
 #include "storage/proc.h"
 #include "utils/acl.h"
@@ -37,11 +38,13 @@ extern bool pq_check_connection(void);
 #define RelationFileNumber(rel) ((rel)->rd_locator.relNumber)
 #define owns_database(db, role) object_ownercheck(DatabaseRelationId, db, role)
 #define index_is_summarizing(index) ((index)->rd_indam->amsummarizing)
+#define bypasses_kernel_cache() ((io_direct_flags & IO_DIRECT_DATA) != 0)
 #else
 #define RelationFileNumber(rel) ((rel)->rd_node.relNode)
 #define owns_database(db, role) pg_database_ownercheck(db, role)
 #define member_can_set_role(member, role) is_member_of_role(member, role)
 #define index_is_summarizing(index) false
+#define bypasses_kernel_cache() false
 #endif
 
 #if PG_VERSION_NUM >= 170000

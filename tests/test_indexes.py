@@ -1,6 +1,7 @@
 """A batch's index entries, which go in a leaf at a time, leave sound B-trees."""
 
 import random
+import threading
 
 import pytest
 from psycopg.types.json import Jsonb
@@ -117,6 +118,24 @@ def test_a_batch_claim_is_at_once_in_every_index(db):
         assert db.value("SELECT count(*) FROM errand.jobs WHERE worker = 'w'") == 150
         assert [db.state(id) for id in ids[148:152]] == ["running"] * 2 + ["ready"] * 2
         assert len(db.connect().claim("q", 150)) == 50
+
+
+def test_batch_claims_that_race_keep_to_max_running(db):
+    db.call("configure_queue", "q", max_running=100, keep_completed="0")
+    sessions = [db.connect() for _ in range(4)]
+    start = threading.Barrier(len(sessions))
+
+    def claim(session):
+        start.wait()
+        return [job.receipt for job in session.claim("q", 60)]
+
+    enqueue_many(db, "q", [{}] * 200)
+    for _ in range(100):
+        enqueue_many(db, "q", [{}] * 100)
+        claims = [background(claim, session) for session in sessions]
+        receipts = [receipt for claimed in claims for receipt in claimed.result(30)]
+        assert len(receipts) == 100
+        db.call_rows("complete_many", receipts)
 
 
 @pytest.mark.parametrize("max_jobs", [1, 3])

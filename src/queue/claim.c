@@ -274,6 +274,8 @@ claim_from(Pass *pass, const char *queue)
 			LEAST_WINDOW + WINDOW_PER_JOB * pass->claim->max_jobs;
 		entries_defer(pass->store, pass->claim->max_jobs > 1);
 		again = walk_line(pass);
+
+		/* Under the limits' lock: the next claim counts these entries. */
 		entries_defer(pass->store, false);
 		scan_end(&pass->scan);
 	}

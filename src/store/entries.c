@@ -139,11 +139,10 @@ add_entries(Store *store, IndexId id, Row **rows, int count, bool is_new)
 	/* An update keeps its unique key. */
 	IndexUniqueCheck check = is_new ? unique_check(index) : UNIQUE_CHECK_NO;
 
-	if (count > 1 && KNOWN_BTREE)
+	if (count > 1)
 		add_many(store, id, rows, count, check);
 	else
-		for (int i = 0; i < count; i++)
-			add_one(store, id, rows[i], check);
+		add_one(store, id, rows[0], check);
 }
 
 static void

@@ -21,6 +21,8 @@
 #include "storage/predicate.h"
 #include "store/leaf.h"
 
+#if KNOWN_BTREE
+
 /* Well within what a B-tree allows. */
 #define MAX_ENTRY_SIZE (BLCKSZ / 8)
 
@@ -44,6 +46,10 @@ find_place(Relation index, BTScanInsert key, Page page, OffsetNumber from)
 {
 	OffsetNumber last = PageGetMaxOffsetNumber(page);
 
+	/* A key equal to the high key may have duplicates on the next page. */
+	if (!P_RIGHTMOST(BTPageGetOpaque(page)) &&
+		_bt_compare(index, key, page, P_HIKEY) >= 0)
+		return InvalidOffsetNumber;
 	for (OffsetNumber place = from; place <= last; place++)
 	{
 		int32 order = _bt_compare(index, key, page, place);
@@ -51,10 +57,7 @@ find_place(Relation index, BTScanInsert key, Page page, OffsetNumber from)
 		if (order <= 0)
 			return order < 0 ? place : InvalidOffsetNumber;
 	}
-	if (P_RIGHTMOST(BTPageGetOpaque(page)) ||
-		_bt_compare(index, key, page, P_HIKEY) < 0)
-		return OffsetNumberNext(last);
-	return InvalidOffsetNumber;
+	return OffsetNumberNext(last);
 }
 
 static void
@@ -125,3 +128,14 @@ leaf_add_run(Relation index, Relation table, IndexTuple *entries, int count,
 	pfree(key);
 	return added;
 }
+
+#else
+
+int
+leaf_add_run(Relation index, Relation table, IndexTuple *entries, int count,
+			 IndexUniqueCheck check)
+{
+	return 0;
+}
+
+#endif /* KNOWN_BTREE */

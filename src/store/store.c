@@ -6,6 +6,7 @@
 
 #include "access/table.h"
 #include "commands/sequence.h"
+#include "compat.h"
 #include "storage/bufmgr.h"
 #include "storage/smgr.h"
 #include "store/entries.h"
@@ -93,7 +94,7 @@ write_back_tail(Relation rel)
 void
 store_write_back(Store *store, TableId table)
 {
-	if (store->tables[table] == NULL)
+	if (store->tables[table] == NULL || bypasses_kernel_cache())
 		return;
 	write_back_tail(store->tables[table]);
 	for (int i = 0; i < NUM_INDEXES; i++)
