@@ -4,10 +4,14 @@
 Tests share its database, so each uses the queue that the fixture `queue` names.
 """
 
+import contextlib
 import http.client
 import itertools
 import json
+import os
+import signal
 import socket
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -164,6 +168,25 @@ class Server:
 def listening(settings=None, host="127.0.0.1"):
     """Settings for a cluster that serves HTTP on a port of its own."""
     return {"errand.http_listen": f"{host}:{free_port()}", **(settings or {})}
+
+
+@contextlib.contextmanager
+def frozen(server):
+    """Stop the worker between transactions, so that it finds all that happens at once."""
+    (worker,) = server.workers()
+    query = "SELECT xact_start IS NULL AND wait_event IS NOT NULL " \
+        "FROM pg_stat_activity WHERE pid = %s"
+
+    def stop():
+        os.kill(worker.pid, signal.SIGSTOP)
+        wait_until(lambda: ") T " in Path(f"/proc/{worker.pid}/stat").read_text())
+        return server.db.value(query, worker.pid) or os.kill(worker.pid, signal.SIGCONT)
+
+    wait_until(stop)
+    try:
+        yield
+    finally:
+        os.kill(worker.pid, signal.SIGCONT)
 
 
 @pytest.fixture(scope="module")

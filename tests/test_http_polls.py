@@ -1,18 +1,16 @@
 """Long polls, and what requests that share a commit owe each other."""
 # flake8: noqa: F401,F811
 
-import contextlib
 import os
 import re
 import resource
 import select
-import signal
 from pathlib import Path
 
 import pytest
 
 from helpers import wait_until
-from http_helpers import api, queue, read_reply, server
+from http_helpers import api, frozen, queue, read_reply, server
 
 
 def job_of(sock):
@@ -24,25 +22,6 @@ def answered(sock):
     poller = select.poll()
     poller.register(sock, select.POLLIN)
     return bool(poller.poll(0))
-
-
-@contextlib.contextmanager
-def frozen(server):
-    """Stop the worker between transactions, so that it finds all that happens at once."""
-    (worker,) = server.workers()
-    query = "SELECT xact_start IS NULL AND wait_event IS NOT NULL " \
-        "FROM pg_stat_activity WHERE pid = %s"
-
-    def stop():
-        os.kill(worker.pid, signal.SIGSTOP)
-        wait_until(lambda: ") T " in Path(f"/proc/{worker.pid}/stat").read_text())
-        return server.db.value(query, worker.pid) or os.kill(worker.pid, signal.SIGCONT)
-
-    wait_until(stop)
-    try:
-        yield
-    finally:
-        os.kill(worker.pid, signal.SIGCONT)
 
 
 def test_a_poll_times_out_empty(server, api, queue):

@@ -79,7 +79,7 @@ def test_a_build_elsewhere_takes_nothing_from_one_in_the_tree(unpacked, server, 
     for built in set(unpacked.rglob("*")) - sources:
         if built.is_file():
             built.write_text("another build's")
-    for installed in server.root.glob("install/**/errand*"):
+    for installed in [*server.pkglibdir.glob("errand*"), *server.sharedir.glob("*/errand*")]:
         installed.unlink()
 
     elsewhere = unpacked / "build/elsewhere"

@@ -1,6 +1,7 @@
 """Sending, receiving and deleting messages over SQS, in both protocols."""
 
 import hashlib
+import http.client
 import json
 import time
 import uuid
@@ -9,7 +10,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from helpers import background, wait_until
-from http_helpers import server
+from http_helpers import frozen, server
 from sqs_helpers import MIB, NO_QUEUE, bodies, create_queue, endpoint, job_id, queue, refused, sqs
 
 BAD_VALUE = "InvalidParameterValue"
@@ -195,6 +196,18 @@ def test_a_long_poll_is_woken_by_a_commit(endpoint, sqs):
     with session.transaction():
         session.enqueue(queue.name, {"n": 2})
     assert bodies(poll.result(30)) == ['{"n": 2}']
+
+
+def test_a_consumer_that_has_left_takes_nothing_and_is_not_logged(server, endpoint, queue):
+    queue.send("x")
+    request = endpoint.sign(f"Action=ReceiveMessage&QueueUrl={queue.url}".encode())
+    position = server.cluster.log_position()
+    with frozen(server):
+        wire = http.client.HTTPConnection("127.0.0.1", endpoint.port, 60)
+        wire.request(request["method"], request["target"], request["body"], request["headers"])
+        wire.close()
+    assert queue.receive_one()["Attributes"]["ApproximateReceiveCount"] == "1"
+    assert "could not serve" not in server.cluster.log(position)
 
 
 def test_a_long_poll_times_out_empty(queue):

@@ -214,7 +214,7 @@ handle(Request *request)
 static void
 render_error(Request *request, const ErrorData *error, int status)
 {
-	const Fault *fault = fault_from_error(error);
+	const Fault *fault = fault_from_error(error, status);
 	Output out;
 
 	output_init(&out, request);

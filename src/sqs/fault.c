@@ -65,7 +65,7 @@ fault_sqlstate(FaultKind kind)
 }
 
 static FaultKind
-kind_of_sqlstate(int sqlstate)
+kind_of(int sqlstate, int status)
 {
 	for (int kind = 0; kind < NUM_FAULT_KINDS; kind++)
 	{
@@ -78,37 +78,26 @@ kind_of_sqlstate(int sqlstate)
 			return FAULT_ACCESS_DENIED;
 		case ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION:
 			return FAULT_UNKNOWN_KEY;
-		case ERRCODE_PROTOCOL_VIOLATION:
-			return FAULT_INVALID_PARAMETER;
 		case ERRCODE_RECEIPT_ENDED:
 			return FAULT_NOT_IN_FLIGHT;
-		case ERRCODE_READ_ONLY_SQL_TRANSACTION:
+		case ERRCODE_OBJECT_IN_USE:
 		case ERRCODE_UNIQUE_VIOLATION: /* a race, which a retry settles */
 			return FAULT_UNAVAILABLE;
 		default:
 			break;
 	}
-	switch (ERRCODE_TO_CATEGORY(sqlstate))
-	{
-		case ERRCODE_DATA_EXCEPTION:
-		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
-			return FAULT_INVALID_PARAMETER;
-		case ERRCODE_INSUFFICIENT_RESOURCES:
-		case ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE:
-		case ERRCODE_OPERATOR_INTERVENTION:
-		case ERRCODE_TRANSACTION_ROLLBACK:
-			return FAULT_UNAVAILABLE;
-		default:
-			return FAULT_INTERNAL;
-	}
+	if (status < 500)
+		return FAULT_INVALID_PARAMETER;
+	return status == 503 ? FAULT_UNAVAILABLE : FAULT_INTERNAL;
 }
 
+/* The native API's status says who is to blame, if SQS has no name for it. */
 Fault *
-fault_from_error(const ErrorData *error)
+fault_from_error(const ErrorData *error, int status)
 {
 	Fault *fault = palloc(sizeof(Fault));
 
-	*fault = faults[kind_of_sqlstate(error->sqlerrcode)];
+	*fault = faults[kind_of(error->sqlerrcode, status)];
 	fault->message = error->detail == NULL
 						 ? error->message
 						 : psprintf("%s. %s", error->message, error->detail);
@@ -130,7 +119,7 @@ fault_catch(void (*function)(void *), void *arg)
 		if (ERRCODE_TO_CATEGORY(geterrcode()) != FAULT_CLASS)
 			PG_RE_THROW();
 		MemoryContextSwitchTo(context);
-		fault = fault_from_error(CopyErrorData());
+		fault = fault_from_error(CopyErrorData(), 400);
 		FlushErrorState();
 	}
 	PG_END_TRY();

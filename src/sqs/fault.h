@@ -59,7 +59,7 @@ fault_party(const Fault *fault)
 extern int fault_sqlstate(FaultKind kind);
 
 /* Any error, as SQS would name it. */
-extern Fault *fault_from_error(const ErrorData *error);
+extern Fault *fault_from_error(const ErrorData *error, int status);
 
 /*
  * Calls the function, and returns what it refused, or NULL.  Nothing is rolled
