@@ -13,7 +13,7 @@ from bench.delivery import parse_delays
 from bench.report import number
 from bench.results import Findings, percentile, ratios
 from bench.systems import ERRAND, QUEUE, Errand, Steps
-from bench.throughput import BATCH, BATCHERS, cycle_rate, enqueue_rate, on_fresh
+from bench.throughput import BATCH, BATCHERS, Measure, cycle_rate, enqueue_rate, on_fresh
 from tools.cluster import wait_until
 
 LOADERS = 2
@@ -58,7 +58,7 @@ def _load(db: Database, count: int, run_at: str) -> None:
     expect("jobs loaded", db.repeat(script, LOADERS, count // LOADERS // size).count * size, count)
 
 
-def _settled(db: Database, measure: Callable[[Database], float]) -> float:
+def _settled(db: Database, measure: Measure) -> float:
     db.conn.execute("VACUUM errand._active")
     db.conn.execute("CHECKPOINT")
     return measure(db)

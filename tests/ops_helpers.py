@@ -51,6 +51,11 @@ def set_scheduler(db, setting):
     wait_for_worker(db, "scheduler", "running" if setting == "on" else "off")
 
 
+def catch_up(standby, db):
+    position = db.value("SELECT pg_current_wal_lsn()::text")
+    wait_until(lambda: standby.value("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", position))
+
+
 def check_timers(db):
     """A delayed job is delivered, which takes a working scheduler."""
     id = db.enqueue("timer", delay="20ms")

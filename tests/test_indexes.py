@@ -7,6 +7,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from helpers import Database, background, raises, wait_until
+from ops_helpers import catch_up, wait_for_worker
 
 QUEUES = ["a", "b" * 128, "c"]
 STATES = "SELECT state, count(*) FROM errand.jobs GROUP BY 1 ORDER BY 1"
@@ -67,12 +68,10 @@ def test_replay_makes_the_same_pages(make_cluster, make_db):
     standby = Database(make_cluster(standby_of=primary), db.name)
     churn(db.connect(), seed=1)
     primary.reload({"errand.scheduler": "off"})
-    wait_until(lambda: db.value(
-        "SELECT state = 'off' FROM errand.workers WHERE database = current_database()"))
+    wait_for_worker(db, "scheduler", "off")
     db.enqueue("flush")
     states = db.rows(STATES)
-    position = db.value("SELECT pg_current_wal_lsn()::text")
-    wait_until(lambda: standby.value("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", position))
+    catch_up(standby, db)
 
     standby.cluster.promote()
     standby.check_indexes(thoroughly=True)

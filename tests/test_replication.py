@@ -5,8 +5,8 @@ import pytest
 from helpers import Database, background, raises, wait_until
 from http_helpers import listening, read_reply
 from ops_helpers import (
-    OVERDUE, Load, check_filled, check_ticks, check_timers, contents, fill, serve, server_of,
-    set_scheduler, start_ticks, ticks, wait_for_worker, worker)
+    OVERDUE, Load, catch_up, check_filled, check_ticks, check_timers, contents, fill, serve,
+    server_of, set_scheduler, start_ticks, ticks, wait_for_worker, worker)
 
 WRITERS = (
     "SELECT errand.enqueue('q')",
@@ -47,11 +47,6 @@ def make_standby(make_cluster):
     for copy in copies:
         assert copy.rows("SELECT * FROM errand.verify()") == []
         copy.disconnect()
-
-
-def catch_up(standby, db):
-    position = db.value("SELECT pg_current_wal_lsn()::text")
-    wait_until(lambda: standby.value("SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn", position))
 
 
 def test_a_standby_reads_and_idles_until_it_is_promoted(make_cluster, make_db, make_standby):
