@@ -9,7 +9,7 @@ EXTENSION = errand
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/errand.control)
 
 MODULE_big = errand
-OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c))
+OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c src/*/*/*.c))
 DATA_built = sql/errand--$(EXTVERSION).sql
 DATA := $(call sources,sql/updates/*.sql)
 REGRESS := $(basename $(notdir $(filter-out sql/errand--%,$(call sources,sql/*.sql))))
@@ -26,13 +26,14 @@ override with_llvm = no
 all:
 
 # Rules of single components. They name their inputs as $(srcdir)/PATH.
--include $(wildcard $(srcdir)/src/*/*.mk $(srcdir)/sql/*/*.mk)
+-include $(wildcard $(srcdir)/src/*/*/*.mk $(srcdir)/sql/*/*.mk)
 
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 ifneq ($(PGXS),)
 include $(PGXS)
 # A call finds the processor's caches cold, so it pays to inline across files.
-override CFLAGS += $(shell $(CC) -flto=auto -shared -x c /dev/null -o /dev/null 2>/dev/null && echo -flto=auto)
+LTO := $(shell $(CC) -flto=auto -shared -x c /dev/null -o /dev/null 2>/dev/null && echo -flto=auto)
+override CFLAGS += $(if $(filter -fno-lto,$(COPT)),,$(LTO))
 else
 all install:
 	$(error $(PG_CONFIG) finds no PostgreSQL development files; tools/install-packages server build installs them)

@@ -1,90 +1,116 @@
 /*
  * errand.c
- *	  Loading the library: its settings, hooks and launcher.
+ *	  Loading the library.
+ *
+ * This is the only file that knows all the parts.  It hands the server one
+ * hook of each kind, and calls the parts from there in a fixed order.
  */
 #include "postgres.h"
 
-#include "errand.h"
+#include "access/xact.h"
 #include "fmgr.h"
-#include "http/settings.h"
 #include "miscadmin.h"
-#include "shmem/ledger.h"
-#include "shmem/shmem.h"
-#include "shmem/spent.h"
-#include "shmem/tally.h"
-#include "store/gate.h"
+#include "storage/ipc.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
 #include "utils/guc.h"
+
+#include "errand.h"
+#include "http/settings.h"
+#include "metrics/stats.h"
+#include "policy/rate.h"
+#include "store/dead_ranges.h"
+#include "store/external_writes.h"
+#include "util/shmem.h"
+#include "wakeup/mailbox.h"
+#include "wakeup/pending_wakeups.h"
+#include "wakeup/waiters.h"
+#include "workers/roster.h"
 #include "workers/worker.h"
 
 PG_MODULE_MAGIC;
 
-int errand_max_payload_size = 8 * 1024 * 1024;
-int errand_max_queues = 4096;
-int errand_max_waiters = 16384;
-int errand_spent_ranges = MAX_SPENT_RANGES;
-bool errand_scheduler = true;
-char *errand_http_listen = NULL;
-char *errand_http_database = NULL;
-int errand_http_workers = 1;
-
 PGDLLEXPORT void _PG_init(void);
 
-static void
-define_settings(void)
+/* The parts that keep something in shared memory. */
+static const struct
 {
-	DefineCustomIntVariable(
-		"errand.max_payload_size",
-		"Largest payload, result, progress or metadata of a job.", NULL,
-		&errand_max_payload_size, 8 * 1024 * 1024, 1024, 128 * 1024 * 1024,
-		PGC_SUSET, GUC_UNIT_BYTE, NULL, NULL, NULL);
-	DefineCustomIntVariable(
-		"errand.max_queues", "Busy queues that shared memory has room for.",
-		"More work more slowly, but more with a rate limit must wait.",
-		&errand_max_queues, 4096, 4, 1000000, PGC_POSTMASTER, 0, NULL, NULL,
-		NULL);
-	DefineCustomIntVariable(
-		"errand.max_waiters",
-		"Pairs of a process and a queue it waits on that shared memory has "
-		"room for.",
-		"More still work, by polling.", &errand_max_waiters, 16384, 1, 4000000,
-		PGC_POSTMASTER, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable(
-		"errand.spent_ranges",
-		"Stretches of dead index entries remembered for each queue.",
-		"Lower it only for testing.", &errand_spent_ranges, MAX_SPENT_RANGES, 1,
-		MAX_SPENT_RANGES, PGC_SIGHUP, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
-	DefineCustomBoolVariable(
-		"errand.scheduler", "Promotes, reaps and prunes jobs, and fires crons.",
-		NULL, &errand_scheduler, true, PGC_SUSET, 0, NULL, NULL, NULL);
-	DefineCustomStringVariable("errand.http_listen",
-							   "Address and port on which to serve HTTP.",
-							   "Empty turns HTTP off.", &errand_http_listen, "",
-							   PGC_SIGHUP, 0, NULL, NULL, NULL);
-	DefineCustomStringVariable("errand.http_database",
-							   "Database that is served over HTTP.", NULL,
-							   &errand_http_database, "postgres", PGC_SIGHUP,
-							   GUC_IS_NAME, NULL, NULL, NULL);
-	DefineCustomIntVariable("errand.http_workers", "Processes that serve HTTP.",
-							NULL, &errand_http_workers, 1, 1, 64, PGC_SIGHUP, 0,
-							NULL, NULL, NULL);
-	http_define_settings();
-	MarkGUCPrefixReserved("errand");
+	void (*request)(void);
+	void (*init)(void);
+} modules[] = {
+	{mailbox_shmem_request, mailbox_shmem_init},
+	{rate_shmem_request, rate_shmem_init},
+	{roster_shmem_request, roster_shmem_init},
+	{dead_ranges_shmem_request, dead_ranges_shmem_init},
+	{stats_shmem_request, stats_shmem_init},
+	{waiters_shmem_request, waiters_shmem_init},
+};
+
+static shmem_request_hook_type next_request_hook = NULL;
+static shmem_startup_hook_type next_startup_hook = NULL;
+
+static void
+request_shmem(void)
+{
+	if (next_request_hook)
+		next_request_hook();
+	for (size_t i = 0; i < lengthof(modules); i++)
+		modules[i].request();
+}
+
+static void
+init_shmem(void)
+{
+	if (next_startup_hook)
+		next_startup_hook();
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	for (size_t i = 0; i < lengthof(modules); i++)
+		modules[i].init();
+	LWLockRelease(AddinShmemInitLock);
+}
+
+static void
+at_xact(XactEvent event, void *arg)
+{
+	if (external_writes_pending())
+		stats_note_external_write();
+	utility_at_xact(event);
+	external_writes_at_xact(event);
+	stats_at_xact(event);
+	pending_wakeups_at_xact(event);
+	dead_ranges_at_xact(event);
+}
+
+static void
+at_subxact(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+		   void *arg)
+{
+	utility_at_subxact(event);
+	stats_at_subxact(event);
+	pending_wakeups_at_subxact(event);
+	dead_ranges_at_subxact(event);
 }
 
 void
 _PG_init(void)
 {
-	/* Loaded later, every function explains what to set. */
+	/* If the library is loaded later, every function explains what to set. */
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 
-	define_settings();
-	shmem_install_hooks();
-	spent_install_hooks();
-	ledger_install_hooks();
-	tally_install_hooks();
-	gate_install_hooks();
+	config_define();
+	http_define_settings();
+	MarkGUCPrefixReserved("errand");
+
+	next_request_hook = shmem_request_hook;
+	shmem_request_hook = request_shmem;
+	next_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = init_shmem;
+	RegisterXactCallback(at_xact, NULL);
+	RegisterSubXactCallback(at_subxact, NULL);
 	utility_install_hooks();
+	errand_preloaded = true;
+
 	if (!IsBinaryUpgrade)
 		launcher_register();
 }

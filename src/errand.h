@@ -11,6 +11,11 @@
 
 #define MAX_QUEUE_NAME 128
 #define QUEUE_NAME_SIZE (MAX_QUEUE_NAME + 1)
+#define MAX_KEY_LENGTH 512
+#define MAX_CLAIM_QUEUES 1000
+
+/* The ranges of dead index entries that one scan can be told to skip. */
+#define MAX_DEAD_RANGES 16
 
 /* An absent time; and deadlines before and after every real one. */
 #define NO_TIME DT_NOBEGIN
@@ -32,7 +37,7 @@ typedef enum JobState
 	JOB_DEAD = 'd'
 } JobState;
 
-/* Settings */
+/* Parameters of postgresql.conf: see util/config.c. */
 extern int errand_max_payload_size;
 extern int errand_max_queues;
 extern int errand_max_waiters;
@@ -41,5 +46,7 @@ extern bool errand_scheduler;
 extern char *errand_http_listen;
 extern char *errand_http_database;
 extern int errand_http_workers;
+
+extern void config_define(void);
 
 #endif /* ERRAND_H */

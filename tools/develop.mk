@@ -8,7 +8,7 @@ export PG_CONFIG
 # build needs, and Debian's server unless PG_CONFIG names another.
 need = @tools/install-packages $(if $(filter pg_config,$(PG_CONFIG)),server) build $(1)
 
-C_FILES = $(call sources,src/*.[ch] src/*/*.[ch])
+C_FILES = $(call sources,src/*.[ch] src/*/*.[ch] src/*/*/*.[ch])
 PYTHON_FILES = $(call sources,tools/*.py bench/*.py bench/*/*.py examples/*.py examples/*/*.py)
 SHELL_FILES = $(shell grep -rlIE '^.!(/usr)?/bin/(env )?(ba)?sh' --exclude-dir=node_modules $(wildcard .ci tools bench examples tests))
 

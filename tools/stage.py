@@ -26,6 +26,7 @@ SUPERUSER = "postgres"
 FLAVOURS = {
     "plain": "",
     "strict": "-Werror",
+    "quick": "-Werror -O0 -fno-lto",
     "sanitize": "-O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined"
     " -fno-sanitize-recover=all",
 }

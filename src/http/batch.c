@@ -25,11 +25,11 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "http/api.h"
+#include "api/rest/api.h"
 #include "http/server.h"
 #include "http/settings.h"
-#include "sqs/endpoint.h"
-#include "store/subxact.h"
+#include "api/sqs/endpoint.h"
+#include "util/subxact.h"
 #include "workers/worker.h"
 
 /* A batch ends once it has taken this long, so that its replies can leave. */

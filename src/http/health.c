@@ -10,7 +10,7 @@
 #include "mb/pg_wchar.h"
 
 #include "http/server.h"
-#include "store/gate.h"
+#include "store/external_writes.h"
 #include "workers/worker.h"
 
 void
@@ -30,7 +30,7 @@ health_check(void)
 
 	health_require_utf8();
 	catalog_require();
-	reason = gate_closed_reason();
+	reason = external_writer();
 	if (reason != NULL)
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("%s", reason)));

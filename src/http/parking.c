@@ -21,7 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "http/server.h"
-#include "shmem/waiters.h"
+#include "wakeup/waiters.h"
 
 #define LOCKED_PAUSE (50 * USECS_PER_MSEC)
 

@@ -9,7 +9,7 @@
 #include "lib/pairingheap.h"
 
 #include "http/request.h"
-#include "shmem/roster.h"
+#include "workers/roster.h"
 
 /* A body or reply this small is accepted even when the buffers are full. */
 #define SMALL_MESSAGE 4096

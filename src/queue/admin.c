@@ -7,12 +7,12 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/value.h"
-#include "queue/access.h"
-#include "queue/check.h"
-#include "queue/keys.h"
+#include "policy/access.h"
+#include "util/check.h"
+#include "policy/keys.h"
 #include "queue/lifecycle.h"
-#include "shmem/ledger.h"
-#include "shmem/tally.h"
+#include "wakeup/pending_wakeups.h"
+#include "metrics/stats.h"
 #include "store/key_lock.h"
 #include "store/spi.h"
 #include "utils/builtins.h"
@@ -143,10 +143,10 @@ queue_configure(const char *queue, const SettingsChange *change)
 		if (change->set[i])
 			check_setting(&store, queue, i, change->values[i]);
 		if (change->set[i] || change->reset[i])
-			ledger_post(queue, settings_info[i].duty, AT_ONCE);
+			pending_duty(queue, settings_info[i].duty, AT_ONCE);
 	}
 	settings_write(&store, queue, change);
-	ledger_wake(queue); /* a limit may have been raised */
+	pending_wake_consumer(queue); /* a limit may have been raised */
 	store_close(&store);
 }
 
@@ -185,7 +185,7 @@ queue_set_paused(const char *queue, bool paused)
 	if (paused || stored)
 		settings_write(&store, queue, &change);
 	if (!paused)
-		ledger_wake(queue);
+		pending_wake_consumer(queue);
 	store_close(&store);
 }
 
@@ -322,8 +322,8 @@ queue_drop(const char *queue, bool force)
 	removed += keys_forget(&store, queue);
 	removed += settings_delete(&store, queue);
 	drop_sqs_attributes(queue);
-	tally_drop(queue);
-	ledger_wake(queue); /* it may have been paused */
+	stats_drop_queue(queue);
+	pending_wake_consumer(queue); /* it may have been paused */
 	store_close(&store);
 	return removed > 0;
 }

@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
-#include "queue/access.h"
-#include "queue/check.h"
-#include "queue/keys.h"
+#include "policy/access.h"
+#include "util/check.h"
+#include "policy/keys.h"
 #include "queue/lifecycle.h"
 
 /* Locks the job, if it exists and its state is one that "allows" accepts. */

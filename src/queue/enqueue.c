@@ -5,11 +5,11 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "queue/access.h"
-#include "queue/check.h"
-#include "queue/keys.h"
+#include "policy/access.h"
+#include "util/check.h"
+#include "policy/keys.h"
 #include "queue/lifecycle.h"
-#include "shmem/tally.h"
+#include "metrics/stats.h"
 #include "utils/memutils.h"
 
 #define BATCH_SIZE 500
@@ -96,7 +96,7 @@ create_job(Store *store, const char *queue, JobSpec *spec, JobBatch *batch)
 	job.group_key = spec->group_key;
 	apply_spec(store, &job, spec);
 	job_place(store, &job, run_at, batch);
-	tally_event(queue, TALLY_ENQUEUED);
+	stats_count_event(queue, EVENT_ENQUEUED);
 	spec->created = true;
 }
 

@@ -8,15 +8,15 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
-#include "queue/access.h"
-#include "queue/groups.h"
-#include "queue/limits.h"
+#include "policy/access.h"
+#include "policy/groups.h"
+#include "policy/limits.h"
 #include "queue/queue.h"
-#include "shmem/rate.h"
-#include "shmem/roster.h"
-#include "shmem/waiters.h"
+#include "policy/rate.h"
+#include "workers/roster.h"
+#include "wakeup/waiters.h"
 #include "storage/procarray.h"
-#include "store/gate.h"
+#include "store/external_writes.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -100,7 +100,7 @@ has_due(Store *store, IndexId index, const char *queue, TransactionId *holder)
 static char *
 scheduler_trouble(void)
 {
-	const char *closed = gate_closed_reason();
+	const char *closed = external_writer();
 	RosterEntry entry;
 
 	if (closed)

@@ -7,13 +7,13 @@
 #include <math.h>
 
 #include "common/pg_prng.h"
-#include "queue/check.h"
+#include "util/check.h"
 #include "queue/errors.h"
-#include "queue/groups.h"
-#include "queue/keys.h"
+#include "policy/groups.h"
+#include "policy/keys.h"
 #include "queue/lifecycle.h"
-#include "shmem/ledger.h"
-#include "shmem/tally.h"
+#include "wakeup/pending_wakeups.h"
+#include "metrics/stats.h"
 
 int32
 job_max_attempts(Store *store, const Job *job)
@@ -45,29 +45,32 @@ job_expires_at(Store *store, const Job *job)
 static void
 note_departure(Store *store, const Job *job)
 {
+	if (job->stored.state != JOB_NONE)
+		stats_count_depth(job->stored.queue, job->stored.state, -1);
 	if (job->stored.state == JOB_RUNNING && job->state != JOB_RUNNING &&
 		settings_get(store, job->stored.queue)->max_running > 0)
-		ledger_wake(job->stored.queue);
+		pending_wake_consumer(job->stored.queue);
 }
 
 static void
 note_arrival(Store *store, const Job *job, bool is_new)
 {
+	stats_count_depth(job->queue, job->state, 1);
 	if (job->state == JOB_READY)
-		ledger_wake(job->queue);
+		pending_wake_consumer(job->queue);
 	else if (job->state == JOB_SCHEDULED)
-		ledger_post(job->queue, DUTY_PROMOTE, job->run_at);
+		pending_duty(job->queue, DUTY_PROMOTE, job->run_at);
 	else if (job->state == JOB_RUNNING)
-		ledger_post(job->queue, DUTY_REAP, job->lease_until);
+		pending_duty(job->queue, DUTY_REAP, job->lease_until);
 	else if (job->state == JOB_BLOCKED)
-		ledger_post_group(job->queue, group_hash(job->group_key), true);
+		pending_admission(job->queue, group_hash(job->group_key), true);
 
 	/*
 	 * The sweep for max_age finds a new job in time, so an enqueue reads no
 	 * settings.  It can miss one that moves while it runs.
 	 */
 	if (!is_new && !state_is_final(job->state))
-		ledger_post(job->queue, DUTY_EXPIRE, job_expires_at(store, job));
+		pending_duty(job->queue, DUTY_EXPIRE, job_expires_at(store, job));
 }
 
 void
@@ -193,6 +196,7 @@ bool
 job_start(Store *store, Job *job, TimestampTz lease_until, Datum worker)
 {
 	bool is_first = job->started_at == NO_TIME;
+	JobState from = job->stored.state;
 
 	job->state = JOB_RUNNING;
 	job->attempt += job->attempt < PG_INT32_MAX;
@@ -206,11 +210,12 @@ job_start(Store *store, Job *job, TimestampTz lease_until, Datum worker)
 	if (!job_write(store, job))
 		return false;
 
+	stats_count_depth(job->queue, from, -1);
 	if (is_first)
 		key_release(store, job);
 	note_arrival(store, job, false);
-	tally_event(job->queue, TALLY_CLAIMED);
-	tally_wait(job->queue, store->now - job->run_at);
+	stats_count_event(job->queue, EVENT_CLAIMED);
+	stats_count_wait(job->queue, store->now - job->run_at);
 	return true;
 }
 
@@ -246,7 +251,7 @@ void
 job_remove(Store *store, Job *job)
 {
 	if (!state_is_final(job->state))
-		ledger_finish(job->queue);
+		pending_wake_watchers(job->queue);
 	let_go(store, job);
 	job->state = JOB_NONE;
 	delete_job(store, job);
@@ -264,7 +269,7 @@ finish(Store *store, Job *job, JobState state, JobBatch *batch)
 	job->state = state;
 	job->finished_at = store->now;
 	job->lease_until = job->first_due_at = NO_TIME;
-	ledger_finish(job->queue);
+	pending_wake_watchers(job->queue);
 	if (keep_until == store->now)
 	{
 		delete_job(store, job);
@@ -274,14 +279,14 @@ finish(Store *store, Job *job, JobState state, JobBatch *batch)
 		batch->jobs[batch->count++] = *job;
 	else
 		job_save(store, job);
-	ledger_post(job->queue, dead ? DUTY_PRUNE_DEAD : DUTY_PRUNE_DONE,
-				keep_until);
+	pending_duty(job->queue, dead ? DUTY_PRUNE_DEAD : DUTY_PRUNE_DONE,
+				 keep_until);
 }
 
 void
 job_complete(Store *store, Job *job, JobBatch *batch)
 {
-	tally_event(job->queue, TALLY_COMPLETED);
+	stats_count_event(job->queue, EVENT_COMPLETED);
 	finish(store, job, JOB_COMPLETED, batch);
 }
 
@@ -310,7 +315,7 @@ void
 job_move(Store *store, Job *job, const char *queue, const char *source_queue)
 {
 	let_go(store, job);
-	ledger_finish(job->queue);
+	pending_wake_watchers(job->queue);
 	job->queue = queue;
 	job->source_queue = source_queue;
 	job->earlier_attempts =
@@ -356,7 +361,7 @@ void
 job_fail(Store *store, Job *job, const char *error, TimestampTz retry_at,
 		 bool permanent)
 {
-	tally_event(job->queue, TALLY_FAILED);
+	stats_count_event(job->queue, EVENT_FAILED);
 	errors_append(job, error, store->now);
 	job->token = 0;
 	if (permanent || out_of_attempts(store, job))
@@ -384,7 +389,7 @@ job_release(Store *store, Job *job, TimestampTz run_at)
 void
 job_lapse(Store *store, Job *job)
 {
-	tally_event(job->queue, TALLY_LAPSED);
+	stats_count_event(job->queue, EVENT_LAPSED);
 	errors_append(job, "the lease lapsed", store->now);
 	if (out_of_attempts(store, job))
 		give_up(store, job);

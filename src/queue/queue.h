@@ -13,9 +13,7 @@
 #include "store/job.h"
 #include "store/settings.h"
 
-#define MAX_KEY_LENGTH 512
 #define MAX_CLAIM_JOBS 10000
-#define MAX_CLAIM_QUEUES 1000
 #define MAX_CLAIM_BYTES ((int64) 64 * 1024 * 1024)
 #define MAX_ERROR_LENGTH 8192
 

@@ -10,10 +10,10 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "queue/access.h"
-#include "queue/check.h"
+#include "policy/access.h"
+#include "util/check.h"
 #include "queue/lifecycle.h"
-#include "queue/limits.h"
+#include "policy/limits.h"
 #include "queue/queue.h"
 #include "queue/receipt.h"
 #include "utils/memutils.h"

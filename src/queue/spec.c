@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "queue/check.h"
-#include "queue/fields.h"
+#include "util/check.h"
+#include "util/fields.h"
 #include "queue/queue.h"
 #include "utils/memutils.h"
 

@@ -6,10 +6,10 @@
 
 #include "access/xlog.h"
 #include "compat.h"
-#include "queue/access.h"
-#include "queue/groups.h"
+#include "policy/access.h"
+#include "policy/groups.h"
 #include "queue/queue.h"
-#include "store/gate.h"
+#include "store/external_writes.h"
 #include "store/spi.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -89,7 +89,7 @@ queue_verify(FaultReporter report, void *arg)
 
 	/* Both are up to the primary's workers and shared memory. */
 	for (int index = 0; index < NUM_HINTED_INDEXES && !RecoveryInProgress() &&
-						gate_closed_reason() == NULL;
+						external_writer() == NULL;
 		 index++)
 		for (char *queue = "";
 			 (queue = index_next_queue(&store, index, SnapshotAny, queue));)

@@ -16,7 +16,7 @@
 #include "catalog/pg_type.h"
 #include "compat.h"
 #include "errand.h"
-#include "shmem/shmem.h"
+#include "util/shmem.h"
 #include "store/catalog.h"
 #include "utils/array.h"
 #include "utils/builtins.h"

@@ -9,7 +9,7 @@
 #include "catalog/index.h"
 #include "compat.h"
 #include "executor/executor.h"
-#include "shmem/spent.h"
+#include "store/dead_ranges.h"
 #include "store/entries.h"
 #include "store/leaf.h"
 #include "utils/builtins.h"
@@ -61,7 +61,7 @@ apply_cut(IndexId index, const Cut *cut)
 		return;
 	text_to_cstring_buffer((text *) DatumGetPointer(cut->queue), queue,
 						   sizeof(queue));
-	spent_cut(index, queue, cut->from, cut->to);
+	dead_ranges_cut(index, queue, cut->from, cut->to);
 }
 
 /* New rows come in rising turns, so one cut can cover a run of them. */

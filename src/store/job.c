@@ -6,8 +6,7 @@
 
 #include "common/hashfn.h"
 #include "compat.h"
-#include "shmem/ledger.h"
-#include "shmem/tally.h"
+#include "wakeup/pending_wakeups.h"
 #include "store/job.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
@@ -298,7 +297,7 @@ delete_payload(Store *store, const Job *job)
 
 	if (job->payload == 0 && job->stored.state != JOB_NONE &&
 		find_payload(store, job->id, &row))
-		row_delete(store, TABLE_PAYLOAD, &row.tid, true);
+		row_delete(store, TABLE_PAYLOAD, &row.tid, LockWaitBlock);
 }
 
 /* The job must have its id, and be new or owned. */
@@ -324,7 +323,7 @@ static TableId
 table_to_own(const Job *job)
 {
 	if (!state_is_final(job->stored.state))
-		ledger_hold(job->stored.queue);
+		pending_wake_on_abort(job->stored.queue);
 	return table_for(job->stored.state);
 }
 
@@ -360,18 +359,10 @@ bool
 job_take(Store *store, Job *job)
 {
 	if (!job->stored.deleted)
-		job->stored.deleted = row_delete(store, table_to_own(job),
-										 &job->stored.tid, job->stored.locked);
+		job->stored.deleted =
+			row_delete(store, table_to_own(job), &job->stored.tid,
+					   job->stored.locked ? LockWaitBlock : LockWaitSkip);
 	return job->stored.deleted;
-}
-
-static void
-note_move(Job *job, const Row *row)
-{
-	if (job->stored.state != JOB_NONE)
-		tally_depth(job->stored.queue, job->stored.state, -1);
-	tally_depth(job->queue, job->state, 1);
-	mark_stored(job, row);
 }
 
 bool
@@ -394,7 +385,7 @@ job_write(Store *store, Job *job)
 			return false;
 		rows_insert(store, table, &row, 1);
 	}
-	note_move(job, &row);
+	mark_stored(job, &row);
 	return true;
 }
 
@@ -409,7 +400,7 @@ jobs_insert(Store *store, Job *jobs, int count)
 		job_to_row(&jobs[i], queue, &rows[i]);
 	rows_insert(store, table_for(jobs[0].state), rows, count);
 	for (int i = 0; i < count; i++)
-		note_move(&jobs[i], &rows[i]);
+		mark_stored(&jobs[i], &rows[i]);
 	pfree(rows);
 }
 
@@ -419,7 +410,6 @@ job_delete(Store *store, Job *job)
 	if (!job_take(store, job))
 		return false;
 	delete_payload(store, job);
-	tally_depth(job->stored.queue, job->stored.state, -1);
 	job->stored.state = JOB_NONE;
 	return true;
 }

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "shmem/shmem.h"
+#include "util/shmem.h"
 #include "storage/lmgr.h"
 #include "store/key_lock.h"
 #include "utils/snapmgr.h"

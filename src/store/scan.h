@@ -5,7 +5,7 @@
 #ifndef ERRAND_SCAN_H
 #define ERRAND_SCAN_H
 
-#include "shmem/spent.h"
+#include "store/dead_ranges.h"
 #include "store/store.h"
 
 /* What an entry's row is, in the newest state of the database. */

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "shmem/shmem.h"
+#include "util/shmem.h"
 #include "store/key_lock.h"
 #include "store/settings.h"
 #include "utils/builtins.h"
@@ -172,7 +172,7 @@ settings_delete(Store *store, const char *queue)
 
 	store->settings = NIL;
 	while (find_row(store, queue, &row))
-		if (row_delete(store, TABLE_QUEUE, &row.tid, true))
+		if (row_delete(store, TABLE_QUEUE, &row.tid, LockWaitBlock))
 			return true;
 	return false;
 }

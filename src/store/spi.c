@@ -6,7 +6,7 @@
 
 #include "miscadmin.h"
 #include "store/catalog.h"
-#include "store/gate.h"
+#include "store/external_writes.h"
 #include "store/spi.h"
 #include "utils/guc.h"
 
@@ -16,10 +16,11 @@ spi_begin(SpiSession *session, const char *writer)
 {
 	catalog_require();
 	if (writer)
-		gate_check(writer);
+		check_writable(writer);
 
 	GetUserIdAndSecContext(&session->user, &session->security);
-	SetUserIdAndSecContext(catalog_owner(), session->security | GATE_OWN_SQL);
+	SetUserIdAndSecContext(catalog_owner(),
+						   session->security | SECURITY_OWN_SQL);
 	session->guc_level = NewGUCNestLevel();
 	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
 							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);

@@ -10,7 +10,7 @@
 #include "storage/bufmgr.h"
 #include "storage/smgr.h"
 #include "store/entries.h"
-#include "store/gate.h"
+#include "store/external_writes.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
@@ -22,8 +22,8 @@ store_open(Store *store, const char *writer)
 {
 	catalog_require();
 	if (writer)
-		gate_check(writer);
-	gate_settle();
+		check_writable(writer);
+	external_writes_settle();
 
 	memset(store, 0, sizeof(*store));
 	store->now = GetCurrentTimestamp();

@@ -73,7 +73,7 @@ extern void row_clear(Row *row);
 extern void rows_insert(Store *store, TableId table, Row *rows, int count);
 extern bool row_update(Store *store, TableId table, Row *row);
 extern bool row_delete(Store *store, TableId table, ItemPointer tid,
-					   bool locked);
+					   LockWaitPolicy wait);
 extern bool row_lock(Store *store, TableId table, ItemPointer tid,
 					 LockTupleMode mode, LockWaitPolicy wait);
 

@@ -134,13 +134,13 @@ row_update(Store *store, TableId table, Row *row)
 }
 
 bool
-row_delete(Store *store, TableId table, ItemPointer tid, bool locked)
+row_delete(Store *store, TableId table, ItemPointer tid, LockWaitPolicy wait)
 {
 	Relation rel = store_table(store, table);
 	CommandId cid = GetCurrentCommandId(true);
 	TM_FailureData failure;
-	TM_Result result =
-		heap_delete(rel, tid, cid, InvalidSnapshot, locked, &failure, false);
+	TM_Result result = heap_delete(rel, tid, cid, InvalidSnapshot,
+								   wait == LockWaitBlock, &failure, false);
 
 	if (lock_after(result, store, table, tid))
 		result =

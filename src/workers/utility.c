@@ -16,12 +16,12 @@
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "compat.h"
-#include "shmem/mailbox.h"
-#include "shmem/rate.h"
-#include "shmem/shmem.h"
-#include "shmem/spent.h"
-#include "shmem/tally.h"
-#include "shmem/waiters.h"
+#include "wakeup/mailbox.h"
+#include "policy/rate.h"
+#include "util/shmem.h"
+#include "store/dead_ranges.h"
+#include "metrics/stats.h"
+#include "wakeup/waiters.h"
 #include "tcop/utility.h"
 #include "utils/inval.h"
 #include "utils/resowner.h"
@@ -246,9 +246,9 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 static void
 forget_database(Oid database)
 {
-	spent_forget(database);
+	dead_ranges_forget(database);
 	rate_forget(database);
-	tally_reset(database);
+	stats_reset(database);
 }
 
 /* Called by the install script. */
@@ -290,8 +290,8 @@ after_invalidations(ResourceReleasePhase phase, bool committed, bool top_level,
 	waiters_wake_database(false);
 }
 
-static void
-utility_xact_callback(XactEvent event, void *arg)
+void
+utility_at_xact(XactEvent event)
 {
 	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT &&
 		event != XACT_EVENT_PREPARE)
@@ -304,9 +304,8 @@ utility_xact_callback(XactEvent event, void *arg)
 }
 
 /* The command failed.  Had it not, its lock would keep the workers out. */
-static void
-utility_subxact_callback(SubXactEvent event, SubTransactionId subid,
-						 SubTransactionId parent, void *arg)
+void
+utility_at_subxact(SubXactEvent event)
 {
 	if (event == SUBXACT_EVENT_ABORT_SUB && pending.holding)
 		roster_release_hold();
@@ -317,7 +316,5 @@ utility_install_hooks(void)
 {
 	next_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
-	RegisterXactCallback(utility_xact_callback, NULL);
-	RegisterSubXactCallback(utility_subxact_callback, NULL);
 	RegisterResourceReleaseCallback(after_invalidations, NULL);
 }

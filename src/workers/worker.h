@@ -5,7 +5,8 @@
 #ifndef ERRAND_WORKER_H
 #define ERRAND_WORKER_H
 
-#include "shmem/roster.h"
+#include "access/xact.h"
+#include "workers/roster.h"
 
 /*
  * Call before connecting.  Overrides the settings that a database's owner could
@@ -37,6 +38,8 @@ extern bool worker_handle_signals(void);
 
 extern void launcher_register(void);
 extern void utility_install_hooks(void);
+extern void utility_at_xact(XactEvent event);
+extern void utility_at_subxact(SubXactEvent event);
 
 extern PGDLLEXPORT void errand_launcher_main(Datum arg);
 extern PGDLLEXPORT void errand_scheduler_main(Datum arg);

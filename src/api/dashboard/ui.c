@@ -1,0 +1,56 @@
+/*-------------------------------------------------------------------------
+ *
+ * ui.c
+ *	  The dashboard's files, which are in ui/.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "common/string.h"
+
+#include "api/rest/embedded.h"
+#include "api/rest/monitor.h"
+
+/* Only our own files run, and no script may turn a string into markup. */
+#define CONTENT_SECURITY_POLICY \
+	"default-src 'none'; script-src 'self'; style-src 'self'; " \
+	"img-src 'self'; connect-src 'self'; base-uri 'none'; " \
+	"form-action 'none'; frame-ancestors 'none'; " \
+	"require-trusted-types-for 'script'; trusted-types 'none'"
+
+static const Pair content_types[] = {{".html", "text/html; charset=utf-8"},
+									 {".css", "text/css; charset=utf-8"},
+									 {".js", "text/javascript; charset=utf-8"},
+									 {".svg", "image/svg+xml"}};
+
+/* The address is relative, as a proxy may serve us under a prefix. */
+void
+route_ui_redirect(Request *request, const char *const *args)
+{
+	reply_begin(request, 302, "text/plain");
+	reply_header(request, "Location", "ui/");
+}
+
+void
+route_ui_file(Request *request, const char *const *args)
+{
+	const char *name = args[0][0] != '\0' ? args[0] : "index.html";
+	const EmbeddedFile *file = embedded_file(psprintf("ui/%s", name));
+
+	for (size_t i = 0; file != NULL && i < lengthof(content_types); i++)
+	{
+		if (!pg_str_endswith(name, content_types[i].name))
+			continue;
+		appendBinaryStringInfo(
+			reply_begin(request, 200, content_types[i].value), file->data,
+			file->size);
+		reply_header(request, "Content-Security-Policy",
+					 CONTENT_SECURITY_POLICY);
+		reply_header(request, "Referrer-Policy", "no-referrer");
+		reply_header(request, "X-Content-Type-Options", "nosniff");
+		reply_header(request, "Cache-Control", "no-cache");
+		return;
+	}
+	not_found("the dashboard has no file \"%s\"", name);
+}

@@ -1,0 +1,72 @@
+/*
+ * json.h
+ *	  The JSON of errand's own routes, in both directions.
+ */
+#ifndef ERRAND_HTTP_JSON_H
+#define ERRAND_HTTP_JSON_H
+
+#include "executor/spi.h"
+
+#include "http/request.h"
+#include "util/fields.h"
+
+/*
+ * decode.c.  The body's object; an empty body is an empty one.  With "repair",
+ * what a string cannot hold is replaced rather than refused.
+ */
+extern JsonbContainer *body_object(const Request *request, bool repair);
+
+/* fields_read() of the body, for an array of names. */
+#define body_fields(request, names, values) \
+	fields_read(body_object(request, false), names, lengthof(names), values)
+
+/* Sets values[i] to the query's parameter names[i] or NULL; refuses others. */
+extern void query_read(const Request *request, const char *const *names,
+					   int count, const char **values);
+extern int64 text_to_int64(const char *name, const char *text);
+extern JobState text_to_state(const char *name, const char *text);
+
+static inline bool
+is_given(const JsonbValue *value)
+{
+	return value->type != jbvNull;
+}
+
+/* Each returns NULL for a field that is absent or null. */
+extern char *optional_text(const char *name, const JsonbValue *value);
+extern Interval *optional_duration(const char *name, const JsonbValue *value);
+extern Jsonb *optional_jsonb(JsonbValue *value);
+extern const char **optional_texts(const char *name, const JsonbValue *value,
+								   int *count);
+extern void require_field(const char *name, const JsonbValue *value);
+
+/* When a request that may wait for so long, or not at all, must be answered. */
+extern TimestampTz wait_deadline(const Request *request, const Interval *wait);
+
+/*
+ * encode.c.  reply_object() opens the reply's object, and the handler closes
+ * it.  Each put_ adds a member, or with a NULL name an element, and any comma.
+ * NULL and NO_TIME are null.
+ */
+extern StringInfo reply_object(Request *request, int status);
+extern void put_raw(StringInfo out, const char *name, const char *json);
+extern void put_text(StringInfo out, const char *name, const char *text);
+extern void put_int(StringInfo out, const char *name, int64 value);
+extern void put_id(StringInfo out, const char *name, int64 id); /* 0 is null */
+extern void put_bool(StringInfo out, const char *name, bool value);
+extern void put_time(StringInfo out, const char *name, TimestampTz time);
+extern void put_jsonb(StringInfo out, const char *name, Jsonb *value);
+
+/* A member for each column of a row of SPI's last result. */
+extern void put_columns(StringInfo out, uint64 row);
+
+/* An array of its first rows, stopping past max_bytes.  Returns how many. */
+extern uint64 put_rows(StringInfo out, const char *name, uint64 count,
+					   int64 max_bytes);
+
+/* Whole replies: one member, or what has become of a job. */
+extern void reply_count(Request *request, const char *name, int64 count);
+extern void reply_flag(Request *request, const char *name, bool value);
+extern void reply_job_state(Request *request, const Job *job);
+
+#endif /* ERRAND_HTTP_JSON_H */

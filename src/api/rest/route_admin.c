@@ -1,0 +1,266 @@
+/*-------------------------------------------------------------------------
+ *
+ * route_admin.c
+ *	  The routes that show and manage queues, crons and workers.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "api/rest/json.h"
+#include "api/rest/routes.h"
+#include "policy/access.h"
+#include "util/check.h"
+#include "cron/crons.h"
+#include "store/spi.h"
+
+/* The views show what the current user may see, so this is not spi_begin(). */
+static void
+reply_view(Request *request, const char *name, const char *query)
+{
+	StringInfo out = reply_object(request, 200);
+
+	SPI_connect();
+	spi_run(query, 0, NULL, NULL, NULL);
+	if (put_rows(out, name, SPI_processed, MAX_CLAIM_BYTES) < SPI_processed)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("list of %s is too large for a reply", name),
+				errhint("Query the view errand.%s.", name));
+	appendStringInfoChar(out, '}');
+	SPI_finish();
+}
+
+void
+route_list_queues(Request *request, const char *const *args)
+{
+	reply_view(request, "queues", "SELECT * FROM errand.queues ORDER BY queue");
+}
+
+void
+route_list_crons(Request *request, const char *const *args)
+{
+	reply_view(request, "crons", "SELECT * FROM errand.crons ORDER BY name");
+}
+
+void
+route_list_workers(Request *request, const char *const *args)
+{
+	reply_view(request, "workers", "SELECT * FROM errand.workers");
+}
+
+#define no_such_queue(queue) \
+	not_found("queue \"%s\" has no jobs and no settings", queue)
+
+void
+route_get_queue(Request *request, const char *const *args)
+{
+	Datum queue = CStringGetTextDatum(args[0]);
+	Oid type = TEXTOID;
+	StringInfo out;
+
+	check_queue_name("queue", args[0]);
+	access_require(args[0], ACCESS_READ);
+	SPI_connect();
+	if (spi_run("SELECT * FROM errand.queues WHERE queue = $1", 1, &type,
+				&queue, NULL) == 0)
+		no_such_queue(args[0]);
+	out = reply_object(request, 200);
+	put_columns(out, 0);
+	appendStringInfoChar(out, '}');
+	SPI_finish();
+}
+
+static Datum
+setting_value(Setting setting, const char *name, const JsonbValue *value)
+{
+	switch (setting)
+	{
+		case SETTING_MAX_ATTEMPTS:
+		case SETTING_MAX_RUNNING:
+		case SETTING_RATE_LIMIT:
+		case SETTING_GROUP_CONCURRENCY:
+			return Int32GetDatum(field_int32(name, value));
+		case SETTING_GROUP_BATCH:
+			return BoolGetDatum(field_bool(name, value));
+		case SETTING_DEAD_LETTER_QUEUE:
+			return CStringGetTextDatum(field_text(name, value));
+		default:
+			return IntervalPGetDatum(field_duration(name, value));
+	}
+}
+
+void
+route_configure_queue(Request *request, const char *const *args)
+{
+	static const char *const names[] = {"reset",
+										"lease",
+										"max_attempts",
+										"backoff",
+										"max_backoff",
+										"keep_completed",
+										"keep_dead",
+										"max_running",
+										"rate_limit",
+										"rate_period",
+										"group_concurrency",
+										"group_batch",
+										"dead_letter_queue",
+										"max_age"};
+	JsonbValue values[lengthof(names)];
+	SettingsChange change = {0};
+	const char **resets;
+	int nresets;
+
+	body_fields(request, names, values);
+	resets = optional_texts(names[0], &values[0], &nresets);
+	for (int i = 0; i < nresets; i++)
+		change.reset[setting_from_name(resets[i])] = true;
+	for (size_t i = 1; i < lengthof(names); i++)
+	{
+		Setting setting = setting_from_name(names[i]);
+
+		change.set[setting] = is_given(&values[i]);
+		if (change.set[setting])
+			change.values[setting] =
+				setting_value(setting, names[i], &values[i]);
+	}
+	queue_configure(args[0], &change);
+	route_get_queue(request, args);
+}
+
+/* Some clients cannot send a body with DELETE, so the query will do too. */
+void
+route_drop_queue(Request *request, const char *const *args)
+{
+	static const char *const names[] = {"force"};
+	JsonbValue value;
+	const char *text;
+	bool force = false;
+
+	body_fields(request, names, &value);
+	query_read(request, names, lengthof(names), &text);
+	if (text != NULL && !parse_bool(text, &force))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("force must be true or false, not \"%s\"", excerpt(text)));
+	if (is_given(&value))
+		force = field_bool(names[0], &value);
+	if (!queue_drop(args[0], force))
+		no_such_queue(args[0]);
+	reply_flag(request, "dropped", true);
+}
+
+void
+route_pause_queue(Request *request, const char *const *args)
+{
+	queue_set_paused(args[0], true);
+	reply_flag(request, "paused", true);
+}
+
+void
+route_resume_queue(Request *request, const char *const *args)
+{
+	queue_set_paused(args[0], false);
+	reply_flag(request, "paused", false);
+}
+
+void
+route_purge_queue(Request *request, const char *const *args)
+{
+	static const char *const names[] = {"states"};
+	JsonbValue value;
+	const char **texts;
+	JobState *states;
+	int count;
+
+	body_fields(request, names, &value);
+	texts = optional_texts(names[0], &value, &count);
+	states = palloc((count + 1) * sizeof(JobState));
+	for (int i = 0; i < count; i++)
+		states[i] = text_to_state(names[0], texts[i]);
+	if (texts == NULL)
+		states[count++] = JOB_READY;
+	reply_count(request, "purged", queue_purge(args[0], states, count));
+}
+
+void
+route_retry_dead(Request *request, const char *const *args)
+{
+	reply_count(request, "retried", queue_retry_dead(args[0]));
+}
+
+void
+route_set_cron(Request *request, const char *const *args)
+{
+	enum
+	{
+		SPEC,
+		QUEUE,
+		PAYLOAD,
+		TIMEZONE,
+		PRIORITY,
+		MISSED,
+		OVERLAP,
+		MAX_ATTEMPTS
+	};
+	static const char *const names[] = {"spec",		"queue",	   "payload",
+										"timezone", "priority",	   "missed",
+										"overlap",	"max_attempts"};
+	JsonbValue values[lengthof(names)];
+	uint32 present = body_fields(request, names, values);
+	CronSpec cron = {.name = args[0]};
+	StringInfo out;
+
+	require_field(names[SPEC], &values[SPEC]);
+	require_field(names[QUEUE], &values[QUEUE]);
+	cron.spec = field_text(names[SPEC], &values[SPEC]);
+	cron.queue = field_text(names[QUEUE], &values[QUEUE]);
+	if (present & (1 << PAYLOAD))
+		cron.payload = JsonbValueToJsonb(&values[PAYLOAD]);
+	cron.timezone = optional_text(names[TIMEZONE], &values[TIMEZONE]);
+	cron.missed = optional_text(names[MISSED], &values[MISSED]);
+	if (is_given(&values[PRIORITY]))
+		cron.priority = field_int64(names[PRIORITY], &values[PRIORITY]);
+	if (is_given(&values[OVERLAP]))
+		cron.no_overlap = !field_bool(names[OVERLAP], &values[OVERLAP]);
+	cron.has_max_attempts = is_given(&values[MAX_ATTEMPTS]);
+	if (cron.has_max_attempts)
+		cron.max_attempts =
+			field_int32(names[MAX_ATTEMPTS], &values[MAX_ATTEMPTS]);
+
+	out = reply_object(request, 200);
+	put_time(out, "next_run_at", crons_set(&cron));
+	appendStringInfoChar(out, '}');
+}
+
+static void
+require_cron(bool found, const char *name)
+{
+	if (!found)
+		not_found("cron \"%s\" does not exist", excerpt(name));
+}
+
+void
+route_drop_cron(Request *request, const char *const *args)
+{
+	require_cron(crons_drop(args[0]), args[0]);
+	reply_flag(request, "dropped", true);
+}
+
+void
+route_pause_cron(Request *request, const char *const *args)
+{
+	require_cron(crons_set_paused(args[0], true), args[0]);
+	reply_flag(request, "paused", true);
+}
+
+void
+route_resume_cron(Request *request, const char *const *args)
+{
+	require_cron(crons_set_paused(args[0], false), args[0]);
+	reply_flag(request, "paused", false);
+}

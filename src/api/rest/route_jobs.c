@@ -1,0 +1,192 @@
+/*-------------------------------------------------------------------------
+ *
+ * route_jobs.c
+ *	  The routes that enqueue jobs, and that show or change one.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+
+#include "api/rest/json.h"
+#include "api/rest/routes.h"
+#include "policy/access.h"
+#include "store/spi.h"
+
+static void
+enqueue_many(Request *request, const char *queue, JsonbContainer *body)
+{
+	static const char *const names[] = {"jobs"};
+	JsonbValue jobs;
+	JobSpec *specs = NULL;
+	int count = 0;
+	StringInfo out;
+
+	fields_read(body, names, lengthof(names), &jobs);
+	if (jobs.type == jbvBinary)
+		specs = specs_from_json(jobs.val.binary.data, &count);
+	else if (is_given(&jobs))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("jobs must be an array of objects"));
+	queue_enqueue(queue, specs, count);
+
+	out = reply_object(request, 201);
+	put_raw(out, "ids", "[");
+	for (int i = 0; i < count; i++)
+		put_id(out, NULL, specs[i].id);
+	appendStringInfoString(out, "]}");
+}
+
+void
+route_enqueue(Request *request, const char *const *args)
+{
+	JsonbContainer *body = body_object(request, false);
+	JobSpec spec = {0};
+	JsonbValue jobs;
+	StringInfo out;
+
+	if (getKeyJsonValueFromContainer(body, "jobs", strlen("jobs"), &jobs))
+	{
+		enqueue_many(request, args[0], body);
+		return;
+	}
+	spec_from_json(&spec, body);
+	queue_enqueue(args[0], &spec, 1);
+
+	out = reply_object(request, spec.created ? 201 : 200);
+	put_id(out, "id", spec.id);
+	appendStringInfoChar(out, '}');
+}
+
+#define no_such_job(id) \
+	not_found("job %lld does not exist, or is no longer kept", (long long) (id))
+
+/* In a query, a duration is text even if it is a number of seconds. */
+static Interval *
+query_duration(const char *name, const char *text)
+{
+	JsonbValue value = {.type = jbvString};
+
+	if (text == NULL)
+		return NULL;
+	value.val.string.val = pstrdup(text);
+	value.val.string.len = (int) strlen(text);
+	return field_duration(name, &value);
+}
+
+void
+route_get_job(Request *request, const char *const *args)
+{
+	static const char *const names[] = {"wait"};
+	int64 id = text_to_int64("id", args[0]);
+	Datum argument = Int64GetDatum(id);
+	Oid type = INT8OID;
+	const char *wait;
+	TimestampTz deadline;
+	SpiSession session;
+	StringInfo out;
+	Store store;
+	Job job;
+	bool found;
+
+	query_read(request, names, lengthof(names), &wait);
+	deadline = wait_deadline(request, query_duration("wait", wait));
+
+	store_open(&store, NULL);
+	found = job_find(&store, id, &job);
+	access_check_job(&store, found ? job.queue : NULL, ACCESS_READ);
+	store_close(&store);
+	if (!found)
+		no_such_job(id);
+	if (!state_is_final(job.state) &&
+		request_await_finish(request, job.queue, deadline))
+		return;
+
+	spi_begin(&session, NULL);
+	if (spi_run("SELECT * FROM errand._jobs WHERE id = $1", 1, &type, &argument,
+				NULL) == 0)
+		no_such_job(id);
+	out = reply_object(request, 200);
+	put_columns(out, 0);
+	appendStringInfoChar(out, '}');
+	found = strcmp(SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc,
+								SPI_fnumber(SPI_tuptable->tupdesc, "queue")),
+				   job.queue) == 0;
+	spi_end(&session);
+
+	/* It has just moved to a dead-letter queue, so check access afresh. */
+	if (!found)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("job %lld has moved to another queue", (long long) id));
+}
+
+static void
+reply_outcome(Request *request, int64 id, Outcome outcome, const char *verb)
+{
+	Store store;
+	Job job;
+	bool found;
+
+	store_open(&store, NULL);
+	found = outcome != OUTCOME_ABSENT && job_find(&store, id, &job);
+	store_close(&store);
+
+	if (outcome == OUTCOME_WRONG_STATE && found)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot %s job %lld, which is %s", verb, (long long) id,
+					   state_name(job.state)));
+	if (outcome != OUTCOME_DONE)
+		no_such_job(id);
+
+	/* Its queue keeps no cancelled jobs. */
+	if (!found)
+		job = (Job){.id = id,
+					.state = JOB_CANCELLED,
+					.run_at = NO_TIME,
+					.lease_until = NO_TIME};
+	reply_job_state(request, &job);
+}
+
+void
+route_reschedule(Request *request, const char *const *args)
+{
+	static const char *const names[] = {"run_at", "priority"};
+	JsonbValue values[lengthof(names)];
+	int64 id = text_to_int64("id", args[0]);
+	TimestampTz run_at = 0;
+	int64 priority = 0;
+
+	body_fields(request, names, values);
+	if (is_given(&values[0]))
+		run_at = field_time(names[0], &values[0]);
+	if (is_given(&values[1]))
+		priority = field_int64(names[1], &values[1]);
+	reply_outcome(request, id,
+				  queue_reschedule(id, is_given(&values[0]) ? &run_at : NULL,
+								   is_given(&values[1]) ? &priority : NULL),
+				  "reschedule");
+}
+
+void
+route_cancel(Request *request, const char *const *args)
+{
+	int64 id = text_to_int64("id", args[0]);
+
+	reply_outcome(request, id, queue_cancel(id), "cancel");
+}
+
+void
+route_retry(Request *request, const char *const *args)
+{
+	int64 id = text_to_int64("id", args[0]);
+
+	reply_outcome(request, id, queue_retry(id), "retry");
+}
+
+void
+route_cancel_by_key(Request *request, const char *const *args)
+{
+	reply_count(request, "cancelled", queue_cancel_by_key(args[0], args[1]));
+}

@@ -1,0 +1,49 @@
+/*
+ * routes.h
+ *	  The handlers of the /v1 routes.
+ */
+#ifndef ERRAND_ROUTES_H
+#define ERRAND_ROUTES_H
+
+#include "api/rest/api.h"
+
+/* route_jobs.c */
+extern RouteHandler route_enqueue;
+extern RouteHandler route_get_job;
+extern RouteHandler route_reschedule;
+extern RouteHandler route_cancel;
+extern RouteHandler route_retry;
+extern RouteHandler route_cancel_by_key;
+
+/* route_listing.c */
+extern RouteHandler route_list_jobs;
+
+/* route_claims.c */
+extern RouteHandler route_claim;
+extern RouteHandler route_claim_any;
+extern RouteHandler route_complete;
+extern RouteHandler route_complete_many;
+extern RouteHandler route_fail;
+extern RouteHandler route_release;
+extern RouteHandler route_extend;
+
+/* route_admin.c */
+extern RouteHandler route_list_queues;
+extern RouteHandler route_get_queue;
+extern RouteHandler route_configure_queue;
+extern RouteHandler route_drop_queue;
+extern RouteHandler route_pause_queue;
+extern RouteHandler route_resume_queue;
+extern RouteHandler route_purge_queue;
+extern RouteHandler route_retry_dead;
+extern RouteHandler route_list_crons;
+extern RouteHandler route_set_cron;
+extern RouteHandler route_drop_cron;
+extern RouteHandler route_pause_cron;
+extern RouteHandler route_resume_cron;
+extern RouteHandler route_list_workers;
+
+/* api.c.  The name of the token of the request that is running. */
+extern const char *api_token_name(void);
+
+#endif /* ERRAND_ROUTES_H */

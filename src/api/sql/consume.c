@@ -1,0 +1,155 @@
+/*
+ * consume.c
+ *	  The SQL functions that take jobs and report on them.
+ */
+#include "postgres.h"
+
+#include "nodes/parsenodes.h"
+#include "queue/queue.h"
+#include "api/sql/args.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#define CLAIMED_JOB_COLUMNS 13
+
+PG_FUNCTION_INFO_V1(errand_claim);
+PG_FUNCTION_INFO_V1(errand_claim_any);
+PG_FUNCTION_INFO_V1(errand_wait);
+PG_FUNCTION_INFO_V1(errand_complete);
+PG_FUNCTION_INFO_V1(errand_complete_many);
+PG_FUNCTION_INFO_V1(errand_fail);
+PG_FUNCTION_INFO_V1(errand_release);
+PG_FUNCTION_INFO_V1(errand_extend);
+
+static void
+add_claimed(FunctionCallInfo fcinfo, const ClaimedJob *claimed)
+{
+	const Job *job = &claimed->job;
+	bool nulls[CLAIMED_JOB_COLUMNS] = {
+		[11] = claimed->metadata == NULL, [12] = claimed->progress == NULL};
+	Datum values[CLAIMED_JOB_COLUMNS] = {
+		Int64GetDatum(job->id),
+		CStringGetTextDatum(claimed->receipt),
+		CStringGetTextDatum(job->queue),
+		JsonbPGetDatum(claimed->payload),
+		Int32GetDatum(job->attempt),
+		Int32GetDatum(job->max_attempts),
+		Int64GetDatum(job->priority),
+		TimestampTzGetDatum(job->run_at),
+		TimestampTzGetDatum(job->enqueued_at),
+		TimestampTzGetDatum(job->lease_until),
+		text_or_null(job->group_key, &nulls[10]),
+		PointerGetDatum(claimed->metadata),
+		PointerGetDatum(claimed->progress)};
+
+	result_add(fcinfo, values, nulls);
+}
+
+static Datum
+claim_from(FunctionCallInfo fcinfo, const char **queues, int nqueues)
+{
+	Claim claim = {.queues = queues,
+				   .nqueues = nqueues,
+				   .max_jobs = PG_ARGISNULL(1) ? 1 : PG_GETARG_INT32(1),
+				   .lease = opt_interval(fcinfo, 2),
+				   .worker = opt_text(fcinfo, 4)};
+
+	result_begin(fcinfo, CLAIMED_JOB_COLUMNS);
+	queue_claim_waiting(&claim, opt_interval(fcinfo, 3));
+	for (int i = 0; i < claim.njobs; i++)
+		add_claimed(fcinfo, &claim.jobs[i]);
+	return 0;
+}
+
+static const char **
+arg_queues(FunctionCallInfo fcinfo, int *count)
+{
+	arg_required(fcinfo, 0, "queues");
+	return opt_texts(fcinfo, 0, "queues", count);
+}
+
+Datum
+errand_claim(PG_FUNCTION_ARGS)
+{
+	const char *queue = arg_text(fcinfo, 0, "queue");
+
+	return claim_from(fcinfo, &queue, 1);
+}
+
+Datum
+errand_claim_any(PG_FUNCTION_ARGS)
+{
+	int count;
+	const char **queues = arg_queues(fcinfo, &count);
+
+	return claim_from(fcinfo, queues, count);
+}
+
+Datum
+errand_wait(PG_FUNCTION_ARGS)
+{
+	int count;
+	const char **queues = arg_queues(fcinfo, &count);
+	Interval *timeout = DatumGetIntervalP(arg_required(fcinfo, 1, "timeout"));
+	bool atomic = fcinfo->context == NULL ||
+				  !IsA(fcinfo->context, CallContext) ||
+				  castNode(CallContext, fcinfo->context)->atomic;
+	bool isnull;
+	Datum found =
+		text_or_null(queue_wait(queues, count, timeout, atomic), &isnull);
+
+	return result_row(fcinfo, 1, &found, &isnull);
+}
+
+Datum
+errand_complete(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(queue_complete(arg_text(fcinfo, 0, "receipt"),
+								  opt_jsonb(fcinfo, 1),
+								  opt_bool(fcinfo, 2)) != NULL);
+}
+
+Datum
+errand_complete_many(PG_FUNCTION_ARGS)
+{
+	int count;
+	const char **receipts = opt_texts(fcinfo, 0, "receipts", &count);
+	int64 *ids = palloc(count * sizeof(int64));
+
+	result_begin(fcinfo, 1);
+	queue_complete_many(receipts, count, opt_bool(fcinfo, 1), ids);
+	for (int i = 0; i < count; i++)
+		if (ids[i] != 0)
+			result_add_id(fcinfo, ids[i]);
+	return 0;
+}
+
+Datum
+errand_fail(PG_FUNCTION_ARGS)
+{
+	const Job *job = queue_fail(arg_text(fcinfo, 0, "receipt"),
+								opt_text(fcinfo, 1), opt_interval(fcinfo, 2),
+								opt_bool(fcinfo, 3), opt_bool(fcinfo, 4));
+
+	return text_or_null(job ? state_name(job->state) : NULL, &fcinfo->isnull);
+}
+
+Datum
+errand_release(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(queue_release(arg_text(fcinfo, 0, "receipt"),
+								 opt_interval(fcinfo, 1),
+								 opt_bool(fcinfo, 2)) != NULL);
+}
+
+Datum
+errand_extend(PG_FUNCTION_ARGS)
+{
+	const Job *job =
+		queue_extend(arg_text(fcinfo, 0, "receipt"), opt_interval(fcinfo, 1),
+					 opt_jsonb(fcinfo, 2), opt_bool(fcinfo, 3));
+
+	if (job == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TIMESTAMPTZ(job->lease_until);
+}

@@ -1,0 +1,59 @@
+/*-------------------------------------------------------------------------
+ *
+ * metrics.c
+ *	  The view errand.metrics.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "commands/trigger.h"
+#include "utils/builtins.h"
+
+#include "metrics/metrics.h"
+#include "util/shmem.h"
+#include "api/sql/args.h"
+
+#define METRICS_COLUMNS 5
+
+PG_FUNCTION_INFO_V1(errand_metrics);
+PG_FUNCTION_INFO_V1(errand_jobs_removed);
+
+static void
+add_sample(const Sample *sample, void *fcinfo)
+{
+	bool nulls[METRICS_COLUMNS] = {[3] = sample->le == NULL};
+	Datum values[METRICS_COLUMNS] = {
+		CStringGetTextDatum(
+			psprintf("%s%s", sample->family->name, sample->suffix)),
+		text_or_null(sample->queue, &nulls[1]),
+		text_or_null(sample->state, &nulls[2]),
+		Float8GetDatum(sample->le != NULL ? *sample->le : 0),
+		Float8GetDatum(sample->value)};
+
+	result_add(fcinfo, values, nulls);
+}
+
+Datum
+errand_metrics(PG_FUNCTION_ARGS)
+{
+	Metrics *metrics = metrics_read(NULL);
+
+	result_begin(fcinfo, METRICS_COLUMNS);
+	if (metrics != NULL)
+		metrics_samples(metrics, add_sample, fcinfo);
+	return (Datum) 0;
+}
+
+/* A trigger: no constraint sees a DELETE or TRUNCATE by hand. */
+Datum
+errand_jobs_removed(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR,
+				(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				 errmsg("errand._jobs_removed() must be called as a trigger")));
+	if (errand_preloaded)
+		stats_note_external_write();
+	return PointerGetDatum(NULL);
+}

@@ -1,0 +1,96 @@
+/*-------------------------------------------------------------------------
+ *
+ * sqs_keys.c
+ *	  create_sqs_key() and drop_sqs_key().
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+
+#include "policy/access.h"
+#include "util/check.h"
+#include "api/sql/args.h"
+#include "api/sqs/tables.h"
+#include "api/sqs/text.h"
+
+PG_FUNCTION_INFO_V1(errand_create_sqs_key);
+PG_FUNCTION_INFO_V1(errand_drop_sqs_key);
+
+/* Five random bits a character, none of which needs escaping in a URL. */
+static char *
+random_word(int length)
+{
+	char *word = palloc0(length + 1);
+
+	if (!pg_strong_random(word, length))
+		elog(ERROR, "could not generate a random key");
+	for (int i = 0; i < length; i++)
+		word[i] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"[word[i] & 31];
+	return word;
+}
+
+static void
+check_credentials(const char *access_key_id, const char *secret)
+{
+	if (!text_is_word(access_key_id, ALPHANUMERICS "_.-", MAX_ACCESS_KEY_ID))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid access_key_id \"%s\"", excerpt(access_key_id)),
+			errdetail(
+				"It must be 1 to %d letters, digits, dots, hyphens or underscores.",
+				MAX_ACCESS_KEY_ID));
+	if (secret[0] == '\0' || strlen(secret) > MAX_SECRET)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("secret must be 1 to %d bytes long", MAX_SECRET));
+}
+
+Datum
+errand_create_sqs_key(PG_FUNCTION_ARGS)
+{
+	const char *name = arg_text(fcinfo, 0, "name");
+	Name role_name = DatumGetName(arg_required(fcinfo, 1, "role"));
+	Oid role = access_delegate(NameStr(*role_name), "create an SQS key");
+	const char *id = PG_ARGISNULL(2) ? random_word(20) : opt_text(fcinfo, 2);
+	const char *secret =
+		PG_ARGISNULL(3) ? random_word(40) : opt_text(fcinfo, 3);
+	Datum values[2] = {CStringGetTextDatum(id), CStringGetTextDatum(secret)};
+	bool nulls[2] = {false, false};
+	TupleDesc columns;
+
+	check_key("name", name);
+	check_credentials(id, secret);
+	if (table_query(
+			"create_sqs_key",
+			"INSERT INTO errand._sqs_key (name, role, access_key_id, secret)"
+			" VALUES ($1, $2::oid, $3, $4) ON CONFLICT DO NOTHING RETURNING 1",
+			name, int_text(role), id, secret) == NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg(
+				"an SQS key with name \"%s\" or access_key_id \"%s\" already exists",
+				excerpt(name), id),
+			errhint(
+				"errand.sqs_keys lists the keys, and errand.drop_sqs_key() removes one."));
+
+	if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE ||
+		columns->natts != lengthof(values))
+		elog(ERROR, "return type must be a row of two columns");
+	PG_RETURN_DATUM(HeapTupleGetDatum(
+		heap_form_tuple(BlessTupleDesc(columns), values, nulls)));
+}
+
+Datum
+errand_drop_sqs_key(PG_FUNCTION_ARGS)
+{
+	const char *name = arg_text(fcinfo, 0, "name");
+
+	access_require_owner("drop an SQS key");
+	PG_RETURN_BOOL(
+		table_query("drop_sqs_key",
+					"DELETE FROM errand._sqs_key WHERE name = $1 RETURNING 1",
+					name) != NIL);
+}

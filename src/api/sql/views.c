@@ -1,0 +1,242 @@
+/*
+ * views.c
+ *	  The functions behind the views.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_authid.h"
+#include "commands/dbcommands.h"
+#include "compat.h"
+#include "mb/pg_wchar.h"
+#include "policy/access.h"
+#include "util/check.h"
+#include "queue/queue.h"
+#include "workers/roster.h"
+#include "util/shmem.h"
+#include "wakeup/waiters.h"
+#include "api/sql/args.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+PG_FUNCTION_INFO_V1(errand_may_read);
+PG_FUNCTION_INFO_V1(errand_queue_names);
+PG_FUNCTION_INFO_V1(errand_waiters);
+PG_FUNCTION_INFO_V1(errand_stall_reason);
+PG_FUNCTION_INFO_V1(errand_settings);
+PG_FUNCTION_INFO_V1(errand_workers);
+
+typedef struct Decision
+{
+	char queue[QUEUE_NAME_SIZE]; /* hash key */
+	bool allowed;
+} Decision;
+
+static bool
+may_read(const char *queue)
+{
+	Store store;
+	bool allowed;
+
+	store_open(&store, NULL);
+	allowed = access_allowed(&store, queue, ACCESS_READ);
+	store_close(&store);
+	return allowed;
+}
+
+/* Called for every row, so each query decides once for each queue. */
+Datum
+errand_may_read(PG_FUNCTION_ARGS)
+{
+	HTAB *decisions = fcinfo->flinfo->fn_extra;
+	Decision *decision;
+	char *queue;
+
+	catalog_require();
+	if (access_is_owner())
+		PG_RETURN_BOOL(true);
+
+	if (decisions == NULL)
+	{
+		HASHCTL info = {.keysize = QUEUE_NAME_SIZE,
+						.entrysize = sizeof(Decision),
+						.hcxt = fcinfo->flinfo->fn_mcxt};
+
+		decisions = hash_create("errand read access", 16, &info,
+								HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+		fcinfo->flinfo->fn_extra = decisions;
+	}
+	queue = arg_text(fcinfo, 0, "queue");
+	decision = hash_search(decisions, queue, HASH_FIND, NULL);
+	if (decision == NULL)
+	{
+		bool allowed = may_read(queue);
+
+		decision = hash_search(decisions, queue, HASH_ENTER, NULL);
+		decision->allowed = allowed;
+	}
+	PG_RETURN_BOOL(decision->allowed);
+}
+
+Datum
+errand_queue_names(PG_FUNCTION_ARGS)
+{
+	List *names = queue_names();
+	ListCell *cell;
+
+	result_begin(fcinfo, 1);
+	foreach (cell, names)
+	{
+		bool isnull;
+		Datum name = text_or_null(lfirst(cell), &isnull);
+
+		result_add(fcinfo, &name, &isnull);
+	}
+	return 0;
+}
+
+/* The internal functions can be called with anything. */
+static const char *
+arg_queue(FunctionCallInfo fcinfo)
+{
+	const char *queue = arg_text(fcinfo, 0, "queue");
+
+	if (strlen(queue) > MAX_QUEUE_NAME)
+		check_queue_name("queue", queue);
+	return queue;
+}
+
+Datum
+errand_waiters(PG_FUNCTION_ARGS)
+{
+	const char *queue = arg_queue(fcinfo);
+
+	access_require(queue, ACCESS_READ);
+	PG_RETURN_INT32(waiters_count(queue));
+}
+
+Datum
+errand_stall_reason(PG_FUNCTION_ARGS)
+{
+	return text_or_null(queue_stall_reason(arg_queue(fcinfo)), &fcinfo->isnull);
+}
+
+static Datum
+settings_row(FunctionCallInfo fcinfo, Settings s)
+{
+	bool nulls[14] = {[13] = !s.has_max_age};
+	Datum values[14] = {BoolGetDatum(s.paused),
+						IntervalPGetDatum(&s.lease),
+						Int32GetDatum(s.max_attempts),
+						IntervalPGetDatum(&s.backoff),
+						IntervalPGetDatum(&s.max_backoff),
+						IntervalPGetDatum(&s.keep_completed),
+						IntervalPGetDatum(&s.keep_dead),
+						Int32GetDatum(s.max_running),
+						Int32GetDatum(s.rate_limit),
+						IntervalPGetDatum(&s.rate_period),
+						Int32GetDatum(s.group_concurrency),
+						BoolGetDatum(s.group_batch),
+						text_or_null(s.dead_letter_queue, &nulls[12]),
+						IntervalPGetDatum(&s.max_age)};
+
+	return result_row(fcinfo, lengthof(values), values, nulls);
+}
+
+Datum
+errand_settings(PG_FUNCTION_ARGS)
+{
+	const char *queue = arg_queue(fcinfo);
+	const Settings *settings;
+	Store store;
+
+	store_open(&store, NULL);
+	access_check(&store, queue, ACCESS_READ);
+	settings = settings_get(&store, queue);
+	store_close(&store);
+	return settings_row(fcinfo, *settings);
+}
+
+static void
+add_worker(FunctionCallInfo fcinfo, const RosterEntry *entry, bool monitors)
+{
+	static const char *const kinds[] = {[WORKER_LAUNCHER] = "launcher",
+										[WORKER_SCHEDULER] = "scheduler",
+										[WORKER_HTTP] = "http"};
+	static const char *const states[] = {[WORKER_STARTING] = "starting",
+										 [WORKER_RUNNING] = "running",
+										 [WORKER_WAITING] = "waiting",
+										 [WORKER_OFF] = "off"};
+	bool foreign =
+		entry->kind == WORKER_SCHEDULER && entry->database != MyDatabaseId;
+	const char *database = entry->kind == WORKER_HTTP
+							   ? errand_http_database
+							   : get_database_name(entry->database);
+	char *detail = pstrdup(entry->detail);
+	NameData name;
+	bool nulls[5] = {[1] = database == NULL, [2] = entry->pid == 0};
+	Datum values[5];
+
+	if (entry->state == WORKER_UNNEEDED || (foreign && !monitors))
+		return;
+
+	/* It may be cut short, or in another database's encoding. */
+	detail[pg_encoding_verifymbstr(GetDatabaseEncoding(), detail,
+								   (int) strlen(detail))] = '\0';
+	namestrcpy(&name, database ? database : "");
+	values[0] = CStringGetTextDatum(kinds[entry->kind]);
+	values[1] = NameGetDatum(&name);
+	values[2] = Int32GetDatum(entry->pid);
+	values[3] = CStringGetTextDatum(states[entry->state]);
+	values[4] = text_or_null(detail[0] ? detail : NULL, &nulls[4]);
+	result_add(fcinfo, values, nulls);
+}
+
+static const char *
+why_no_scheduler(const RosterEntry *launcher)
+{
+	if (RecoveryInProgress())
+		return "the server is a standby";
+	if (launcher->pid == 0)
+		return "the launcher is not running";
+	return "it has not been started; none runs in a template database";
+}
+
+Datum
+errand_workers(PG_FUNCTION_ARGS)
+{
+	bool monitors = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+	RosterEntry own = {.kind = WORKER_SCHEDULER,
+					   .database = MyDatabaseId,
+					   .state = WORKER_WAITING};
+	RosterEntry *entries;
+	bool listed = false;
+	int count;
+
+	require_preloaded();
+	result_begin(fcinfo, 5);
+	if (!monitors && !access_is_owner() && !may_read(NULL))
+		return 0;
+
+	entries = roster_copy(&count);
+	if (entries[0].pid == 0)
+	{
+		entries[0].state = WORKER_WAITING;
+		strlcpy(entries[0].detail,
+				"it is restarting, or max_worker_processes leaves it no slot",
+				WORKER_DETAIL_SIZE);
+	}
+	for (int i = 0; i < count; i++)
+	{
+		listed |= entries[i].kind == WORKER_SCHEDULER &&
+				  entries[i].database == MyDatabaseId &&
+				  entries[i].state != WORKER_UNNEEDED;
+		add_worker(fcinfo, &entries[i], monitors);
+	}
+	strlcpy(own.detail, why_no_scheduler(&entries[0]), WORKER_DETAIL_SIZE);
+	if (!listed)
+		add_worker(fcinfo, &own, monitors);
+	return 0;
+}

@@ -1,0 +1,312 @@
+/*-------------------------------------------------------------------------
+ *
+ * attributes.c
+ *	  A queue's attributes.
+ *
+ * Three of them are errand's own settings under other names, so that both ways
+ * of configuring a queue agree.  The rest are kept in errand._sqs_queue.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "util/check.h"
+#include "api/sqs/queues.h"
+#include "api/sqs/tables.h"
+
+#define MAX_RETENTION_SECONDS (14 * SECS_PER_DAY)
+#define MAX_POLICY_SIZE 20480
+
+typedef enum AttributeKind
+{
+	KIND_INTEGER,
+	KIND_CHOICE, /* its default or one other value */
+	KIND_TEXT,
+	KIND_POLICY,
+	KIND_REDRIVE,
+	KIND_REDRIVE_ALLOW
+} AttributeKind;
+
+typedef struct Attribute
+{
+	const char *name;
+	AttributeKind kind;
+	const char *initial;
+	const char *other;
+	int least;
+	int most; /* the greatest value, or length */
+	bool fifo_only;
+} Attribute;
+
+#define INTEGER(name, initial, least, most) \
+	{ \
+		name, KIND_INTEGER, initial, NULL, least, most, false \
+	}
+#define CHOICE(name, initial, other, fifo_only) \
+	{ \
+		name, KIND_CHOICE, initial, other, 0, 0, fifo_only \
+	}
+#define FREE(name, kind, most) \
+	{ \
+		name, kind, "", NULL, 0, most, false \
+	}
+
+static const Attribute attributes[] = {
+	INTEGER("DelaySeconds", "0", 0, MAX_DELAY_SECONDS),
+	INTEGER("MaximumMessageSize", CppAsString2(MAX_MESSAGE_SIZE), 1024,
+			MAX_MESSAGE_SIZE),
+	INTEGER("MessageRetentionPeriod", "345600", 60, MAX_RETENTION_SECONDS),
+	INTEGER("ReceiveMessageWaitTimeSeconds", "0", 0, MAX_WAIT_SECONDS),
+	INTEGER("VisibilityTimeout", "30", 0, MAX_VISIBILITY_SECONDS),
+	FREE("RedrivePolicy", KIND_REDRIVE, MAX_POLICY_SIZE),
+	FREE("RedriveAllowPolicy", KIND_REDRIVE_ALLOW, MAX_POLICY_SIZE),
+	CHOICE("FifoQueue", "true", "false", true),
+	CHOICE("ContentBasedDeduplication", "false", "true", true),
+	CHOICE("DeduplicationScope", "queue", "messageGroup", true),
+	CHOICE("FifoThroughputLimit", "perQueue", "perMessageGroupId", true),
+	FREE("Policy", KIND_POLICY, MAX_POLICY_SIZE),
+	FREE("KmsMasterKeyId", KIND_TEXT, 2048),
+	INTEGER("KmsDataKeyReusePeriodSeconds", "", 60, SECS_PER_DAY),
+	CHOICE("SqsManagedSseEnabled", "false", "true", false),
+};
+
+static const Attribute *
+find_attribute(const char *name)
+{
+	for (size_t i = 0; i < lengthof(attributes); i++)
+	{
+		if (strcmp(attributes[i].name, name) == 0)
+			return &attributes[i];
+	}
+	return NULL;
+}
+
+static Parameter *
+parse_policy(const Attribute *attribute, const char *text)
+{
+	Parameter *volatile policy = NULL;
+
+	PG_TRY();
+	{
+		policy = params_from_json(bytes_of(text));
+	}
+	PG_CATCH();
+	{
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION &&
+			geterrcode() != fault_sqlstate(FAULT_INVALID_PARAMETER))
+			PG_RE_THROW();
+		FlushErrorState();
+		refuse(FAULT_INVALID_ATTRIBUTE_VALUE,
+			   "attribute %s must be a JSON object", attribute->name);
+	}
+	PG_END_TRY();
+	return policy;
+}
+
+static const char *
+check_free_text(const Call *call, const char *name, const Attribute *attribute,
+				const char *text)
+{
+	const Parameter *policy;
+
+	if (strlen(text) > (size_t) attribute->most || !text_is_legal(text))
+		refuse(FAULT_INVALID_ATTRIBUTE_VALUE,
+			   "attribute %s must be at most %d bytes of text", attribute->name,
+			   attribute->most);
+	if (text[0] == '\0' || attribute->kind == KIND_TEXT)
+		return text;
+	policy = parse_policy(attribute, text);
+	if (attribute->kind == KIND_REDRIVE)
+		return redrive_check(call, name, policy);
+	if (attribute->kind == KIND_REDRIVE_ALLOW)
+		redrive_allow_check(policy);
+	return text;
+}
+
+/* Returns the value as it will be reported. */
+static const char *
+check_value(const Call *call, const char *name, const Attribute *attribute,
+			const Parameter *given)
+{
+	const char *text = param_as_text(given);
+	int number;
+
+	if (attribute->kind == KIND_INTEGER)
+	{
+		if (!param_as_int(given, attribute->least, attribute->most, &number))
+			refuse(
+				FAULT_INVALID_ATTRIBUTE_VALUE,
+				"attribute %s must be a whole number from %d to %d, not \"%s\"",
+				attribute->name, attribute->least, attribute->most,
+				excerpt(text));
+		return int_text(number);
+	}
+	if (attribute->kind != KIND_CHOICE)
+		return check_free_text(call, name, attribute, text);
+	if (pg_strcasecmp(text, attribute->initial) == 0)
+		return attribute->initial;
+	if (pg_strcasecmp(text, attribute->other) != 0)
+		refuse(FAULT_INVALID_ATTRIBUTE_VALUE,
+			   "attribute %s must be \"%s\" or \"%s\", not \"%s\"",
+			   attribute->name, attribute->initial, attribute->other,
+			   excerpt(text));
+	return attribute->other;
+}
+
+Parameter *
+attributes_check(const Call *call, const char *name, List *given)
+{
+	Parameter *checked = param_new(PARAM_MAP, "Attributes");
+	ListCell *cell;
+
+	foreach (cell, given)
+	{
+		const Parameter *param = lfirst(cell);
+		const Attribute *attribute = find_attribute(param->name);
+
+		/* The callers compare FifoQueue with the name. */
+		if (attribute == NULL || (attribute->fifo_only && !name_is_fifo(name) &&
+								  strcmp(param->name, "FifoQueue") != 0))
+			refuse(FAULT_INVALID_ATTRIBUTE_NAME,
+				   "\"%s\" is not an attribute that this queue can be given",
+				   excerpt(param->name));
+		param_set(checked, attribute->name,
+				  check_value(call, name, attribute, param));
+	}
+	return checked;
+}
+
+static const char *
+seconds_text(const Interval *duration)
+{
+	int64 usecs = duration_usecs(duration);
+
+	return int_text(usecs / USECS_PER_SEC + (usecs % USECS_PER_SEC > 0));
+}
+
+Parameter *
+attributes_read(const Call *call, const char *name)
+{
+	Jsonb *stored = table_find_attributes(name);
+	Parameter *result = stored != NULL ? params_from_jsonb(stored)
+									   : param_new(PARAM_MAP, "Attributes");
+	const Settings *settings;
+	Store store;
+
+	for (size_t i = 0; i < lengthof(attributes); i++)
+	{
+		const Attribute *attribute = &attributes[i];
+
+		if (param_find(result, attribute->name) == NULL)
+			param_set(result, attribute->name,
+					  attribute->fifo_only && !name_is_fifo(name)
+						  ? ""
+						  : attribute->initial);
+	}
+
+	store_open(&store, NULL);
+	settings = settings_get(&store, name);
+	param_set(result, "VisibilityTimeout", seconds_text(&settings->lease));
+	param_set(result, "MessageRetentionPeriod",
+			  settings->has_max_age ? seconds_text(&settings->max_age)
+									: int_text(MAX_RETENTION_SECONDS));
+	if (settings->dead_letter_queue != NULL && settings->max_attempts > 0)
+		param_set(result, "RedrivePolicy",
+				  redrive_report(call, settings->dead_letter_queue,
+								 settings->max_attempts));
+	store_close(&store);
+	return result;
+}
+
+/* Removes a change from the map, and returns it or NULL. */
+static const char *
+take_change(Parameter *changes, const char *name)
+{
+	const char *text = param_text(changes, name);
+
+	param_remove(changes, name);
+	return text;
+}
+
+static void
+write_settings(const char *name, Parameter *changes, bool create)
+{
+	const char *visibility = take_change(changes, "VisibilityTimeout");
+	const char *retention = take_change(changes, "MessageRetentionPeriod");
+	const char *redrive = take_change(changes, "RedrivePolicy");
+	SettingsChange change = {0};
+
+	if (create)
+	{
+		retention = retention != NULL
+						? retention
+						: find_attribute("MessageRetentionPeriod")->initial;
+		redrive = redrive != NULL ? redrive : "";
+	}
+	if (create && name_is_fifo(name))
+		change_setting(&change, SETTING_GROUP_BATCH, BoolGetDatum(true));
+	if (visibility != NULL)
+		change_setting(&change, SETTING_LEASE,
+					   IntervalPGetDatum(seconds_interval(int_of(visibility))));
+	if (retention != NULL)
+		change_setting(&change, SETTING_MAX_AGE,
+					   IntervalPGetDatum(seconds_interval(int_of(retention))));
+	if (retention != NULL)
+		change_setting(&change, SETTING_EXPIRE_IN_PLACE, BoolGetDatum(true));
+	if (redrive != NULL)
+		redrive_to_settings(redrive, &change);
+	queue_configure(name, &change);
+}
+
+/* Or messages that are sent under a shorter delay would overtake them. */
+static void
+redelay_waiting(const char *name, int64 delay)
+{
+	List *rows = table_query(
+		NULL,
+		"SELECT id, " SQL_USECS(
+			"enqueued_at") " FROM errand._waiting"
+						   " WHERE queue = $1 AND state = 's' AND started_at IS NULL"
+						   " AND enqueued_at IS NOT NULL AND metadata ? 'sqs' ORDER BY id",
+		name);
+	ListCell *cell;
+
+	foreach (cell, rows)
+	{
+		char **row = lfirst(cell);
+		TimestampTz run_at = int_of(row[1]) + delay * USECS_PER_SEC;
+
+		queue_reschedule(int_of(row[0]), &run_at, NULL);
+	}
+}
+
+void
+attributes_write(const Call *call, const char *name, Parameter *changes,
+				 bool create)
+{
+	const char *delay = param_text(changes, "DelaySeconds");
+	char **unsound;
+
+	sqs_queue_changing();
+	param_remove(changes, "FifoQueue");
+	write_settings(name, changes, create);
+	if (create)
+		table_query(call->action,
+					"DELETE FROM errand._sqs_queue WHERE queue = $1", name);
+	unsound = first_row(table_query(
+		call->action,
+		"INSERT INTO errand._sqs_queue AS q (queue, attributes) VALUES ($1, $2::jsonb)"
+		" ON CONFLICT (queue) DO UPDATE"
+		" SET attributes = q.attributes || excluded.attributes, modified_at = now()"
+		" RETURNING nullif(attributes @> '{\"FifoThroughputLimit\": \"perMessageGroupId\"}'"
+		" AND NOT attributes @> '{\"DeduplicationScope\": \"messageGroup\"}', false)",
+		name, param_to_json(changes)));
+	if (unsound[0] != NULL)
+		refuse(
+			FAULT_INVALID_ATTRIBUTE_VALUE,
+			"FifoThroughputLimit can be perMessageGroupId only if DeduplicationScope is messageGroup");
+	if (!create && delay != NULL && name_is_fifo(name))
+		redelay_waiting(name, int_of(delay));
+}

@@ -1,0 +1,233 @@
+/*-------------------------------------------------------------------------
+ *
+ * endpoint.c
+ *	  The front end that speaks Amazon SQS.
+ *
+ * A request in either protocol is decoded into one tree of parameters, and its
+ * action writes to an Output that encodes for the same protocol.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "common/pg_prng.h"
+
+#include "util/check.h"
+#include "api/sqs/endpoint.h"
+#include "api/sqs/memo.h"
+#include "api/sqs/signature.h"
+#include "api/sqs/tables.h"
+
+#define JSON_PROTOCOL_TYPE "application/x-amz-json-1.0"
+#define FORM_TYPE "application/x-www-form-urlencoded"
+#define TARGET_PREFIX "AmazonSQS."
+
+typedef struct Action
+{
+	const char *name;
+	ActionHandler *handler;
+	bool has_result;
+} Action;
+
+/* The busiest come first. */
+static const Action actions[] = {
+	{"SendMessage", sqs_send_message, true},
+	{"ReceiveMessage", sqs_receive_message, true},
+	{"DeleteMessage", sqs_delete_message, false},
+	{"SendMessageBatch", sqs_send_message_batch, true},
+	{"DeleteMessageBatch", sqs_delete_message_batch, true},
+	{"ChangeMessageVisibility", sqs_change_visibility, false},
+	{"ChangeMessageVisibilityBatch", sqs_change_visibility_batch, true},
+	{"AddPermission", sqs_add_permission, false},
+	{"CancelMessageMoveTask", sqs_cancel_move, true},
+	{"CreateQueue", sqs_create_queue, true},
+	{"DeleteQueue", sqs_delete_queue, false},
+	{"GetQueueAttributes", sqs_get_attributes, true},
+	{"GetQueueUrl", sqs_get_queue_url, true},
+	{"ListDeadLetterSourceQueues", sqs_list_source_queues, true},
+	{"ListMessageMoveTasks", sqs_list_moves, true},
+	{"ListQueueTags", sqs_list_tags, true},
+	{"ListQueues", sqs_list_queues, true},
+	{"PurgeQueue", sqs_purge_queue, false},
+	{"RemovePermission", sqs_remove_permission, false},
+	{"SetQueueAttributes", sqs_set_attributes, false},
+	{"StartMessageMoveTask", sqs_start_move, true},
+	{"TagQueue", sqs_tag_queue, false},
+	{"UntagQueue", sqs_untag_queue, false},
+};
+
+typedef struct Key
+{
+	Oid role;
+	char secret[FLEXIBLE_ARRAY_MEMBER];
+} Key;
+
+static Memo keys;
+
+static bool
+begins_with(const char *text, const char *prefix)
+{
+	return text != NULL && pg_strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool
+speaks_json(const Request *request)
+{
+	return request_header(request, "X-Amz-Target") != NULL ||
+		   begins_with(request_header(request, "Content-Type"),
+					   JSON_PROTOCOL_TYPE);
+}
+
+/* Unsigned requests too, so that their clients understand the refusal. */
+static bool
+accepts(const Request *request)
+{
+	const char *authorization;
+
+	if (begins_with(request->path, "/v1/"))
+		return false;
+	authorization = request_header(request, "Authorization");
+	if (authorization != NULL)
+		return begins_with(authorization, "AWS") || speaks_json(request);
+	return speaks_json(request) || strstr(request->query, "X-Amz-") != NULL ||
+		   begins_with(request->query, "Action=") ||
+		   strstr(request->query, "&Action=") != NULL ||
+		   (begins_with(request_header(request, "Content-Type"), FORM_TYPE) &&
+			request->body.len > 0 &&
+			strstr(request->body.data, "Action=") != NULL);
+}
+
+static const Key *
+find_key(const char *access_key_id)
+{
+	const Key *known = memo_find(&keys, access_key_id);
+	char *secret;
+	Oid role;
+	Key *key;
+
+	if (known != NULL)
+		return known;
+	/* To the server, no role would mean a superuser. */
+	if (!table_find_key(access_key_id, &secret, &role) || !OidIsValid(role))
+		refuse(FAULT_UNKNOWN_KEY, "the access key id is not known");
+	key = memo_add(&keys, access_key_id, sizeof(Key) + strlen(secret) + 1);
+	key->role = role;
+	memcpy(key->secret, secret, strlen(secret) + 1);
+	return key;
+}
+
+/* Runs again for a parked request, whose key may have been dropped. */
+static Oid
+authenticate(Request *request)
+{
+	Signature signature;
+	const Key *key;
+
+	signature_read(request, &signature);
+	key = find_key(signature.access_key_id);
+	signature_verify(request, &signature, key->secret);
+	if (request->state == NULL)
+		request->state =
+			MemoryContextStrdup(request->context, signature.region);
+	return key->role;
+}
+
+static void
+output_init(Output *out, const Request *request)
+{
+	uint64 bits[2] = {pg_prng_uint64(&pg_global_prng_state),
+					  pg_prng_uint64(&pg_global_prng_state)};
+	char *id = hex_text((const uint8 *) bits, sizeof(bits));
+
+	out->buffer = makeStringInfo();
+	out->json = speaks_json(request);
+	out->request_id = psprintf("%.8s-%.4s-4%.3s-8%.3s-%.12s", id, id + 8,
+							   id + 12, id + 15, id + 18);
+}
+
+static void
+send_output(Request *request, int status, const Output *out)
+{
+	StringInfo reply = reply_begin(request, status,
+								   out->json ? JSON_PROTOCOL_TYPE : "text/xml");
+
+	appendBinaryStringInfo(reply, out->buffer->data, out->buffer->len);
+	reply_header(request, "x-amzn-RequestId", out->request_id);
+}
+
+/* Sets the call's parameters, and returns the name of its action or NULL. */
+static const char *
+decode(Call *call)
+{
+	const Request *request = call->request;
+	Bytes body = {request->body.data, request->body.len};
+	const char *target;
+
+	if (!call->out->json)
+	{
+		call->params = params_from_fields(list_concat(
+			form_fields(bytes_of(request->query)), form_fields(body)));
+		return param_text(call->params, "Action");
+	}
+	call->params = params_from_json(body);
+	target = request_header(request, "X-Amz-Target");
+	if (begins_with(target, TARGET_PREFIX))
+		return target + strlen(TARGET_PREFIX);
+	return target == NULL ? NULL : "";
+}
+
+static const Action *
+find_action(const char *name)
+{
+	if (name == NULL)
+		refuse(FAULT_MISSING_ACTION, "the request names no action");
+	for (size_t i = 0; i < lengthof(actions); i++)
+	{
+		if (strcmp(actions[i].name, name) == 0)
+			return &actions[i];
+	}
+	refuse(FAULT_INVALID_ACTION, "\"%s\" is not an action of SQS",
+		   excerpt(text_from_bytes(bytes_of(name))));
+}
+
+static void
+handle(Request *request)
+{
+	Output out;
+	Call call = {.request = request, .region = request->state, .out = &out};
+	const Action *action;
+
+	if (strcmp(request->method, "POST") != 0 &&
+		strcmp(request->method, "GET") != 0)
+		refuse(FAULT_UNSUPPORTED, "the method must be POST or GET");
+	output_init(&out, request);
+	action = find_action(decode(&call));
+	call.action = action->name;
+	out_begin(&out, action->name, action->has_result);
+	action->handler(&call);
+	if (call.parked)
+		return;
+	out_end(&out, action->name, action->has_result);
+	send_output(request, 200, &out);
+}
+
+static void
+render_error(Request *request, const ErrorData *error, int status)
+{
+	const Fault *fault = fault_from_error(error, status);
+	Output out;
+
+	output_init(&out, request);
+	out_fault(&out, fault);
+	send_output(request, fault->status, &out);
+	if (out.json)
+		reply_header(request, "x-amzn-query-error",
+					 psprintf("%s;%s", fault->code, fault_party(fault)));
+}
+
+const FrontEnd sqs_front_end = {
+	.accepts = accepts,
+	.authenticate = authenticate,
+	.handle = handle,
+	.render_error = render_error,
+};

@@ -1,0 +1,64 @@
+/*
+ * endpoint.h
+ *	  The front end that speaks Amazon SQS, and its actions.
+ */
+#ifndef ERRAND_SQS_ENDPOINT_H
+#define ERRAND_SQS_ENDPOINT_H
+
+#include "http/request.h"
+#include "api/sqs/output.h"
+#include "api/sqs/params.h"
+
+extern const FrontEnd sqs_front_end;
+
+/* One run of an action, as the key's role. */
+typedef struct Call
+{
+	Request *request;
+	const char *action;
+	const char *region; /* the one that the client signed for */
+	Parameter *params;
+	Output *out; /* for the members of the result */
+	bool parked;
+} Call;
+
+typedef void ActionHandler(Call *call);
+
+/* send.c */
+extern ActionHandler sqs_send_message;
+extern ActionHandler sqs_send_message_batch;
+
+/* receive.c */
+extern ActionHandler sqs_receive_message;
+
+/* handles.c */
+extern ActionHandler sqs_delete_message;
+extern ActionHandler sqs_delete_message_batch;
+extern ActionHandler sqs_change_visibility;
+extern ActionHandler sqs_change_visibility_batch;
+
+/* manage.c */
+extern ActionHandler sqs_create_queue;
+extern ActionHandler sqs_delete_queue;
+extern ActionHandler sqs_purge_queue;
+extern ActionHandler sqs_get_queue_url;
+extern ActionHandler sqs_list_queues;
+extern ActionHandler sqs_list_source_queues;
+extern ActionHandler sqs_get_attributes;
+extern ActionHandler sqs_set_attributes;
+
+/* tags.c */
+extern ActionHandler sqs_tag_queue;
+extern ActionHandler sqs_untag_queue;
+extern ActionHandler sqs_list_tags;
+
+/* permissions.c */
+extern ActionHandler sqs_add_permission;
+extern ActionHandler sqs_remove_permission;
+
+/* tasks.c */
+extern ActionHandler sqs_start_move;
+extern ActionHandler sqs_list_moves;
+extern ActionHandler sqs_cancel_move;
+
+#endif /* ERRAND_SQS_ENDPOINT_H */

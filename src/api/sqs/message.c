@@ -1,0 +1,326 @@
+/*-------------------------------------------------------------------------
+ *
+ * message.c
+ *	  What a message is made of, and how a job stands for one.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "port/pg_bswap.h"
+#include "utils/fmgrprotos.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "util/check.h"
+#include "api/sqs/message.h"
+
+#define MAX_ATTRIBUTES 10
+#define MAX_ATTRIBUTE_NAME 256
+#define MAX_TOKEN 128
+#define MAX_NUMBER_DIGITS 38
+
+#define PUNCTUATION "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
+
+/* Some clients parse it as a UUID.  Its decimal digits are the job's id. */
+char *
+message_id(int64 job_id)
+{
+	const long long split = 1000000000000;
+
+	return psprintf("%08lld-0000-4000-8000-%012lld", job_id / split,
+					job_id % split);
+}
+
+/* Of one length, so that it sorts as a text too. */
+char *
+message_sequence_number(int64 job_id)
+{
+	return psprintf("1%019lld", (long long) job_id);
+}
+
+/* A job is still running for a moment after its lease has lapsed. */
+bool
+message_in_flight(const Job *job)
+{
+	return job->state == JOB_RUNNING &&
+		   job->lease_until > GetCurrentTimestamp();
+}
+
+const char *
+message_token(const Parameter *params, const char *name)
+{
+	const char *token = param_text(params, name);
+
+	if (token != NULL &&
+		!text_is_word(token, ALPHANUMERICS PUNCTUATION, MAX_TOKEN))
+		refuse(FAULT_INVALID_PARAMETER,
+			   "%s must be 1 to %d ASCII letters, digits or punctuation marks",
+			   name, MAX_TOKEN);
+	return token;
+}
+
+static void
+check_attribute_name(const char *name)
+{
+	if (!text_is_word(name, ALPHANUMERICS "_.-", MAX_ATTRIBUTE_NAME) ||
+		name[0] == '.' || name[strlen(name) - 1] == '.' ||
+		strstr(name, "..") != NULL)
+		refuse(
+			FAULT_INVALID_PARAMETER,
+			"message attribute name \"%s\" must be 1 to %d letters, digits, hyphens, underscores or single inner dots",
+			excerpt(name), MAX_ATTRIBUTE_NAME);
+	if (pg_strncasecmp(name, "AWS.", 4) == 0 ||
+		pg_strncasecmp(name, "Amazon.", 7) == 0)
+		refuse(FAULT_INVALID_PARAMETER,
+			   "message attribute name \"%s\" has a reserved prefix",
+			   excerpt(name));
+}
+
+/* Whether a data type is that one, with or without a suffix of the sender's. */
+static bool
+type_is(const char *type, const char *base)
+{
+	size_t length = strlen(base);
+
+	return strncmp(type, base, length) == 0 &&
+		   (type[length] == '\0' ||
+			(type[length] == '.' && type[length + 1] != '\0'));
+}
+
+/* A decimal of at most 38 digits, which is 0 or from 1e-128 to 1e126. */
+static bool
+is_number(const char *text)
+{
+	int digits = 0;
+	int significant = 0;
+	char *end;
+	double size = fabs(strtod(text, &end));
+
+	if (*end != '\0' || !text_is_word(text, DIGITS "+-.eE", MAX_MESSAGE_SIZE))
+		return false;
+	for (; *text != '\0' && *text != 'e' && *text != 'E'; text++)
+	{
+		if (*text >= '1' && *text <= '9')
+			significant = ++digits;
+		else if (*text == '0' && digits > 0)
+			digits++;
+	}
+	return significant == 0 || (significant <= MAX_NUMBER_DIGITS &&
+								size >= 1e-128 && size <= 1e126);
+}
+
+static void
+check_attribute(const Parameter *given, Parameter *checked)
+{
+	const char *name = given->name;
+	const char *type = param_text(given, "DataType");
+	const char *member;
+	const char *value;
+	Bytes bytes;
+
+	check_attribute_name(name);
+	if (type == NULL || strlen(type) > MAX_ATTRIBUTE_NAME ||
+		!text_is_legal(type) ||
+		!(type_is(type, "String") || type_is(type, "Number") ||
+		  type_is(type, "Binary")))
+		refuse(
+			FAULT_INVALID_PARAMETER,
+			"the DataType of message attribute \"%s\" must be String, Number or Binary, with an optional .suffix",
+			name);
+	member = type_is(type, "Binary") ? "BinaryValue" : "StringValue";
+	value = param_text(given, member);
+	if (value == NULL || value[0] == '\0')
+		refuse(FAULT_INVALID_PARAMETER,
+			   "message attribute \"%s\" must have a %s that is not empty",
+			   name, member);
+
+	if (type_is(type, "Binary"))
+	{
+		if (!base64_bytes(value, &bytes) || bytes.length == 0)
+			refuse(FAULT_INVALID_PARAMETER,
+				   "the BinaryValue of message attribute \"%s\" is not base64",
+				   name);
+		value = base64_text(bytes);
+	}
+	else if (!text_is_legal(value))
+		refuse(FAULT_INVALID_PARAMETER,
+			   "message attribute \"%s\" holds a character that is not allowed",
+			   name);
+	else if (type_is(type, "Number") && !is_number(value))
+		refuse(
+			FAULT_INVALID_PARAMETER,
+			"message attribute \"%s\" must be a number of at most %d digits, from 1e-128 to 1e126 in size",
+			name, MAX_NUMBER_DIGITS);
+	param_set(checked, "DataType", type);
+	param_set(checked, member, value);
+}
+
+Parameter *
+message_attributes_check(List *given)
+{
+	Parameter *checked = param_new(PARAM_MAP, META_ATTRIBUTES);
+	ListCell *cell;
+
+	if (list_length(given) > MAX_ATTRIBUTES)
+		refuse(FAULT_INVALID_PARAMETER,
+			   "a message can have at most %d attributes", MAX_ATTRIBUTES);
+	foreach (cell, given)
+	{
+		const Parameter *attribute = lfirst(cell);
+
+		check_attribute(attribute,
+						param_add(checked, PARAM_MAP, attribute->name));
+	}
+	return checked;
+}
+
+/* Of a checked attribute. */
+static Bytes
+attribute_value(const Parameter *attribute, bool *binary)
+{
+	const char *text = param_text(attribute, "StringValue");
+	Bytes value;
+
+	*binary = text == NULL;
+	if (!*binary)
+		return bytes_of(text);
+	base64_bytes(param_text(attribute, "BinaryValue"), &value);
+	return value;
+}
+
+int64
+message_attributes_size(List *attributes)
+{
+	int64 size = 0;
+	ListCell *cell;
+
+	foreach (cell, attributes)
+	{
+		const Parameter *attribute = lfirst(cell);
+		bool binary;
+
+		size += strlen(attribute->name) +
+				strlen(param_text(attribute, "DataType")) +
+				attribute_value(attribute, &binary).length;
+	}
+	return size;
+}
+
+static void
+append_counted(StringInfo buffer, Bytes bytes)
+{
+	uint32 length = pg_hton32(bytes.length);
+
+	appendBinaryStringInfo(buffer, (const char *) &length, sizeof(length));
+	appendBinaryStringInfo(buffer, bytes.data, bytes.length);
+}
+
+static int
+compare_names(const ListCell *a, const ListCell *b)
+{
+	return strcmp(((const Parameter *) lfirst(a))->name,
+				  ((const Parameter *) lfirst(b))->name);
+}
+
+char *
+message_attributes_digest(List *attributes)
+{
+	StringInfoData encoded;
+	ListCell *cell;
+
+	if (attributes == NIL)
+		return NULL;
+	initStringInfo(&encoded);
+	list_sort(attributes, compare_names);
+	foreach (cell, attributes)
+	{
+		const Parameter *attribute = lfirst(cell);
+		bool binary;
+		Bytes value = attribute_value(attribute, &binary);
+
+		append_counted(&encoded, bytes_of(attribute->name));
+		append_counted(&encoded, bytes_of(param_text(attribute, "DataType")));
+		appendStringInfoChar(&encoded, binary ? 2 : 1);
+		append_counted(&encoded, value);
+	}
+	return digest_text(PG_MD5, (Bytes){encoded.data, encoded.len});
+}
+
+/*
+ * Whether a lower bound on the length of the payload's text is within the
+ * limit.  Printing first could run out of memory, at every receive: 1e131071 is
+ * ten bytes of jsonb, and an escape makes six bytes of one.
+ */
+static bool
+may_fit(Jsonb *payload)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(&payload->root);
+	JsonbIteratorToken token;
+	JsonbValue value;
+	int64 length = 0;
+
+	while (length <= MAX_MESSAGE_SIZE &&
+		   (token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE)
+	{
+		bool scalar =
+			token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM;
+
+		if (scalar && value.type == jbvString)
+			length += value.val.string.len + 1;
+		else if (scalar && value.type == jbvNumeric)
+		{
+			char *digits = DatumGetCString(DirectFunctionCall1(
+				numeric_out, NumericGetDatum(value.val.numeric)));
+
+			length += strlen(digits);
+			pfree(digits);
+		}
+		else if (!JB_ROOT_IS_SCALAR(payload))
+			length++;
+	}
+	return length <= MAX_MESSAGE_SIZE;
+}
+
+/* JSON's own escapes leave just U+FFFE and U+FFFF for us. */
+static char *
+escape_noncharacters(char *json)
+{
+	StringInfoData escaped;
+
+	if (text_is_legal(json))
+		return json;
+	initStringInfo(&escaped);
+	while (*json != '\0')
+	{
+		int barred = barred_length(json);
+
+		if (barred > 0)
+			appendStringInfoString(
+				&escaped, json[2] == NONCHARACTER[2] ? "\\uffff" : "\\ufffe");
+		else
+			appendStringInfoChar(&escaped, *json);
+		json += Max(barred, 1);
+	}
+	return escaped.data;
+}
+
+const char *
+message_body(Jsonb *payload)
+{
+	const char *body = NULL;
+	JsonbValue scalar;
+
+	if (JsonbExtractScalar(&payload->root, &scalar) && scalar.type == jbvString)
+		body = pnstrdup(scalar.val.string.val, scalar.val.string.len);
+	if (body == NULL || body[0] == '\0' || !text_is_legal(body))
+	{
+		if (!may_fit(payload))
+			return NULL;
+		body = escape_noncharacters(
+			JsonbToCString(NULL, &payload->root, VARSIZE(payload)));
+	}
+	return strlen(body) <= MAX_MESSAGE_SIZE ? body : NULL;
+}

@@ -1,0 +1,51 @@
+/*
+ * message.h
+ *	  What a message is made of, and how a job stands for one.
+ *
+ * The body is the payload, as a JSON string.  All else is in metadata.sqs:
+ * "attributes" as the JSON protocol has them, and the three texts below.
+ */
+#ifndef ERRAND_SQS_MESSAGE_H
+#define ERRAND_SQS_MESSAGE_H
+
+#include "api/sqs/queues.h"
+
+#define META_ATTRIBUTES "attributes"
+#define META_GROUP_ID "group_id"
+#define META_DEDUPLICATION_ID "deduplication_id"
+#define META_TRACE_HEADER "trace_header"
+
+#define MAX_BATCH 10
+
+/* message.c */
+extern char *message_id(int64 job_id);
+extern char *message_sequence_number(int64 job_id);
+extern bool message_in_flight(const Job *job);
+
+/* A group, deduplication or attempt id, or NULL. */
+extern const char *message_token(const Parameter *params, const char *name);
+
+/* Checks message attributes, and returns a map with only what they need. */
+extern Parameter *message_attributes_check(List *given);
+extern int64 message_attributes_size(List *attributes);
+extern char *message_attributes_digest(List *attributes); /* NULL for none */
+
+/* The payload as a body, or NULL if that would be too long. */
+extern const char *message_body(Jsonb *payload);
+
+/* batch.c.  A batch is refused whole, or each of its entries has a result. */
+extern List *batch_entries(const Call *call);
+
+/* write_result, if given, adds the members of a successful entry's result. */
+typedef void ResultWriter(Call *call, void *results, int index);
+extern void batch_reply(Call *call, List *entries, Fault **faults,
+						ResultWriter *write_result, void *results);
+
+/* attempts.c.  ReceiveRequestAttemptId; both fill in or read claim's results.
+ */
+extern bool attempt_repeat(const Call *call, const char *attempt_id,
+						   Claim *claim);
+extern void attempt_record(const Call *call, const char *attempt_id,
+						   const Claim *claim);
+
+#endif /* ERRAND_SQS_MESSAGE_H */

@@ -1,0 +1,113 @@
+/*-------------------------------------------------------------------------
+ *
+ * permissions.c
+ *	  AddPermission and RemovePermission.
+ *
+ * They edit the queue's Policy attribute, which is reported but never enforced.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/json.h"
+
+#include "api/sqs/queues.h"
+#include "api/sqs/tables.h"
+
+#define MAX_LABEL 80
+#define MAX_ACTIONS 7
+
+/*
+ * From policy $1, takes the statement labelled $2 and adds statement $3.  Gives
+ * the new policy, whether $2 was there, and the other statements or NULL.
+ */
+static const char *const edit_sql =
+	"SELECT policy || jsonb_build_object('Statement', kept || coalesce($3::jsonb, '[]')),"
+	" CASE WHEN jsonb_path_exists(policy, '$.Statement[*] ? (@.Sid == $label)', label) THEN 'found' END,"
+	" nullif(kept, '[]')"
+	" FROM (SELECT $1::jsonb AS policy, jsonb_build_object('label', $2) AS label) p,"
+	" jsonb_path_query_array(policy, '$.Statement[*] ? (!exists(@ ? (@.Sid == $label)))', label) kept";
+
+static void
+edit_policy(Call *call, const char *name, const char *label,
+			const char *statement)
+{
+	const char *policy = param_text(attributes_read(call, name), "Policy");
+	Parameter *changes = param_new(PARAM_MAP, "Attributes");
+	char **edited;
+
+	if (policy[0] == '\0')
+		policy = psprintf(
+			"{\"Version\": \"2008-10-17\", \"Id\": \"%s/SQSDefaultPolicy\"}",
+			name_to_arn(call, name));
+	edited = first_row(table_query(NULL, edit_sql, policy, label, statement));
+	if (statement != NULL && edited[1] != NULL)
+		refuse(FAULT_INVALID_PARAMETER, "label \"%s\" already exists", label);
+	if (statement == NULL && edited[1] == NULL)
+		refuse(FAULT_INVALID_PARAMETER, "label \"%s\" does not exist", label);
+	param_set(changes, "Policy",
+			  statement != NULL || edited[2] != NULL ? edited[0] : "");
+	attributes_write(call, name,
+					 attributes_check(call, name, changes->children), false);
+}
+
+static const char *
+read_label(const Call *call)
+{
+	const char *label = param_required(call->params, "Label");
+
+	if (!text_is_word(label, ALPHANUMERICS "_-", MAX_LABEL))
+		refuse(FAULT_INVALID_PARAMETER,
+			   "Label must be 1 to %d letters, digits, hyphens or underscores",
+			   MAX_LABEL);
+	return label;
+}
+
+/* A list parameter as JSON, where IAM writes a single item without brackets. */
+static char *
+json_items(const Call *call, const char *name, const char *before,
+		   const char *after)
+{
+	List *items = param_children(call->params, name, PARAM_LIST);
+	StringInfo json = makeStringInfo();
+	ListCell *cell;
+
+	if (items == NIL)
+		refuse(FAULT_MISSING_PARAMETER,
+			   "the request must contain the parameter %s", name);
+	foreach (cell, items)
+	{
+		if (json->len > 0)
+			appendStringInfoChar(json, ',');
+		escape_json(json, psprintf("%s%s%s", before,
+								   param_as_text(lfirst(cell)), after));
+	}
+	return list_length(items) == 1 ? json->data : psprintf("[%s]", json->data);
+}
+
+void
+sqs_add_permission(Call *call)
+{
+	const char *name = call_queue(call, ACCESS_ADMIN)->name;
+	const char *label = read_label(call);
+
+	if (list_length(param_children(call->params, "Actions", PARAM_LIST)) >
+		MAX_ACTIONS)
+		refuse(FAULT_OVER_LIMIT, "a permission can have at most %d actions",
+			   MAX_ACTIONS);
+	edit_policy(
+		call, name, label,
+		psprintf(
+			"[{\"Sid\": \"%s\", \"Effect\": \"Allow\", \"Principal\": {\"AWS\": %s},"
+			" \"Action\": %s, \"Resource\": \"%s\"}]",
+			label, json_items(call, "AWSAccountIds", "arn:aws:iam::", ":root"),
+			json_items(call, "Actions", "SQS:", ""), name_to_arn(call, name)));
+}
+
+void
+sqs_remove_permission(Call *call)
+{
+	const char *name = call_queue(call, ACCESS_ADMIN)->name;
+
+	edit_policy(call, name, read_label(call), NULL);
+}

@@ -1,0 +1,216 @@
+/*-------------------------------------------------------------------------
+ *
+ * queues.c
+ *	  Finding the queue that a call addresses.
+ *
+ * Of a URL or an ARN only the name matters: a database has one namespace of
+ * queues, whatever host, region or account a client believes in.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "util/check.h"
+#include "api/sqs/memo.h"
+#include "api/sqs/queues.h"
+#include "api/sqs/tables.h"
+
+#define FIFO_SUFFIX ".fifo"
+#define MAX_NAME 80
+
+static Memo queues;
+
+bool
+name_is_fifo(const char *name)
+{
+	const char *dot = strrchr(name, '.');
+
+	return dot != NULL && strcmp(dot, FIFO_SUFFIX) == 0;
+}
+
+bool
+name_is_valid(const char *name)
+{
+	size_t stem = strspn(name, ALPHANUMERICS "_-");
+
+	return stem > 0 && strlen(name) <= MAX_NAME &&
+		   (name[stem] == '\0' || strcmp(name + stem, FIFO_SUFFIX) == 0);
+}
+
+const char *
+name_from_arn(const char *arn)
+{
+	int length = 0;
+
+	if (sscanf(arn, "arn:%*[^:]:sqs:%*[^:]:%*[^:]:%n", &length) != 0 ||
+		length == 0)
+		return NULL;
+	return name_is_valid(arn + length) ? arn + length : NULL;
+}
+
+char *
+name_to_arn(const Call *call, const char *name)
+{
+	return psprintf("arn:aws:sqs:%s:" SQS_ACCOUNT ":%s", call->region, name);
+}
+
+/* A proxy must pass Host on for the signature's sake, so it is the client's. */
+char *
+name_to_url(const Call *call, const char *name)
+{
+	const char *host = request_header(call->request, "Host");
+	const char *forwarded = request_header(call->request, "X-Forwarded-Proto");
+	bool tls = call->request->tls ||
+			   (forwarded != NULL && pg_strcasecmp(forwarded, "https") == 0);
+
+	return psprintf("%s://%s/" SQS_ACCOUNT "/%s", tls ? "https" : "http",
+					text_from_bytes(bytes_of(host)), name);
+}
+
+Interval *
+seconds_interval(int seconds)
+{
+	Interval *interval = palloc0(sizeof(Interval));
+
+	interval->time = seconds * USECS_PER_SEC;
+	return interval;
+}
+
+static bool
+attribute_is(const Parameter *attributes, const char *name, const char *value)
+{
+	const char *text = param_text(attributes, name);
+
+	return text != NULL && strcmp(text, value) == 0;
+}
+
+SqsQueue *
+sqs_queue_find(const char *name)
+{
+	SqsQueue *known = memo_find(&queues, name);
+	SqsQueue queue = {.fifo = name_is_fifo(name)};
+	Parameter *attributes;
+	Jsonb *stored;
+	Store store;
+	bool exists;
+
+	if (known != NULL || !name_is_valid(name))
+		return known;
+	store_open(&store, NULL);
+	exists = settings_get(&store, name)->stored;
+	store_close(&store);
+	if (!exists)
+		return NULL;
+
+	stored = table_find_attributes(name);
+	attributes = stored != NULL ? params_from_jsonb(stored)
+								: param_new(PARAM_MAP, "Attributes");
+	strlcpy(queue.name, name, sizeof(queue.name));
+	queue.dedup_by_content =
+		attribute_is(attributes, "ContentBasedDeduplication", "true");
+	queue.dedup_by_group =
+		attribute_is(attributes, "DeduplicationScope", "messageGroup");
+	queue.delay =
+		param_int(attributes, "DelaySeconds", 0, MAX_DELAY_SECONDS, 0);
+	queue.wait = param_int(attributes, "ReceiveMessageWaitTimeSeconds", 0,
+						   MAX_WAIT_SECONDS, 0);
+	queue.max_size = param_int(attributes, "MaximumMessageSize", 1,
+							   MAX_MESSAGE_SIZE, MAX_MESSAGE_SIZE);
+
+	known = memo_add(&queues, name, sizeof(SqsQueue));
+	*known = queue;
+	return known;
+}
+
+void
+sqs_queue_changing(void)
+{
+	memo_suspend(&queues);
+}
+
+bool
+sqs_queue_visible(const char *name)
+{
+	Store store;
+	bool visible;
+
+	store_open(&store, NULL);
+	visible = access_allowed(&store, name, ACCESS_PRODUCE) ||
+			  access_allowed(&store, name, ACCESS_CONSUME) ||
+			  access_allowed(&store, name, ACCESS_READ);
+	store_close(&store);
+	return visible;
+}
+
+void
+sqs_queue_check_visible(const char *name)
+{
+	if (!sqs_queue_visible(name))
+		refuse(FAULT_ACCESS_DENIED, "permission denied for queue \"%s\"", name);
+}
+
+/* Only a role with access to a name learns whether it is in use. */
+static SqsQueue *
+require_queue(const char *name)
+{
+	SqsQueue *queue = sqs_queue_find(name);
+
+	if (queue != NULL)
+		return queue;
+	if (name_is_valid(name))
+		sqs_queue_check_visible(name);
+	refuse(FAULT_NO_QUEUE, "the specified queue does not exist: \"%s\"",
+		   excerpt(name));
+}
+
+const SqsQueue *
+sqs_queue_named(const char *name)
+{
+	const SqsQueue *queue = require_queue(name);
+
+	sqs_queue_check_visible(name);
+	return queue;
+}
+
+/* The last segment of QueueUrl, or else of the path that was requested. */
+static const char *
+addressed_name(const Call *call)
+{
+	const char *url = param_text(call->params, "QueueUrl");
+	int start, end;
+
+	if (url == NULL || url[0] == '\0')
+		url = call->request->path;
+	for (end = strlen(url); end > 0 && url[end - 1] == '/';)
+		end--;
+	for (start = end; start > 0 && url[start - 1] != '/';)
+		start--;
+	if (start == end)
+		refuse(FAULT_MISSING_PARAMETER,
+			   "the request must contain the parameter QueueUrl");
+	return text_from_bytes((Bytes){url + start, end - start});
+}
+
+const SqsQueue *
+call_queue_to_see(const Call *call)
+{
+	return sqs_queue_named(addressed_name(call));
+}
+
+const SqsQueue *
+call_queue(const Call *call, Access access)
+{
+	SqsQueue *queue = require_queue(addressed_name(call));
+
+	if (queue->role != GetUserId())
+	{
+		queue->role = GetUserId();
+		queue->rights = 0;
+	}
+	if ((queue->rights & (1 << access)) == 0)
+		access_require(queue->name, access);
+	queue->rights |= 1 << access;
+	return queue;
+}

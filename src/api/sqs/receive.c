@@ -1,0 +1,276 @@
+/*-------------------------------------------------------------------------
+ *
+ * receive.c
+ *	  ReceiveMessage.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "api/sqs/message.h"
+#include "api/sqs/tables.h"
+
+/* Some clients give up at just 20 seconds, so the longest wait ends sooner. */
+#define LONGEST_WAIT (MAX_WAIT_SECONDS * USECS_PER_SEC - 200 * USECS_PER_MSEC)
+
+/* Which attributes the consumer asked for: lists of Parameter. */
+typedef struct Wanted
+{
+	List *system;
+	List *custom;
+} Wanted;
+
+static bool
+is_wanted(List *filters, const char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, filters)
+	{
+		const char *filter = ((const Parameter *) lfirst(cell))->text;
+		size_t length = strlen(filter);
+
+		if (strcmp(filter, name) == 0 || pg_strcasecmp(filter, "All") == 0 ||
+			strcmp(filter, "*") == 0)
+			return true;
+		if (length >= 2 && strcmp(filter + length - 2, ".*") == 0 &&
+			strncmp(filter, name, length - 2) == 0)
+			return true;
+	}
+	return false;
+}
+
+static List *
+read_filters(const Call *call, const char *name)
+{
+	List *filters = param_children(call->params, name, PARAM_LIST);
+	ListCell *cell;
+
+	foreach (cell, filters)
+		param_as_text(lfirst(cell));
+	return filters;
+}
+
+typedef struct Meta
+{
+	Jsonb *stored;
+	const char *group_id;
+	const char *deduplication_id;
+	const char *trace_header;
+	List *attributes;
+} Meta;
+
+static void
+parse_meta(void *arg)
+{
+	Meta *meta = arg;
+	const Parameter *sqs = params_from_jsonb(meta->stored);
+
+	meta->group_id = param_text(sqs, META_GROUP_ID);
+	meta->deduplication_id = param_text(sqs, META_DEDUPLICATION_ID);
+	meta->trace_header = param_text(sqs, META_TRACE_HEADER);
+	meta->attributes = message_attributes_check(
+						   param_children(sqs, META_ATTRIBUTES, PARAM_MAP))
+						   ->children;
+}
+
+/* What a write by hand has damaged is left out, lest it block the queue. */
+static void
+read_meta(Jsonb *metadata, Meta *meta)
+{
+	JsonbValue value;
+
+	*meta = (Meta){0};
+	if (metadata == NULL || !JB_ROOT_IS_OBJECT(metadata) ||
+		getKeyJsonValueFromContainer(&metadata->root, "sqs", 3, &value) == NULL)
+		return;
+	meta->stored = JsonbValueToJsonb(&value);
+	fault_catch(parse_meta, meta);
+}
+
+static const char *
+epoch_milliseconds(TimestampTz time)
+{
+	return int_text((time - SetEpochTimestamp()) / USECS_PER_MSEC);
+}
+
+static void
+write_system_attributes(Call *call, List *wanted, const Job *job,
+						const Meta *meta)
+{
+	bool fifo = name_is_fifo(job->queue);
+	bool own_dedup_id =
+		meta->deduplication_id != NULL && job->source_queue == NULL;
+	const char *const attributes[][2] = {
+		{"SenderId", SQS_ACCOUNT},
+		{"SentTimestamp", epoch_milliseconds(job->enqueued_at)},
+		{"ApproximateReceiveCount",
+		 int_text((int64) job->attempt + job->earlier_attempts)},
+		{"ApproximateFirstReceiveTimestamp",
+		 epoch_milliseconds(job->first_started_at)},
+		{"MessageGroupId",
+		 job->group_key != NULL ? job->group_key : meta->group_id},
+		{"MessageDeduplicationId", !fifo		  ? NULL
+								   : own_dedup_id ? meta->deduplication_id
+												  : message_id(job->id)},
+		{"SequenceNumber", fifo ? message_sequence_number(job->id) : NULL},
+		{"AWSTraceHeader", meta->trace_header},
+		{"DeadLetterQueueSourceArn", job->source_queue != NULL
+										 ? name_to_arn(call, job->source_queue)
+										 : NULL},
+	};
+
+	out_map(call->out, "Attributes", "Attribute", "Name");
+	for (size_t i = 0; i < lengthof(attributes); i++)
+	{
+		if (is_wanted(wanted, attributes[i][0]))
+			out_text(call->out, attributes[i][0], attributes[i][1]);
+	}
+	out_close(call->out);
+}
+
+static void
+write_custom_attributes(Output *out, List *wanted, List *attributes)
+{
+	List *chosen = NIL;
+	ListCell *cell;
+
+	out_map(out, "MessageAttributes", "MessageAttribute", "Name");
+	foreach (cell, attributes)
+	{
+		Parameter *attribute = lfirst(cell);
+
+		if (!is_wanted(wanted, attribute->name))
+			continue;
+		chosen = lappend(chosen, attribute);
+		out_struct(out, attribute->name);
+		out_text(out, "DataType", param_text(attribute, "DataType"));
+		out_text(out, "StringValue", param_text(attribute, "StringValue"));
+		out_text(out, "BinaryValue", param_text(attribute, "BinaryValue"));
+		out_close(out);
+	}
+	out_close(out);
+	out_text(out, "MD5OfMessageAttributes", message_attributes_digest(chosen));
+}
+
+static void
+write_message(Call *call, const Wanted *wanted, const ClaimedJob *claimed,
+			  const char *body)
+{
+	Output *out = call->out;
+	Meta meta;
+
+	out_struct(out, NULL);
+	out_text(out, "MessageId", message_id(claimed->job.id));
+	out_text(out, "ReceiptHandle", claimed->receipt);
+	out_text(out, "MD5OfBody", digest_text(PG_MD5, bytes_of(body)));
+	out_text(out, "Body", body);
+	if (wanted->system != NIL || wanted->custom != NIL)
+	{
+		read_meta(claimed->metadata, &meta);
+		write_system_attributes(call, wanted->system, &claimed->job, &meta);
+		write_custom_attributes(out, wanted->custom, meta.attributes);
+	}
+	out_close(out);
+}
+
+/*
+ * Writes the claim's jobs, and leaves in it those that SQS can carry.  The
+ * others fail for good, or they would come round for ever.  Returns their size.
+ */
+static int64
+deliver(Call *call, const Wanted *wanted, Claim *claim)
+{
+	int64 failed = 0;
+	int kept = 0;
+
+	for (int i = 0; i < claim->njobs; i++)
+	{
+		const ClaimedJob *claimed = &claim->jobs[i];
+		const char *body = message_body(claimed->payload);
+
+		if (body == NULL)
+		{
+			queue_fail(
+				claimed->receipt,
+				"the payload is too large for an SQS consumer: its text is over 1 MiB",
+				NULL, true, false);
+			failed += Max(VARSIZE(claimed->payload), MAX_MESSAGE_SIZE);
+			continue;
+		}
+		write_message(call, wanted, claimed, body);
+		claim->jobs[kept++] = *claimed;
+	}
+	claim->njobs = kept;
+	return failed;
+}
+
+/* A timeout of 0 hides nothing, not even until the scheduler's next pass. */
+static void
+end_zero_leases(const Claim *claim)
+{
+	for (int i = 0; i < claim->njobs; i++)
+	{
+		if (claim->jobs[i].job.lease == 0)
+			queue_lapse(claim->jobs[i].receipt, false);
+	}
+}
+
+static void
+claim_and_deliver(Call *call, const Wanted *wanted, Claim *claim,
+				  TimestampTz deadline)
+{
+	int64 failed = 0;
+
+	do
+	{
+		call->parked = !request_claim(call->request, claim, deadline);
+		if (call->parked || claim->njobs == 0)
+			return;
+		failed += deliver(call, wanted, claim);
+	} while (claim->njobs == 0 && failed < MAX_CLAIM_BYTES);
+}
+
+void
+sqs_receive_message(Call *call)
+{
+	const SqsQueue *queue = call_queue(call, ACCESS_CONSUME);
+	const Parameter *params = call->params;
+	const char *name = queue->name;
+	int visibility =
+		param_int(params, "VisibilityTimeout", 0, MAX_VISIBILITY_SECONDS, -1);
+	int wait =
+		param_int(params, "WaitTimeSeconds", 0, MAX_WAIT_SECONDS, queue->wait);
+	const char *attempt_id =
+		queue->fifo ? message_token(params, "ReceiveRequestAttemptId") : NULL;
+	Claim claim = {
+		.queues = &name,
+		.nqueues = 1,
+		.max_jobs = param_int(params, "MaxNumberOfMessages", 1, MAX_BATCH, 1),
+		.lease = visibility < 0 ? NULL : seconds_interval(visibility),
+		.worker = "sqs",
+	};
+	Wanted wanted = {
+		.system =
+			list_concat_copy(read_filters(call, "AttributeNames"),
+							 read_filters(call, "MessageSystemAttributeNames")),
+		.custom = read_filters(call, "MessageAttributeNames"),
+	};
+
+	out_list(call->out, "Messages", "Message");
+	if (attempt_id != NULL && attempt_repeat(call, attempt_id, &claim))
+		deliver(call, &wanted, &claim);
+	else
+		claim_and_deliver(call, &wanted, &claim,
+						  call->request->arrived_at +
+							  Min(wait * USECS_PER_SEC, LONGEST_WAIT));
+	out_close(call->out);
+	if (call->parked || claim.njobs == 0)
+		return;
+	if (attempt_id != NULL)
+		attempt_record(call, attempt_id, &claim);
+	end_zero_leases(&claim);
+}

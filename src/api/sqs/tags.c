@@ -1,0 +1,108 @@
+/*-------------------------------------------------------------------------
+ *
+ * tags.c
+ *	  A queue's tags.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+
+#include "util/check.h"
+#include "api/sqs/queues.h"
+#include "api/sqs/tables.h"
+
+#define MAX_TAGS 50
+#define MAX_TAG_KEY 128
+#define MAX_TAG_VALUE 256
+
+static void
+check_tag(const char *key, const char *value)
+{
+	if (key[0] == '\0' || pg_mbstrlen(key) > MAX_TAG_KEY ||
+		!text_is_legal(key) || pg_strncasecmp(key, "aws:", 4) == 0)
+		refuse(
+			FAULT_INVALID_PARAMETER,
+			"a tag's key must be 1 to %d characters, and not begin with \"aws:\"",
+			MAX_TAG_KEY);
+	if (pg_mbstrlen(value) > MAX_TAG_VALUE || !text_is_legal(value))
+		refuse(FAULT_INVALID_PARAMETER,
+			   "the value of tag \"%s\" must be at most %d characters of text",
+			   excerpt(key), MAX_TAG_VALUE);
+}
+
+void
+tags_add(const Call *call, const char *name, const Parameter *tags)
+{
+	char **count;
+	ListCell *cell;
+
+	if (tags->kind != PARAM_MAP)
+		refuse(FAULT_INVALID_PARAMETER, "parameter %s must be a map",
+			   tags->name);
+	foreach (cell, tags->children)
+	{
+		const Parameter *tag = lfirst(cell);
+
+		check_tag(tag->name, param_as_text(tag));
+	}
+	count = first_row(table_query(
+		call->action,
+		"INSERT INTO errand._sqs_queue AS q (queue, tags) VALUES ($1, $2::jsonb)"
+		" ON CONFLICT (queue) DO UPDATE SET tags = q.tags || excluded.tags"
+		" RETURNING (SELECT count(*) FROM jsonb_object_keys(tags))",
+		name, param_to_json(tags)));
+	if (int_of(count[0]) > MAX_TAGS)
+		refuse(FAULT_INVALID_PARAMETER, "a queue can have at most %d tags",
+			   MAX_TAGS);
+}
+
+void
+sqs_tag_queue(Call *call)
+{
+	const SqsQueue *queue = call_queue(call, ACCESS_ADMIN);
+
+	if (param_children(call->params, "Tags", PARAM_MAP) == NIL)
+		refuse(FAULT_MISSING_PARAMETER,
+			   "the request must contain the parameter Tags");
+	tags_add(call, queue->name, param_find(call->params, "Tags"));
+}
+
+void
+sqs_untag_queue(Call *call)
+{
+	const SqsQueue *queue = call_queue(call, ACCESS_ADMIN);
+	Parameter *keys = param_new(PARAM_MAP, "TagKeys");
+	ListCell *cell;
+
+	foreach (cell, param_children(call->params, "TagKeys", PARAM_LIST))
+		param_set(keys, param_as_text(lfirst(cell)), "");
+	if (keys->children == NIL)
+		refuse(FAULT_MISSING_PARAMETER,
+			   "the request must contain the parameter TagKeys");
+	table_query(
+		call->action,
+		"UPDATE errand._sqs_queue SET tags = tags - ARRAY(SELECT jsonb_object_keys($2::jsonb)) WHERE queue = $1",
+		queue->name, param_to_json(keys));
+}
+
+void
+sqs_list_tags(Call *call)
+{
+	const SqsQueue *queue = call_queue_to_see(call);
+	List *rows = table_query(
+		NULL,
+		"SELECT key, value FROM errand._sqs_queue, jsonb_each_text(tags) WHERE queue = $1",
+		queue->name);
+	ListCell *cell;
+
+	out_map(call->out, "Tags", "Tag", "Key");
+	foreach (cell, rows)
+	{
+		char **tag = lfirst(cell);
+
+		out_text(call->out, tag[0], tag[1]);
+	}
+	out_close(call->out);
+}

@@ -1,0 +1,228 @@
+/*-------------------------------------------------------------------------
+ *
+ * metrics.c
+ *	  How the queues are doing, at a cost that no backlog raises.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "storage/procarray.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "policy/access.h"
+#include "metrics/recount.h"
+#include "metrics/metrics.h"
+#include "workers/roster.h"
+#include "wakeup/waiters.h"
+#include "store/job.h"
+#include "store/settings.h"
+#include "store/spi.h"
+
+/* How far the search for a queue's oldest ready job goes. */
+#define MAX_PRIORITIES 32
+#define MAX_ENTRIES 20000
+
+/* The start of a transaction is the nearest that the server keeps. */
+#define OLDEST_SNAPSHOT_SQL \
+	"SELECT coalesce(date_part('epoch', clock_timestamp() - min(since)), 0) " \
+	"FROM (SELECT xact_start FROM pg_stat_activity" \
+	"  WHERE datname = current_database() AND pid <> pg_backend_pid()" \
+	"    AND (backend_xmin IS NOT NULL OR backend_xid IS NOT NULL)" \
+	"    AND backend_type <> 'autovacuum worker'" \
+	"  UNION ALL SELECT prepared FROM pg_prepared_xacts" \
+	"  WHERE database = current_database()) AS held (since)"
+
+/* A priority goes by when its jobs became ready, so its head stands for it. */
+static double
+oldest_ready_age(Store *store, const char *queue)
+{
+	TimestampTz oldest = store->now;
+	Position from = POSITION_MIN;
+
+	for (int i = 0; i < MAX_PRIORITIES; i++)
+	{
+		bool found = false;
+		QueueScan scan;
+		Row row;
+
+		scan_begin(&scan, store, INDEX_LINE, queue, from);
+		scan.budget = MAX_ENTRIES;
+		while (!found && scan_next(&scan))
+			found = scan.verdict != ROW_ARRIVING;
+		if (found)
+		{
+			scan_row(&scan, &row);
+			oldest = Min(oldest, DatumGetTimestampTz(row.values[COL_RUN_AT]));
+			from.major = scan.position.major;
+		}
+		scan_end(&scan);
+		if (!found || from.major == PG_INT64_MAX)
+			break;
+		from.major++;
+	}
+	return ((double) store->now - (double) oldest) / USECS_PER_SEC;
+}
+
+static List *
+add_queue(List *queues, const QueueStats *tally, bool has_counters)
+{
+	QueueMetrics *queue = palloc0(sizeof(QueueMetrics));
+
+	queue->tally = *tally;
+	queue->has_counters = has_counters;
+	return lappend(queues, queue);
+}
+
+static List *
+add_configured_queues(List *queues, Store *store)
+{
+	const char *name = "";
+
+	while ((name = index_next_queue(store, INDEX_QUEUE, GetActiveSnapshot(),
+									name)) != NULL)
+	{
+		QueueStats tally = {0};
+
+		strlcpy(tally.queue, name, QUEUE_NAME_SIZE);
+		queues = add_queue(queues, &tally, false);
+	}
+	return queues;
+}
+
+static int
+compare_queues(const ListCell *a, const ListCell *b)
+{
+	return strcmp(((QueueMetrics *) lfirst(a))->tally.queue,
+				  ((QueueMetrics *) lfirst(b))->tally.queue);
+}
+
+/* Sums the parts that have one name, and keeps the readable queues. */
+static List *
+merge_queues(List *parts, Store *store)
+{
+	QueueMetrics *last = NULL;
+	List *queues = NIL;
+	ListCell *cell;
+
+	list_sort(parts, compare_queues);
+	foreach (cell, parts)
+	{
+		QueueMetrics *part = lfirst(cell);
+
+		part->tally.dropped = false;
+		if (last != NULL && strcmp(last->tally.queue, part->tally.queue) == 0)
+		{
+			stats_add(&last->tally, &part->tally);
+			last->has_counters |= part->has_counters;
+			continue;
+		}
+		last = part;
+		if (access_allowed(store, part->tally.queue, ACCESS_READ))
+			queues = lappend(queues, part);
+	}
+	return queues;
+}
+
+/* The board's tallies, with depths from the tables if it has none. */
+static List *
+read_tallies(Metrics *metrics, Store *store, RecountDelegate delegate)
+{
+	bool can_last = recount_can_last();
+	BoardReading board;
+	List *parts = NIL;
+
+	if (!can_last)
+		stats_distrust_depths();
+	board_read(&board);
+	metrics->depths_known = board.depths_known;
+	if (!board.depths_known &&
+		(delegate == NULL || !can_last || recount_is_quick(store) ||
+		 !(board.counting || delegate(board.crowded))))
+	{
+		int count;
+		QueueStats *counted = recount_jobs(store, &count);
+
+		board_read(&board);
+		for (int i = 0; !board.depths_known && i < count; i++)
+			parts = add_queue(parts, &counted[i], false);
+		metrics->depths_known = true;
+	}
+
+	for (int i = 0; i < board.count; i++)
+	{
+		QueueStats *tally = &board.tallies[i];
+
+		/* Transactions add their changes in any order. */
+		for (int j = 0; j < NUM_DEPTHS; j++)
+			tally->depths[j] =
+				board.depths_known ? Max(tally->depths[j], 0) : 0;
+		parts = add_queue(parts, tally, true);
+	}
+	metrics->crowded = board.crowded;
+	metrics->lateness = board.lateness;
+	return parts;
+}
+
+static void
+read_oldest_snapshot(Metrics *metrics, Store *store)
+{
+	TransactionId horizon =
+		GetOldestNonRemovableTransactionId(store_table(store, TABLE_ACTIVE));
+	SpiSession session;
+	bool isnull;
+
+	metrics->snapshot_transactions = ReadNextTransactionId() - horizon;
+	spi_begin(&session, NULL);
+	spi_run(OLDEST_SNAPSHOT_SQL, 0, NULL, NULL, NULL);
+	metrics->snapshot_seconds = DatumGetFloat8(SPI_getbinval(
+		SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull));
+	spi_end(&session);
+}
+
+static void
+inspect_queue(QueueMetrics *queue, const Metrics *metrics, Store *store)
+{
+	const char *name = queue->tally.queue;
+
+	queue->has_counters |= !metrics->crowded;
+	queue->paused = settings_get(store, name)->paused;
+	queue->waiters = waiters_count(name);
+	if (!metrics->depths_known ||
+		queue->tally.depths[depth_index(JOB_READY)] > 0)
+		queue->oldest_ready_age = oldest_ready_age(store, name);
+}
+
+Metrics *
+metrics_read(RecountDelegate delegate)
+{
+	Metrics *metrics = NULL;
+	RosterEntry scheduler;
+	ListCell *cell;
+	Store store;
+
+	store_open(&store, NULL);
+	if (access_allowed(&store, NULL, ACCESS_READ))
+	{
+		List *parts;
+
+		metrics = palloc0(sizeof(Metrics));
+		parts = read_tallies(metrics, &store, delegate);
+		metrics->queues =
+			merge_queues(add_configured_queues(parts, &store), &store);
+		foreach (cell, metrics->queues)
+		{
+			CHECK_FOR_INTERRUPTS();
+			inspect_queue(lfirst(cell), metrics, &store);
+		}
+		metrics->scheduler_running =
+			roster_find(WORKER_SCHEDULER, MyDatabaseId, &scheduler) &&
+			scheduler.pid != 0 && scheduler.state == WORKER_RUNNING;
+		read_oldest_snapshot(metrics, &store);
+	}
+	store_close(&store);
+	return metrics;
+}

@@ -1,0 +1,64 @@
+/*
+ * metrics.h
+ *	  How the queues that GetUserId() may read are doing.
+ */
+#ifndef ERRAND_METRICS_H
+#define ERRAND_METRICS_H
+
+#include "nodes/pg_list.h"
+#include "metrics/shared_stats.h"
+
+typedef struct QueueMetrics
+{
+	QueueStats tally;
+	bool has_counters; /* false if it found no slot in shared memory */
+	bool paused;
+	int waiters;
+	double oldest_ready_age; /* seconds; 0 if no job is ready */
+} QueueMetrics;
+
+typedef struct Metrics
+{
+	List *queues; /* of QueueMetrics, by name */
+	bool depths_known;
+	bool crowded; /* there are more queues than errand.max_queues */
+	bool scheduler_running;
+	Histogram lateness;
+	double snapshot_seconds;
+	int64 snapshot_transactions;
+} Metrics;
+
+/* Has another process take a census; false if none can be started. */
+typedef bool (*RecountDelegate)(bool crowded);
+
+/*
+ * metrics.c.  NULL if the role may read no queue.  With a delegate it does not
+ * wait for a long census, and the depths are unknown until that has ended.
+ */
+extern Metrics *metrics_read(RecountDelegate delegate);
+
+typedef struct Family
+{
+	const char *name;
+	const char *type; /* as Prometheus calls it */
+	const char *help;
+} Family;
+
+typedef struct Sample
+{
+	const Family *family;
+	const char *suffix; /* of the name */
+	const char *queue;	/* each label may be NULL */
+	const char *state;
+	const double *le;
+	double value;
+} Sample;
+
+typedef void (*SampleReader)(const Sample *sample, void *arg);
+
+/* samples.c.  A family's samples come together. */
+extern void metrics_samples(const Metrics *metrics, SampleReader reader,
+							void *arg);
+extern const char *const event_names[NUM_STATS_EVENTS];
+
+#endif /* ERRAND_METRICS_H */

@@ -1,0 +1,20 @@
+/*
+ * recount.h
+ *	  Counting the jobs in the tables, to start the depths from.
+ */
+#ifndef ERRAND_RECOUNT_H
+#define ERRAND_RECOUNT_H
+
+#include "metrics/shared_stats.h"
+#include "store/store.h"
+
+/* Whether the board can keep depths: not if another server writes the rows. */
+extern bool recount_can_last(void);
+
+/* Whether the tables are small enough to count without a noticeable pause. */
+extern bool recount_is_quick(Store *store);
+
+/* The committed depths of every queue, which the board keeps if it can. */
+extern QueueStats *recount_jobs(Store *store, int *count);
+
+#endif /* ERRAND_RECOUNT_H */

@@ -1,0 +1,268 @@
+/*-------------------------------------------------------------------------
+ *
+ * stats.c
+ *	  What this transaction will add to the metrics if it commits.
+ *
+ * Changes collect in a stack of frames, one for each queue at each open
+ * subtransaction level.  A savepoint's frames are merged into its parent's or
+ * thrown away when it ends, and the rest go to the board at commit.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "metrics/shared_stats.h"
+
+/* The names that a backend remembers between transactions, at most. */
+#define KEPT_QUEUES 256
+
+typedef struct Frame
+{
+	QueueStats change;
+	int level;
+	struct Frame *next;	 /* in the stack, at this level or an outer one */
+	struct Frame *outer; /* of the same queue */
+	struct KnownQueue *known;
+} Frame;
+
+typedef struct KnownQueue
+{
+	char name[QUEUE_NAME_SIZE];
+	Frame *innermost;
+} KnownQueue;
+
+const JobState depth_states[NUM_DEPTHS] = {
+	JOB_SCHEDULED, JOB_BLOCKED,	  JOB_READY,	JOB_RUNNING,
+	JOB_DEAD,	   JOB_COMPLETED, JOB_CANCELLED};
+
+const int64 bucket_limits[NUM_BUCKETS - 1] = {
+	1000,	  5000,		25000,	  100000,	 250000,	 1000000,	2500000,
+	10000000, 30000000, 60000000, 300000000, 1800000000, 3600000000};
+
+static HTAB *known_queues;
+static KnownQueue *last_known;
+static Frame *stack; /* in TopTransactionContext */
+static Frame *last_used;
+static int nframes;
+static bool wrote_outside;
+
+int
+depth_index(JobState state)
+{
+	for (int i = 0; i < NUM_DEPTHS; i++)
+	{
+		if (depth_states[i] == state)
+			return i;
+	}
+	return -1;
+}
+
+void
+histogram_add(Histogram *histogram, int64 usecs)
+{
+	int bucket = 0;
+
+	while (bucket < NUM_BUCKETS - 1 && usecs > bucket_limits[bucket])
+		bucket++;
+	histogram->buckets[bucket]++;
+	histogram->usecs += (double) Max(usecs, 0);
+}
+
+void
+stats_add(QueueStats *sum, const QueueStats *change)
+{
+	Counters *counters = &sum->counters;
+
+	if (change->dropped)
+	{
+		sum->dropped = true;
+		memset(counters, 0, sizeof(Counters));
+	}
+	for (int i = 0; i < NUM_DEPTHS; i++)
+		sum->depths[i] += change->depths[i];
+	for (int i = 0; i < NUM_STATS_EVENTS; i++)
+		counters->events[i] += change->counters.events[i];
+	for (int i = 0; i < NUM_BUCKETS; i++)
+		counters->wait.buckets[i] += change->counters.wait.buckets[i];
+	counters->wait.usecs += change->counters.wait.usecs;
+}
+
+static KnownQueue *
+find_known(const char *queue)
+{
+	bool found;
+
+	if (last_known != NULL && strcmp(last_known->name, queue) == 0)
+		return last_known;
+	if (known_queues == NULL)
+	{
+		HASHCTL control = {.keysize = QUEUE_NAME_SIZE,
+						   .entrysize = sizeof(KnownQueue)};
+
+		known_queues = hash_create("errand tallied queues", 16, &control,
+								   HASH_ELEM | HASH_STRINGS);
+	}
+	last_known = hash_search(known_queues, queue, HASH_ENTER, &found);
+	if (!found)
+		last_known->innermost = NULL;
+	return last_known;
+}
+
+static pg_noinline Frame *
+find_frame(const char *queue, int level)
+{
+	KnownQueue *known = find_known(queue);
+	Frame *frame;
+
+	if (known->innermost != NULL && known->innermost->level == level)
+		return known->innermost;
+
+	frame = MemoryContextAllocZero(TopTransactionContext, sizeof(Frame));
+	strlcpy(frame->change.queue, queue, QUEUE_NAME_SIZE);
+	frame->level = level;
+	frame->next = stack;
+	frame->outer = known->innermost;
+	frame->known = known;
+	known->innermost = stack = frame;
+	nframes++;
+	return frame;
+}
+
+static inline QueueStats *
+change_to(const char *queue)
+{
+	int level = GetCurrentTransactionNestLevel();
+
+	if (last_used == NULL || last_used->level != level ||
+		strcmp(last_used->change.queue, queue) != 0)
+		last_used = find_frame(queue, level);
+	return &last_used->change;
+}
+
+void
+stats_count_depth(const char *queue, JobState state, int delta)
+{
+	int index = depth_index(state);
+
+	if (index >= 0)
+		change_to(queue)->depths[index] += delta;
+}
+
+void
+stats_count_event(const char *queue, StatsEvent event)
+{
+	change_to(queue)->counters.events[event]++;
+}
+
+void
+stats_count_wait(const char *queue, int64 usecs)
+{
+	histogram_add(&change_to(queue)->counters.wait, usecs);
+}
+
+void
+stats_drop_queue(const char *queue)
+{
+	QueueStats dropped = {.dropped = true};
+
+	stats_add(change_to(queue), &dropped);
+}
+
+void
+stats_note_external_write(void)
+{
+	wrote_outside = true;
+}
+
+/* Unlinks the frame that *link points to, which is its queue's innermost. */
+static Frame *
+unlink_frame(Frame **link)
+{
+	Frame *frame = *link;
+
+	*link = frame->next;
+	frame->known->innermost = frame->outer;
+	last_used = NULL;
+	nframes--;
+	return frame;
+}
+
+static const QueueStats *
+pop_change(void)
+{
+	return stack != NULL ? &unlink_frame(&stack)->change : NULL;
+}
+
+void
+stats_at_subxact(SubXactEvent event)
+{
+	int level = GetCurrentTransactionNestLevel();
+	Frame **link = &stack;
+
+	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+
+	while (*link != NULL && (*link)->level >= level)
+	{
+		Frame *frame = *link;
+
+		if (event == SUBXACT_EVENT_ABORT_SUB)
+			pfree(unlink_frame(link));
+		else if (frame->outer != NULL && frame->outer->level == level - 1)
+		{
+			stats_add(&frame->outer->change, &frame->change);
+			pfree(unlink_frame(link));
+		}
+		else
+		{
+			frame->level = level - 1;
+			link = &frame->next;
+		}
+	}
+}
+
+static void
+forget_changes(void)
+{
+	while (stack != NULL)
+		unlink_frame(&stack);
+	wrote_outside = false;
+	if (known_queues != NULL &&
+		hash_get_num_entries(known_queues) > KEPT_QUEUES)
+	{
+		hash_destroy(known_queues);
+		known_queues = NULL;
+		last_known = NULL;
+	}
+}
+
+void
+stats_at_xact(XactEvent event)
+{
+	if (stack == NULL && !wrote_outside)
+		return;
+
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+			board_announce(GetTopTransactionIdIfAny());
+			break;
+		case XACT_EVENT_PRE_PREPARE:
+			board_stash(pop_change, nframes, wrote_outside);
+			forget_changes();
+			break;
+		case XACT_EVENT_COMMIT:
+			board_commit(pop_change);
+			if (wrote_outside)
+				stats_distrust_depths();
+			forget_changes();
+			break;
+		default:
+			forget_changes();
+			break;
+	}
+}

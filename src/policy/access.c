@@ -1,0 +1,197 @@
+/*
+ * access.c
+ *	  Who may do what to which queue.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "compat.h"
+#include "policy/access.h"
+#include "util/check.h"
+#include "store/key_lock.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+static const char *const access_names[] = {[ACCESS_PRODUCE] = "produce",
+										   [ACCESS_CONSUME] = "consume",
+										   [ACCESS_READ] = "read",
+										   [ACCESS_ADMIN] = "admin"};
+
+bool
+access_is_owner(void)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_DATABASE_OWNER);
+}
+
+void
+access_require_owner(const char *action)
+{
+	if (!access_is_owner())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to %s", action),
+				errdetail("Only superusers and the database's owner may."));
+}
+
+static bool
+grant_applies(const Row *grant, const char *queue, Access access)
+{
+	char *granted = TextDatumGetCString(grant->values[GRANT_ACCESS]);
+	char *pattern = TextDatumGetCString(grant->values[GRANT_QUEUE]);
+
+	return (queue == NULL || strncmp(queue, pattern, strlen(pattern)) == 0) &&
+		   (strcmp(granted, access_names[access]) == 0 ||
+			strcmp(granted, access_names[ACCESS_ADMIN]) == 0) &&
+		   has_privs_of_role(GetUserId(),
+							 DatumGetObjectId(grant->values[GRANT_ROLE]));
+}
+
+static bool
+any_grant_applies(Store *store, int nkeys, const Datum *keys, const char *queue,
+				  Access access)
+{
+	bool found = false;
+	Lookup lookup;
+	Row row;
+
+	/* Grants are never updated, so this snapshot misses none. */
+	lookup_begin(&lookup, store, INDEX_GRANT, SnapshotSelf, nkeys, keys);
+	while (!found && lookup_next(&lookup, &row))
+		found = grant_applies(&row, queue, access);
+	lookup_end(&lookup);
+	return found;
+}
+
+bool
+access_allowed(Store *store, const char *queue, Access access)
+{
+	Datum prefixes = BoolGetDatum(true);
+	Datum exact[2] = {BoolGetDatum(false), 0};
+
+	if (access_is_owner())
+		return true;
+	if (queue)
+		exact[1] = CStringGetTextDatum(queue);
+	return any_grant_applies(store, queue ? 2 : 1, exact, queue, access) ||
+		   any_grant_applies(store, 1, &prefixes, queue, access);
+}
+
+static void
+deny(const char *what, Access access)
+{
+	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied for %s", what),
+			errdetail("Role \"%s\" lacks %s access.",
+					  GetUserNameFromId(GetUserId(), false),
+					  access_names[access]),
+			errhint("The database's owner can call errand.grant_access()."));
+}
+
+void
+access_check(Store *store, const char *queue, Access access)
+{
+	if (!access_allowed(store, queue, access))
+		deny(psprintf("queue \"%s\"", queue), access);
+}
+
+void
+access_check_job(Store *store, const char *queue, Access access)
+{
+	if (!access_allowed(store, queue, access))
+		deny("the job's queue", access);
+}
+
+void
+access_require(const char *queue, Access access)
+{
+	Store store;
+
+	store_open(&store, NULL);
+	access_check(&store, queue, access);
+	store_close(&store);
+}
+
+static Oid
+find_role(const char *role)
+{
+	Oid oid = get_role_oid(role, true);
+
+	if (!OidIsValid(oid))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("role \"%s\" does not exist", excerpt(role)));
+	return oid;
+}
+
+Oid
+access_delegate(const char *role, const char *action)
+{
+	Oid oid;
+
+	access_require_owner(action);
+	oid = find_role(role);
+	if (!member_can_set_role(GetUserId(), oid))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to %s for role \"%s\"", action, role),
+				errdetail("The caller must be able to SET ROLE to it."));
+	return oid;
+}
+
+static void
+check_access_name(const char *access)
+{
+	for (size_t i = 0; i < lengthof(access_names); i++)
+		if (strcmp(access_names[i], access) == 0)
+			return;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("access must be produce, consume, read or admin, not \"%s\"",
+				   excerpt(access)));
+}
+
+/* Takes the * off a pattern, and returns whether it had one. */
+static bool
+strip_pattern(char *pattern)
+{
+	size_t length = strlen(pattern);
+	bool is_prefix = length > 0 && pattern[length - 1] == '*';
+
+	/* A prefix is sound if it begins some name. */
+	if (is_prefix)
+		pattern[length - 1] = 'x';
+	check_queue_name("queue", pattern);
+	if (is_prefix)
+		pattern[length - 1] = '\0';
+	return is_prefix;
+}
+
+void
+access_grant(const char *role, const char *access, const char *pattern,
+			 bool grant)
+{
+	char *queue = pstrdup(pattern);
+	Store store;
+	KeyLock lock;
+	Row row;
+	Row old;
+	bool found;
+
+	store_open(&store, grant ? "grant_access" : "revoke_access");
+	access_require_owner(grant ? "grant access" : "revoke access");
+	check_access_name(access);
+
+	row_clear(&row);
+	row_set(&row, GRANT_IS_PREFIX, BoolGetDatum(strip_pattern(queue)));
+	row_set(&row, GRANT_QUEUE, CStringGetTextDatum(queue));
+	row_set(&row, GRANT_ROLE,
+			ObjectIdGetDatum(grant ? access_delegate(role, "grant access")
+								   : find_role(role)));
+	row_set(&row, GRANT_ACCESS, CStringGetTextDatum(access));
+
+	do
+		key_lock(&lock, LOCK_SETTINGS, queue, 0);
+	while (!key_find(&store, &lock, INDEX_GRANT, 4, row.values, &old, &found));
+	if (grant && !found)
+		rows_insert(&store, TABLE_GRANT, &row, 1);
+	key_unlock(&lock);
+	if (!grant && found)
+		row_delete(&store, TABLE_GRANT, &old.tid, LockWaitBlock);
+	store_close(&store);
+}

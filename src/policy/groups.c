@@ -1,0 +1,348 @@
+/*
+ * groups.c
+ *	  Jobs that start in order, a few at a time.
+ *
+ * Only jobs that hold a slot are in the line; the rest are blocked, in an
+ * index that no claim reads.  Slots are counted and given under a brief lock,
+ * and those of open transactions count, so there are never too many.
+ *
+ * Whoever frees a slot admits the next job, but cannot see an enqueue that
+ * has yet to commit.  So a transaction that blocks a job has the scheduler
+ * look at the group afterwards, and the scheduler keeps looking while any
+ * open transaction is in the way.  No group strands.
+ *
+ * A group is known by the hash of its key.  Two keys with one 64-bit hash
+ * would share their slots, which keeps every promise about each.
+ */
+#include "postgres.h"
+
+#include "policy/groups.h"
+#include "queue/lifecycle.h"
+#include "wakeup/pending_wakeups.h"
+#include "store/key_lock.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+#define ADMIT_BATCH 500
+
+/* With more overdue jobs than this, any group may have one. */
+#define MAX_OVERDUE_SEARCH 100
+
+/* Since it joined its group: a retry or a move makes it fall due afresh. */
+static bool
+has_started(const Job *job)
+{
+	return job->first_due_at != NO_TIME && job->started_at >= job->first_due_at;
+}
+
+static void
+scan_group(QueueScan *scan, Store *store, IndexId index, const char *queue,
+		   int64 hash, int64 from_turn)
+{
+	scan_begin(scan, store, index, queue, (Position){hash, from_turn});
+	scan->to = (Position){hash, PG_INT64_MAX};
+}
+
+static int64
+free_slots(Store *store, const char *queue, int64 hash, bool *in_doubt)
+{
+	int64 free = settings_get(store, queue)->group_concurrency;
+	QueueScan scan;
+
+	*in_doubt = false;
+	scan_group(&scan, store, INDEX_SLOT_GROUPS, queue, hash, 0);
+	while (free > 0 && scan_next(&scan))
+	{
+		*in_doubt |= scan.verdict != ROW_LIVE;
+		free--;
+	}
+	scan_end(&scan);
+	return free;
+}
+
+/* An uncommitted enqueue has no place in the order yet. */
+static bool
+next_blocked(QueueScan *scan, bool *in_doubt)
+{
+	while (scan_next(scan))
+	{
+		if (scan->verdict != ROW_ARRIVING)
+			return true;
+		*in_doubt = true;
+	}
+	return false;
+}
+
+static bool
+take_blocked(Store *store, QueueScan *scan, Job *job)
+{
+	if (!scan_is_free(scan) || !scan->visible)
+		return false;
+	job_from_scan(job, scan);
+	return job_take(store, job);
+}
+
+static bool
+find_slot(Store *store, const Job *job, Row *slot)
+{
+	Datum id = Int64GetDatum(job->id);
+
+	/* Slots are never updated, so this snapshot misses none. */
+	return job->stored.state != JOB_NONE &&
+		   row_find_in(store, INDEX_SLOT_ID, SnapshotSelf, 1, &id, slot);
+}
+
+static void
+give_slot(Store *store, const Job *job, int64 hash, bool follower)
+{
+	Row slot;
+
+	row_clear(&slot);
+	row_set(&slot, SLOT_ID, Int64GetDatum(job->id));
+	row_set(&slot, SLOT_TURN, Int64GetDatum(job->turn));
+	row_set(&slot, SLOT_QUEUE, CStringGetTextDatum(job->queue));
+	row_set(&slot, SLOT_GROUP_KEY, CStringGetTextDatum(job->group_key));
+	row_set(&slot, SLOT_GROUP_HASH, Int64GetDatum(hash));
+	row_set(&slot, SLOT_FOLLOWER, BoolGetDatum(follower));
+	rows_insert(store, TABLE_SLOT, &slot, 1);
+	pending_admission(job->queue, hash, false);
+}
+
+JobState
+group_join(Store *store, Job *job)
+{
+	int64 hash = group_hash(job->group_key);
+	KeyLock lock;
+	Row slot;
+	QueueScan scan;
+	bool in_doubt;
+	bool admitted;
+
+	if (find_slot(store, job, &slot))
+	{
+		if (!DatumGetBool(slot.values[SLOT_FOLLOWER]))
+			return JOB_READY;
+
+		/* Its batch is over: back to its old place in the group. */
+		row_delete(store, TABLE_SLOT, &slot.tid, LockWaitBlock);
+		job->turn = DatumGetInt64(slot.values[SLOT_TURN]);
+		return JOB_BLOCKED;
+	}
+
+	key_lock(&lock, LOCK_GROUP, job->queue, hash);
+	admitted = free_slots(store, job->queue, hash, &in_doubt) > 0;
+	if (admitted)
+	{
+		scan_group(&scan, store, INDEX_BLOCKED, job->queue, hash, 0);
+		admitted = !next_blocked(&scan, &in_doubt);
+		scan_end(&scan);
+	}
+	if (admitted)
+		give_slot(store, job, hash, false);
+	key_unlock(&lock);
+	return admitted ? JOB_READY : JOB_BLOCKED;
+}
+
+bool
+group_has_overdue(Store *store, const Job *job)
+{
+	bool found = false;
+	QueueScan scan;
+	Job other;
+
+	scan_begin(&scan, store, INDEX_DUE, job->queue, POSITION_MIN);
+	scan.to = (Position){store->now, PG_INT64_MAX};
+	for (int seen = 0; !found && scan_next(&scan); seen++)
+	{
+		job_from_scan(&other, &scan);
+		found = seen == MAX_OVERDUE_SEARCH ||
+				(scan.verdict != ROW_ARRIVING && other.group_key &&
+				 !has_started(&other) &&
+				 strcmp(other.group_key, job->group_key) == 0);
+	}
+	scan_end(&scan);
+	return found;
+}
+
+Admission
+group_admit(Store *store, const char *queue, int64 hash)
+{
+	int admitted = 0;
+	KeyLock lock;
+	QueueScan scan;
+	int64 free;
+	bool in_doubt;
+
+	key_lock(&lock, LOCK_GROUP, queue, hash);
+	free = free_slots(store, queue, hash, &in_doubt);
+	scan_group(&scan, store, INDEX_BLOCKED, queue, hash, 0);
+	while (admitted < Min(free, ADMIT_BATCH) && next_blocked(&scan, &in_doubt))
+	{
+		Job job;
+
+		if (!take_blocked(store, &scan, &job))
+		{
+			in_doubt = true;
+			break;
+		}
+		give_slot(store, &job, hash, false);
+		job.state = JOB_READY;
+		job.turn = store_next_id();
+		job_save(store, &job);
+		admitted++;
+	}
+	scan_end(&scan);
+	key_unlock(&lock);
+
+	if (admitted == ADMIT_BATCH)
+		return ADMIT_MORE;
+	return in_doubt ? ADMIT_IN_DOUBT : ADMIT_DONE;
+}
+
+void
+group_leave(Store *store, const Job *job)
+{
+	Admission admission = ADMIT_DONE;
+	int64 hash;
+	Row slot;
+
+	if (job->group_key == NULL)
+		return;
+	hash = group_hash(job->group_key);
+	if (find_slot(store, job, &slot))
+	{
+		row_delete(store, TABLE_SLOT, &slot.tid, LockWaitBlock);
+		admission = group_admit(store, job->queue, hash);
+	}
+	pending_admission(job->queue, hash, admission != ADMIT_DONE);
+}
+
+/* Of a slot or a job: the id is the first column of both. */
+static int64
+row_id(QueueScan *scan)
+{
+	Row row;
+
+	scan_row(scan, &row);
+	return DatumGetInt64(row.values[COL_ID]);
+}
+
+List *
+group_unstarted_before(Store *store, const Job *job)
+{
+	List *ids = NIL;
+	List *unstarted = NIL;
+	Row slot;
+	QueueScan scan;
+
+	if (has_started(job) ||
+		settings_get(store, job->queue)->group_concurrency == 1 ||
+		!find_slot(store, job, &slot))
+		return NIL;
+
+	scan_group(&scan, store, INDEX_SLOT_GROUPS, job->queue,
+			   group_hash(job->group_key), 0);
+	scan.to.minor = DatumGetInt64(slot.values[SLOT_TURN]);
+	while (scan_next(&scan))
+		if (scan.verdict == ROW_LIVE)
+		{
+			ids = lappend(ids, palloc(sizeof(int64)));
+			*(int64 *) llast(ids) = row_id(&scan);
+		}
+	scan_end(&scan);
+
+	/* They start in order, so all before a started one have started. */
+	for (int i = list_length(ids) - 1; i >= 0; i--)
+	{
+		Job *earlier = palloc(sizeof(Job));
+
+		if (!job_find(store, *(int64 *) list_nth(ids, i), earlier) ||
+			has_started(earlier))
+			break;
+		if (earlier->state == JOB_READY)
+			unstarted = lcons(earlier, unstarted);
+	}
+	return unstarted;
+}
+
+bool
+group_take_follower(Store *store, const Job *job, Snapshot snapshot,
+					Job *follower)
+{
+	int64 hash = group_hash(job->group_key);
+	Position next_holder = {hash, PG_INT64_MAX};
+	bool in_doubt = false;
+	bool taken;
+	KeyLock lock;
+	Row slot;
+	QueueScan scan;
+
+	if (!find_slot(store, job, &slot))
+		return false;
+
+	/* A batch must not reach past a job that is out elsewhere. */
+	key_lock(&lock, LOCK_GROUP, job->queue, hash);
+	scan_group(&scan, store, INDEX_SLOT_GROUPS, job->queue, hash,
+			   DatumGetInt64(slot.values[SLOT_TURN]) + 1);
+	if (scan_next(&scan))
+		next_holder = scan.position;
+	scan_end(&scan);
+
+	scan_group(&scan, store, INDEX_BLOCKED, job->queue, hash, 0);
+	scan.to = next_holder;
+	scan.snapshot = snapshot;
+	taken =
+		next_blocked(&scan, &in_doubt) && take_blocked(store, &scan, follower);
+	scan_end(&scan);
+	if (taken)
+		give_slot(store, follower, hash, true);
+	key_unlock(&lock);
+	return taken;
+}
+
+int64
+group_leader(Store *store, const char *queue, int64 hash, TransactionId *holder)
+{
+	int64 id = 0;
+	QueueScan scan;
+
+	*holder = InvalidTransactionId;
+	scan_group(&scan, store, INDEX_SLOT_GROUPS, queue, hash, 0);
+	if (scan_next(&scan))
+	{
+		id = row_id(&scan);
+		if (scan.verdict != ROW_LIVE)
+			*holder = scan.holder;
+	}
+	scan_end(&scan);
+	return id;
+}
+
+int64
+group_stranded_job(Store *store, const char *queue, int64 hash)
+{
+	bool in_doubt;
+	int64 id = 0;
+	QueueScan scan;
+
+	if (free_slots(store, queue, hash, &in_doubt) <= 0)
+		return 0;
+	scan_group(&scan, store, INDEX_BLOCKED, queue, hash, 0);
+	if (next_blocked(&scan, &in_doubt) && !TransactionIdIsValid(scan.holder))
+		id = row_id(&scan);
+	scan_end(&scan);
+	return id;
+}
+
+bool
+group_next_blocked(Store *store, const char *queue, int64 *hash)
+{
+	QueueScan scan;
+	bool found;
+
+	scan_begin(&scan, store, INDEX_BLOCKED, queue, (Position){*hash, 0});
+	found = scan_next(&scan);
+	*hash = scan.position.major;
+	scan_end(&scan);
+	return found;
+}

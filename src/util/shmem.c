@@ -1,0 +1,43 @@
+/*
+ * shmem.c
+ *	  Setting up shared memory.
+ *
+ * It holds hints, waiters and counters.  Losing it, or running out of it,
+ * costs speed and never a job.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "util/shmem.h"
+#include "storage/shmem.h"
+
+bool errand_preloaded = false;
+
+void
+require_preloaded(void)
+{
+	if (!errand_preloaded)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("errand is not in shared_preload_libraries"),
+				errhint("Set shared_preload_libraries = 'errand' in "
+						"postgresql.conf, keeping any libraries that it "
+						"already lists, and restart the server."));
+}
+
+void *
+shmem_zeroed(const char *name, Size size, bool *found)
+{
+	void *memory = ShmemInitStruct(name, size, found);
+
+	if (!*found)
+		memset(memory, 0, size);
+	return memory;
+}
+
+uint32
+queue_hash(Oid database, const char *queue)
+{
+	return hash_bytes((const unsigned char *) queue, (int) strlen(queue)) ^
+		   murmurhash32(database);
+}

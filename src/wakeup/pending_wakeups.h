@@ -1,0 +1,32 @@
+/*
+ * pending_wakeups.h
+ *	  Whom this transaction must wake when it ends.
+ */
+#ifndef ERRAND_PENDING_WAKEUPS_H
+#define ERRAND_PENDING_WAKEUPS_H
+
+#include "access/xact.h"
+#include "wakeup/mailbox.h"
+
+/* A row of the queue is about to be taken: wake a waiter after a rollback. */
+extern void pending_wake_on_abort(const char *queue);
+
+/* The queue may gain claimable work at commit. */
+extern void pending_wake_consumer(const char *queue);
+
+/* A job of the queue is finished or removed at commit. */
+extern void pending_wake_watchers(const char *queue);
+
+/* The scheduler has a plain duty at that time. */
+extern void pending_duty(const char *queue, Duty duty, TimestampTz when);
+
+/*
+ * The scheduler should see whether the group has a job to admit.  Unless that
+ * is needed, it would have looked within a second anyway.
+ */
+extern void pending_admission(const char *queue, int64 group_hash, bool needed);
+
+extern void pending_wakeups_at_xact(XactEvent event);
+extern void pending_wakeups_at_subxact(SubXactEvent event);
+
+#endif /* ERRAND_PENDING_WAKEUPS_H */

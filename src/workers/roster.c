@@ -1,0 +1,417 @@
+/*
+ * roster.c
+ *	  The background workers: which should run, and how each is doing.
+ *
+ * The launcher makes the entries and gives each launch a ticket, with which
+ * one process can attach.  It keeps no other record of its children, so a
+ * new launcher carries on where a terminated one left off.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "compat.h"
+#include "nodes/pg_list.h"
+#include "workers/roster.h"
+#include "util/shmem.h"
+#include "storage/ipc.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
+#include "utils/timestamp.h"
+
+/* Beyond those that can run: workers that wait, and say why. */
+#define SPARE_ENTRIES 256
+#define MAX_REQUESTS 32
+
+/* What one backend has asked for. */
+typedef struct Session
+{
+	Hold hold;
+	Oid restoring;
+	int pid;
+} Session;
+
+/* All of it, and the sessions, are under the one lock. */
+typedef struct Roster
+{
+	uint64 last_ticket;
+	int nrestoring;
+	int nrequests; /* past MAX_REQUESTS, every database is requested */
+	Oid requests[MAX_REQUESTS];
+	RosterEntry entries[FLEXIBLE_ARRAY_MEMBER]; /* the launcher's is first */
+} Roster;
+
+static Roster *roster;
+static Session *sessions;
+static LWLock *lock;
+static RosterEntry *own_entry = NULL;
+
+static int
+num_entries(void)
+{
+	return max_worker_processes + SPARE_ENTRIES;
+}
+
+static Size
+roster_size(void)
+{
+	return offsetof(Roster, entries) + num_entries() * sizeof(RosterEntry);
+}
+
+void
+roster_shmem_request(void)
+{
+	RequestAddinShmemSpace(roster_size() + MaxBackends * sizeof(Session));
+	RequestNamedLWLockTranche("errand roster", 1);
+}
+
+void
+roster_shmem_init(void)
+{
+	bool found;
+
+	roster = shmem_zeroed("errand roster", roster_size(), &found);
+	sessions =
+		shmem_zeroed("errand sessions", MaxBackends * sizeof(Session), &found);
+	lock = &GetNamedLWLockTranche("errand roster")->lock;
+	roster->entries[0].kind = WORKER_LAUNCHER;
+}
+
+static RosterEntry *
+find_entry(WorkerKind kind, Oid database, int number)
+{
+	for (int i = 0; i < num_entries(); i++)
+	{
+		RosterEntry *entry = &roster->entries[i];
+
+		if (entry->kind == kind && entry->database == database &&
+			entry->number == number)
+			return entry;
+	}
+	return NULL;
+}
+
+/* Returns NULL if the roster is full. */
+static RosterEntry *
+make_entry(WorkerKind kind, Oid database, int number)
+{
+	RosterEntry *entry = find_entry(kind, database, number);
+
+	if (entry == NULL && (entry = find_entry(WORKER_NONE, 0, 0)) != NULL)
+	{
+		entry->kind = kind;
+		entry->database = database;
+		entry->number = number;
+	}
+	return entry;
+}
+
+static void
+set_state(RosterEntry *entry, WorkerState state, const char *detail)
+{
+	entry->state = state;
+	strlcpy(entry->detail, detail ? detail : "", sizeof(entry->detail));
+}
+
+static const Hold *
+find_hold(Oid database)
+{
+	for (int i = 0; i < MaxBackends && OidIsValid(database); i++)
+		if (sessions[i].hold.database == database)
+			return &sessions[i].hold;
+	return NULL;
+}
+
+static void
+detach(int code, Datum arg)
+{
+	LWLockReleaseAll();
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	own_entry->pid = 0;
+	own_entry->latch = NULL;
+	own_entry->ticket = 0;
+	if (own_entry->state != WORKER_UNNEEDED &&
+		own_entry->state != WORKER_WAITING)
+		set_state(own_entry, WORKER_WAITING,
+				  "it exited, and will be restarted");
+	LWLockRelease(lock);
+	own_entry = NULL;
+	roster_wake_launcher();
+}
+
+static void
+occupy(RosterEntry *entry)
+{
+	own_entry = entry;
+	entry->pid = MyProcPid;
+	entry->latch = MyLatch;
+}
+
+/* False if the launch was given up, or the database is now held. */
+bool
+roster_attach(uint64 ticket, RosterEntry *entry)
+{
+	bool held = false;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	for (int i = 0; i < num_entries() && own_entry == NULL; i++)
+		if (roster->entries[i].ticket == ticket)
+		{
+			occupy(&roster->entries[i]);
+			*entry = *own_entry;
+			held = find_hold(entry->database) != NULL;
+		}
+	LWLockRelease(lock);
+
+	if (own_entry == NULL)
+		return false;
+	on_shmem_exit(detach, 0);
+	return !held;
+}
+
+void
+roster_attach_launcher(void)
+{
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	occupy(&roster->entries[0]);
+	LWLockRelease(lock);
+	on_shmem_exit(detach, 0);
+}
+
+void
+roster_report(WorkerState state, const char *detail)
+{
+	bool was_starting;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	was_starting = own_entry->state == WORKER_STARTING;
+	set_state(own_entry, state, detail);
+	LWLockRelease(lock);
+
+	/* It starts one at a time. */
+	if (was_starting)
+		roster_wake_launcher();
+}
+
+/* Lists a worker that is not being started, and why. */
+void
+roster_set(WorkerKind kind, Oid database, int number, const char *why_waiting)
+{
+	RosterEntry *entry;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	entry = make_entry(kind, database, number);
+	if (entry && entry->pid == 0)
+	{
+		entry->ticket = 0;
+		entry->launched_at = 0;
+		set_state(entry, WORKER_WAITING, why_waiting);
+	}
+	LWLockRelease(lock);
+}
+
+/* Returns 0 if the worker runs after all, or the roster is full. */
+uint64
+roster_issue_ticket(WorkerKind kind, Oid database, int number)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	uint64 ticket = 0;
+	RosterEntry *entry;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	entry = make_entry(kind, database, number);
+	if (entry && entry->pid == 0)
+	{
+		ticket = entry->ticket = ++roster->last_ticket;
+		entry->launched_at = now;
+		set_state(entry, WORKER_STARTING, NULL);
+	}
+	LWLockRelease(lock);
+	return ticket;
+}
+
+/* Removes the entry, or asks its process to exit first. */
+void
+roster_remove(const RosterEntry *copy)
+{
+	RosterEntry *entry;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	entry = find_entry(copy->kind, copy->database, copy->number);
+	if (entry && entry->pid == 0)
+		memset(entry, 0, sizeof(*entry));
+	else if (entry && entry->state != WORKER_UNNEEDED)
+		kill(entry->pid, SIGTERM);
+	LWLockRelease(lock);
+}
+
+/* Appends the requested databases.  Returns true if it may be any of them. */
+bool
+roster_take_requests(List **databases)
+{
+	int count;
+	Oid requests[MAX_REQUESTS];
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	count = roster->nrequests;
+	memcpy(requests, roster->requests, sizeof(requests));
+	roster->nrequests = 0;
+	LWLockRelease(lock);
+
+	for (int i = 0; i < Min(count, MAX_REQUESTS); i++)
+		*databases = list_append_unique_oid(*databases, requests[i]);
+	return count > MAX_REQUESTS;
+}
+
+RosterEntry *
+roster_copy(int *count)
+{
+	RosterEntry *copy = palloc(num_entries() * sizeof(RosterEntry));
+
+	*count = 0;
+	LWLockAcquire(lock, LW_SHARED);
+	for (int i = 0; i < num_entries(); i++)
+		if (roster->entries[i].kind != WORKER_NONE)
+			copy[(*count)++] = roster->entries[i];
+	LWLockRelease(lock);
+	return copy;
+}
+
+bool
+roster_find(WorkerKind kind, Oid database, RosterEntry *copy)
+{
+	const RosterEntry *entry;
+
+	LWLockAcquire(lock, LW_SHARED);
+	entry = find_entry(kind, database, 0);
+	if (entry)
+		*copy = *entry;
+	LWLockRelease(lock);
+	return entry != NULL;
+}
+
+/* The database has, or may have, gained the extension. */
+void
+roster_request_scheduler(Oid database)
+{
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	if (roster->nrequests < MAX_REQUESTS)
+		roster->requests[roster->nrequests] = database;
+	roster->nrequests = Min(roster->nrequests + 1, MAX_REQUESTS + 1);
+	LWLockRelease(lock);
+	roster_wake_launcher();
+}
+
+void
+roster_wake_launcher(void)
+{
+	LWLockAcquire(lock, LW_SHARED);
+	if (roster->entries[0].latch)
+		SetLatch(roster->entries[0].latch);
+	LWLockRelease(lock);
+}
+
+/* With WORKER_NONE, those of every kind.  The launcher restarts them. */
+void
+roster_stop_workers(Oid database, WorkerKind kind)
+{
+	/* A process cannot detach, and so its pid be reused, under the lock. */
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	for (int i = 1; i < num_entries(); i++)
+	{
+		RosterEntry *entry = &roster->entries[i];
+
+		if (entry->pid == 0 || entry->database != database ||
+			(kind != WORKER_NONE && entry->kind != kind))
+			continue;
+		entry->launched_at = 0; /* this is no failure: restart at once */
+		kill(entry->pid, SIGTERM);
+	}
+	LWLockRelease(lock);
+}
+
+bool
+roster_has_workers(Oid database)
+{
+	bool found = false;
+
+	LWLockAcquire(lock, LW_SHARED);
+	for (int i = 1; i < num_entries(); i++)
+		found |= roster->entries[i].pid != 0 &&
+				 roster->entries[i].database == database;
+	LWLockRelease(lock);
+	return found;
+}
+
+void
+roster_hold(Oid database)
+{
+	Hold hold = {database, database == MyDatabaseId, GetCurrentTimestamp()};
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	sessions[MyProcNumber].hold = hold;
+	LWLockRelease(lock);
+	roster_wake_launcher();
+}
+
+void
+roster_release_hold(void)
+{
+	roster_hold(InvalidOid);
+}
+
+bool
+roster_find_hold(Oid database, Hold *copy)
+{
+	const Hold *hold;
+
+	LWLockAcquire(lock, LW_SHARED);
+	hold = find_hold(database);
+	if (hold)
+		*copy = *hold;
+	LWLockRelease(lock);
+	return hold != NULL;
+}
+
+static void
+end_restore(int code, Datum arg)
+{
+	LWLockReleaseAll();
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	sessions[DatumGetInt32(arg)].restoring = InvalidOid;
+	roster->nrestoring--;
+	LWLockRelease(lock);
+}
+
+/* Lasts until this session ends. */
+void
+roster_begin_restore(void)
+{
+	Session *session = &sessions[MyProcNumber];
+
+	if (OidIsValid(session->restoring))
+		return;
+	on_shmem_exit(end_restore, Int32GetDatum(MyProcNumber));
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	session->restoring = MyDatabaseId;
+	session->pid = MyProcPid;
+	roster->nrestoring++;
+	LWLockRelease(lock);
+}
+
+/* Returns 0 if there is none. */
+int
+roster_restoring_pid(void)
+{
+	int pid = 0;
+
+	pg_read_barrier();
+	if (roster->nrestoring == 0)
+		return 0;
+	LWLockAcquire(lock, LW_SHARED);
+	for (int i = 0; i < MaxBackends; i++)
+		if (sessions[i].restoring == MyDatabaseId)
+			pid = sessions[i].pid;
+	LWLockRelease(lock);
+	return pid;
+}

@@ -1,0 +1,126 @@
+"""Holds /openapi.json against the server."""
+# flake8: noqa: F401,F811
+
+import re
+from pathlib import Path
+
+import pytest
+
+from http_helpers import api, server
+
+METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
+TYPES = {"string": str, "integer": int, "number": (int, float), "boolean": bool,
+         "object": dict, "array": list, "null": type(None)}
+
+
+@pytest.fixture(scope="module")
+def spec(server):
+    return server.client(None).get("/openapi.json").ok()
+
+
+def operations(spec):
+    for path, item in spec["paths"].items():
+        for method, operation in item.items():
+            if method.upper() in METHODS:
+                yield method.upper(), path, operation
+
+
+def resolve(spec, schema):
+    if "$ref" not in schema:
+        return schema
+    _, _, kind, name = schema["$ref"].split("/")
+    return spec["components"][kind][name]
+
+
+def conforms(spec, schema, value):
+    """An object must have just the members that are described."""
+    schema = resolve(spec, schema)
+    if "oneOf" in schema:
+        return sum(conforms(spec, option, value) for option in schema["oneOf"]) == 1
+    names = schema.get("type", list(TYPES))
+    if not any(isinstance(value, TYPES[name]) for name in TYPES if name in names):
+        return False
+    if "properties" in schema:
+        members = schema["properties"]
+        return value.keys() == members.keys() and all(
+            conforms(spec, members[name], value[name]) for name in value)
+    if "items" in schema:
+        return all(conforms(spec, schema["items"], element) for element in value)
+    return value in schema.get("enum", [value])
+
+
+def test_every_route_is_described(spec):
+    source = (Path(__file__).parents[3] / "src/api/rest/api.c").read_text()
+    served = {(method, re.sub(r"\*\*$", "", pattern))
+              for method, pattern in re.findall(r'\{"([A-Z]+)", "(/[^"]*)"', source)}
+    described = {(method, re.sub(r"{\w+}", "*", path)) for method, path, _ in operations(spec)}
+    assert len(served) >= 30
+    assert {route for route in served if not route[1].startswith("/ui") and route[1] != "/"} == {
+        route for route in described if not route[1].startswith("/ui") and route[1] != "/"}
+
+
+def test_methods_and_tokens_are_as_described(server, api, spec):
+    for method, path, operation in operations(spec):
+        url = re.sub(r"{\w+}", "1", path)
+        public = operation.get("security") == []
+        assert (server.client(None).request(method, url).status == 401) != public, path
+        assert not public or re.fullmatch(r"/|/healthz|/openapi.json|/ui.*", path)
+        allowed = set(api.request("OPTIONS", url).headers["Allow"].split(", "))
+        assert allowed == {name.upper() for name in spec["paths"][path]} & METHODS
+
+
+def test_each_described_field_is_known_and_no_other(api, spec):
+    for method, path, operation in operations(spec):
+        if not path.startswith("/v1/"):
+            continue
+        url = re.sub(r"{\w+}", "1", path)
+        api.request(method, url, {"surprise": 1}).refused(400, "22023", "surprise")
+        api.request(method, url + "?surprise=1").refused(400, "22023", "surprise")
+        for parameter in operation.get("parameters", []):
+            assert b"unknown" not in api.request(method, f"{url}?{parameter['name']}=").body
+        if "requestBody" in operation:
+            schema = operation["requestBody"]["content"]["application/json"]["schema"]
+            for option in schema.get("oneOf", [schema]):
+                body = dict.fromkeys(resolve(spec, option)["properties"])
+                assert b"unknown" not in api.request(method, url, body).body
+
+
+def test_replies_are_as_described(api, spec):
+    by_id = {operation["operationId"]: (method, path, operation)
+             for method, path, operation in operations(spec)}
+    names = {"queue": "q", "name": "c", "unique_key": "k"}
+    called = set()
+
+    def call(id, status=200, **body):
+        method, path, operation = by_id[id]
+        value = api.request(method, path.format(**names), body or b"").ok(status)
+        response = operation["responses"].get(str(status), operation["responses"]["default"])
+        schema = resolve(spec, response)["content"]["application/json"]["schema"]
+        assert conforms(spec, schema, value), (id, value)
+        called.add(id)
+        return value
+
+    def claim(id="claim", **body):
+        (job,) = call(id, **body)["jobs"]
+        names.update(id=job["id"], receipt=job["receipt"])
+
+    call("enqueue", 201, unique_key="k", metadata={})
+    call("enqueue", 200, unique_key="k", on_conflict="skip")
+    claim("claimAny", queues=["q"])
+    for id in "extend", "release", "reschedule", "cancel", "retry":
+        call(id)
+    claim()
+    call("fail", error="x", permanent=True)
+    call("fail", 409)
+    call("fail", lost_ok=True)
+    call("retryDead")
+    claim()
+    call("complete")
+    call("completeMany", receipts=[names["receipt"]])
+    call("enqueue", 201, jobs=[{}])
+    call("setCron", spec="@yearly", queue="q")
+    for id in ("getJob", "listJobs", "cancelByKey", "configureQueue", "getQueue", "listQueues",
+               "pauseQueue", "resumeQueue", "purgeQueue", "listCrons", "pauseCron", "resumeCron",
+               "dropCron", "dropQueue", "listWorkers", "health", "openapi"):
+        call(id)
+    assert called >= {id for id, (_, path, _) in by_id.items() if path.startswith("/v1/")}

@@ -1,0 +1,82 @@
+"""Runs the SQL of docs/recipes.md and docs/cron.md in psql, and checks what it did."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def sql_blocks(page):
+    """The SQL blocks under each heading of a page."""
+    sections = re.split(r"^#+ ", (DOCS / page).read_text(), flags=re.M)[1:]
+    return {text.partition("\n")[0]: re.findall(r"```sql\n(.*?)```", text, flags=re.S)
+            for text in sections if "```sql" in text}
+
+
+def jobs(db, columns):
+    return db.rows(f"SELECT {columns} FROM errand.jobs ORDER BY id")
+
+
+def reminder(db, run, move, cancel):
+    run(move)
+    assert jobs(db, "state, run_at > now() + interval '9 days'") == [("scheduled", True)]
+    run(cancel)
+    assert jobs(db, "state") == [("cancelled",)]
+
+
+def debounce(db, run, edits):
+    run(edits)
+    assert jobs(db, "state, payload -> 'version'") == [("scheduled", 2)]
+
+
+def webhook(db, run, receive, work):
+    run(receive, receive, work, receive)
+    assert jobs(db, "state") == [("completed",)]
+    assert db.column("SELECT event FROM payments") == ["evt_81"]
+
+
+def ordering(db, run, steps):
+    run(steps)
+    assert jobs(db, "state")[0] == ("completed",)
+    assert {(job.group_key, job.payload["step"]) for job in map(db.claim_one, ["billing"] * 2)} == {
+        ("customer:1", "charge"), ("customer:2", "open")}
+
+
+def long_job(db, run, work, finish):
+    assert re.search(r'running +\| {"done": 60000}', run(work, finish))
+    assert jobs(db, "state, result") == [("completed", {"file": "export.csv"})]
+
+
+def shutdown(db, run, steps):
+    run(steps)
+    assert jobs(db, "state, attempt") == [("completed", 1), ("ready", 0), ("ready", 0)]
+
+
+def recurring(db, run, example):
+    run(example)
+    local = db.value("SELECT next_run_at AT TIME ZONE 'Europe/Paris' FROM errand.crons")
+    assert local.hour == 9 and local.weekday() < 5
+    assert db.value("SELECT next_run_at - now() FROM errand.crons") < timedelta(days=4)
+
+
+CHECKS = {
+    "A reminder that is moved or cancelled": reminder,
+    "A debounce": debounce,
+    "An idempotent webhook": webhook,
+    "Per-customer ordering": ordering,
+    "A long job with heartbeats and progress": long_job,
+    "Graceful shutdown": shutdown,
+    "Recurring jobs": recurring,
+}
+RECIPES = {**sql_blocks("recipes.md"), **sql_blocks("cron.md")}
+
+
+@pytest.mark.parametrize("title", sorted({*RECIPES, *CHECKS}))
+def test_recipe(cluster, db, title):
+    def run(*blocks):
+        return cluster.run("psql", "-X", "-v", "ON_ERROR_STOP=1", db.name, input="".join(blocks))
+
+    CHECKS[title](db, run, *RECIPES[title])
