@@ -15,10 +15,13 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
+#include "api/sqs/drop.h"
+#include "cron/crons.h"
 #include "errand.h"
 #include "http/settings.h"
 #include "metrics/stats.h"
 #include "policy/rate.h"
+#include "queue/queue.h"
 #include "store/dead_ranges.h"
 #include "store/external_writes.h"
 #include "util/shmem.h"
@@ -31,6 +34,12 @@
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
+
+/* What goes with a queue when it is dropped. */
+static const QueueAttachment attachments[] = {
+	{crons_use_queue, crons_drop_queue},
+	{NULL, sqs_drop_queue},
+};
 
 /* The parts that keep something in shared memory. */
 static const struct
@@ -109,6 +118,7 @@ _PG_init(void)
 	RegisterXactCallback(at_xact, NULL);
 	RegisterSubXactCallback(at_subxact, NULL);
 	utility_install_hooks();
+	queue_set_attachments(attachments, lengthof(attachments));
 	errand_preloaded = true;
 
 	if (!IsBinaryUpgrade)

@@ -271,10 +271,16 @@ crons_set_paused(const char *name, bool paused)
 	return true;
 }
 
-int64
-crons_of_queue(const char *queue, bool remove)
+bool
+crons_use_queue(const char *queue)
 {
-	return remove ? cron_delete_of_queue(queue) : cron_count_of_queue(queue);
+	return cron_count_of_queue(queue) > 0;
+}
+
+int64
+crons_drop_queue(const char *queue)
+{
+	return cron_delete_of_queue(queue);
 }
 
 static bool

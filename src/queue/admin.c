@@ -14,7 +14,6 @@
 #include "wakeup/pending_wakeups.h"
 #include "metrics/stats.h"
 #include "store/key_lock.h"
-#include "store/spi.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -56,6 +55,25 @@ static const struct
 					 {JOB_DEAD, INDEX_DEAD}};
 
 #define NUM_UNFINISHED_STATES 4
+
+static const QueueAttachment *attachments = NULL;
+static int num_attachments = 0;
+
+void
+queue_set_attachments(const QueueAttachment *table, int count)
+{
+	attachments = table;
+	num_attachments = count;
+}
+
+static bool
+is_used_from_above(const char *queue)
+{
+	for (int i = 0; i < num_attachments; i++)
+		if (attachments[i].uses && attachments[i].uses(queue))
+			return true;
+	return false;
+}
 
 static void
 open_queue(Store *store, const char *function, const char *queue)
@@ -175,7 +193,7 @@ queue_set_paused(const char *queue, bool paused)
 	open_queue(&store, paused ? "pause_queue" : "resume_queue", queue);
 	stored = settings_get(&store, queue)->stored;
 	if (!stored && !has_jobs(&store, queue, lengthof(state_indexes)) &&
-		crons_of_queue(queue, false) == 0)
+		!is_used_from_above(queue))
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("queue \"%s\" has no jobs or settings", queue),
 				errhint("Check the name: queue names are case-sensitive."));
@@ -282,21 +300,6 @@ queue_purge(const char *queue, const JobState *states, int count)
 	return removed;
 }
 
-static void
-drop_sqs_attributes(const char *queue)
-{
-	Oid type = TEXTOID;
-	Datum name = CStringGetTextDatum(queue);
-	SpiSession session;
-
-	spi_begin(&session, "drop_queue");
-	spi_run("WITH a AS (DELETE FROM errand._sqs_attempt WHERE queue = $1), "
-			"m AS (DELETE FROM errand._sqs_move WHERE queue = $1) "
-			"DELETE FROM errand._sqs_queue WHERE queue = $1",
-			1, &type, &name, NULL);
-	spi_end(&session);
-}
-
 bool
 queue_drop(const char *queue, bool force)
 {
@@ -312,16 +315,17 @@ queue_drop(const char *queue, bool force)
 
 	open_queue(&store, "drop_queue", queue);
 	if (!force && (has_jobs(&store, queue, NUM_UNFINISHED_STATES) ||
-				   crons_of_queue(queue, false) > 0))
+				   is_used_from_above(queue)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("queue \"%s\" has crons or unfinished jobs", queue),
 				errhint("Pass force => true to remove them as well."));
 
-	removed = crons_of_queue(queue, true);
+	removed = 0;
+	for (int i = 0; i < num_attachments; i++)
+		removed += attachments[i].drop(queue);
 	removed += act_on_selection(&store, &jobs);
 	removed += keys_forget(&store, queue);
 	removed += settings_delete(&store, queue);
-	drop_sqs_attributes(queue);
 	stats_drop_queue(queue);
 	pending_wake_consumer(queue); /* it may have been paused */
 	store_close(&store);

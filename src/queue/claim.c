@@ -14,7 +14,6 @@
 #include "queue/queue.h"
 #include "queue/receipt.h"
 #include "wakeup/mailbox.h"
-#include "store/entries.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -272,11 +271,7 @@ claim_from(Pass *pass, const char *queue)
 		pass->scan.snapshot = pass->snapshot;
 		pass->scan.window =
 			LEAST_WINDOW + WINDOW_PER_JOB * pass->claim->max_jobs;
-		entries_defer(pass->store, pass->claim->max_jobs > 1);
 		again = walk_line(pass);
-
-		/* Under the limits' lock: the next claim counts these entries. */
-		entries_defer(pass->store, false);
 		scan_end(&pass->scan);
 	}
 	limits_end(&pass->limits);

@@ -12,7 +12,9 @@
 #include "util/check.h"
 #include "scheduler/duties.h"
 #include "policy/groups.h"
-#include "queue/lifecycle.h"
+#include "cron/crons.h"
+#include "queue/maintenance.h"
+#include "store/settings.h"
 #include "queue/queue.h"
 #include "metrics/stats.h"
 #include "wakeup/waiters.h"
@@ -130,20 +132,7 @@ take_due(Step *step, Store *store, IndexId index, int64 delay, RowAction action)
 static void
 promote(Store *store, Row *rows, int count, Step *step)
 {
-	JobBatch batch = {palloc(count * sizeof(Job)), 0};
-	Job job;
-
-	for (int i = 0; i < count; i++)
-	{
-		job_from_row(&job, &rows[i]);
-		if (i == 0)
-			stats_count_lateness(store->now - job.run_at);
-		if (job_take(store, &job))
-			job_place(store, &job, job.run_at, &batch);
-		else
-			step->in_doubt = true;
-	}
-	job_batch_save(store, &batch);
+	step->in_doubt |= !maintenance_promote(store, rows, count);
 	if (count == BATCH_SIZE)
 		store_write_back(store, TABLE_ACTIVE);
 }
@@ -151,39 +140,19 @@ promote(Store *store, Row *rows, int count, Step *step)
 static void
 reap(Store *store, Row *rows, int count, Step *step)
 {
-	Job job;
-
-	for (int i = 0; i < count; i++)
-	{
-		job_from_row(&job, &rows[i]);
-		if (job_lock(store, &job, LockTupleExclusive, LockWaitSkip))
-			job_lapse(store, &job);
-		else
-			step->in_doubt = true;
-	}
+	step->in_doubt |= !maintenance_reap(store, rows, count);
 }
 
 static void
 prune_jobs(Store *store, Row *rows, int count, Step *step)
 {
-	Job job;
-
-	for (int i = 0; i < count; i++)
-	{
-		job_from_row(&job, &rows[i]);
-		if (job_take(store, &job))
-			job_remove(store, &job);
-		else
-			step->in_doubt = true;
-	}
+	step->in_doubt |= !maintenance_prune_jobs(store, rows, count);
 }
 
 static void
 prune_keys(Store *store, Row *rows, int count, Step *step)
 {
-	for (int i = 0; i < count; i++)
-		step->in_doubt |=
-			!row_delete(store, TABLE_KEY, &rows[i].tid, LockWaitSkip);
+	step->in_doubt |= !maintenance_prune_keys(store, rows, count);
 }
 
 static void
@@ -223,7 +192,7 @@ admit(Step *step, Store *store)
 	/* With no job blocked there is nothing to be in doubt about. */
 	if (!group_next_blocked(store, queue, &hash) || hash != step->errand->arg)
 		return;
-	admission = group_admit(store, queue, hash);
+	admission = maintenance_admit(store, queue, hash);
 	step->in_doubt = admission == ADMIT_IN_DOUBT;
 	if (admission == ADMIT_MORE)
 		step->next = AT_ONCE;

@@ -10,7 +10,8 @@
 #include "util/check.h"
 #include "scheduler/duties.h"
 #include "policy/groups.h"
-#include "queue/lifecycle.h"
+#include "queue/maintenance.h"
+#include "store/settings.h"
 #include "store/spi.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -114,7 +115,8 @@ sweep_for_groups(Step *step, Store *store)
 			break;
 
 		/* A group that gives trouble gets an errand of its own. */
-		if (step->careful || group_admit(store, queue, hash) != ADMIT_DONE)
+		if (step->careful ||
+			maintenance_admit(store, queue, hash) != ADMIT_DONE)
 			step_add(step, DUTY_ADMIT, queue, hash);
 		more = hash < PG_INT64_MAX;
 		hash += more;
@@ -126,16 +128,8 @@ sweep_for_groups(Step *step, Store *store)
 static void
 expire(Store *store, Row *rows, int count, Step *step)
 {
-	Job job;
-
-	for (int i = 0; i < count; i++)
-	{
-		job_from_row(&job, &rows[i]);
-		if (job_take(store, &job))
-			job_expire(store, &job);
-		else
-			step->cursor->earliest = store->now;
-	}
+	if (!maintenance_expire(store, rows, count))
+		step->cursor->earliest = store->now;
 }
 
 /* Returns where to go on in the index. */
@@ -153,11 +147,9 @@ expire_some(Step *step, Store *store, IndexId index)
 	{
 		Row *row = palloc(sizeof(Row));
 		TimestampTz expires_at;
-		Job job;
 
 		scan_row(&scan, row);
-		job_from_row(&job, row);
-		expires_at = job_expires_at(store, &job);
+		expires_at = maintenance_expires_at(store, row);
 		if (expires_at <= store->now && scan_is_free(&scan))
 			expired = lappend(expired, row);
 		else

@@ -25,7 +25,6 @@ PG_FUNCTION_INFO_V1(errand_may_read);
 PG_FUNCTION_INFO_V1(errand_queue_names);
 PG_FUNCTION_INFO_V1(errand_waiters);
 PG_FUNCTION_INFO_V1(errand_stall_reason);
-PG_FUNCTION_INFO_V1(errand_settings);
 PG_FUNCTION_INFO_V1(errand_workers);
 
 typedef struct Decision
@@ -121,42 +120,6 @@ Datum
 errand_stall_reason(PG_FUNCTION_ARGS)
 {
 	return text_or_null(queue_stall_reason(arg_queue(fcinfo)), &fcinfo->isnull);
-}
-
-static Datum
-settings_row(FunctionCallInfo fcinfo, Settings s)
-{
-	bool nulls[14] = {[13] = !s.has_max_age};
-	Datum values[14] = {BoolGetDatum(s.paused),
-						IntervalPGetDatum(&s.lease),
-						Int32GetDatum(s.max_attempts),
-						IntervalPGetDatum(&s.backoff),
-						IntervalPGetDatum(&s.max_backoff),
-						IntervalPGetDatum(&s.keep_completed),
-						IntervalPGetDatum(&s.keep_dead),
-						Int32GetDatum(s.max_running),
-						Int32GetDatum(s.rate_limit),
-						IntervalPGetDatum(&s.rate_period),
-						Int32GetDatum(s.group_concurrency),
-						BoolGetDatum(s.group_batch),
-						text_or_null(s.dead_letter_queue, &nulls[12]),
-						IntervalPGetDatum(&s.max_age)};
-
-	return result_row(fcinfo, lengthof(values), values, nulls);
-}
-
-Datum
-errand_settings(PG_FUNCTION_ARGS)
-{
-	const char *queue = arg_queue(fcinfo);
-	const Settings *settings;
-	Store store;
-
-	store_open(&store, NULL);
-	access_check(&store, queue, ACCESS_READ);
-	settings = settings_get(&store, queue);
-	store_close(&store);
-	return settings_row(fcinfo, *settings);
 }
 
 static void
