@@ -17,6 +17,7 @@
 #include "api/rest/json.h"
 #include "http/settings.h"
 #include "util/check.h"
+#include "util/form.h"
 
 #define MAX_DEPTH 256
 #define MAX_CONTAINERS 250000
@@ -33,22 +34,6 @@ check_limit(int64 count, int64 most, const char *what)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("request body has more than %lld %s", (long long) most,
 					   what));
-}
-
-int
-json_escaped_unit(const char *text)
-{
-	char digits[5] = {0};
-
-	if (text[0] != '\\' || text[1] != 'u')
-		return -1;
-	for (int i = 0; i < 4; i++)
-	{
-		digits[i] = text[2 + i];
-		if (!isxdigit((unsigned char) digits[i]))
-			return -1;
-	}
-	return (int) strtol(digits, NULL, 16);
 }
 
 /*
@@ -212,26 +197,26 @@ query_read(const Request *request, const char *const *names, int count,
 
 	for (int i = 0; i < count; i++)
 		values[i] = NULL;
-	foreach (cell, form_decode(request->query, (int) strlen(request->query)))
+	foreach (cell, form_parse_text(request->query))
 	{
-		Pair *parameter = lfirst(cell);
+		const FormField *parameter = lfirst(cell);
 		int i = 0;
 
-		while (i < count && strcmp(names[i], parameter->name) != 0)
+		while (i < count && strcmp(names[i], parameter->name.data) != 0)
 			i++;
 		if (i == count)
 			ereport(
 				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unknown query parameter \"%s\"",
-					   excerpt(parameter->name)),
+					   excerpt(parameter->name.data)),
 				count == 0
 					? errhint("This route takes any arguments in a JSON body.")
 					: 0);
 		if (values[i] != NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("query parameter \"%s\" is given twice", names[i]));
-		if (parameter->value[0] != '\0')
-			values[i] = parameter->value;
+		if (parameter->value.length > 0)
+			values[i] = parameter->value.data;
 	}
 }
 

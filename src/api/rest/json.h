@@ -9,6 +9,7 @@
 
 #include "http/request.h"
 #include "util/fields.h"
+#include "util/json_text.h"
 
 /*
  * decode.c.  The body's object; an empty body is an empty one.  With "repair",
@@ -43,19 +44,8 @@ extern void require_field(const char *name, const JsonbValue *value);
 /* When a request that may wait for so long, or not at all, must be answered. */
 extern TimestampTz wait_deadline(const Request *request, const Interval *wait);
 
-/*
- * encode.c.  reply_object() opens the reply's object, and the handler closes
- * it.  Each put_ adds a member, or with a NULL name an element, and any comma.
- * NULL and NO_TIME are null.
- */
+/* encode.c.  Opens the reply's object, which the handler must close. */
 extern StringInfo reply_object(Request *request, int status);
-extern void put_raw(StringInfo out, const char *name, const char *json);
-extern void put_text(StringInfo out, const char *name, const char *text);
-extern void put_int(StringInfo out, const char *name, int64 value);
-extern void put_id(StringInfo out, const char *name, int64 id); /* 0 is null */
-extern void put_bool(StringInfo out, const char *name, bool value);
-extern void put_time(StringInfo out, const char *name, TimestampTz time);
-extern void put_jsonb(StringInfo out, const char *name, Jsonb *value);
 
 /* A member for each column of a row of SPI's last result. */
 extern void put_columns(StringInfo out, uint64 row);

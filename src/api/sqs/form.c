@@ -11,8 +11,6 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "util/check.h"
 #include "api/sqs/fault.h"
 #include "api/sqs/params.h"
@@ -40,70 +38,23 @@ static const Flattened flattened[] = {
 	{"TagKey", "TagKeys", NULL},
 };
 
-Bytes
-form_unescape(Bytes encoded)
-{
-	const char *from = encoded.data;
-	const char *end = from + encoded.length;
-	char *decoded = palloc(encoded.length + 1);
-	char *to = decoded;
-
-	for (; from < end; from++, to++)
-	{
-		if (*from != '%')
-			*to = *from == '+' ? ' ' : *from;
-		else if (end - from > 2 && isxdigit((unsigned char) from[1]) &&
-				 isxdigit((unsigned char) from[2]))
-		{
-			hex_decode(from + 1, 2, to);
-			from += 2;
-		}
-		else
-			refuse(FAULT_MALFORMED_QUERY,
-				   "a %% must be followed by two hexadecimal digits");
-	}
-	*to = '\0';
-	return (Bytes){decoded, to - decoded};
-}
-
-/* Takes what precedes the separator off the front, and the separator too. */
-static Bytes
-take_until(Bytes *rest, char separator)
-{
-	const char *found = memchr(rest->data, separator, rest->length);
-	Bytes taken = {rest->data, found ? found - rest->data : rest->length};
-	int used = taken.length + (found != NULL);
-
-	rest->data += used;
-	rest->length -= used;
-	return taken;
-}
-
 List *
 form_fields(Bytes form)
 {
-	List *fields = NIL;
+	List *fields;
+	FormResult result = form_parse(form, MAX_PARAMS, &fields);
 
-	while (form.length > 0)
-	{
-		Bytes pair = take_until(&form, '&');
-		Field *field;
-
-		if (pair.length == 0)
-			continue;
-		if (list_length(fields) == MAX_PARAMS)
-			refuse(FAULT_MALFORMED_QUERY,
-				   "the request has more than %d parameters", MAX_PARAMS);
-		field = palloc(sizeof(Field));
-		field->name = form_unescape(take_until(&pair, '='));
-		field->value = form_unescape(pair);
-		fields = lappend(fields, field);
-	}
+	if (result == FORM_BAD_ESCAPE)
+		refuse(FAULT_MALFORMED_QUERY,
+			   "a %% must be followed by two hexadecimal digits");
+	if (result == FORM_TOO_MANY_FIELDS)
+		refuse(FAULT_MALFORMED_QUERY, "the request has more than %d parameters",
+			   MAX_PARAMS);
 	return fields;
 }
 
 static void
-add_field(Parameter *parent, const Field *field)
+add_field(Parameter *parent, const FormField *field)
 {
 	char *segment = text_from_bytes(field->name);
 

@@ -10,8 +10,8 @@
 #include "utils/fmgrprotos.h"
 
 #include "compat.h"
-#include "http/request.h"
 #include "util/check.h"
+#include "util/json_text.h"
 #include "api/sqs/fault.h"
 #include "api/sqs/params.h"
 

@@ -12,6 +12,7 @@
 #include "utils/jsonb.h"
 
 #include "api/sqs/text.h"
+#include "util/form.h"
 
 /* The largest valid request has about 400 values, 7 deep in a form. */
 #define MAX_PARAMS 2000
@@ -35,15 +36,9 @@ typedef struct Parameter
 	List *children;
 } Parameter;
 
-/* One name=value of a form or query string, decoded. */
-typedef struct Field
-{
-	Bytes name;
-	Bytes value;
-} Field;
+typedef FormField Field;
 
-/* form.c */
-extern Bytes form_unescape(Bytes encoded);
+/* form.c.  form_fields() is form_parse() with the errors of SQS. */
 extern List *form_fields(Bytes form);
 extern Parameter *params_from_fields(List *fields);
 

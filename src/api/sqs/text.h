@@ -8,24 +8,14 @@
 #include "common/cryptohash.h"
 #include "common/sha2.h"
 
+#include "util/bytes.h"
+
 #define DIGITS "0123456789"
 #define ALPHANUMERICS \
 	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS
 
 /* U+FFFF, which decoding puts for NUL and for whatever is not Unicode. */
 #define NONCHARACTER "\xEF\xBF\xBF"
-
-typedef struct Bytes
-{
-	const char *data;
-	int length;
-} Bytes;
-
-static inline Bytes
-bytes_of(const char *text)
-{
-	return (Bytes){text, (int) strlen(text)};
-}
 
 /* Of 1 to max_length characters, all from the alphabet? */
 extern bool text_is_word(const char *text, const char *alphabet,
