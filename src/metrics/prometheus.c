@@ -10,6 +10,7 @@
 #include <math.h>
 
 #include "api/rest/monitor.h"
+#include "metrics/prometheus.h"
 #include "metrics/recount_worker.h"
 
 typedef struct Exposition
@@ -71,12 +72,18 @@ append_sample(const Sample *sample, void *arg)
 }
 
 void
+prometheus_write(StringInfo out, const Metrics *metrics)
+{
+	Exposition exposition = {.out = out};
+
+	metrics_samples(metrics, append_sample, &exposition);
+}
+
+void
 route_metrics(Request *request, const char *const *args)
 {
 	Metrics *metrics = require_metrics();
-	Exposition exposition = {
-		.out = reply_begin(request, 200,
-						   "text/plain; version=0.0.4; charset=utf-8")};
 
-	metrics_samples(metrics, append_sample, &exposition);
+	prometheus_write(reply_begin(request, 200, PROMETHEUS_CONTENT_TYPE),
+					 metrics);
 }

@@ -11,45 +11,32 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "postmaster/bgworker.h"
-#include "utils/timestamp.h"
 
 #include "metrics/recount.h"
 #include "metrics/recount_worker.h"
 #include "workers/worker.h"
 
 /* A count may be in vain: during a restore, or with too many queues. */
-#define RETRY_MS 5000
-#define CROWDED_RETRY_MS 60000
+#define RETRY (5 * USECS_PER_SEC)
+#define CROWDED_RETRY USECS_PER_MINUTE
 
 bool
 recount_launch(bool crowded)
 {
-	static TimestampTz launched_at;
-	TimestampTz now = GetCurrentTimestamp();
-	BackgroundWorker worker = {.bgw_name = "errand census",
-							   .bgw_type = "errand census",
-							   .bgw_flags =
-								   BGWORKER_SHMEM_ACCESS |
-								   BGWORKER_BACKEND_DATABASE_CONNECTION,
-							   .bgw_start_time = BgWorkerStart_RecoveryFinished,
-							   .bgw_restart_time = BGW_NEVER_RESTART,
-							   .bgw_library_name = "errand",
-							   .bgw_function_name = "errand_census_main",
-							   .bgw_main_arg = ObjectIdGetDatum(MyDatabaseId)};
+	static MonoTime launched_at = AT_ONCE;
+	MonoTime now = monotonic_now();
 
-	if (now >= launched_at &&
-		!TimestampDifferenceExceeds(launched_at, now,
-									crowded ? CROWDED_RETRY_MS : RETRY_MS))
+	if (launched_at > now - (crowded ? CROWDED_RETRY : RETRY))
 		return true;
-	if (!RegisterDynamicBackgroundWorker(&worker, NULL))
+	if (!worker_launch_transient("errand recount", "errand_recount_main",
+								 ObjectIdGetDatum(MyDatabaseId), NULL))
 		return false;
 	launched_at = now;
 	return true;
 }
 
 void
-errand_census_main(Datum arg)
+errand_recount_main(Datum arg)
 {
 	BoardReading board;
 	Store store;

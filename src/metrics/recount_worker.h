@@ -8,6 +8,6 @@
 /* A RecountDelegate. */
 extern bool recount_launch(bool crowded);
 
-extern PGDLLEXPORT void errand_census_main(Datum arg);
+extern PGDLLEXPORT void errand_recount_main(Datum arg);
 
 #endif /* ERRAND_RECOUNT_WORKER_H */

@@ -18,11 +18,13 @@ typedef enum Duty
 	DUTY_ADMIT_ALL,	 /* blocked jobs of every group */
 	DUTY_ANNOUNCE,	 /* NOTIFY, if there is claimable work */
 	DUTY_CRON,		 /* due crons; the queue is "" */
-	DUTY_SQS_MOVE,	 /* SQS message-move tasks; the queue is "" */
+	DUTY_FRONT_END,	 /* a front end's own work; the queue is "" */
 	DUTY_ADMIT,		 /* blocked jobs of the group whose hash is arg */
 	DUTY_AWAIT_XACT, /* arg is a bit for each duty to do, over a prepared xid */
 	DUTY_SWEEP		 /* find every queue's duties; the queue is "" */
 } Duty;
+
+#define DUTY_SQS_MOVE DUTY_FRONT_END
 
 /* The duties before DUTY_ADMIT take no argument. */
 #define NUM_PLAIN_DUTIES DUTY_ADMIT

@@ -39,7 +39,7 @@ struct Waiter
 
 	/* Under its chain's lock. */
 	dlist_node link;
-	TimestampTz due;
+	MonoTime due;
 	int sleepers;
 
 	/* Its owner's alone. */
@@ -59,6 +59,8 @@ static WaitersShared *shared;
 static pg_atomic_uint32 *wakeups; /* for each process */
 static LWLockPadded *locks;
 static dlist_head own_waiters = DLIST_STATIC_INIT(own_waiters);
+
+static void wake_by(const char *queue, WaitFor what, MonoTime when);
 
 static Size
 shared_size(void)
@@ -174,7 +176,7 @@ waiter_add(const char *queue, WaitFor what)
 void
 waiter_remove(Waiter *waiter)
 {
-	TimestampTz owed;
+	MonoTime owed;
 
 	dlist_delete(&waiter->own_link);
 	if (waiter->chain < 0)
@@ -188,18 +190,24 @@ waiter_remove(Waiter *waiter)
 	owed = waiter->looking ? AT_ONCE : waiter->due;
 	unlock_chain(waiter->chain);
 	if (owed != NEVER && waiter->what == WAIT_FOR_WORK)
-		waiters_wake(waiter->queue, WAIT_FOR_WORK, owed);
+		wake_by(waiter->queue, WAIT_FOR_WORK, owed);
 
 	SpinLockAcquire(&shared->free_lock);
 	dlist_push_head(&shared->free, &waiter->link);
 	SpinLockRelease(&shared->free_lock);
 }
 
+MonoTime
+waiter_next_look(Waiter *waiter)
+{
+	/* Whoever changes it sets the latch afterwards, so no lock is needed. */
+	return *(volatile MonoTime *) &waiter->due;
+}
+
 TimestampTz
 waiter_due(Waiter *waiter)
 {
-	/* Whoever changes it sets the latch afterwards, so no lock is needed. */
-	return *(volatile TimestampTz *) &waiter->due;
+	return monotonic_to_wall(waiter_next_look(waiter));
 }
 
 uint32
@@ -209,7 +217,7 @@ waiters_wakeups(void)
 }
 
 static void
-make_due(Waiter *waiter, TimestampTz when)
+make_due(Waiter *waiter, MonoTime when)
 {
 	waiter->due = when;
 	pg_atomic_fetch_add_u32(waiter->wakeups, 1);
@@ -225,10 +233,12 @@ waiter_begin_look(Waiter *waiter)
 }
 
 void
-waiter_end_look(Waiter *waiter, TimestampTz again)
+waiter_end_look(Waiter *waiter, TimestampTz look_again)
 {
+	MonoTime again = monotonic_from_wall(look_again);
+
 	if (waiter->chain < 0)
-		again = Min(again, GetCurrentTimestamp() + POLL_USECS);
+		again = Min(again, monotonic_now() + POLL_USECS);
 	waiter->looking = false;
 	if (again == NEVER)
 		return;
@@ -246,8 +256,8 @@ waiter_set_sleepers(Waiter *waiter, int sleepers)
 }
 
 /* Sees to it that a waiter looks at the queue by then. */
-void
-waiters_wake(const char *queue, WaitFor what, TimestampTz when)
+static void
+wake_by(const char *queue, WaitFor what, MonoTime when)
 {
 	int chain = chain_of(queue);
 	Latch *latch = NULL;
@@ -278,6 +288,12 @@ waiters_wake(const char *queue, WaitFor what, TimestampTz when)
 	/* The woken process wants the lock at once. */
 	if (latch)
 		SetLatch(latch);
+}
+
+void
+waiters_wake(const char *queue, WaitFor what, TimestampTz when)
+{
+	wake_by(queue, what, monotonic_from_wall(when));
 }
 
 static void

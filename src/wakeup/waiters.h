@@ -15,8 +15,9 @@
 #ifndef ERRAND_WAITERS_H
 #define ERRAND_WAITERS_H
 
-#include "errand.h"
 #include "nodes/pg_list.h"
+
+#include "util/clock.h"
 
 typedef enum WaitFor
 {
@@ -30,7 +31,12 @@ typedef struct Waiter Waiter;
 extern Waiter *waiter_add(const char *queue, WaitFor what);
 extern void waiter_remove(Waiter *waiter); /* passes on a look that it owes */
 
-extern TimestampTz waiter_due(Waiter *waiter); /* AT_ONCE, a time or NEVER */
+/*
+ * When it should next look: AT_ONCE, a time or NEVER.  That is kept on the
+ * monotonic clock; waiter_due() converts it to the system clock.
+ */
+extern MonoTime waiter_next_look(Waiter *waiter);
+extern TimestampTz waiter_due(Waiter *waiter);
 
 /* Changes whenever any waiter of this process is made due earlier. */
 extern uint32 waiters_wakeups(void);

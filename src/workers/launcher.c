@@ -46,26 +46,12 @@ typedef struct Round
 static List *unneeded = NIL;  /* databases found to lack the extension */
 static List *requested = NIL; /* and those that may have got it since */
 
-static void
-describe(BackgroundWorker *worker, const char *type, const char *function)
-{
-	memset(worker, 0, sizeof(*worker));
-	worker->bgw_flags =
-		BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
-	worker->bgw_start_time = BgWorkerStart_ConsistentState;
-	strlcpy(worker->bgw_library_name, "errand",
-			sizeof(worker->bgw_library_name));
-	strlcpy(worker->bgw_function_name, function, BGW_MAXLEN);
-	strlcpy(worker->bgw_name, type, BGW_MAXLEN);
-	strlcpy(worker->bgw_type, type, BGW_MAXLEN);
-}
-
 void
 launcher_register(void)
 {
 	BackgroundWorker worker;
 
-	describe(&worker, "errand launcher", "errand_launcher_main");
+	worker_describe(&worker, "errand launcher", "errand_launcher_main");
 	worker.bgw_restart_time = 1;
 	RegisterBackgroundWorker(&worker);
 }
@@ -157,10 +143,9 @@ launch(Round *round, WorkerKind kind, Oid database, int number)
 	if (ticket == 0)
 		return;
 	if (kind == WORKER_HTTP)
-		describe(&worker, "errand http", "errand_http_main");
+		worker_describe(&worker, "errand http", "errand_http_main");
 	else
-		describe(&worker, "errand scheduler", "errand_scheduler_main");
-	worker.bgw_restart_time = BGW_NEVER_RESTART;
+		worker_describe(&worker, "errand scheduler", "errand_scheduler_main");
 	worker.bgw_main_arg = UInt64GetDatum(ticket);
 	worker.bgw_notify_pid = MyProcPid;
 

@@ -130,6 +130,7 @@ detach(int code, Datum arg)
 	own_entry->pid = 0;
 	own_entry->latch = NULL;
 	own_entry->ticket = 0;
+	own_entry->note = 0;
 	if (own_entry->state != WORKER_UNNEEDED &&
 		own_entry->state != WORKER_WAITING)
 		set_state(own_entry, WORKER_WAITING,
@@ -191,6 +192,16 @@ roster_report(WorkerState state, const char *detail)
 	/* It starts one at a time. */
 	if (was_starting)
 		roster_wake_launcher();
+}
+
+/* Publishes a number to the other workers, until this process exits. */
+void
+roster_set_note(int64 note)
+{
+	Assert(own_entry != NULL);
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	own_entry->note = note;
+	LWLockRelease(lock);
 }
 
 /* Lists a worker that is not being started, and why. */

@@ -39,6 +39,7 @@ typedef struct RosterEntry
 	Latch *latch;
 	WorkerState state;
 	char detail[WORKER_DETAIL_SIZE];
+	int64 note; /* for its siblings to read; 0 unless its process has set it */
 } RosterEntry;
 
 /* A command's claim to have a database to itself. */
@@ -53,6 +54,7 @@ typedef struct Hold
 extern bool roster_attach(uint64 ticket, RosterEntry *entry);
 extern void roster_attach_launcher(void);
 extern void roster_report(WorkerState state, const char *detail);
+extern void roster_set_note(int64 note);
 
 /* For the launcher. */
 extern void roster_set(WorkerKind kind, Oid database, int number,

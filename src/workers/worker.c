@@ -48,6 +48,34 @@ static const char *const overrides[][2] = {
 };
 
 void
+worker_describe(BackgroundWorker *worker, const char *type,
+				const char *function)
+{
+	memset(worker, 0, sizeof(*worker));
+	worker->bgw_flags =
+		BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+	worker->bgw_start_time = BgWorkerStart_ConsistentState;
+	worker->bgw_restart_time = BGW_NEVER_RESTART;
+	strlcpy(worker->bgw_library_name, "errand",
+			sizeof(worker->bgw_library_name));
+	strlcpy(worker->bgw_function_name, function, BGW_MAXLEN);
+	strlcpy(worker->bgw_name, type, BGW_MAXLEN);
+	strlcpy(worker->bgw_type, type, BGW_MAXLEN);
+}
+
+bool
+worker_launch_transient(const char *type, const char *function, Datum arg,
+						BackgroundWorkerHandle **handle)
+{
+	BackgroundWorker worker;
+
+	worker_describe(&worker, type, function);
+	worker.bgw_main_arg = arg;
+	worker.bgw_notify_pid = handle != NULL ? MyProcPid : 0;
+	return RegisterDynamicBackgroundWorker(&worker, handle);
+}
+
+void
 worker_prepare(void)
 {
 	pqsignal(SIGTERM, die);
@@ -86,11 +114,17 @@ worker_commit(void)
 }
 
 /* Without this, autovacuum would never hear of a worker's writes. */
+MonoTime
+worker_report_stats(void)
+{
+	return pgstat_report_stat(false) > 0 ? monotonic_now() + USECS_PER_SEC
+										 : NEVER;
+}
+
 TimestampTz
 worker_flush_stats(void)
 {
-	return pgstat_report_stat(false) > 0 ? GetCurrentTimestamp() + USECS_PER_SEC
-										 : NEVER;
+	return monotonic_to_wall(worker_report_stats());
 }
 
 long
@@ -112,7 +146,13 @@ worker_timeout(TimestampTz until)
 void
 worker_sleep(TimestampTz until)
 {
-	long timeout = worker_timeout(until);
+	worker_wait(monotonic_from_wall(until));
+}
+
+void
+worker_wait(MonoTime until)
+{
+	long timeout = monotonic_timeout(until);
 
 	(void) WaitLatch(MyLatch,
 					 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH |

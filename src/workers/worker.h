@@ -6,7 +6,24 @@
 #define ERRAND_WORKER_H
 
 #include "access/xact.h"
+#include "postmaster/bgworker.h"
+
+#include "util/clock.h"
 #include "workers/roster.h"
+
+/* Fills in a worker that runs a function of this library, and only once. */
+extern void worker_describe(BackgroundWorker *worker, const char *type,
+							const char *function);
+
+/*
+ * Starts a short-lived worker that is not in the roster, so that nothing
+ * restarts it.  Returns false if no worker slot is free.  With "handle", which
+ * is allocated in the current memory context, the caller's latch is set when
+ * the worker starts and when it exits.  The function should begin with
+ * worker_prepare().
+ */
+extern bool worker_launch_transient(const char *type, const char *function,
+									Datum arg, BackgroundWorkerHandle **handle);
 
 /*
  * Call before connecting.  Overrides the settings that a database's owner could
@@ -32,6 +49,10 @@ extern TimestampTz worker_flush_stats(void);
 /* The timeout for a latch wait, rounded up; -1 for NEVER. */
 extern long worker_timeout(TimestampTz until);
 extern void worker_sleep(TimestampTz until); /* or until the latch is set */
+
+/* The same on the monotonic clock; see also monotonic_timeout(). */
+extern MonoTime worker_report_stats(void);
+extern void worker_wait(MonoTime until);
 
 /* Exits if asked to.  Returns whether it reloaded the settings. */
 extern bool worker_handle_signals(void);
