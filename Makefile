@@ -10,8 +10,13 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/erra
 
 MODULE_big = errand
 OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c src/*/*/*.c))
-DATA_built = sql/errand--$(EXTVERSION).sql
-DATA := $(call sources,sql/updates/*.sql)
+# The update from the last release is built.  Earlier updates are frozen.
+RELEASED := $(patsubst sql/releases/errand--%.rows,%,$(call sources,sql/releases/errand--*.rows))
+PREVIOUS := $(lastword $(shell printf '%s\n' $(filter-out $(EXTVERSION),$(RELEASED)) | sort -V))
+INSTALL_SCRIPTS = $(patsubst %,build/%--$(EXTVERSION).sql,errand errand_router)
+UPDATE_SCRIPTS = $(patsubst %,build/%--$(PREVIOUS)--$(EXTVERSION).sql,errand errand_router)
+DATA_built = $(INSTALL_SCRIPTS) $(UPDATE_SCRIPTS)
+DATA := $(filter-out %--$(EXTVERSION).sql,$(call sources,sql/releases/*--*--*.sql))
 REGRESS := $(basename $(notdir $(filter-out sql/errand--%,$(call sources,sql/*.sql))))
 REGRESS_OPTS = --load-extension=errand
 EXTRA_CLEAN = $(OBJS:.o=.d) build
@@ -47,12 +52,17 @@ vpath errand.control $(srcdir)
 
 $(shlib): $(srcdir)/src/exports.map
 $(OBJS): errand.control | $(sort $(dir $(OBJS)))
-$(sort $(dir $(OBJS)) sql/):
+$(sort $(dir $(OBJS))):
 	mkdir -p $@
 -include $(OBJS:.o=.d)
 
-sql/errand--$(EXTVERSION).sql: $(sort $(wildcard $(srcdir)/sql/errand/*.sql)) $(wildcard $(srcdir)/sql/errand) | sql/
-	cat /dev/null $(filter %.sql,$^) > $@
+# The directories are listed so that removing a part counts as a change.
+SCRIPT_SOURCES := $(wildcard $(addprefix $(srcdir)/, \
+	tools/sql-script sql/errand sql/errand/*.sql sql/router sql/router/*.sql))
+$(INSTALL_SCRIPTS) $(UPDATE_SCRIPTS): $(SCRIPT_SOURCES)
+	@mkdir -p $(@D)
+	sh $(srcdir)/tools/sql-script $(firstword $(subst --, ,$(@F))) \
+		$(if $(filter $@,$(UPDATE_SCRIPTS)),update,install) > $@
 
 # make test, demo, psql, lint and the like, which work before pg_config exists.
 -include $(wildcard $(srcdir)/tools/*.mk $(srcdir)/bench/*.mk)

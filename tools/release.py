@@ -15,9 +15,12 @@ from tools.stage import ROOT, clean_environment, run
 
 PACKAGE = ROOT / "tools/package"
 RELEASES = ROOT / "sql/releases"
-# Each extension, and the directory of its script's parts.
-EXTENSIONS = {"errand": "sql/errand", "errand_router": "sql/router"}
+EXTENSIONS = ("errand", "errand_router")
 VERSION = re.findall(r"^default_version = '(.*)'", (ROOT / "errand.control").read_text(), re.M)[0]
+# The versions that are frozen, oldest first, and the last one before this.
+RELEASED = sorted((path.stem.split("--")[1] for path in RELEASES.glob("errand--*.rows")),
+                  key=lambda version: [int(number) for number in version.split(".")])
+PREVIOUS = [version for version in RELEASED if version != VERSION][-1]
 IS_CHECKOUT = (ROOT / ".git").exists()
 
 
@@ -104,9 +107,11 @@ def deb(output: Path) -> list[Path]:
 def snapshot() -> dict[str, str]:
     """What freezing this version keeps: each script, and rows that fit its tables."""
     files = {}
-    for extension, parts in EXTENSIONS.items():
+    script = ROOT / "tools/sql-script"
+    for extension in EXTENSIONS:
         stem = f"{extension}--{VERSION}"
-        files[f"{stem}.sql"] = "".join(map(Path.read_text, sorted((ROOT / parts).glob("*.sql"))))
+        files[f"{stem}.sql"] = run("sh", script, extension, "install")
+        files[f"{extension}--{PREVIOUS}--{VERSION}.sql"] = run("sh", script, extension, "update")
         files[f"{stem}.rows"] = (ROOT / f"tests/upgrade/{extension}.sql").read_text()
     return files
 

@@ -1,54 +1,62 @@
--- Recurring jobs.  src/store/cron_row.c reads and writes this table with SQL.
-CREATE TABLE errand._cron (
-	name text COLLATE "C" PRIMARY KEY,
-	spec text COLLATE "C" NOT NULL,
-	timezone text COLLATE "C" NOT NULL,
-	queue text COLLATE "C" NOT NULL CHECK (octet_length(queue) BETWEEN 1 AND 128),
-	payload jsonb NOT NULL,
-	priority bigint NOT NULL,
-	missed text COLLATE "C" NOT NULL CHECK (missed IN ('once', 'all', 'skip')),
-	overlap boolean NOT NULL,
-	max_attempts integer CHECK (max_attempts >= 0),	-- NULL: the queue's
-	next_run_at timestamptz CHECK (isfinite(next_run_at)),	-- NULL: paused
-	last_run_at timestamptz CHECK (isfinite(last_run_at)),
-	last_job_id bigint CHECK (last_job_id BETWEEN 1 AND 9007199254740991),
-	last_error text,			-- why it cannot fire,
-	retry_at timestamptz CHECK (isfinite(retry_at)),	-- and when to try again
-	CHECK (errand._written(last_job_id))
-) USING heap WITH (vacuum_truncate = off);
+-- Recurring jobs.
 
-CREATE INDEX _cron_due ON errand._cron ((greatest(next_run_at, retry_at)))
-	WHERE next_run_at IS NOT NULL;
-
-SELECT pg_catalog.pg_extension_config_dump('errand._cron', '');
-GRANT SELECT, INSERT ON errand._cron TO pg_database_owner;
-
-CREATE FUNCTION errand.set_cron(
+CREATE OR REPLACE FUNCTION errand.set_cron(
 	name text, spec text, queue text, payload jsonb DEFAULT '{}',
 	timezone text DEFAULT 'UTC', priority bigint DEFAULT 0,
 	missed text DEFAULT 'once', overlap boolean DEFAULT true,
 	max_attempts integer DEFAULT NULL)
 RETURNS timestamptz LANGUAGE c AS 'MODULE_PATHNAME', 'errand_set_cron';
+COMMENT ON FUNCTION errand.set_cron IS
+	'Creates or replaces a cron, which enqueues a job at each time that spec names, and '
+	'returns the next such time. The columns of errand.crons explain the arguments. Needs '
+	'admin access to the queue.';
 
-CREATE FUNCTION errand.drop_cron(name text)
+CREATE OR REPLACE FUNCTION errand.drop_cron(name text)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_drop_cron';
+COMMENT ON FUNCTION errand.drop_cron IS
+	'Removes a cron, and returns whether it existed. Its jobs stay. Needs admin access to its'
+	' queue.';
 
-CREATE FUNCTION errand.pause_cron(name text)
+CREATE OR REPLACE FUNCTION errand.pause_cron(name text)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_pause_cron';
+COMMENT ON FUNCTION errand.pause_cron IS
+	'Stops a cron from firing. Returns false if there is no such cron. Needs admin access to '
+	'its queue.';
 
-CREATE FUNCTION errand.resume_cron(name text)
+CREATE OR REPLACE FUNCTION errand.resume_cron(name text)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_resume_cron';
+COMMENT ON FUNCTION errand.resume_cron IS
+	'Lets a paused cron fire again. Returns false if there is no such cron. Needs admin '
+	'access to its queue.';
 
-CREATE FUNCTION errand.cron_times(
+CREATE OR REPLACE FUNCTION errand.cron_times(
 	spec text, timezone text DEFAULT 'UTC', after timestamptz DEFAULT now(),
 	count integer DEFAULT 5)
 RETURNS SETOF timestamptz LANGUAGE c STABLE PARALLEL SAFE ROWS 5
 AS 'MODULE_PATHNAME', 'errand_cron_times';
+COMMENT ON FUNCTION errand.cron_times IS
+	'Returns the next count times that a schedule names after a given time, without storing '
+	'anything.';
 
-CREATE VIEW errand.crons WITH (security_barrier) AS
+CREATE OR REPLACE VIEW errand.crons WITH (security_barrier) AS
 SELECT name, spec, timezone, queue, payload, next_run_at IS NULL AS paused,
 	next_run_at, last_run_at, priority, missed, overlap, max_attempts,
 	last_job_id, last_error
 FROM errand._cron WHERE errand._may_read(queue);
-
-GRANT SELECT ON errand.crons TO PUBLIC;
+COMMENT ON VIEW errand.crons IS 'The recurring jobs of the queues that you may read.';
+COMMENT ON COLUMN errand.crons.name IS 'Identifies the cron.';
+COMMENT ON COLUMN errand.crons.spec IS 'Its schedule, such as 0 9 * * MON or @every 5m.';
+COMMENT ON COLUMN errand.crons.timezone IS 'The time zone in which spec is read.';
+COMMENT ON COLUMN errand.crons.queue IS 'The queue that gets its jobs.';
+COMMENT ON COLUMN errand.crons.payload IS 'The payload of its jobs.';
+COMMENT ON COLUMN errand.crons.paused IS 'Whether pause_cron has stopped it.';
+COMMENT ON COLUMN errand.crons.next_run_at IS 'When it fires next; NULL while it is paused.';
+COMMENT ON COLUMN errand.crons.last_run_at IS 'The last scheduled time for which it made a job.';
+COMMENT ON COLUMN errand.crons.priority IS 'The priority of its jobs.';
+COMMENT ON COLUMN errand.crons.missed IS
+	'Which missed times get a job afterwards: once (the latest), all, or skip (none).';
+COMMENT ON COLUMN errand.crons.overlap IS 'Whether it fires while its last job is unfinished.';
+COMMENT ON COLUMN errand.crons.max_attempts IS
+	'How many attempts its jobs have; NULL follows the queue.';
+COMMENT ON COLUMN errand.crons.last_job_id IS 'The id of the last job that it made.';
+COMMENT ON COLUMN errand.crons.last_error IS 'Why it cannot fire, if it cannot.';

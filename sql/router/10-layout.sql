@@ -1,5 +1,3 @@
-\echo Use "CREATE EXTENSION errand_router" to load this file. \quit
-
 -- Where each queue and job is.
 --
 -- A shard is a PL/Proxy foreign server with one partition.  A queue lives on
@@ -11,32 +9,7 @@
 -- What cannot be routed, such as a NULL name or a malformed receipt, goes to
 -- some shard all the same, which then answers as errand always does.
 
-CREATE SCHEMA errand;
-GRANT USAGE ON SCHEMA errand TO PUBLIC;
-
-CREATE TABLE errand._shard (
-	node integer PRIMARY KEY CHECK (node BETWEEN 0 AND 255),
-	shard text COLLATE "C" NOT NULL		-- repeats once a shard is renumbered
-);
-
-CREATE TABLE errand._placement (
-	queue text COLLATE "C" PRIMARY KEY,
-	shard text COLLATE "C" NOT NULL
-);
-
--- One row, which producers read and a change of layout truncates and writes
--- again.  So the change waits for them and they for it, consumers wait for
--- neither, and a snapshot older than the change finds the table empty.
-CREATE TABLE errand._layout (changed_at timestamptz PRIMARY KEY DEFAULT now());
-INSERT INTO errand._layout DEFAULT VALUES;
-
-SELECT pg_catalog.pg_extension_config_dump('errand._shard', '');
-SELECT pg_catalog.pg_extension_config_dump('errand._placement', '');
-GRANT SELECT ON errand._shard, errand._placement, errand._layout TO PUBLIC;
-GRANT INSERT, UPDATE, DELETE, TRUNCATE ON errand._shard, errand._placement, errand._layout
-	TO pg_database_owner;
-
-CREATE FUNCTION errand.shard_of(queue text) RETURNS text
+CREATE OR REPLACE FUNCTION errand.shard_of(queue text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
 	home text := coalesce(
@@ -51,9 +24,12 @@ BEGIN
 	RETURN home;
 END
 $$;
+COMMENT ON FUNCTION errand.shard_of IS
+	'Returns the shard of a queue: where it was placed, or else where a hash of its name puts'
+	' it.';
 
 -- shard_of() for a call that may create the queue.
-CREATE FUNCTION errand._shard_to_write(queue text) RETURNS text
+CREATE OR REPLACE FUNCTION errand._shard_to_write(queue text) RETURNS text
 LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM FROM errand._layout;
@@ -65,7 +41,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION errand._shard_of_id(id bigint) RETURNS text
+CREATE OR REPLACE FUNCTION errand._shard_of_id(id bigint) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
 	RETURN coalesce(
@@ -74,36 +50,36 @@ END
 $$;
 
 -- A receipt begins with its job's id in hexadecimal.
-CREATE FUNCTION errand._id_in(receipt text) RETURNS bigint
+CREATE OR REPLACE FUNCTION errand._id_in(receipt text) RETURNS bigint
 LANGUAGE sql IMMUTABLE
 RETURN ('x00' || substring(receipt COLLATE "C", '^[0-9a-f]{14}'))::bit(64)::bigint;
 
 -- Whether an error means that a shard is out of reach, not that it refused.
 -- PL/Proxy reports a failed connection as an internal error.
-CREATE FUNCTION errand._is_outage(code text) RETURNS boolean
+CREATE OR REPLACE FUNCTION errand._is_outage(code text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN code IN ('XX000', '57P01', '57P02', '57P03') OR code LIKE '08%';
 
-CREATE FUNCTION errand._warn_of(shard text, code text, reason text) RETURNS void
+CREATE OR REPLACE FUNCTION errand._warn_of(shard text, code text, reason text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
 	RAISE WARNING 'left out shard "%"', shard USING ERRCODE = code, DETAIL = reason;
 END
 $$;
 
-CREATE FUNCTION errand._probe(shard text, OUT node integer, OUT date_style text)
+CREATE OR REPLACE FUNCTION errand._probe(shard text, OUT node integer, OUT date_style text)
 LANGUAGE plproxy AS $$
 	CLUSTER pg_catalog.concat(shard); RUN ON 0;
 	SELECT errand.node() AS "node", pg_catalog.current_setting('DateStyle') AS "date_style";
 $$;
 
-CREATE FUNCTION errand._queues_at(shard text) RETURNS SETOF text
+CREATE OR REPLACE FUNCTION errand._queues_at(shard text) RETURNS SETOF text
 LANGUAGE plproxy AS $$
 	CLUSTER pg_catalog.concat(shard); RUN ON 0;
 	SELECT errand._resident_queues();
 $$;
 
-CREATE FUNCTION errand._change_layout() RETURNS void
+CREATE OR REPLACE FUNCTION errand._change_layout() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
 	IF current_setting('transaction_isolation') <> 'read committed' THEN
@@ -115,7 +91,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION errand._require(argument text, value text) RETURNS void
+CREATE OR REPLACE FUNCTION errand._require(argument text, value text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
 	IF value IS NULL THEN
@@ -125,7 +101,7 @@ END
 $$;
 
 -- The node number of a foreign server that is fit to be a shard.
-CREATE FUNCTION errand._vet(shard text) RETURNS integer
+CREATE OR REPLACE FUNCTION errand._vet(shard text) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
 	probe record;
@@ -160,7 +136,7 @@ END
 $$;
 
 -- Places the known shards' queues where they are now.
-CREATE FUNCTION errand._settle_queues() RETURNS void
+CREATE OR REPLACE FUNCTION errand._settle_queues() RETURNS void
 LANGUAGE sql AS $$
 	INSERT INTO errand._placement
 	SELECT queue, s.shard
@@ -169,7 +145,7 @@ LANGUAGE sql AS $$
 	ON CONFLICT DO NOTHING
 $$;
 
-CREATE FUNCTION errand.add_shard(shard text) RETURNS integer
+CREATE OR REPLACE FUNCTION errand.add_shard(shard text) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
 	number integer;
@@ -193,8 +169,11 @@ BEGIN
 	RETURN number;
 END
 $$;
+COMMENT ON FUNCTION errand.add_shard IS
+	'Adds a PL/Proxy foreign server as a shard, and returns its node number. Existing queues '
+	'stay where they are. For the router''s owner.';
 
-CREATE FUNCTION errand._require_shard(shard text) RETURNS void
+CREATE OR REPLACE FUNCTION errand._require_shard(shard text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM errand._require('shard', shard);
@@ -204,7 +183,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION errand.place_queue(queue text, shard text, force boolean DEFAULT false)
+CREATE OR REPLACE FUNCTION errand.place_queue(queue text, shard text, force boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	home text;
@@ -224,9 +203,12 @@ BEGIN
 	ON CONFLICT ON CONSTRAINT _placement_pkey DO UPDATE SET shard = excluded.shard;
 END
 $$;
+COMMENT ON FUNCTION errand.place_queue IS
+	'Chooses a queue''s shard. It moves no job, so without force it refuses a queue that '
+	'exists on its present shard. For the router''s owner.';
 
 -- Only its own queues hash elsewhere afterwards.
-CREATE FUNCTION errand.remove_shard(shard text, force boolean DEFAULT false)
+CREATE OR REPLACE FUNCTION errand.remove_shard(shard text, force boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
 	resident text;
@@ -245,7 +227,6 @@ BEGIN
 	DELETE FROM errand._shard s WHERE s.shard = remove_shard.shard;
 END
 $$;
-
-REVOKE EXECUTE ON FUNCTION errand.add_shard, errand.place_queue, errand.remove_shard FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION errand.add_shard, errand.place_queue, errand.remove_shard
-	TO pg_database_owner;
+COMMENT ON FUNCTION errand.remove_shard IS
+	'Stops routing to a shard. Without force, it refuses while the shard has a queue. For the'
+	' router''s owner.';

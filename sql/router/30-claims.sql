@@ -1,12 +1,6 @@
 -- The functions whose lists may span shards.
 
-CREATE TYPE errand.claimed_job AS (
-	id bigint, receipt text, queue text, payload jsonb, attempt integer, max_attempts integer,
-	priority bigint, run_at timestamptz, enqueued_at timestamptz, lease_until timestamptz,
-	group_key text, metadata jsonb, progress jsonb
-);
-
-CREATE FUNCTION errand._claim_at(
+CREATE OR REPLACE FUNCTION errand._claim_at(
 	shard text, queues text[], max_jobs integer, lease interval, wait interval, worker text)
 RETURNS SETOF errand.claimed_job LANGUAGE plproxy AS $$
 	CLUSTER pg_catalog.concat(shard); RUN ON 0;
@@ -15,14 +9,14 @@ RETURNS SETOF errand.claimed_job LANGUAGE plproxy AS $$
 	FROM errand.claim_any(queues, max_jobs, lease, wait, worker);
 $$;
 
-CREATE FUNCTION errand._wait_at(shard text, queues text[], timeout interval)
+CREATE OR REPLACE FUNCTION errand._wait_at(shard text, queues text[], timeout interval)
 RETURNS text LANGUAGE plproxy AS $$
 	CLUSTER pg_catalog.concat(shard); RUN ON 0;
 	SELECT errand._wait(queues, timeout);
 $$;
 
 -- Claims on one shard.  With `peek` it only waits, and a job has just its queue.
-CREATE FUNCTION errand._ask(shard text, peek boolean,
+CREATE OR REPLACE FUNCTION errand._ask(shard text, peek boolean,
 	queues text[], max_jobs integer, lease interval, wait interval, worker text)
 RETURNS SETOF errand.claimed_job LANGUAGE plpgsql AS $$
 DECLARE
@@ -41,7 +35,7 @@ END
 $$;
 
 -- A list of queues, in order, cut wherever the shard changes.
-CREATE FUNCTION errand._legs(queues text[], OUT shard text, OUT names text[])
+CREATE OR REPLACE FUNCTION errand._legs(queues text[], OUT shard text, OUT names text[])
 RETURNS SETOF record LANGUAGE sql STABLE ROWS 3 AS $$
 	SELECT home, array_agg(name ORDER BY n)
 	FROM (
@@ -51,7 +45,7 @@ RETURNS SETOF record LANGUAGE sql STABLE ROWS 3 AS $$
 $$;
 
 -- Asks the shards in turn until one has work.  No call can sleep on several.
-CREATE FUNCTION errand._poll(peek boolean, shards bigint,
+CREATE OR REPLACE FUNCTION errand._poll(peek boolean, shards bigint,
 	queues text[], max_jobs integer, lease interval, wait interval, worker text)
 RETURNS SETOF errand.claimed_job LANGUAGE plpgsql AS $$
 DECLARE
@@ -97,7 +91,7 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION errand._gather(peek boolean,
+CREATE OR REPLACE FUNCTION errand._gather(peek boolean,
 	queues text[], max_jobs integer, lease interval, wait interval, worker text)
 RETURNS SETOF errand.claimed_job LANGUAGE plpgsql AS $$
 DECLARE
@@ -117,14 +111,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION errand.claim_any(queues text[], max_jobs integer = 1, lease interval = NULL,
+CREATE OR REPLACE FUNCTION errand.claim_any(queues text[], max_jobs integer = 1, lease interval = NULL,
 	wait interval = '0', worker text = NULL) RETURNS SETOF errand.claimed_job
 LANGUAGE sql ROWS 1 AS $$
 	SELECT * FROM errand._gather(
 		false, queues, coalesce(max_jobs, 1), lease, coalesce(wait, '0'), worker)
 $$;
 
-CREATE FUNCTION errand.claim(queue text, max_jobs integer = 1, lease interval = NULL,
+CREATE OR REPLACE FUNCTION errand.claim(queue text, max_jobs integer = 1, lease interval = NULL,
 	wait interval = '0', worker text = NULL) RETURNS SETOF errand.claimed_job
 LANGUAGE plpgsql ROWS 1 AS $$
 BEGIN
@@ -134,17 +128,17 @@ BEGIN
 END
 $$;
 
-CREATE PROCEDURE errand.wait(queues text[], timeout interval, INOUT queue text = NULL)
+CREATE OR REPLACE PROCEDURE errand.wait(queues text[], timeout interval, INOUT queue text = NULL)
 LANGUAGE sql AS 'SELECT min(j.queue) FROM errand._gather(true, queues, 1, NULL, timeout, NULL) j';
 
-CREATE FUNCTION errand._complete_at(shard text, receipts text[], lost_ok boolean)
+CREATE OR REPLACE FUNCTION errand._complete_at(shard text, receipts text[], lost_ok boolean)
 RETURNS SETOF bigint LANGUAGE plproxy AS $$
 	CLUSTER pg_catalog.concat(shard); RUN ON 0;
 	SELECT errand.complete_many(receipts, lost_ok);
 $$;
 
 -- Each shard commits its part, so one that fails does not hold up the rest.
-CREATE FUNCTION errand.complete_many(receipts text[], lost_ok boolean = false)
+CREATE OR REPLACE FUNCTION errand.complete_many(receipts text[], lost_ok boolean = false)
 RETURNS SETOF bigint LANGUAGE plpgsql ROWS 100 AS $$
 DECLARE
 	part record;

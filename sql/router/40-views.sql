@@ -1,12 +1,16 @@
 -- Reading across shards.  The queries name their columns, so that a shard may
 -- be of a later version than the router.
+--
+-- A column that errand.jobs or errand.queues gains goes last in three places
+-- here: the row type, the function that fetches it, and the view.
 
+-- Also the shape of errand.jobs, so that job() and jobs_in() can return it.
 CREATE TYPE errand._job_row AS (
 	id bigint, queue text, state text, payload jsonb, priority bigint, attempt integer,
 	max_attempts integer, run_at timestamptz, enqueued_at timestamptz, started_at timestamptz,
 	finished_at timestamptz, lease_until timestamptz, worker text, unique_key text,
 	group_key text, source_queue text, last_error text, errors jsonb, progress jsonb,
-	result jsonb, metadata jsonb
+	result jsonb, metadata jsonb, shard text, blocked_by text
 );
 
 CREATE TYPE errand._queue_row AS (
@@ -18,20 +22,20 @@ CREATE TYPE errand._queue_row AS (
 );
 
 -- A NULL argument selects everything.
-CREATE FUNCTION errand._fetch_jobs(shard text, with_id bigint = NULL, in_queue text = NULL,
+CREATE OR REPLACE FUNCTION errand._fetch_jobs(shard text, with_id bigint = NULL, in_queue text = NULL,
 	in_state text = NULL, after_id bigint = NULL, at_most integer = NULL)
 RETURNS SETOF errand._job_row LANGUAGE plproxy AS $$
 	CLUSTER pg_catalog.concat(shard); RUN ON 0;
 	SELECT id, queue, state, payload, priority, attempt, max_attempts, run_at, enqueued_at,
 		started_at, finished_at, lease_until, worker, unique_key, group_key, source_queue,
-		last_error, errors, progress, result, metadata
+		last_error, errors, progress, result, metadata, shard AS "shard", blocked_by
 	FROM errand.jobs
 	WHERE (with_id IS NULL OR id = with_id) AND (in_queue IS NULL OR queue = in_queue)
 		AND (in_state IS NULL OR state = in_state) AND (after_id IS NULL OR id > after_id)
 	ORDER BY id LIMIT at_most;
 $$;
 
-CREATE FUNCTION errand._fetch_queues(shard text)
+CREATE OR REPLACE FUNCTION errand._fetch_queues(shard text)
 RETURNS SETOF errand._queue_row LANGUAGE plproxy AS $$
 	CLUSTER pg_catalog.concat(shard); RUN ON 0;
 	SELECT queue, paused, scheduled, blocked, ready, running, dead, oldest_ready_age, waiters,
@@ -42,7 +46,7 @@ RETURNS SETOF errand._queue_row LANGUAGE plproxy AS $$
 $$;
 
 -- The rows of fetcher(shard), or a warning if the shard is out of reach.
-CREATE FUNCTION errand._unless_down(fetcher text, shard text, row_type anyelement)
+CREATE OR REPLACE FUNCTION errand._unless_down(fetcher text, shard text, row_type anyelement)
 RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
 BEGIN
 	RETURN QUERY EXECUTE format('SELECT * FROM errand.%I($1)', fetcher) USING shard;
@@ -54,31 +58,48 @@ EXCEPTION WHEN OTHERS THEN
 END
 $$;
 
-CREATE VIEW errand.jobs AS
-SELECT j.*, s.shard
+CREATE OR REPLACE VIEW errand.jobs AS
+SELECT id, queue, state, payload, priority, attempt, max_attempts, run_at, enqueued_at,
+	started_at, finished_at, lease_until, worker, unique_key, group_key, source_queue,
+	last_error, errors, progress, result, metadata, s.shard, blocked_by
 FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_jobs', s.shard, NULL::errand._job_row) j;
+COMMENT ON VIEW errand.jobs IS
+	'The jobs of every shard. It fetches them all, unless you filter on shard; errand.job and'
+	' errand.jobs_in fetch less.';
+COMMENT ON COLUMN errand.jobs.shard IS 'The shard that has it.';
 
-CREATE VIEW errand.queues AS
-SELECT q.*, s.shard, errand.shard_of(q.queue) = s.shard AS routed
+CREATE OR REPLACE VIEW errand.queues AS
+SELECT queue, paused, scheduled, blocked, ready, running, dead, oldest_ready_age, waiters,
+	stall_reason, lease, max_attempts, backoff, max_backoff, keep_completed, keep_dead,
+	max_running, rate_limit, rate_period, group_concurrency, group_batch,
+	dead_letter_queue, max_age, s.shard, errand.shard_of(q.queue) = s.shard AS routed
 FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_queues', s.shard, NULL::errand._queue_row) q;
+COMMENT ON VIEW errand.queues IS 'The queues of every shard, with their counts and settings.';
+COMMENT ON COLUMN errand.queues.shard IS 'The shard that has it.';
+COMMENT ON COLUMN errand.queues.routed IS
+	'Whether the router sends this queue''s calls to that shard.';
 
 -- A view cannot pass its reader's conditions on to a shard.  These two do.
-CREATE FUNCTION errand.job(id bigint) RETURNS SETOF errand.jobs
+CREATE OR REPLACE FUNCTION errand.job(id bigint) RETURNS SETOF errand.jobs
 LANGUAGE sql STRICT ROWS 1 AS $$
-	SELECT j.*, home FROM errand._shard_of_id($1) home, errand._fetch_jobs(home, $1) j
+	SELECT j.* FROM errand._shard_of_id($1) home, errand._fetch_jobs(home, $1) j
 $$;
+COMMENT ON FUNCTION errand.job IS 'Returns a job''s row of errand.jobs, asking only its shard.';
 
-CREATE FUNCTION errand.jobs_in(
+CREATE OR REPLACE FUNCTION errand.jobs_in(
 	queue text, state text = NULL, after bigint = NULL, max_jobs integer = 100)
 RETURNS SETOF errand.jobs LANGUAGE sql ROWS 100 AS $$
 	SELECT errand._require('queue', $1);
-	SELECT j.*, home FROM errand.shard_of($1) home,
+	SELECT j.* FROM errand.shard_of($1) home,
 		errand._fetch_jobs(home, NULL, $1, $2, $3, coalesce($4, 100)) j
 $$;
+COMMENT ON FUNCTION errand.jobs_in IS
+	'Returns a page of a queue''s jobs, by id: up to max_jobs with ids above after, in one '
+	'state or in any.';
 
-CREATE FUNCTION errand._problem_of(shard text) RETURNS text
+CREATE OR REPLACE FUNCTION errand._problem_of(shard text) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
 	number integer;
@@ -93,8 +114,11 @@ EXCEPTION WHEN OTHERS THEN
 END
 $$;
 
-CREATE VIEW errand.shards AS
+CREATE OR REPLACE VIEW errand.shards AS
 SELECT shard, array_agg(node ORDER BY node) AS nodes, errand._problem_of(shard) AS problem
 FROM errand._shard GROUP BY shard;
-
-GRANT SELECT ON errand.jobs, errand.queues, errand.shards TO PUBLIC;
+COMMENT ON VIEW errand.shards IS 'The shards, each checked as you read it.';
+COMMENT ON COLUMN errand.shards.shard IS 'The name of its foreign server.';
+COMMENT ON COLUMN errand.shards.nodes IS 'The node numbers whose ids and receipts are sent to it.';
+COMMENT ON COLUMN errand.shards.problem IS
+	'What is wrong with it; NULL if it answers as it should.';

@@ -7,6 +7,7 @@ BEGIN
 	FOR routine IN
 		SELECT p.oid::regprocedure AS name, l.lanname
 		FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
+		JOIN pg_depend d ON d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e'
 		WHERE p.pronamespace = 'errand'::regnamespace AND p.prosqlbody IS NULL
 	LOOP
 		EXECUTE format('ALTER ROUTINE %s SET search_path = pg_catalog, pg_temp', routine.name);

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from tools.release import IS_CHECKOUT, VERSION
+from tools.release import EXTENSIONS, IS_CHECKOUT, PREVIOUS, VERSION
 from tools.stage import ROOT, Stage, clean_environment, run
 
 NAME = f"errand-{VERSION}"
@@ -47,6 +47,9 @@ def run_delayed_job(server, make_cluster, make_db):
         assert db.rows("""SELECT name, default_version FROM pg_available_extensions
             WHERE name LIKE 'errand%' ORDER BY 1""") == [
                 ("errand", VERSION), ("errand_router", VERSION)]
+        for extension in EXTENSIONS:
+            assert db.value("SELECT path FROM pg_extension_update_paths(%s)"
+                            " WHERE source = '0.1.0' AND target = %s", extension, VERSION)
         id = db.enqueue("q", {"n": 1}, delay="200 ms")
         job = db.claim_one("q")
         assert (job.id, job.payload) == (id, {"n": 1})
@@ -137,7 +140,8 @@ def test_freezing_keeps_the_script_and_never_changes_it(unpacked, stage):
     frozen = unpacked / f"sql/releases/errand--{VERSION}.sql"
     for _ in range(2):
         make(unpacked, "freeze")
-    for name in (frozen.name, f"errand_router--{VERSION}.sql"):
+    for name in (f"{extension}--{versions}.sql" for extension in EXTENSIONS
+                 for versions in (VERSION, f"{PREVIOUS}--{VERSION}")):
         assert frozen.with_name(name).read_text() == (
             stage.sharedir / "extension" / name).read_text()
 

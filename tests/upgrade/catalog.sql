@@ -29,7 +29,7 @@ UNION ALL
 -- By number, dropped ones too: the library reads columns by their position.
 SELECT concat('column ', (relname, attnum, attname, format_type(atttypid, atttypmod),
 	attcollation::regcollation, attnotnull, attstorage, attcompression, attidentity,
-	attgenerated, attacl, pg_get_expr(adbin, adrelid),
+	attgenerated, attacl, pg_get_expr(adbin, adrelid), col_description(attrelid, attnum),
 	-- Some servers stamp each column with a number of their own.
 	ARRAY(SELECT o FROM unnest(attoptions) o WHERE o NOT LIKE 'pg_attver=%' ORDER BY 1)))
 FROM relation r JOIN pg_attribute ON attrelid = r.oid AND attnum > 0

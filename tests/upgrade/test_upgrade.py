@@ -12,7 +12,7 @@ from tools.stage import ROOT
 
 CATALOG = (ROOT / "tests/upgrade/catalog.sql").read_text()
 PRESENT = snapshot()
-FROZEN = sorted(path.stem.split("--") for path in RELEASES.glob("*.sql"))
+FROZEN = sorted(path.stem.split("--") for path in RELEASES.glob("*.rows"))
 
 
 @pytest.fixture

@@ -13,9 +13,6 @@ from helpers import background, raises, wait_until
 from tools.stage import ROOT
 
 NAMES = ("a", "b", "c")
-SHARED_FUNCTIONS = """enqueue schedule enqueue_many reschedule cancel cancel_by_key claim claim_any
-    wait complete complete_many fail release extend configure_queue pause_queue resume_queue retry
-    retry_dead purge_queue drop_queue""".split()
 
 
 @pytest.fixture(scope="module")
@@ -75,21 +72,6 @@ def warnings_of(session):
     return heard
 
 
-def test_the_interface_is_a_shards(router, shards):
-    functions = """
-        SELECT proname, prokind, pg_get_function_arguments(oid), pg_get_function_result(oid)
-        FROM pg_proc
-        WHERE pronamespace = 'errand'::regnamespace AND proname = ANY (%s) ORDER BY 1"""
-    routed = router.rows(functions, SHARED_FUNCTIONS)
-    assert len(routed) == len(SHARED_FUNCTIONS)
-    assert routed == shards["a"].rows(functions, SHARED_FUNCTIONS)
-
-    columns = """SELECT attname::text, atttypid FROM pg_attribute
-        WHERE attrelid = %s::regclass AND attname NOT IN ('shard', 'routed') ORDER BY attnum"""
-    for relation in ("errand.jobs", "errand.queues", "errand.claimed_job"):
-        assert router.rows(columns, relation) == shards["a"].rows(columns, relation)
-
-
 def test_a_job_lives_its_life_through_the_router(router, shards):
     worker = router.connect(application_name="mailer")
     for node, (name, shard) in enumerate(shards.items(), 1):
@@ -105,7 +87,8 @@ def test_a_job_lives_its_life_through_the_router(router, shards):
         assert router.call("fail", router.claim_one(queue).receipt, "no", permanent=True) == "dead"
         assert router.call("retry", id)
         assert router.call("complete", router.claim_one(queue).receipt, {"ok": True})
-        assert router.call_rows("job", id) == [(*shard.job(id), name)] == [router.job(id)]
+        assert router.call_rows("job", id) == [router.job(id)]
+        assert router.job(id)._asdict() == {**shard.job(id)._asdict(), "shard": name}
         assert shard.job(id).result == {"ok": True}
 
         assert router.call("cancel", router.call("schedule", queue, {}, "2100-01-01"))
@@ -115,6 +98,12 @@ def test_a_job_lives_its_life_through_the_router(router, shards):
         assert router.call("cancel_by_key", queue, "k") == 1
     assert router.rows("SELECT queue, shard, routed FROM errand.queues ORDER BY 1") == [
         (f"q{name}", name, True) for name in NAMES]
+
+
+def test_a_blocked_job_says_what_it_waits_for(router):
+    first, second = (router.enqueue("qa", group_key="g") for _ in range(2))
+    assert router.rows("SELECT id, blocked_by FROM errand.jobs ORDER BY id") == [
+        (first, None), (second, "group")]
 
 
 def test_a_set_can_feed_another_call(router):

@@ -31,6 +31,8 @@ REQUIRED = {
     "drop_queue": {"queue": "'q'"},
 }
 MAY_BE_NULL = {"jobs", "receipts", "payload"}
+# Arguments that are declared, and refuse every value until their feature is built.
+NOT_BUILT = {("enqueue", "timeout"), ("schedule", "timeout"), ("configure_queue", "timeout")}
 
 NAMES = ["''", "'a*'", "'*'", "' a'", "'a '", "'.'", "'..'", r"E'a\nb'", r"E'a\x7f'",
          "repeat('a', 129)", "repeat('é', 65)"]
@@ -96,6 +98,8 @@ def test_bad_values_are_refused(db, refuse, function):
         " WHERE pronamespace = 'errand'::regnamespace AND proname = %s", function)
     for name in names:
         if (function, name) == ("wait", "queue"):  # its result
+            continue
+        if (function, name) in NOT_BUILT:
             continue
         extra = {"unique_key": "'k'"} if name in ("unique_for", "on_conflict") else {}
         for value in BAD_VALUES.get(name, []):

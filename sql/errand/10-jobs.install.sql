@@ -165,3 +165,12 @@ GRANT SELECT, UPDATE ON errand._id TO pg_database_owner;
 GRANT SELECT, INSERT ON errand._active, errand._waiting, errand._finished,
 	errand._payload, errand._key, errand._slot, errand._queue, errand._grant
 	TO pg_database_owner;
+
+REVOKE EXECUTE ON FUNCTION errand._jobs_removed() FROM PUBLIC;
+
+CREATE TRIGGER removed AFTER DELETE OR TRUNCATE ON errand._active
+	EXECUTE FUNCTION errand._jobs_removed();
+CREATE TRIGGER removed AFTER DELETE OR TRUNCATE ON errand._waiting
+	EXECUTE FUNCTION errand._jobs_removed();
+CREATE TRIGGER removed AFTER DELETE OR TRUNCATE ON errand._finished
+	EXECUTE FUNCTION errand._jobs_removed();

@@ -1,4 +1,4 @@
--- The Amazon SQS endpoint.  src/sqs/tables.c reads the leading columns of the
+-- The Amazon SQS endpoint.  src/api/sqs/tables.c reads the leading columns of the
 -- first two tables directly.
 
 -- A signature is checked by making it again, so the secret cannot be hashed.
@@ -57,17 +57,5 @@ SELECT pg_catalog.pg_extension_config_dump('errand._sqs_queue', '');
 SELECT pg_catalog.pg_extension_config_dump('errand._sqs_attempt', '');
 SELECT pg_catalog.pg_extension_config_dump('errand._sqs_move', '');
 
-CREATE VIEW errand.sqs_keys AS
-SELECT k.name, r.rolname AS role, k.access_key_id, k.created_at
-FROM errand._sqs_key k LEFT JOIN pg_catalog.pg_roles r ON r.oid = k.role;
-
 GRANT SELECT, INSERT ON errand._sqs_key, errand._sqs_queue, errand._sqs_attempt,
 	errand._sqs_move TO pg_database_owner;
-GRANT SELECT ON errand.sqs_keys TO pg_database_owner;
-
-CREATE FUNCTION errand.create_sqs_key(
-	name text, role name, INOUT access_key_id text DEFAULT NULL, INOUT secret text DEFAULT NULL)
-LANGUAGE c AS 'MODULE_PATHNAME', 'errand_create_sqs_key';
-
-CREATE FUNCTION errand.drop_sqs_key(name text)
-RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_drop_sqs_key';

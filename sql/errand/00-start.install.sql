@@ -24,11 +24,6 @@ $$;
 
 GRANT USAGE ON SCHEMA errand TO PUBLIC;
 
--- Every dumped table checks this.  errand's own writes skip it, so it runs
--- only for a restore, a subscription or a write by hand.
-CREATE FUNCTION errand._written(id bigint) RETURNS boolean
-	LANGUAGE c AS 'MODULE_PATHNAME', 'errand_written';
-
 CREATE FUNCTION errand._installed() RETURNS void
 	LANGUAGE c AS 'MODULE_PATHNAME', 'errand_installed';
 SELECT errand._installed();

@@ -1,0 +1,1 @@
+\echo Use "ALTER EXTENSION errand UPDATE" to load this file. \quit

@@ -1,0 +1,55 @@
+-- Configuring queues, and acting on their jobs as an operator.
+
+-- router: errand._shard_to_configure(queue, dead_letter_queue)
+CREATE OR REPLACE FUNCTION errand.configure_queue(
+	queue text, lease interval DEFAULT NULL, max_attempts integer DEFAULT NULL,
+	backoff interval DEFAULT NULL, max_backoff interval DEFAULT NULL,
+	keep_completed interval DEFAULT NULL, keep_dead interval DEFAULT NULL,
+	max_running integer DEFAULT NULL, rate_limit integer DEFAULT NULL,
+	rate_period interval DEFAULT NULL, group_concurrency integer DEFAULT NULL,
+	group_batch boolean DEFAULT NULL, dead_letter_queue text DEFAULT NULL,
+	max_age interval DEFAULT NULL, reset text[] DEFAULT NULL,
+	timeout interval DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_configure_queue';
+COMMENT ON FUNCTION errand.configure_queue IS
+	'Changes a queue''s settings, which the columns of errand.queues explain. NULL leaves one'
+	' as it is, and those named in reset return to their defaults. Needs admin access.';
+
+-- router: errand._shard_to_write(queue)
+CREATE OR REPLACE FUNCTION errand.pause_queue(queue text)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_pause_queue';
+COMMENT ON FUNCTION errand.pause_queue IS
+	'Stops a queue from handing out jobs. It still accepts them. Needs admin access.';
+
+-- router: errand._shard_to_write(queue)
+CREATE OR REPLACE FUNCTION errand.resume_queue(queue text)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_resume_queue';
+COMMENT ON FUNCTION errand.resume_queue IS
+	'Lets a paused queue hand out jobs again. Needs admin access.';
+
+-- router: errand._shard_of_id(id)
+CREATE OR REPLACE FUNCTION errand.retry(id bigint)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_retry';
+COMMENT ON FUNCTION errand.retry IS
+	'Gives a dead, cancelled or running job fresh attempts, at the back of its queue. Returns'
+	' whether it did. Needs admin access.';
+
+-- router: errand.shard_of(queue)
+CREATE OR REPLACE FUNCTION errand.retry_dead(queue text)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_retry_dead';
+COMMENT ON FUNCTION errand.retry_dead IS
+	'Retries every dead job of a queue, and returns how many. Needs admin access.';
+
+-- router: errand.shard_of(queue)
+CREATE OR REPLACE FUNCTION errand.purge_queue(queue text, states text[] DEFAULT '{ready}')
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_purge_queue';
+COMMENT ON FUNCTION errand.purge_queue IS
+	'Removes a queue''s jobs that are in the given states, and returns how many. Needs admin '
+	'access.';
+
+-- router: errand.shard_of(queue)
+CREATE OR REPLACE FUNCTION errand.drop_queue(queue text, force boolean DEFAULT false)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_drop_queue';
+COMMENT ON FUNCTION errand.drop_queue IS
+	'Removes a queue''s jobs, keys, crons and settings, and returns whether it existed. '
+	'Without force, it refuses a queue that has crons or unfinished jobs. Needs admin access.';

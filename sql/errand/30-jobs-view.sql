@@ -1,0 +1,69 @@
+-- errand.jobs, and what it is made of.
+
+-- Views call functions with the reader's privileges, so each checks access.
+CREATE OR REPLACE FUNCTION errand._may_read(queue text) RETURNS boolean
+LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'errand_may_read';
+
+-- A branch for each state, so that a condition on it picks one partial index.
+CREATE OR REPLACE VIEW errand._rows AS
+	SELECT 'scheduled' AS state_name, * FROM errand._waiting WHERE state = 's'
+	UNION ALL SELECT 'blocked', * FROM errand._waiting WHERE state = 'b'
+	UNION ALL SELECT 'ready', * FROM errand._active WHERE state = 'r'
+	UNION ALL SELECT 'running', * FROM errand._active WHERE state = 'n'
+	UNION ALL SELECT 'completed', * FROM errand._finished WHERE state = 'c' AND state <> 'd'
+	UNION ALL SELECT 'cancelled', * FROM errand._finished WHERE state = 'x' AND state <> 'd'
+	UNION ALL SELECT 'dead', * FROM errand._finished WHERE state = 'd';
+
+-- errand.jobs without its access check.
+CREATE OR REPLACE VIEW errand._jobs AS
+SELECT j.id, j.queue, j.state_name AS state,
+	coalesce(j.payload, (SELECT p.payload FROM errand._payload p WHERE p.id = j.id)) AS payload,
+	j.priority,
+	coalesce(j.attempt, 0) AS attempt,
+	coalesce(j.max_attempts,
+		(SELECT q.max_attempts FROM errand._queue q WHERE q.queue = j.queue), 20) AS max_attempts,
+	j.run_at,
+	coalesce(j.enqueued_at, j.run_at) AS enqueued_at,
+	j.started_at, j.finished_at, j.lease_until, j.worker, j.unique_key,
+	j.group_key, j.source_queue,
+	j.errors -> -1 ->> 'error' AS last_error,
+	coalesce(j.errors, '[]') AS errors,
+	j.progress, j.result, j.metadata,
+	CASE WHEN j.state = 'b' THEN 'group' END AS blocked_by
+FROM errand._rows j;
+
+CREATE OR REPLACE VIEW errand.jobs WITH (security_barrier) AS
+SELECT * FROM errand._jobs WHERE errand._may_read(queue);
+COMMENT ON VIEW errand.jobs IS
+	'Every job of the queues that you may read. It is fast by id, and by queue.';
+
+-- router: same
+COMMENT ON COLUMN errand.jobs.id IS 'Identifies the job for its whole life.';
+COMMENT ON COLUMN errand.jobs.queue IS 'The queue that it is in.';
+COMMENT ON COLUMN errand.jobs.state IS
+	'scheduled, blocked, ready, running, completed, dead or cancelled. The last three are '
+	'final.';
+COMMENT ON COLUMN errand.jobs.payload IS 'What the producer gave it to work on.';
+COMMENT ON COLUMN errand.jobs.priority IS 'Lower goes first.';
+COMMENT ON COLUMN errand.jobs.attempt IS 'How many attempts it has begun.';
+COMMENT ON COLUMN errand.jobs.max_attempts IS
+	'How many attempts it may have: its own limit, or else its queue''s. 0 is unlimited.';
+COMMENT ON COLUMN errand.jobs.run_at IS 'When it is, or was, due.';
+COMMENT ON COLUMN errand.jobs.enqueued_at IS 'When it was added.';
+COMMENT ON COLUMN errand.jobs.started_at IS 'When it was last claimed.';
+COMMENT ON COLUMN errand.jobs.finished_at IS 'When it became final.';
+COMMENT ON COLUMN errand.jobs.lease_until IS 'While it runs, when its lease ends.';
+COMMENT ON COLUMN errand.jobs.worker IS 'The name that its last consumer gave.';
+COMMENT ON COLUMN errand.jobs.unique_key IS
+	'The key that it was enqueued with, to keep out duplicates.';
+COMMENT ON COLUMN errand.jobs.group_key IS 'Its group, whose jobs start in order.';
+COMMENT ON COLUMN errand.jobs.source_queue IS
+	'For a job in a dead-letter queue, where it came from.';
+COMMENT ON COLUMN errand.jobs.last_error IS 'The text of the newest entry in errors.';
+COMMENT ON COLUMN errand.jobs.errors IS 'Its last ten failures, oldest first, as a JSON array.';
+COMMENT ON COLUMN errand.jobs.progress IS 'What extend last stored for it.';
+COMMENT ON COLUMN errand.jobs.result IS 'What complete stored for it.';
+COMMENT ON COLUMN errand.jobs.metadata IS
+	'The object that the producer attached, such as trace context.';
+COMMENT ON COLUMN errand.jobs.blocked_by IS
+	'What a blocked job waits for: group. NULL in any other state.';

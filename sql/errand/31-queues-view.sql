@@ -1,0 +1,84 @@
+-- errand.queues, and what it is made of.
+
+-- The readable queues with jobs, settings or waiters, found without a scan.
+CREATE OR REPLACE FUNCTION errand._queue_names() RETURNS SETOF text
+LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'errand_queue_names';
+
+CREATE OR REPLACE FUNCTION errand._waiters(queue text) RETURNS integer
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_waiters';
+
+CREATE OR REPLACE FUNCTION errand._stall_reason(queue text) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_stall_reason';
+
+-- A queue's settings, with the defaults filled in.
+CREATE OR REPLACE FUNCTION errand._settings(
+	queue text, OUT paused boolean, OUT lease interval, OUT max_attempts integer,
+	OUT backoff interval, OUT max_backoff interval, OUT keep_completed interval,
+	OUT keep_dead interval, OUT max_running integer, OUT rate_limit integer,
+	OUT rate_period interval, OUT group_concurrency integer,
+	OUT group_batch boolean, OUT dead_letter_queue text, OUT max_age interval)
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_settings';
+
+-- With = the planner would guess that each queue fills much of a table, and
+-- scan all of it for each.  BETWEEN keeps it to the indexes.
+CREATE OR REPLACE VIEW errand.queues WITH (security_barrier) AS
+SELECT q.queue, s.paused,
+	(SELECT count(*) FROM errand._waiting j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 's') AS scheduled,
+	(SELECT count(*) FROM errand._waiting j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'b') AS blocked,
+	(SELECT count(*) FROM errand._active j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'r') AS ready,
+	(SELECT count(*) FROM errand._active j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'n') AS running,
+	(SELECT count(*) FROM errand._finished j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'd') AS dead,
+	(SELECT greatest(statement_timestamp(), min(j.run_at)) - min(j.run_at)
+		FROM errand._active j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'r') AS oldest_ready_age,
+	errand._waiters(q.queue) AS waiters,
+	errand._stall_reason(q.queue) AS stall_reason,
+	s.lease, s.max_attempts, s.backoff, s.max_backoff, s.keep_completed,
+	s.keep_dead, s.max_running, s.rate_limit, s.rate_period,
+	s.group_concurrency, s.group_batch, s.dead_letter_queue, s.max_age
+FROM (SELECT name COLLATE "C" AS queue FROM errand._queue_names() name) q,
+	errand._settings(q.queue) s;
+COMMENT ON VIEW errand.queues IS
+	'The queues that you may read, with their counts and settings. Each count that you select'
+	' reads the jobs that it counts; errand.metrics does not.';
+
+-- router: same
+COMMENT ON COLUMN errand.queues.queue IS
+	'Its name. A queue exists while it has a job, a setting or a waiting consumer.';
+COMMENT ON COLUMN errand.queues.paused IS
+	'Whether pause_queue has stopped it from handing out jobs.';
+COMMENT ON COLUMN errand.queues.scheduled IS 'How many jobs wait for their time, or for a retry.';
+COMMENT ON COLUMN errand.queues.blocked IS 'How many jobs are blocked.';
+COMMENT ON COLUMN errand.queues.ready IS 'How many jobs can be claimed.';
+COMMENT ON COLUMN errand.queues.running IS 'How many jobs are leased to consumers.';
+COMMENT ON COLUMN errand.queues.dead IS 'How many jobs have failed for good, and are still kept.';
+COMMENT ON COLUMN errand.queues.oldest_ready_age IS 'How long the oldest ready job has been due.';
+COMMENT ON COLUMN errand.queues.waiters IS 'How many consumers are waiting for a job.';
+COMMENT ON COLUMN errand.queues.stall_reason IS
+	'Why work that is due is not moving; otherwise NULL.';
+COMMENT ON COLUMN errand.queues.lease IS 'How long a claim holds a job, unless it names a length.';
+COMMENT ON COLUMN errand.queues.max_attempts IS
+	'How many attempts a job has, unless it has its own limit. 0 is unlimited.';
+COMMENT ON COLUMN errand.queues.backoff IS
+	'The wait after a first failure. It doubles with each further one.';
+COMMENT ON COLUMN errand.queues.max_backoff IS 'The longest wait after a failure.';
+COMMENT ON COLUMN errand.queues.keep_completed IS 'How long completed and cancelled jobs are kept.';
+COMMENT ON COLUMN errand.queues.keep_dead IS 'How long dead jobs are kept.';
+COMMENT ON COLUMN errand.queues.max_running IS
+	'The most jobs that may run at once. 0 is unlimited.';
+COMMENT ON COLUMN errand.queues.rate_limit IS
+	'The most jobs handed out in any one rate_period. 0 is unlimited.';
+COMMENT ON COLUMN errand.queues.rate_period IS 'The span of time that rate_limit applies to.';
+COMMENT ON COLUMN errand.queues.group_concurrency IS
+	'The most jobs of one group that may run at once.';
+COMMENT ON COLUMN errand.queues.group_batch IS
+	'Whether a claim also takes the jobs that follow in a group.';
+COMMENT ON COLUMN errand.queues.dead_letter_queue IS
+	'Where a job moves instead of dying, if anywhere.';
+COMMENT ON COLUMN errand.queues.max_age IS
+	'How long after it first fell due an unfinished job dies. NULL is never.';

@@ -1,0 +1,29 @@
+-- The background workers and the metrics, as views.
+
+CREATE OR REPLACE FUNCTION errand._workers(
+	OUT kind text, OUT database name, OUT pid integer, OUT state text, OUT detail text)
+RETURNS SETOF record LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'errand_workers';
+
+CREATE OR REPLACE VIEW errand.workers AS SELECT * FROM errand._workers();
+COMMENT ON VIEW errand.workers IS 'errand''s background workers, and what each is doing.';
+COMMENT ON COLUMN errand.workers.kind IS 'launcher, scheduler or http.';
+COMMENT ON COLUMN errand.workers.database IS 'The database that it serves, if any.';
+COMMENT ON COLUMN errand.workers.pid IS 'Its process id; NULL if it has no process.';
+COMMENT ON COLUMN errand.workers.state IS 'starting, running, waiting or off.';
+COMMENT ON COLUMN errand.workers.detail IS 'More about its state, such as why it waits.';
+
+-- The samples of /metrics, for the queues that the reader may see.
+CREATE OR REPLACE FUNCTION errand._metrics(
+	OUT name text, OUT queue text, OUT state text, OUT le double precision,
+	OUT value double precision)
+RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'errand_metrics';
+
+CREATE OR REPLACE VIEW errand.metrics AS SELECT * FROM errand._metrics();
+COMMENT ON VIEW errand.metrics IS
+	'The samples that /metrics serves, for the queues that you may read. It reads no jobs.';
+COMMENT ON COLUMN errand.metrics.name IS 'The metric''s name.';
+COMMENT ON COLUMN errand.metrics.queue IS 'The queue that the sample is about, if any.';
+COMMENT ON COLUMN errand.metrics.state IS
+	'The state of the jobs that it counts, if it counts by state.';
+COMMENT ON COLUMN errand.metrics.le IS 'For a histogram''s bucket, its upper bound.';
+COMMENT ON COLUMN errand.metrics.value IS 'The sample''s value.';

@@ -1,0 +1,3 @@
+-- tools/sql-script puts here what sql/errand marks for the router: the functions
+-- that one shard answers, and the comments.  PL/Proxy calls the function of the
+-- same name on the shard, as the role that the caller's user mapping names.
