@@ -10,6 +10,7 @@ their indexes, and the logs of its servers must show no crash.
 
 import contextlib
 import itertools
+import signal
 
 import pytest
 from psycopg import sql
@@ -18,7 +19,7 @@ pytest.register_assert_rewrite("helpers")
 
 from helpers import Database, Session  # noqa: E402
 from tools.cluster import Cluster  # noqa: E402
-from tools.stage import Stage  # noqa: E402
+from tools.stage import Stage, unwind_on_signals  # noqa: E402
 
 SETTINGS = {
     # Tests kill processes, never the machine, so the kernel's cache is enough.
@@ -30,7 +31,47 @@ SETTINGS = {
     "timezone": "UTC",
 }
 
+# These build programs or install packages. They get a longer time limit, and in a
+# parallel run they start first, so that no worker is left with one at the end.
+SLOW_FILES = {
+    "test_backups.py", "test_bench.py", "test_drivers.py", "test_packages.py",
+    "test_sqs_clients.py",
+}
+SLOW_FACTOR = 3
+
 _numbers = itertools.count(1)
+_time_limit = pytest.StashKey()
+
+
+def pytest_configure():
+    unwind_on_signals()
+
+
+def pytest_collection_modifyitems(config, items):
+    limit = config.getoption("timeout")
+    limit = float(config.getini("timeout")) if limit is None else limit
+    for item in items:
+        if item.path.name in SLOW_FILES:
+            item.add_marker(pytest.mark.timeout(limit * SLOW_FACTOR))
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: item.path.name not in SLOW_FILES)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_timeout_set_timer(item, settings):
+    """Repeat the alarm, since a test can hang again in a `finally` or at the end of a `with`."""
+    yield
+    item.stash[_time_limit] = settings
+    if callable(signal.getsignal(signal.SIGALRM)):
+        signal.setitimer(signal.ITIMER_REAL, settings.timeout, min(settings.timeout, 30))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item):
+    """Give the teardown a limit of its own, since a failure cancels the test's."""
+    if _time_limit in item.stash:
+        item.config.hook.pytest_timeout_cancel_timer(item=item)
+        item.config.hook.pytest_timeout_set_timer(item=item, settings=item.stash[_time_limit])
 
 
 @contextlib.contextmanager

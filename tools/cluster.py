@@ -6,6 +6,9 @@
 
 Any role may connect without a password through the Unix socket, which is in a
 private directory. TCP, on the loopback address only, asks for one.
+
+ERRAND_SERVER_SETTINGS, such as "jit=off work_mem=1MB", adds to the settings of
+every cluster.
 """
 
 import atexit
@@ -13,10 +16,12 @@ import contextlib
 import os
 import random
 import re
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -68,6 +73,13 @@ def free_port() -> int:
     raise RuntimeError("found no free port")
 
 
+def _settings_from_environment() -> Settings:
+    words = shlex.split(os.environ.get("ERRAND_SERVER_SETTINGS", ""))
+    if not all(re.match(r"[\w.]+=", word) for word in words):
+        raise RuntimeError("ERRAND_SERVER_SETTINGS must be words of the form name=value")
+    return dict(word.split("=", 1) for word in words)
+
+
 class Cluster:
     """One server and its data. Removed by close(), or else at exit.
 
@@ -109,6 +121,7 @@ class Cluster:
             "listen_addresses": "127.0.0.1",
             "port": self.port,
             "unix_socket_directories": self.directory,
+            **_settings_from_environment(),
             **(settings or {}),
         })
 
@@ -119,7 +132,10 @@ class Cluster:
         self.close()
 
     def close(self) -> None:
-        self.stop("immediate")
+        try:
+            self.stop("immediate")
+        except subprocess.TimeoutExpired:
+            self.kill()
         shutil.rmtree(self.directory, ignore_errors=True)
 
     # Settings
@@ -163,11 +179,15 @@ class Cluster:
         """Start the server and wait until it takes connections."""
         if self.running:
             raise RuntimeError("the server is already running")
+        command: list[str | Path] = [self.bindir / "postgres", "-D", self.datadir]
+        # The kernel stops the server if we are killed. It does so as soon as the
+        # thread that started it ends, so only the main thread can ask for that.
+        if threading.current_thread() is threading.main_thread():
+            command = ["setpriv", "--pdeathsig", "QUIT", *command]
         with open(self.log_path, "ab") as log:
             # In a session of its own, so that Ctrl-C in psql does not reach it.
             self._server = subprocess.Popen(
-                [self.bindir / "postgres", "-D", self.datadir],
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
                 **self.stage.as_owner(),
             )
         self.wait_ready()
@@ -208,6 +228,12 @@ class Cluster:
         self._server.kill()
         self._server.wait()
         self._server = None
+
+    def kill_process(self, pid: int) -> None:
+        """SIGKILL a child of the postmaster, and wait until that has ended the others."""
+        position = self.log_position()
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: "reinitializing" in self.log(position), what="a crash restart")
 
     def base_backup(self, target: Path, *options: str) -> None:
         """Copy the cluster to a place that the server's user can write."""

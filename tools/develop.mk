@@ -12,7 +12,7 @@ C_FILES = $(call sources,src/*.[ch] src/*/*.[ch] src/*/*/*.[ch])
 PYTHON_FILES = $(call sources,tools/*.py bench/*.py bench/*/*.py examples/*.py examples/*/*.py)
 SHELL_FILES = $(shell grep -rlIE '^.!(/usr)?/bin/(env )?(ba)?sh' --exclude-dir=node_modules $(wildcard .ci tools bench examples tests))
 
-.PHONY: demo psql test test-all test-sanitize lint lint-c lint-scripts format
+.PHONY: demo psql test test-all test-assert test-sanitize soak lint lint-c lint-layers lint-scripts format
 
 demo:
 	$(call need,demo)
@@ -31,6 +31,18 @@ test-sanitize:
 	$(call need,test)
 	@ERRAND_FLAVOUR=sanitize $(PYTHON3) -m tools.run_tests $(TESTS)
 
+# What runs on the server with assertions, unless TESTS says otherwise.
+ASSERT_TESTS = $(REGRESS:%=sql/%.sql) $(call sources,tests/specs/*.spec) \
+	tests/queue/test_model.py tests/queue/test_concurrency.py tests/store
+
+test-assert:
+	$(call need,test)
+	@tools/on-versions assert -- $(PYTHON3) -m tools.run_tests $(or $(TESTS),$(ASSERT_TESTS))
+
+soak:
+	$(call need,$(if $(filter pg_config,$(PG_CONFIG)),repack))
+	@$(PYTHON3) -m tools.soak $(if $(KILLS),--kills=$(KILLS))
+
 test-all:
 	$(call need,test)
 	@tools/on-versions 15 16 17 18 -- $(PYTHON3) -m tools.run_tests $(TESTS)
@@ -38,12 +50,15 @@ test-all:
 # A second make, as the first may have started before there was a pg_config.
 lint:
 	$(call need,test lint)
-	@$(MAKE) --no-print-directory lint-scripts lint-c
+	@$(MAKE) --no-print-directory lint-scripts lint-layers lint-c
 
 lint-scripts:
 	shellcheck $(SHELL_FILES)
 	$(PYTHON3) -m flake8 --config tools/lint.cfg $(wildcard tools tests bench examples)
 	$(PYTHON3) -m mypy --config-file tools/lint.cfg $(PYTHON_FILES)
+
+lint-layers: all
+	$(PYTHON3) -m tools.check_layers
 
 # Built first, for the headers that the build generates.
 lint-c: all

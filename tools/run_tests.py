@@ -1,7 +1,8 @@
 """`make test`: pg_regress, the isolation specs and pytest, with one total.
 
 Arguments choose tests: sql/NAME.sql, tests/specs/NAME.spec, or anything that
-pytest takes. With none, all run.
+pytest takes. With none, all run. Many files of pytest's run in parallel,
+unless its option -n says otherwise.
 """
 
 import os
@@ -19,6 +20,10 @@ from tools.stage import ROOT, Stage
 # For each kind of script, its driver in PGXS.
 DRIVERS = {".sql": "regress/pg_regress", ".spec": "isolation/pg_isolation_regress"}
 SETTINGS = {"fsync": "off", "max_prepared_transactions": 8}
+# The seconds that one script may take. tests/pytest.ini has the limit for pytest.
+SCRIPT_TIMEOUT = 300
+# Each worker makes a stage and a cluster of its own, which does not pay for fewer files.
+MIN_FILES_IN_PARALLEL = 6
 
 
 def all_scripts() -> list[Path]:
@@ -26,20 +31,28 @@ def all_scripts() -> list[Path]:
     return sorted(regress) + sorted(ROOT.glob("tests/specs/*.spec"))
 
 
-def run_script(cluster: Cluster, script: Path, results: Path) -> bool:
+def run_script(cluster: Cluster, script: Path, results: Path, timeout: float) -> bool:
     """Run one script in a fresh database, and compare with ../expected."""
     drivers = Path(cluster.stage.config("pgxs")).parent.parent / "test"
     output = results / script.name
     position = cluster.log_position()
-    done = subprocess.run(
-        [
-            drivers / DRIVERS[script.suffix], f"--bindir={cluster.bindir}",
-            f"--inputdir={script.parent.parent}", f"--outputdir={output}",
-            "--load-extension=errand", script.stem,
-        ],
-        env={**cluster.environment(), "PG_REGRESS_DIFF_OPTS": "-u"},
-        cwd=script.parent.parent, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-    )
+    try:
+        done = subprocess.run(
+            [
+                drivers / DRIVERS[script.suffix], f"--bindir={cluster.bindir}",
+                f"--inputdir={script.parent.parent}", f"--outputdir={output}",
+                "--load-extension=errand", script.stem,
+            ],
+            env={**cluster.environment(), "PG_REGRESS_DIFF_OPTS": "-u"}, timeout=timeout,
+            cwd=script.parent.parent, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+        )
+    except subprocess.TimeoutExpired:
+        print(f"{os.path.relpath(script)} FAILED: it did not end in {timeout} s", flush=True)
+        print(cluster.log(position)[-8000:], flush=True)
+        # This ends the script's client too, and a backend that heeds no signal.
+        cluster.kill()
+        cluster.start()
+        return False
     crashed = cluster.crashes(position)
     passed = done.returncode == 0 and not crashed
     print(f"{os.path.relpath(script)} {'ok' if passed else 'FAILED'}", flush=True)
@@ -55,8 +68,32 @@ def run_script(cluster: Cluster, script: Path, results: Path) -> bool:
 def run_scripts(stage: Stage, scripts: list[Path], results: Path) -> Counter[str]:
     with Cluster(stage, SETTINGS).start() as cluster:
         return Counter(
-            "passed" if run_script(cluster, script, results) else "failed" for script in scripts
+            "passed" if run_script(cluster, script, results, SCRIPT_TIMEOUT) else "failed"
+            for script in scripts
         )
+
+
+def chosen_files(arguments: list[str]) -> set[Path]:
+    """The test files that pytest's arguments name, themselves or by their folders."""
+    files: set[Path] = set()
+    for word in arguments:
+        path = (ROOT / word.partition("::")[0]).resolve()
+        if word.startswith("-"):
+            continue
+        if path.suffix == ".py":
+            files.add(path)
+        elif path.is_relative_to(ROOT / "tests"):
+            files.update(path.rglob("test_*.py"))
+    return files
+
+
+def pytest_arguments(given: list[str]) -> list[str]:
+    """Add the whole suite if no file is chosen, and a worker for each core if many are."""
+    arguments = given if chosen_files(given) else [*given, "tests"]
+    if len(chosen_files(arguments)) < MIN_FILES_IN_PARALLEL:
+        return arguments
+    # The tests of one file share fixtures, such as npm's packages, so they stay together.
+    return [f"--numprocesses={len(os.sched_getaffinity(0))}", "--dist=loadfile", *arguments]
 
 
 def run_pytest(arguments: list[str], results: Path) -> Counter[str]:
@@ -89,8 +126,8 @@ def main(arguments: list[str]) -> int:
     for_pytest = [word for word in arguments if Path(word).suffix not in DRIVERS]
     if not arguments:
         scripts = all_scripts()
-    if (for_pytest or not arguments) and not any(".py" in word for word in for_pytest):
-        for_pytest.append("tests")
+    if for_pytest or not arguments:
+        for_pytest = pytest_arguments(for_pytest)
     os.environ.setdefault("ERRAND_FLAVOUR", "strict")
 
     counts: Counter[str] = Counter()

@@ -85,7 +85,7 @@ class Stage:
         # PostgreSQL refuses to run as root.
         self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
-        _unwind_on_signals()
+        unwind_on_signals()
         self.root = Path(tempfile.mkdtemp(prefix="errand-"))
         atexit.register(self.close)
         self.root.chmod(0o755)
@@ -216,9 +216,13 @@ class Stage:
         wrapper.chmod(0o755)
 
 
-def _unwind_on_signals() -> None:
+def unwind_on_signals() -> None:
     """Treat termination like Ctrl-C, so that servers and files are cleaned up."""
     if threading.current_thread() is threading.main_thread():
+        # A script starts its background commands with SIGINT ignored. Our
+        # children would inherit that, and SIGINT is how some are told to stop.
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, signal.default_int_handler)

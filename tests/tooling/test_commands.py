@@ -1,4 +1,4 @@
-"""`make demo` and `make psql` show what they promise, and leave nothing behind."""
+"""`make demo`, `psql` and `serve` show what they promise, and leave nothing behind."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tools.cluster import free_port
 from tools.stage import ROOT
 
 
@@ -19,8 +20,9 @@ def start():
     """Starts the module behind a make target, with a temporary directory of its own."""
     with tempfile.TemporaryDirectory() as directory:
         os.chmod(directory, 0o755)
-        yield lambda name: subprocess.Popen(
-            [sys.executable, "-m", f"tools.{name}"], cwd=ROOT, text=True, start_new_session=True,
+        yield lambda name, *arguments, wrapper=(): subprocess.Popen(
+            [*wrapper, sys.executable, "-m", f"tools.{name}", *arguments],
+            cwd=ROOT, text=True, start_new_session=True,
             env={**os.environ, "TMPDIR": directory}, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert list(Path(directory).iterdir()) == []
 
@@ -52,3 +54,13 @@ def test_a_terminated_command_stops_its_server(start):
             assert psql.wait(60) != 0
             with pytest.raises(psycopg.OperationalError):
                 conn.execute("SELECT pg_sleep(30)")
+
+
+def test_sigint_stops_a_command_that_was_started_ignoring_it(start):
+    with start("serve", str(free_port()), wrapper=["env", "--ignore-signal=INT"]) as serve:
+        try:
+            assert any("Ctrl-C" in line for line in serve.stdout)
+            serve.send_signal(signal.SIGINT)
+            assert serve.wait(60) == 0
+        finally:
+            serve.terminate()
