@@ -4,6 +4,15 @@
 CREATE OR REPLACE FUNCTION errand._queue_names() RETURNS SETOF text
 LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'errand_queue_names';
 
+-- The same, for the view alone.  With this support function the planner turns a
+-- condition on the queue's name into the argument, and only those are looked up.
+CREATE OR REPLACE FUNCTION errand._listed_queues_support(internal) RETURNS internal
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'errand_listed_queues_support';
+
+CREATE OR REPLACE FUNCTION errand._listed_queues(among text[]) RETURNS SETOF text
+LANGUAGE c STABLE ROWS 20 SUPPORT errand._listed_queues_support
+AS 'MODULE_PATHNAME', 'errand_listed_queues';
+
 CREATE OR REPLACE FUNCTION errand._waiters(queue text) RETURNS integer
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_waiters';
 
@@ -22,7 +31,7 @@ LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_settings';
 -- With = the planner would guess that each queue fills much of a table, and
 -- scan all of it for each.  BETWEEN keeps it to the indexes.
 CREATE OR REPLACE VIEW errand.queues WITH (security_barrier) AS
-SELECT q.queue, s.paused,
+SELECT q.queue COLLATE "C" AS queue, s.paused,
 	(SELECT count(*) FROM errand._waiting j
 		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 's') AS scheduled,
 	(SELECT count(*) FROM errand._waiting j
@@ -41,8 +50,7 @@ SELECT q.queue, s.paused,
 	s.lease, s.max_attempts, s.backoff, s.max_backoff, s.keep_completed,
 	s.keep_dead, s.max_running, s.rate_limit, s.rate_period,
 	s.group_concurrency, s.group_batch, s.dead_letter_queue, s.max_age
-FROM (SELECT name COLLATE "C" AS queue FROM errand._queue_names() name) q,
-	errand._settings(q.queue) s;
+FROM errand._listed_queues(NULL) q (queue), errand._settings(q.queue) s;
 COMMENT ON VIEW errand.queues IS
 	'The queues that you may read, with their counts and settings. Each count that you select'
 	' reads the jobs that it counts; errand.metrics does not.';

@@ -1,6 +1,10 @@
 /*
  * views.c
- *	  The functions behind the views.
+ *	  The functions behind the views: who may read a row, a queue's waiters and
+ *	  stall reason, and the list of workers.
+ *
+ * A view calls functions with its reader's privileges, and anyone may call
+ * these directly, so each checks access itself.
  */
 #include "postgres.h"
 
@@ -22,17 +26,18 @@
 #include "utils/timestamp.h"
 
 PG_FUNCTION_INFO_V1(errand_may_read);
-PG_FUNCTION_INFO_V1(errand_queue_names);
 PG_FUNCTION_INFO_V1(errand_waiters);
 PG_FUNCTION_INFO_V1(errand_stall_reason);
 PG_FUNCTION_INFO_V1(errand_workers);
 
+/* Whether the user may read a queue, as remembered for one query. */
 typedef struct Decision
 {
 	char queue[QUEUE_NAME_SIZE]; /* hash key */
 	bool allowed;
 } Decision;
 
+/* With NULL: whether the user may read any queue at all. */
 static bool
 may_read(const char *queue)
 {
@@ -79,24 +84,7 @@ errand_may_read(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(decision->allowed);
 }
 
-Datum
-errand_queue_names(PG_FUNCTION_ARGS)
-{
-	List *names = queue_names();
-	ListCell *cell;
-
-	result_begin(fcinfo, 1);
-	foreach (cell, names)
-	{
-		bool isnull;
-		Datum name = text_or_null(lfirst(cell), &isnull);
-
-		result_add(fcinfo, &name, &isnull);
-	}
-	return 0;
-}
-
-/* The internal functions can be called with anything. */
+/* The queue argument, refused if it is too long for the fixed-size buffers. */
 static const char *
 arg_queue(FunctionCallInfo fcinfo)
 {
@@ -122,6 +110,10 @@ errand_stall_reason(PG_FUNCTION_ARGS)
 	return text_or_null(queue_stall_reason(arg_queue(fcinfo)), &fcinfo->isnull);
 }
 
+/*
+ * Adds a worker's row to the result, unless it is not needed, or is another
+ * database's scheduler and the user may not monitor the whole server.
+ */
 static void
 add_worker(FunctionCallInfo fcinfo, const RosterEntry *entry, bool monitors)
 {
@@ -145,7 +137,7 @@ add_worker(FunctionCallInfo fcinfo, const RosterEntry *entry, bool monitors)
 	if (entry->state == WORKER_UNNEEDED || (foreign && !monitors))
 		return;
 
-	/* It may be cut short, or in another database's encoding. */
+	/* The detail may end inside a character, or be in another encoding. */
 	detail[pg_encoding_verifymbstr(GetDatabaseEncoding(), detail,
 								   (int) strlen(detail))] = '\0';
 	namestrcpy(&name, database ? database : "");
@@ -167,6 +159,10 @@ why_no_scheduler(const RosterEntry *launcher)
 	return "it has not been started; none runs in a template database";
 }
 
+/*
+ * The rows of errand.workers.  The launcher and this database's scheduler
+ * always have one, which says why if they are not running.
+ */
 Datum
 errand_workers(PG_FUNCTION_ARGS)
 {

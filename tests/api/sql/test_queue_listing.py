@@ -1,12 +1,112 @@
-"""Which queues errand.queues lists."""
+"""Which queues errand.queues lists, and how many pages it touches to do so."""
+
+import pytest
 
 from helpers import background
+
+
+def pages(session, query):
+    """The fewer of two runs, as the first also fills caches."""
+    plans = [session.value(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {query}")[0]["Plan"]
+             for _ in range(2)]
+    return min(plan["Shared Hit Blocks"] + plan["Shared Read Blocks"] for plan in plans)
 
 
 def test_a_queue_shows_only_while_its_consumer_waits(db):
     waiter = db.connect()
     claim = background(waiter.claim, "misspelt", wait="30s")
     db.wait_for_waiters("misspelt")
+    assert db.column("SELECT queue FROM errand.queues") == ["misspelt"]
     waiter.cancel()
     assert claim.exception(30).sqlstate == "57014"
     assert db.queue("misspelt") is None
+
+
+def test_naming_a_queue_costs_the_same_among_ten_times_as_many(db):
+    db.run("""SET plan_cache_mode = force_generic_plan;
+        PREPARE one (text) AS SELECT * FROM errand.queues WHERE queue = $1;
+        PREPARE some_of (text[]) AS SELECT * FROM errand.queues WHERE queue = ANY ($1);
+        CREATE VIEW mine AS SELECT queue AS name, ready FROM errand.queues""")
+    queries = [
+        "SELECT * FROM errand.queues WHERE queue = 'q1'",
+        "EXECUTE one('q1')", "EXECUTE some_of('{q1, q2, absent}')",
+        "SELECT * FROM errand.queues WHERE NOT paused AND 'q1'::varchar = queue",
+        "SELECT * FROM errand.queues WHERE queue IN ('q1', 'q2') ORDER BY queue",
+        "SELECT * FROM errand.queues WHERE queue = (SELECT 'q1')",
+        "SELECT (SELECT ready FROM errand.queues WHERE queue = n) FROM unnest('{q1,q2}'::text[]) n",
+        "SELECT * FROM mine WHERE name = 'q1'",
+    ]
+    costs = []
+    for first, last in ((1, 500), (501, 5000)):
+        db.run("SELECT count(errand.enqueue('q' || n)) FROM generate_series(%s::int, %s) n",
+               first, last)
+        db.run("ANALYZE errand._active")
+        costs.append({query: pages(db, query) for query in queries})
+    for query in queries:
+        assert costs[1][query] <= min(2 * costs[0][query], 150), query
+
+
+def test_a_condition_selects_what_it_would_from_the_whole_list(db, make_role):
+    db.call("pause_queue", "settings")
+    db.enqueue("ready")
+    db.enqueue("READY")
+    db.enqueue("scheduled", delay="1 day")
+    db.call("cancel", db.enqueue("cancelled"))
+    for queue in ("running", "dead"):
+        db.enqueue(queue)
+        receipt = db.claim_one(queue, lease="1 day").receipt
+    db.call("fail", receipt, permanent=True)
+    everything = "'{settings, ready, scheduled, cancelled, running, dead, absent}'"
+    reader = make_role()
+    db.call("grant_access", reader, "read", "r*")
+    conditions = [
+        f"queue = ANY ({everything})", "queue = 'ready'", "queue = ''", "queue = 'r*'",
+        "queue = repeat('r', 5000)", "queue IN ('ready', 'ready', NULL)", "queue = ANY ('{}')",
+        "queue = ANY ('{{ready}, {dead}}')", "queue = ANY ((SELECT NULL::text[])::text[])",
+        "queue = (SELECT NULL)", "queue = ALL ('{}')", "queue <> ALL ('{ready}')",
+        "queue = 'ready' OR paused", "queue = 'ready' OR queue = 'dead'", "NOT queue = 'ready'",
+        "queue = lower(queue)", "queue = coalesce(dead_letter_queue, 'ready')",
+        "dead_letter_queue = 'ready'", "stall_reason = 'no consumers'", "queue > 'ready'",
+    ]
+    if db.value("SELECT true FROM pg_collation WHERE collprovider = 'i' LIMIT 1"):
+        db.run("CREATE COLLATION any_case"
+               " (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
+        conditions.append("queue = 'Ready' COLLATE any_case")
+
+    for session, count in ((db, 7), (db.connect(user=reader), 2)):
+        session.run("CREATE TEMP TABLE listed AS SELECT * FROM errand.queues")
+        assert session.value("SELECT count(*) FROM listed") == count
+        for condition in conditions:
+            found, expected = (
+                session.column(f"SELECT queue FROM {source} WHERE {condition} ORDER BY 1")
+                for source in ("errand.queues", "listed"))
+            assert found == expected, condition
+
+
+def test_the_list_does_not_walk_the_backlog(db):
+    costs = []
+    for size in (500, 5000):
+        db.run("""SELECT count(errand.enqueue('q' || n %% 3, delay => n %% 2 * interval '1 day'))
+            FROM generate_series(1, %s) n""", size)
+        costs.append(pages(db, "SELECT queue, paused, stall_reason FROM errand.queues"))
+    assert costs[1] <= 2 * costs[0]
+
+
+@pytest.mark.parametrize("options, open_work, reason", [
+    ("group_key => 'g'", "SELECT errand.claim('q1')", "held by an open transaction"),
+    ("priority => 0", "SELECT errand.purge_queue('q1')", "held by an open transaction"),
+    ("priority => 0", "SELECT errand.enqueue('q1', priority => -1) FROM generate_series(1, {})",
+     "no consumers"),
+], ids=["blocked", "being purged", "being enqueued"])
+def test_the_stall_reason_does_not_walk_the_backlog(db, options, open_work, reason):
+    query = "SELECT stall_reason FROM errand.queues WHERE queue = 'q1'"
+    db.call("configure_queue", "q1", lease="1 min")
+    other = db.connect()
+    costs = []
+    for size in (2000, 20000):
+        db.run(f"SELECT count(errand.enqueue('q1', {options})) FROM generate_series(1, {size})")
+        with other.transaction(force_rollback=True):
+            other.run(open_work.format(size))
+            assert db.value(query).startswith(reason)
+            costs.append(pages(db, query))
+    assert costs[1] <= 2 * costs[0]

@@ -1,6 +1,10 @@
 /*
- * inspect.c
- *	  Which queues there are, and why one is not moving.
+ * stall_reason.c
+ *	  Why a queue's due jobs are not moving, in words for errand.queues.
+ *
+ * The reasons are tried from the most general to the most particular, and the
+ * first that holds is given.  Like a claim, this looks only at the head of each
+ * index, and so costs the same whatever the backlog.
  */
 #include "postgres.h"
 
@@ -18,49 +22,16 @@
 #include "storage/procarray.h"
 #include "store/external_writes.h"
 #include "utils/builtins.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-static int
-compare_names(const ListCell *a, const ListCell *b)
-{
-	return strcmp(lfirst(a), lfirst(b));
-}
+/*
+ * How many rows that open transactions are inserting we look past, in search
+ * of a committed one.  Beyond that, we give no reason rather than read them
+ * all.
+ */
+#define MAX_UNCOMMITTED_ROWS 1000
 
-List *
-queue_names(void)
-{
-	static const IndexId indexes[] = {INDEX_QUEUE,	INDEX_LINE, INDEX_LEASES,
-									  INDEX_DUE,	INDEX_DONE, INDEX_DEAD,
-									  INDEX_BLOCKED};
-	List *found;
-	List *names = NIL;
-	const char *previous = "";
-	ListCell *cell;
-	Store store;
-
-	store_open(&store, NULL);
-	found = waiters_queues();
-	for (size_t i = 0; i < lengthof(indexes); i++)
-		for (char *name = "";
-			 (name = index_next_queue(&store, indexes[i], GetActiveSnapshot(),
-									  name)) != NULL;)
-			found = lappend(found, name);
-
-	list_sort(found, compare_names);
-	foreach (cell, found)
-	{
-		char *name = lfirst(cell);
-
-		if (strcmp(name, previous) != 0 &&
-			access_allowed(&store, name, ACCESS_READ))
-			names = lappend(names, name);
-		previous = name;
-	}
-	store_close(&store);
-	return names;
-}
-
+/* Names the session, or the prepared transaction, that an xid belongs to. */
 static char *
 held_by(TransactionId xid)
 {
@@ -73,30 +44,53 @@ held_by(TransactionId xid)
 							   xid);
 }
 
-/* Whether a committed job is due in the index, and who holds all such. */
+/* Moves to the next committed row, and returns whether there is one nearby. */
+static bool
+next_committed(QueueScan *scan)
+{
+	for (int i = 0; i < MAX_UNCOMMITTED_ROWS && scan_next(scan); i++)
+		if (scan->verdict != ROW_ARRIVING)
+			return true;
+	return false;
+}
+
+static void
+scan_due(QueueScan *scan, Store *store, IndexId index, const char *queue)
+{
+	scan_begin(scan, store, index, queue, POSITION_MIN);
+	if (index != INDEX_LINE)
+		scan->to = (Position){store->now, PG_INT64_MAX};
+}
+
+/*
+ * Whether a committed job is due in the index.  If other transactions hold
+ * every such job, *holder is one of them, and otherwise it is invalid.
+ */
 static bool
 has_due(Store *store, IndexId index, const char *queue, TransactionId *holder)
 {
-	bool found = false;
+	bool found;
 	QueueScan scan;
 
 	*holder = InvalidTransactionId;
-	scan_begin(&scan, store, index, queue, POSITION_MIN);
-	if (index != INDEX_LINE)
-		scan.to = (Position){store->now, PG_INT64_MAX};
-	while (scan_next(&scan))
-	{
-		if (scan.verdict == ROW_ARRIVING)
-			continue;
-		found = true;
-		*holder = scan_is_free(&scan) ? InvalidTransactionId : scan.holder;
-		if (!TransactionIdIsValid(*holder))
-			break;
-	}
+
+	/* This scan jumps over runs of rows that are known to be held. */
+	scan_due(&scan, store, index, queue);
+	scan.only_free = true;
+	found = scan_next(&scan);
+	scan_end(&scan);
+	if (found || !scan.in_doubt)
+		return found;
+
+	scan_due(&scan, store, index, queue);
+	found = next_committed(&scan);
+	if (found && !scan_is_free(&scan))
+		*holder = scan.holder;
 	scan_end(&scan);
 	return found;
 }
 
+/* Why this database's scheduler is not running, or NULL if it is. */
 static char *
 scheduler_trouble(void)
 {
@@ -113,6 +107,7 @@ scheduler_trouble(void)
 	return NULL;
 }
 
+/* Whether any job has a lease that has not lapsed. */
 static bool
 has_running(Store *store, const char *queue)
 {
@@ -125,6 +120,7 @@ has_running(Store *store, const char *queue)
 	return found;
 }
 
+/* Which of the queue's limits would refuse a claim now, or NULL. */
 static char *
 restraint_reason(Store *store, const char *queue)
 {
@@ -148,7 +144,7 @@ restraint_reason(Store *store, const char *queue)
 	return NULL;
 }
 
-/* Why a group with no leader has not admitted its next job. */
+/* Why the next job of a group is still blocked, though no job has a slot. */
 static char *
 admission_reason(Store *store, const char *queue, int64 hash)
 {
@@ -157,17 +153,14 @@ admission_reason(Store *store, const char *queue, int64 hash)
 
 	scan_begin(&scan, store, INDEX_BLOCKED, queue, (Position){hash, 0});
 	scan.to = (Position){hash, PG_INT64_MAX};
-	while (scan_next(&scan))
-		if (scan.verdict != ROW_ARRIVING)
-		{
-			reason = scan_is_free(&scan) ? scheduler_trouble()
-										 : held_by(scan.holder);
-			break;
-		}
+	if (next_committed(&scan))
+		reason =
+			scan_is_free(&scan) ? scheduler_trouble() : held_by(scan.holder);
 	scan_end(&scan);
 	return reason;
 }
 
+/* What the blocked jobs of the group with this hash wait for. */
 static char *
 group_reason(Store *store, const char *queue, int64 hash)
 {
@@ -182,6 +175,10 @@ group_reason(Store *store, const char *queue, int64 hash)
 					TransactionIdIsValid(holder) ? held_by(holder) : "");
 }
 
+/*
+ * A job is "late" if the scheduler should have moved it by now: its time has
+ * come, or its lease has lapsed.
+ */
 static char *
 stall_reason(Store *store, const char *queue)
 {
@@ -213,7 +210,7 @@ stall_reason(Store *store, const char *queue)
 	return reason;
 }
 
-/* NULL if nothing is due, or what is due is moving. */
+/* Needs read access.  NULL if nothing is due, or if what is due is moving. */
 char *
 queue_stall_reason(const char *queue)
 {
@@ -223,7 +220,7 @@ queue_stall_reason(const char *queue)
 	store_open(&store, NULL);
 	access_check(&store, queue, ACCESS_READ);
 
-	/* A standby cannot tell. */
+	/* A standby knows nothing of the primary's consumers and scheduler. */
 	if (!RecoveryInProgress())
 		reason = stall_reason(&store, queue);
 	store_close(&store);
