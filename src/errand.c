@@ -118,6 +118,7 @@ _PG_init(void)
 	RegisterXactCallback(at_xact, NULL);
 	RegisterSubXactCallback(at_subxact, NULL);
 	utility_install_hooks();
+	spec_reserve_metadata_key("sqs", "the SQS endpoint");
 	queue_set_attachments(attachments, lengthof(attachments));
 	errand_preloaded = true;
 

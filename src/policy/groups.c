@@ -17,7 +17,7 @@
 #include "postgres.h"
 
 #include "policy/groups.h"
-#include "queue/lifecycle.h"
+#include "store/settings.h"
 #include "wakeup/pending_wakeups.h"
 #include "store/key_lock.h"
 #include "utils/builtins.h"
@@ -109,7 +109,7 @@ give_slot(Store *store, const Job *job, int64 hash, bool follower)
 }
 
 JobState
-group_join(Store *store, Job *job)
+group_join(Store *store, Job *job, bool *freed_slot)
 {
 	int64 hash = group_hash(job->group_key);
 	KeyLock lock;
@@ -126,6 +126,7 @@ group_join(Store *store, Job *job)
 		/* Its batch is over: back to its old place in the group. */
 		row_delete(store, TABLE_SLOT, &slot.tid, LockWaitBlock);
 		job->turn = DatumGetInt64(slot.values[SLOT_TURN]);
+		*freed_slot = true;
 		return JOB_BLOCKED;
 	}
 
@@ -165,9 +166,8 @@ group_has_overdue(Store *store, const Job *job)
 }
 
 Admission
-group_admit(Store *store, const char *queue, int64 hash)
+group_admit(Store *store, const char *queue, int64 hash, List **admitted)
 {
-	int admitted = 0;
 	KeyLock lock;
 	QueueScan scan;
 	int64 free;
@@ -176,45 +176,44 @@ group_admit(Store *store, const char *queue, int64 hash)
 	key_lock(&lock, LOCK_GROUP, queue, hash);
 	free = free_slots(store, queue, hash, &in_doubt);
 	scan_group(&scan, store, INDEX_BLOCKED, queue, hash, 0);
-	while (admitted < Min(free, ADMIT_BATCH) && next_blocked(&scan, &in_doubt))
+	*admitted = NIL;
+	while (list_length(*admitted) < Min(free, ADMIT_BATCH) &&
+		   next_blocked(&scan, &in_doubt))
 	{
-		Job job;
+		Job *job = palloc(sizeof(Job));
 
-		if (!take_blocked(store, &scan, &job))
+		if (!take_blocked(store, &scan, job))
 		{
 			in_doubt = true;
 			break;
 		}
-		give_slot(store, &job, hash, false);
-		job.state = JOB_READY;
-		job.turn = store_next_id();
-		job_save(store, &job);
-		admitted++;
+		give_slot(store, job, hash, false);
+		*admitted = lappend(*admitted, job);
 	}
 	scan_end(&scan);
 	key_unlock(&lock);
 
-	if (admitted == ADMIT_BATCH)
+	if (list_length(*admitted) == ADMIT_BATCH)
 		return ADMIT_MORE;
 	return in_doubt ? ADMIT_IN_DOUBT : ADMIT_DONE;
 }
 
-void
+bool
 group_leave(Store *store, const Job *job)
 {
-	Admission admission = ADMIT_DONE;
-	int64 hash;
 	Row slot;
 
 	if (job->group_key == NULL)
-		return;
-	hash = group_hash(job->group_key);
+		return false;
 	if (find_slot(store, job, &slot))
 	{
 		row_delete(store, TABLE_SLOT, &slot.tid, LockWaitBlock);
-		admission = group_admit(store, job->queue, hash);
+		return true;
 	}
-	pending_admission(job->queue, hash, admission != ADMIT_DONE);
+
+	/* A blocked job that we held may have been in the way of the next. */
+	pending_admission(job->queue, group_hash(job->group_key), false);
+	return false;
 }
 
 /* Of a slot or a job: the id is the first column of both. */

@@ -14,16 +14,25 @@ typedef enum Admission
 	ADMIT_IN_DOUBT /* an open transaction is in the way */
 } Admission;
 
-/* For a job that is due: JOB_READY, with a slot, or JOB_BLOCKED. */
-extern JobState group_join(Store *store, Job *job);
+/*
+ * For an owned job that is due: JOB_READY if it has a slot or gets one now, and
+ * JOB_BLOCKED otherwise.  A follower of a batch gives its slot back instead,
+ * returns to its old turn in the group, and sets *freed_slot.
+ */
+extern JobState group_join(Store *store, Job *job, bool *freed_slot);
 
 /* Whether a job of its group is due, but has yet to be promoted. */
 extern bool group_has_overdue(Store *store, const Job *job);
 
-/* Frees the job's slot, if it has a group and one, for the next in turn. */
-extern void group_leave(Store *store, const Job *job);
+/* Frees the slot of an owned job.  Returns false if it had none. */
+extern bool group_leave(Store *store, const Job *job);
 
-extern Admission group_admit(Store *store, const char *queue, int64 hash);
+/*
+ * Gives the group's free slots to its first blocked jobs, and takes their rows.
+ * The caller must make each Job in *admitted ready.
+ */
+extern Admission group_admit(Store *store, const char *queue, int64 hash,
+							 List **admitted);
 
 /* The ready jobs that must start before this one, in order. */
 extern List *group_unstarted_before(Store *store, const Job *job);

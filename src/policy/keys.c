@@ -12,7 +12,6 @@
 #include "miscadmin.h"
 #include "util/check.h"
 #include "policy/keys.h"
-#include "queue/lifecycle.h"
 #include "wakeup/pending_wakeups.h"
 #include "store/key_lock.h"
 #include "utils/builtins.h"
@@ -40,16 +39,16 @@ lock_and_find(Store *store, KeyLock *lock, const char *queue, const char *key,
 }
 
 static void
-set_held_until(Store *store, const char *queue, const JobSpec *spec, Row *row)
+set_held_until(Store *store, const KeyRequest *request, Row *row)
 {
 	TimestampTz until;
 
 	row->nulls[KEY_HELD_UNTIL] = true;
-	if (spec->unique_for == NULL)
+	if (request->hold_for == NULL)
 		return;
-	until = check_time_after("unique_for", store->now, spec->unique_for);
+	until = check_time_after("unique_for", store->now, request->hold_for);
 	row_set(row, KEY_HELD_UNTIL, TimestampTzGetDatum(until));
-	pending_duty(queue, DUTY_PRUNE_KEYS, until);
+	pending_duty(request->queue, DUTY_PRUNE_KEYS, until);
 }
 
 static bool
@@ -60,9 +59,8 @@ is_unclaimed(const Job *job, const char *queue)
 }
 
 static bool
-lock_holder(Store *store, Job *holder, OnConflict mode)
+lock_holder(Store *store, Job *holder, bool changes)
 {
-	bool changes = mode == CONFLICT_REPLACE || mode == CONFLICT_UPDATE;
 	bool locked =
 		job_lock(store, holder, changes ? LockTupleExclusive : LockTupleShare,
 				 LockWaitBlock);
@@ -79,8 +77,8 @@ lock_holder(Store *store, Job *holder, OnConflict mode)
 	return locked;
 }
 
-KeyClaim
-key_claim(Store *store, const char *queue, const JobSpec *spec, Job *holder)
+KeyOutcome
+key_acquire(Store *store, const KeyRequest *request, Job *holder)
 {
 	for (;;)
 	{
@@ -90,25 +88,26 @@ key_claim(Store *store, const char *queue, const JobSpec *spec, Job *holder)
 		bool timed;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!lock_and_find(store, &lock, queue, spec->unique_key, &row))
+		if (!lock_and_find(store, &lock, request->queue, request->key, &row))
 		{
-			row_set(&row, KEY_ID, Int64GetDatum(spec->id));
-			set_held_until(store, queue, spec, &row);
+			row_set(&row, KEY_ID, Int64GetDatum(request->id));
+			set_held_until(store, request, &row);
 			rows_insert(store, TABLE_KEY, &row, 1);
 		}
 		key_unlock(&lock);
 
 		id = DatumGetInt64(row.values[KEY_ID]);
-		if (id == spec->id)
+		if (id == request->id)
 			return KEY_WON;
 
 		timed = !row.nulls[KEY_HELD_UNTIL];
 		if (!timed ||
 			DatumGetTimestampTz(row.values[KEY_HELD_UNTIL]) > store->now)
 		{
-			if (job_find(store, id, holder) && is_unclaimed(holder, queue))
+			if (job_find(store, id, holder) &&
+				is_unclaimed(holder, request->queue))
 			{
-				if (lock_holder(store, holder, spec->on_conflict))
+				if (lock_holder(store, holder, request->changes_holder))
 					return KEY_FOUND;
 				continue;
 			}
@@ -123,17 +122,17 @@ key_claim(Store *store, const char *queue, const JobSpec *spec, Job *holder)
 }
 
 void
-key_renew(Store *store, const Job *holder, const JobSpec *spec)
+key_renew(Store *store, const KeyRequest *request, const Job *holder)
 {
 	KeyLock lock;
 	Row row;
 
-	if (lock_and_find(store, &lock, holder->queue, spec->unique_key, &row) &&
+	if (lock_and_find(store, &lock, holder->queue, request->key, &row) &&
 		DatumGetInt64(row.values[KEY_ID]) == holder->id &&
-		(spec->unique_for || !row.nulls[KEY_HELD_UNTIL]))
+		(request->hold_for || !row.nulls[KEY_HELD_UNTIL]))
 	{
 		/* This fails only if its time ran out and it is being pruned. */
-		set_held_until(store, holder->queue, spec, &row);
+		set_held_until(store, request, &row);
 		row_update(store, TABLE_KEY, &row);
 	}
 	key_unlock(&lock);
@@ -145,66 +144,52 @@ key_release(Store *store, const Job *job)
 	Datum keys[2];
 	Row row;
 
-	if (job->unique_key == NULL)
+	if (job->unique_key == NULL || job->started_at != NO_TIME)
 		return;
 	keys[0] = CStringGetTextDatum(job->queue);
 	keys[1] = CStringGetTextDatum(job->unique_key);
 
-	/* If this fails, key_claim() sees that the holder has moved on. */
+	/* If this fails, key_acquire() sees that the holder has moved on. */
 	if (row_find(store, INDEX_KEY, 2, keys, &row) &&
 		DatumGetInt64(row.values[KEY_ID]) == job->id &&
 		row.nulls[KEY_HELD_UNTIL])
 		row_delete(store, TABLE_KEY, &row.tid, LockWaitSkip);
 }
 
-static bool
-should_cancel(const Job *job, const char *queue, bool only_retries)
+static List *
+add_jobs_with_key(List *jobs, Store *store, IndexId index, Snapshot snapshot,
+				  const Datum *keys)
 {
-	if (state_is_final(job->state) || strcmp(job->queue, queue) != 0)
-		return false;
-	return !only_retries ||
-		   (job->state == JOB_SCHEDULED && job->started_at != NO_TIME);
+	Lookup lookup;
+	Row row;
+
+	lookup_begin(&lookup, store, index, snapshot, 2, keys);
+	while (lookup_next(&lookup, &row))
+	{
+		jobs = lappend(jobs, palloc(sizeof(Job)));
+		job_from_row(llast(jobs), &row);
+	}
+	lookup_end(&lookup);
+	return jobs;
 }
 
-int64
-key_cancel_jobs(Store *store, const char *queue, const char *key,
-				bool only_retries)
+List *
+key_jobs(Store *store, const char *queue, const char *key, bool only_waiting)
 {
-	static const IndexId indexes[] = {INDEX_WAITING_KEYS, INDEX_ACTIVE_KEYS};
 	Datum keys[2] = {CStringGetTextDatum(queue), CStringGetTextDatum(key)};
+	Snapshot latest;
+	List *jobs;
 
-	/* A retry waits in one table.  A job that moves needs one snapshot. */
-	Snapshot snapshot =
-		only_retries ? SnapshotSelf : RegisterSnapshot(GetLatestSnapshot());
-	int64 cancelled = 0;
+	if (only_waiting)
+		return add_jobs_with_key(NIL, store, INDEX_WAITING_KEYS, SnapshotSelf,
+								 keys);
 
-	for (int i = 0; i < (only_retries ? 1 : 2); i++)
-	{
-		Lookup lookup;
-		Row row;
-
-		lookup_begin(&lookup, store, indexes[i], snapshot, 2, keys);
-		while (lookup_next(&lookup, &row))
-		{
-			Job job;
-			bool wanted;
-
-			job_from_row(&job, &row);
-			wanted = should_cancel(&job, queue, only_retries);
-			while (wanted && !job_lock_or_refresh(store, &job))
-				wanted = job.state != JOB_NONE &&
-						 should_cancel(&job, queue, only_retries);
-			if (wanted)
-			{
-				job_cancel(store, &job);
-				cancelled++;
-			}
-		}
-		lookup_end(&lookup);
-	}
-	if (!only_retries)
-		UnregisterSnapshot(snapshot);
-	return cancelled;
+	/* One snapshot for both tables sees a job that moves between them. */
+	latest = RegisterSnapshot(GetLatestSnapshot());
+	jobs = add_jobs_with_key(NIL, store, INDEX_WAITING_KEYS, latest, keys);
+	jobs = add_jobs_with_key(jobs, store, INDEX_ACTIVE_KEYS, latest, keys);
+	UnregisterSnapshot(latest);
+	return jobs;
 }
 
 int64

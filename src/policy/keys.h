@@ -5,28 +5,45 @@
 #ifndef ERRAND_KEYS_H
 #define ERRAND_KEYS_H
 
-#include "queue/queue.h"
+#include "store/job.h"
 
-typedef enum KeyClaim
+/* A job that is being enqueued, and the key that it asks for. */
+typedef struct KeyRequest
 {
-	KEY_WON,	 /* the key is now held for the spec's id */
-	KEY_FOUND,	 /* by an unclaimed job, which is now locked */
-	KEY_RETAINED /* by unique_for, for a job that has moved on */
-} KeyClaim;
+	const char *queue;
+	const char *key;
+	int64 id;
+	const Interval *hold_for; /* NULL: until the job is first claimed */
+	bool changes_holder; /* the caller will write to a holder that it finds */
+} KeyRequest;
 
-/* Can wait.  Unless the key is won, sets *holder, or only its id. */
-extern KeyClaim key_claim(Store *store, const char *queue, const JobSpec *spec,
-						  Job *holder);
+typedef enum KeyOutcome
+{
+	KEY_WON,	 /* the key is now held for the request's id */
+	KEY_FOUND,	 /* it is held by an unclaimed job, which is now locked */
+	KEY_RETAINED /* it is held for a time, by a job that has moved on */
+} KeyOutcome;
 
-/* Gives a holder's key the spec's unique_for. */
-extern void key_renew(Store *store, const Job *holder, const JobSpec *spec);
+/*
+ * Waits for any open transaction that is writing the key or its holder.  Sets
+ * *holder for KEY_FOUND, and only holder->id for KEY_RETAINED.
+ */
+extern KeyOutcome key_acquire(Store *store, const KeyRequest *request,
+							  Job *holder);
 
-/* Frees the key of an owned job, if that holds one until it is claimed. */
+/* Gives the key of a holder that was found the request's hold_for. */
+extern void key_renew(Store *store, const KeyRequest *request,
+					  const Job *holder);
+
+/* Frees the key of an owned job, if it holds one until its first claim. */
 extern void key_release(Store *store, const Job *job);
 
-/* Cancels unfinished jobs with the key, or only those that await a retry. */
-extern int64 key_cancel_jobs(Store *store, const char *queue, const char *key,
-							 bool only_retries);
+/*
+ * The unfinished Jobs that were enqueued with the key, or only those of them
+ * that are scheduled or blocked.  They are not locked.
+ */
+extern List *key_jobs(Store *store, const char *queue, const char *key,
+					  bool only_waiting);
 
 /* Frees the keys that a queue holds by unique_for.  Returns how many. */
 extern int64 keys_forget(Store *store, const char *queue);

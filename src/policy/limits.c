@@ -135,3 +135,13 @@ limits_end(Limits *limits)
 	if (limits->locked)
 		key_unlock(&limits->lock);
 }
+
+TimestampTz
+limits_expiry(Store *store, const Job *job)
+{
+	const Settings *settings = settings_get(store, job->queue);
+
+	return settings->has_max_age && job->first_due_at != NO_TIME
+			   ? time_after(job->first_due_at, &settings->max_age)
+			   : NEVER;
+}

@@ -5,6 +5,7 @@
 #ifndef ERRAND_LIMITS_H
 #define ERRAND_LIMITS_H
 
+#include "store/job.h"
 #include "store/key_lock.h"
 #include "store/settings.h"
 
@@ -35,5 +36,8 @@ extern void limits_begin(Limits *limits, Store *store, const char *queue,
 extern Restraint limits_restraint(Limits *limits);
 extern void limits_use(Limits *limits); /* a job was handed out */
 extern void limits_end(Limits *limits);
+
+/* When the job passes its queue's max_age, or NEVER. */
+extern TimestampTz limits_expiry(Store *store, const Job *job);
 
 #endif /* ERRAND_LIMITS_H */

@@ -86,7 +86,7 @@ may_take(Pass *pass)
 static bool
 is_expired(Store *store, const Job *job)
 {
-	return job_expires_at(store, job) <= store->now;
+	return limits_expiry(store, job) <= store->now;
 }
 
 /* Returns false if another transaction has the job. */
@@ -99,8 +99,9 @@ take(Pass *pass, Job *job)
 
 	lease_until = check_time_after(
 		"lease", store->now, lease ? lease : &pass->limits.settings->lease);
-	if (!job_start(store, job, lease_until, pass->worker))
+	if (!job_lock(store, job, LockTupleExclusive, LockWaitSkip))
 		return false;
+	job_start(store, job, lease_until, pass->worker);
 	limits_use(&pass->limits);
 	hand_out(pass, job);
 	return true;

@@ -7,7 +7,9 @@
 #include "policy/access.h"
 #include "util/check.h"
 #include "policy/keys.h"
+#include "queue/edit.h"
 #include "queue/lifecycle.h"
+#include "queue/queue.h"
 
 /* Locks the job, if it exists and its state is one that "allows" accepts. */
 static Outcome
@@ -100,6 +102,47 @@ queue_retry(int64 id)
 	return outcome;
 }
 
+static bool
+has_not_ended(const Job *job)
+{
+	return job->state != JOB_NONE && !state_is_final(job->state);
+}
+
+static bool
+awaits_retry(const Job *job)
+{
+	return job->state == JOB_SCHEDULED && job->started_at != NO_TIME;
+}
+
+/* Cancels those of the jobs that, once locked, are wanted and in the queue. */
+static int64
+cancel_jobs(Store *store, const char *queue, List *jobs,
+			bool (*is_wanted)(const Job *job))
+{
+	int64 cancelled = 0;
+	ListCell *cell;
+
+	foreach (cell, jobs)
+	{
+		Job *job = lfirst(cell);
+
+		while (is_wanted(job) && strcmp(job->queue, queue) == 0)
+			if (job_lock_or_refresh(store, job))
+			{
+				job_cancel(store, job);
+				cancelled++;
+				break;
+			}
+	}
+	return cancelled;
+}
+
+void
+cancel_retries_by_key(Store *store, const char *queue, const char *key)
+{
+	cancel_jobs(store, queue, key_jobs(store, queue, key, true), awaits_retry);
+}
+
 int64
 queue_cancel_by_key(const char *queue, const char *unique_key)
 {
@@ -110,7 +153,9 @@ queue_cancel_by_key(const char *queue, const char *unique_key)
 	check_queue_name("queue", queue);
 	check_key("unique_key", unique_key);
 	access_check(&store, queue, ACCESS_PRODUCE);
-	cancelled = key_cancel_jobs(&store, queue, unique_key, false);
+	cancelled =
+		cancel_jobs(&store, queue, key_jobs(&store, queue, unique_key, false),
+					has_not_ended);
 	store_close(&store);
 	return cancelled;
 }

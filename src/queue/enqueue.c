@@ -4,59 +4,20 @@
  */
 #include "postgres.h"
 
-#include "compat.h"
-#include "policy/access.h"
-#include "util/check.h"
-#include "policy/keys.h"
-#include "queue/lifecycle.h"
-#include "metrics/stats.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
+#include "metrics/stats.h"
+#include "policy/access.h"
+#include "policy/keys.h"
+#include "queue/edit.h"
+#include "queue/lifecycle.h"
+#include "queue/queue.h"
+#include "util/check.h"
+
+/* The jobs that are inserted together, and whose memory is then reused. */
 #define BATCH_SIZE 500
-
-static void
-check_metadata(const JobSpec *spec)
-{
-	JsonbValue sqs;
-
-	check_size("metadata", spec->metadata);
-	if (!JB_ROOT_IS_OBJECT(spec->metadata))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("metadata must be a JSON object, not %s",
-				   excerpt(JsonbToCString(NULL, &spec->metadata->root, 0))));
-	if (!spec->from_sqs &&
-		getKeyJsonValueFromContainer(&spec->metadata->root, "sqs", 3, &sqs))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("metadata must not have the key \"sqs\""),
-				errdetail("That key is reserved for the SQS endpoint."));
-}
-
-static void
-check_spec(const JobSpec *spec)
-{
-	check_size("payload", spec->payload);
-	if (spec->delay && spec->has_run_at)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a job may have delay or run_at, but not both"));
-	if (spec->delay)
-		check_duration("delay", spec->delay);
-	if (spec->has_run_at)
-		check_time("run_at", spec->run_at);
-	if (spec->has_max_attempts)
-		check_at_least("max_attempts", spec->max_attempts, 0);
-	if (spec->unique_key)
-		check_key("unique_key", spec->unique_key);
-	if (spec->unique_for && spec->unique_key == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unique_for needs a unique_key"));
-	if (spec->unique_for)
-		check_duration("unique_for", spec->unique_for);
-	if (spec->group_key)
-		check_key("group_key", spec->group_key);
-	if (spec->metadata)
-		check_metadata(spec);
-}
 
 static TimestampTz
 run_at_of(Store *store, const JobSpec *spec)
@@ -68,6 +29,7 @@ run_at_of(Store *store, const JobSpec *spec)
 	return store->now;
 }
 
+/* The options that a new job takes, and so does a holder that is replaced. */
 static void
 apply_spec(Store *store, Job *job, const JobSpec *spec)
 {
@@ -108,7 +70,6 @@ replace_job(Store *store, Job *holder, const JobSpec *spec)
 							 : holder->run_at;
 
 	apply_spec(store, holder, spec);
-	key_renew(store, holder, spec);
 	if (strcmp(holder->group_key ? holder->group_key : "",
 			   spec->group_key ? spec->group_key : "") == 0)
 		job_reschedule(store, holder, run_at);
@@ -116,30 +77,52 @@ replace_job(Store *store, Job *holder, const JobSpec *spec)
 		job_regroup(store, holder, spec->group_key, run_at);
 }
 
+static bool
+changes_holder(const JobSpec *spec)
+{
+	return spec->on_conflict == CONFLICT_REPLACE ||
+		   spec->on_conflict == CONFLICT_UPDATE;
+}
+
+static KeyRequest
+key_request(const char *queue, const JobSpec *spec)
+{
+	return (KeyRequest){.queue = queue,
+						.key = spec->unique_key,
+						.id = spec->id,
+						.hold_for = spec->unique_for,
+						.changes_holder = changes_holder(spec)};
+}
+
+/* Sets spec->id to that of the key's holder, which may be a new job. */
 static void
 enqueue_keyed(Store *store, const char *queue, JobSpec *spec)
 {
-	bool replaces = spec->on_conflict == CONFLICT_REPLACE ||
-					spec->on_conflict == CONFLICT_UPDATE;
+	KeyRequest request = key_request(queue, spec);
 	Job holder;
-	KeyClaim claim = key_claim(store, queue, spec, &holder);
+	KeyOutcome outcome = key_acquire(store, &request, &holder);
 
-	if (claim != KEY_WON && spec->on_conflict == CONFLICT_ERROR)
+	if (outcome != KEY_WON && spec->on_conflict == CONFLICT_ERROR)
 		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 				errmsg("unique_key \"%s\" is held in queue \"%s\"",
 					   excerpt(spec->unique_key), queue),
 				errdetail("Job %lld holds it.", (long long) holder.id));
 
-	if (claim == KEY_WON)
+	if (outcome == KEY_WON)
 		create_job(store, queue, spec, NULL);
-	else if (claim == KEY_FOUND && replaces)
+	else
+		spec->id = holder.id;
+
+	if (outcome == KEY_FOUND && request.changes_holder)
+	{
+		key_renew(store, &request, &holder);
 		replace_job(store, &holder, spec);
-	if (claim != KEY_RETAINED && replaces)
-		key_cancel_jobs(store, queue, spec->unique_key, true);
-	if (claim != KEY_WON)
-		spec->id = spec->on_conflict == CONFLICT_SKIP ? 0 : holder.id;
+	}
+	if (outcome != KEY_RETAINED && request.changes_holder)
+		cancel_retries_by_key(store, queue, spec->unique_key);
 }
 
+/* By key, and then by place in the batch. */
 static int
 compare_keys(const ListCell *a, const ListCell *b)
 {
@@ -150,14 +133,50 @@ compare_keys(const ListCell *a, const ListCell *b)
 	return order != 0 ? order : (left > right) - (left < right);
 }
 
+/*
+ * Finds which of the entries that share one key would leave no trace, and has
+ * them stand for the first.  Otherwise each would write the same job again,
+ * and search past all the versions that the others had left.
+ *
+ * What matters after the first entry is any that raises an error, the last
+ * that changes the holder, and the last that sets its time.
+ */
+static void
+skip_repeats(List *keyed, int first, int end)
+{
+	bool changed_later = false;
+	bool timed_later = false;
+
+	/* A key that is held for no time makes no entry a repeat. */
+	for (int i = first; i < end; i++)
+	{
+		const JobSpec *spec = list_nth(keyed, i);
+
+		if (spec->unique_for && duration_usecs(spec->unique_for) == 0)
+			return;
+	}
+
+	for (int i = end - 1; i > first; i--)
+	{
+		JobSpec *spec = list_nth(keyed, i);
+		bool sets_time = spec->on_conflict == CONFLICT_REPLACE;
+
+		if (spec->on_conflict != CONFLICT_ERROR &&
+			(!changes_holder(spec) || changed_later) &&
+			(!sets_time || timed_later))
+			spec->repeats = list_nth(keyed, first);
+		changed_later |= changes_holder(spec);
+		timed_later |= sets_time;
+	}
+}
+
 /* Takes a batch's keys in one order, so that two batches cannot deadlock. */
 static void
-claim_keys_in_order(Store *store, const char *queue, JobSpec *specs, int count,
-					MemoryContext scratch)
+acquire_keys_in_order(Store *store, const char *queue, JobSpec *specs,
+					  int count, MemoryContext scratch)
 {
-	const char *previous = "";
 	List *keyed = NIL;
-	ListCell *cell;
+	int end;
 
 	for (int i = 0; i < count; i++)
 		if (specs[i].unique_key)
@@ -166,15 +185,22 @@ claim_keys_in_order(Store *store, const char *queue, JobSpec *specs, int count,
 		return;
 
 	list_sort(keyed, compare_keys);
-	foreach (cell, keyed)
+	for (int first = 0; first < list_length(keyed); first = end)
 	{
-		const JobSpec *spec = lfirst(cell);
+		KeyRequest request = key_request(queue, list_nth(keyed, first));
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 		Job holder;
 
-		if (strcmp(spec->unique_key, previous) != 0)
-			key_claim(store, queue, spec, &holder);
-		previous = spec->unique_key;
+		for (end = first + 1; end < list_length(keyed); end++)
+		{
+			const JobSpec *next = list_nth(keyed, end);
+
+			if (strcmp(next->unique_key, request.key) != 0)
+				break;
+			request.changes_holder |= changes_holder(next);
+		}
+		skip_repeats(keyed, first, end);
+		key_acquire(store, &request, &holder);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
@@ -188,7 +214,9 @@ enqueue_some(Store *store, const char *queue, JobSpec *specs, int count)
 	for (JobSpec *spec = specs; spec < specs + count; spec++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (spec->unique_key)
+		if (spec->repeats)
+			spec->id = spec->repeats->id;
+		else if (spec->unique_key)
 			enqueue_keyed(store, queue, spec);
 		else
 			create_job(store, queue, spec, &batch);
@@ -202,7 +230,7 @@ enqueue_in_batches(Store *store, const char *queue, JobSpec *specs, int count)
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand enqueue", ALLOCSET_DEFAULT_SIZES);
 
-	claim_keys_in_order(store, queue, specs, count, scratch);
+	acquire_keys_in_order(store, queue, specs, count, scratch);
 	for (int first = 0; first < count; first += BATCH_SIZE)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
@@ -224,11 +252,12 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 	check_queue_name("queue", queue);
 	access_check(&store, queue, ACCESS_PRODUCE);
 	for (int i = 0; i < count; i++)
-		check_spec(&specs[i]);
+		spec_check(&specs[i]);
 	for (int i = 0; i < count; i++)
 	{
 		specs[i].id = store_next_id();
 		specs[i].created = false;
+		specs[i].repeats = NULL;
 	}
 
 	if (count == 1)
@@ -236,4 +265,8 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 	else
 		enqueue_in_batches(&store, queue, specs, count);
 	store_close(&store);
+
+	for (int i = 0; i < count; i++)
+		if (!specs[i].created && specs[i].on_conflict == CONFLICT_SKIP)
+			specs[i].id = 0;
 }

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "metrics/stats.h"
+#include "policy/limits.h"
 #include "queue/lifecycle.h"
 #include "queue/maintenance.h"
 
@@ -85,11 +86,11 @@ maintenance_expires_at(Store *store, const Row *row)
 	Job job;
 
 	job_from_row(&job, row);
-	return job_expires_at(store, &job);
+	return limits_expiry(store, &job);
 }
 
 Admission
 maintenance_admit(Store *store, const char *queue, int64 hash)
 {
-	return group_admit(store, queue, hash);
+	return job_admit_group(store, queue, hash);
 }

@@ -10,6 +10,7 @@
 #ifndef ERRAND_QUEUE_H
 #define ERRAND_QUEUE_H
 
+#include "queue/options.h"
 #include "store/job.h"
 #include "store/settings.h"
 
@@ -20,45 +21,8 @@
 /* Hexadecimal digits: 14 of the id, 16 random, and 12 to find the row. */
 #define RECEIPT_LENGTH 42
 
-typedef enum OnConflict
-{
-	CONFLICT_KEEP,
-	CONFLICT_SKIP,
-	CONFLICT_REPLACE,
-	CONFLICT_UPDATE,
-	CONFLICT_ERROR
-} OnConflict;
-
-/* A job to enqueue.  A zeroed one has all the defaults. */
-typedef struct JobSpec
-{
-	Jsonb *payload;
-	int64 priority;
-	const Interval *delay;
-	bool has_run_at;
-	TimestampTz run_at;
-	bool has_max_attempts;
-	int32 max_attempts;
-	const char *unique_key;
-	OnConflict on_conflict;
-	const Interval *unique_for;
-	const char *group_key;
-	Jsonb *metadata;
-	bool from_sqs;	  /* metadata may have the key "sqs" */
-	bool keep_run_at; /* even if it is past, as for a cron's tick */
-
-	/* Results. */
-	int64 id;	  /* 0 if skipped */
-	bool created; /* false if the key was held */
-} JobSpec;
-
 /* enqueue.c.  Can wait, for a spec with a unique_key. */
 extern void queue_enqueue(const char *queue, JobSpec *specs, int count);
-
-/* spec.c.  From JSON with enqueue's argument names. */
-extern OnConflict on_conflict_from_name(const char *name);
-extern void spec_from_json(JobSpec *spec, JsonbContainer *object);
-extern JobSpec *specs_from_json(JsonbContainer *array, int *count);
 
 typedef struct ClaimedJob
 {
@@ -109,6 +73,9 @@ extern Job *queue_release(const char *receipt, const Interval *delay,
 extern Job *queue_extend(const char *receipt, const Interval *lease,
 						 Jsonb *progress, bool lost_ok);
 
+/* The id in a receipt, whether or not that has ended. */
+extern int64 receipt_job_id(const char *receipt);
+
 /* The job of a receipt, locked and unchanged. */
 extern Job *queue_inspect(const char *receipt, bool lost_ok);
 
@@ -133,9 +100,14 @@ extern Outcome queue_cancel(int64 id);
 extern Outcome queue_retry(int64 id);
 extern int64 queue_cancel_by_key(const char *queue, const char *unique_key);
 
-/* admin.c.  All can wait. */
+/* configure.c.  queue_configure() can wait. */
 extern void queue_configure(const char *queue, const SettingsChange *change);
-extern Setting setting_from_name(const char *name); /* raises if unknown */
+extern const Settings *queue_get_settings(const char *queue);
+
+/* A setting that configure_queue() takes.  Raises for any other name. */
+extern Setting setting_from_name(const char *name);
+
+/* admin.c.  All can wait. */
 extern void queue_set_paused(const char *queue, bool paused);
 extern int64 queue_retry_dead(const char *queue);
 extern int64 queue_purge(const char *queue, const JobState *states, int count);

@@ -91,6 +91,12 @@ parse_receipt(const char *text)
 	return receipt;
 }
 
+int64
+receipt_job_id(const char *receipt)
+{
+	return parse_receipt(receipt).id;
+}
+
 static void
 holder_open(Holder *holder, const char *function, bool lost_ok)
 {

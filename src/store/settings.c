@@ -14,65 +14,92 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-/* Enough for a batch over a few queues, without a long search. */
+/* The queues whose settings one Store remembers.  They are searched in turn. */
 #define MAX_CACHED 16
 
+/* The queues whose row's address one process remembers, by hash. */
 #define NUM_PLACES 256
 
-/* errand._jobs repeats the default of max_attempts. */
-static const Settings defaults = {
-	.lease = {.time = 30 * USECS_PER_SEC},
-	.max_attempts = 20,
-	.backoff = {.time = USECS_PER_SEC},
-	.max_backoff = {.time = USECS_PER_HOUR},
-	.keep_completed = {.day = 1},
-	.keep_dead = {.day = 30},
-	.rate_period = {.time = USECS_PER_SEC},
-	.group_concurrency = 1,
-};
+#define SECONDS(n) \
+	{ \
+		.time = (n) *USECS_PER_SEC \
+	}
+#define DAYS(n) \
+	{ \
+		.day = (n) \
+	}
+#define SETTING_DEFAULT(constant, name, type, value, ...) .name = value,
 
-static void
-read_interval(const Row *row, Setting setting, Interval *value)
+static const Settings defaults = {QUEUE_SETTINGS(SETTING_DEFAULT)};
+
+#define SETTING_INFO(constant, name, type, value, flags, duty) \
+	[SETTING_## \
+		constant] = {#name, type##OID, flags, duty, offsetof(Settings, name)},
+
+const SettingInfo setting_info[NUM_SETTINGS] = {QUEUE_SETTINGS(SETTING_INFO)};
+
+Setting
+setting_find(const char *name)
 {
-	if (!row->nulls[setting])
-		*value = *DatumGetIntervalP(row->values[setting]);
+	for (Setting setting = FIRST_SETTING; setting < NUM_SETTINGS; setting++)
+		if (strcmp(setting_info[setting].name, name) == 0)
+			return setting;
+	return SETTING_NONE;
+}
+
+Datum
+setting_datum(const Settings *settings, Setting setting, bool *isnull)
+{
+	const SettingInfo *info = &setting_info[setting];
+	const void *member = (const char *) settings + info->offset;
+
+	*isnull =
+		(info->flags & SETTING_OPTIONAL) && !setting_is_set(settings, setting);
+	if (*isnull)
+		return 0;
+	switch (info->type)
+	{
+		case BOOLOID:
+			return BoolGetDatum(*(const bool *) member);
+		case INT4OID:
+			return Int32GetDatum(*(const int32 *) member);
+		case INTERVALOID:
+			return PointerGetDatum(member);
+		default:
+			return CStringGetTextDatum(*(const char *const *) member);
+	}
 }
 
 static void
-read_int(const Row *row, Setting setting, int32 *value)
+read_setting(Settings *settings, Setting setting, Datum value)
 {
-	if (!row->nulls[setting])
-		*value = DatumGetInt32(row->values[setting]);
-}
+	void *member = (char *) settings + setting_info[setting].offset;
 
-static bool
-read_bool(const Row *row, Setting setting)
-{
-	return !row->nulls[setting] && DatumGetBool(row->values[setting]);
+	settings->columns |= UINT64CONST(1) << setting;
+	switch (setting_info[setting].type)
+	{
+		case BOOLOID:
+			*(bool *) member = DatumGetBool(value);
+			break;
+		case INT4OID:
+			*(int32 *) member = DatumGetInt32(value);
+			break;
+		case INTERVALOID:
+			*(Interval *) member = *DatumGetIntervalP(value);
+			break;
+		default:
+			*(const char **) member = TextDatumGetCString(value);
+	}
 }
 
 static void
 read_row(const Row *row, Settings *settings)
 {
 	settings->stored = true;
-	settings->paused = read_bool(row, SETTING_PAUSED);
-	read_interval(row, SETTING_LEASE, &settings->lease);
-	read_int(row, SETTING_MAX_ATTEMPTS, &settings->max_attempts);
-	read_interval(row, SETTING_BACKOFF, &settings->backoff);
-	read_interval(row, SETTING_MAX_BACKOFF, &settings->max_backoff);
-	read_interval(row, SETTING_KEEP_COMPLETED, &settings->keep_completed);
-	read_interval(row, SETTING_KEEP_DEAD, &settings->keep_dead);
-	read_int(row, SETTING_MAX_RUNNING, &settings->max_running);
-	read_int(row, SETTING_RATE_LIMIT, &settings->rate_limit);
-	read_interval(row, SETTING_RATE_PERIOD, &settings->rate_period);
-	read_int(row, SETTING_GROUP_CONCURRENCY, &settings->group_concurrency);
-	settings->group_batch = read_bool(row, SETTING_GROUP_BATCH);
-	if (!row->nulls[SETTING_DEAD_LETTER_QUEUE])
-		settings->dead_letter_queue =
-			TextDatumGetCString(row->values[SETTING_DEAD_LETTER_QUEUE]);
-	settings->has_max_age = !row->nulls[SETTING_MAX_AGE];
-	read_interval(row, SETTING_MAX_AGE, &settings->max_age);
-	settings->expire_in_place = read_bool(row, SETTING_EXPIRE_IN_PLACE);
+	for (Setting setting = FIRST_SETTING; setting < NUM_SETTINGS; setting++)
+		if (!row->nulls[setting])
+			read_setting(settings, setting, row->values[setting]);
+	settings->has_max_age = setting_is_set(settings, SETTING_MAX_AGE);
 }
 
 /* Looks first where the row was the last time, which spares the index. */
@@ -136,7 +163,7 @@ try_write(Store *store, const char *queue, const SettingsChange *change)
 		row_clear(&row);
 		row_set(&row, 0, key);
 	}
-	for (int i = SETTING_PAUSED; i < NUM_SETTINGS; i++)
+	for (int i = FIRST_SETTING; i < NUM_SETTINGS; i++)
 	{
 		if (change->set[i])
 			row_set(&row, i, change->values[i]);

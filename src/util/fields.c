@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "catalog/pg_type_d.h"
 #include "util/check.h"
 #include "util/fields.h"
 #include "utils/builtins.h"
@@ -212,4 +213,49 @@ field_time(const char *name, const JsonbValue *value)
 		refuse(name, value, allowed);
 	return DatumGetTimestampTz(
 		parse_text(timestamptz_in, name, value, allowed));
+}
+
+Datum
+field_datum(const char *name, Oid type, const JsonbValue *value)
+{
+	switch (type)
+	{
+		case BOOLOID:
+			return BoolGetDatum(field_bool(name, value));
+		case INT4OID:
+			return Int32GetDatum(field_int32(name, value));
+		case INT8OID:
+			return Int64GetDatum(field_int64(name, value));
+		case INTERVALOID:
+			return IntervalPGetDatum(field_duration(name, value));
+		case JSONBOID:
+			return JsonbPGetDatum(JsonbValueToJsonb((JsonbValue *) value));
+		case TEXTOID:
+			return CStringGetTextDatum(field_text(name, value));
+		case TIMESTAMPTZOID:
+			return TimestampTzGetDatum(field_time(name, value));
+		default:
+			elog(ERROR, "field \"%s\" has the unsupported type %u", name, type);
+	}
+}
+
+int
+choice_from_text(const char *name, const char *text, const char *const *choices)
+{
+	StringInfoData list;
+
+	for (int i = 0; choices[i]; i++)
+		if (strcmp(choices[i], text) == 0)
+			return i;
+
+	initStringInfo(&list);
+	for (int i = 0; choices[i]; i++)
+		appendStringInfo(&list, "%s%s",
+						 i == 0			  ? ""
+						 : choices[i + 1] ? ", "
+										  : " or ",
+						 choices[i]);
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("%s must be %s, not \"%s\"", name, list.data, excerpt(text)));
 }

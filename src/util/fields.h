@@ -28,4 +28,11 @@ extern Interval *field_duration(const char *name, const JsonbValue *value);
 /* RFC 3339, with its offset. */
 extern TimestampTz field_time(const char *name, const JsonbValue *value);
 
+/* Whichever of those reads that SQL type.  For jsonb, any value will do. */
+extern Datum field_datum(const char *name, Oid type, const JsonbValue *value);
+
+/* The index of the text among the choices, which end with NULL. */
+extern int choice_from_text(const char *name, const char *text,
+							const char *const *choices);
+
 #endif /* ERRAND_FIELDS_H */

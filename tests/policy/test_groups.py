@@ -353,3 +353,14 @@ def test_blocked_jobs_add_nothing_to_a_claim(db):
     fill_many(db, 50_000 * SCALE, "'g'")
     assert db.queue("q").blocked == 50_000 * SCALE
     assert pages() <= 2 * without  # shared indexes may have grown a level or two
+
+
+def test_a_group_whose_lease_lapsed_lets_the_next_group_have_its_turn(db):
+    first, second = db.enqueue("q", group_key="a"), db.enqueue("q", group_key="a")
+    other = db.enqueue("q", group_key="b")
+    assert db.claim_one("q", lease="0").id == first
+    db.wait_for_state(first, "ready")
+    jobs = db.claim("q", 3)
+    assert [job.id for job in jobs] == [other, first]
+    db.call("complete", jobs[1].receipt)
+    assert db.claim_one("q").id == second

@@ -299,3 +299,26 @@ def test_bad_arguments(db):
     with raises("22004", "unique_key"):
         db.call("cancel_by_key", "q", None)
     assert count(db) == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_that_repeats_keys_ends_as_single_calls_do(db, seed):
+    choose = random.Random(seed).choice
+    entries = [
+        {"payload": n, "priority": choose([0, 1]), "unique_key": f"k{choose(range(12))}",
+         "on_conflict": choose(["keep", "skip", "replace", "update"]),
+         "run_at": choose([None, f"{2100 + n}-01-01T00:00:00Z"]),
+         "group_key": choose([None, f"g{n}"]), "unique_for": choose([None, "1h"])}
+        for n in range(60)]
+    many = "SELECT errand.enqueue_many(%s, %s -> 'jobs')"
+    ids = {"batch": db.column(many, "batch", {"jobs": entries}),
+           "single": [db.value(many, "single", {"jobs": [entry]}) for entry in entries]}
+
+    def outcome(queue):
+        jobs = {job.id: job[1:] for job in db.rows(
+            """SELECT id, unique_key, payload, priority, group_key, state,
+                CASE WHEN state = 'scheduled' THEN run_at END FROM errand.jobs WHERE queue = %s""",
+            queue)}
+        return len(jobs), [id and jobs[id] for id in ids[queue]]
+
+    assert outcome("batch") == outcome("single")

@@ -139,6 +139,8 @@ class Model:
         """What a committed job becomes once the scheduler has seen it."""
         if job.state == "running" and job.lapsed:
             if not self.out_of_attempts(job):
+                if job.group_key:  # its group has had its turn
+                    job = self.due(job)
                 return replace(job, state="ready", lapsed=False)
             job = self.finished(job, "dead")
         return replace(job, state="ready") if job.state == "due" else job

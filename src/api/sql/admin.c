@@ -12,9 +12,6 @@
 #include "store/external_writes.h"
 #include "utils/builtins.h"
 
-PG_FUNCTION_INFO_V1(errand_configure_queue);
-PG_FUNCTION_INFO_V1(errand_pause_queue);
-PG_FUNCTION_INFO_V1(errand_resume_queue);
 PG_FUNCTION_INFO_V1(errand_retry);
 PG_FUNCTION_INFO_V1(errand_retry_dead);
 PG_FUNCTION_INFO_V1(errand_purge_queue);
@@ -25,64 +22,28 @@ PG_FUNCTION_INFO_V1(errand_verify);
 PG_FUNCTION_INFO_V1(errand_written);
 
 Datum
-errand_configure_queue(PG_FUNCTION_ARGS)
-{
-	const char *queue = arg_text(fcinfo, 0, "queue");
-	SettingsChange change = {0};
-	const char **reset;
-	int nreset;
-	int n = 1;
-
-	for (int setting = SETTING_LEASE; setting <= SETTING_MAX_AGE;
-		 setting++, n++)
-	{
-		change.set[setting] = !PG_ARGISNULL(n);
-		change.values[setting] = PG_GETARG_DATUM(n);
-	}
-	reset = opt_texts(fcinfo, n, "reset", &nreset);
-	for (int i = 0; i < nreset; i++)
-		change.reset[setting_from_name(reset[i])] = true;
-	queue_configure(queue, &change);
-	PG_RETURN_VOID();
-}
-
-Datum
-errand_pause_queue(PG_FUNCTION_ARGS)
-{
-	queue_set_paused(arg_text(fcinfo, 0, "queue"), true);
-	PG_RETURN_VOID();
-}
-
-Datum
-errand_resume_queue(PG_FUNCTION_ARGS)
-{
-	queue_set_paused(arg_text(fcinfo, 0, "queue"), false);
-	PG_RETURN_VOID();
-}
-
-Datum
 errand_retry(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(queue_retry(DatumGetInt64(arg_required(fcinfo, 0, "id"))) ==
+	PG_RETURN_BOOL(queue_retry(DatumGetInt64(required_arg(fcinfo, "id"))) ==
 				   OUTCOME_DONE);
 }
 
 Datum
 errand_retry_dead(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(queue_retry_dead(arg_text(fcinfo, 0, "queue")));
+	PG_RETURN_INT64(queue_retry_dead(required_text_arg(fcinfo, "queue")));
 }
 
 Datum
 errand_purge_queue(PG_FUNCTION_ARGS)
 {
-	const char *queue = arg_text(fcinfo, 0, "queue");
+	const char *queue = required_text_arg(fcinfo, "queue");
 	const JobState ready = JOB_READY;
 	int count;
-	const char **names = opt_texts(fcinfo, 1, "states", &count);
+	const char **names = texts_arg(fcinfo, "states", &count);
 	JobState *states = palloc(count * sizeof(JobState));
 
-	if (PG_ARGISNULL(1))
+	if (names == NULL)
 		PG_RETURN_INT64(queue_purge(queue, &ready, 1));
 	for (int i = 0; i < count; i++)
 	{
@@ -100,17 +61,18 @@ errand_purge_queue(PG_FUNCTION_ARGS)
 Datum
 errand_drop_queue(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(
-		queue_drop(arg_text(fcinfo, 0, "queue"), opt_bool(fcinfo, 1)));
+	PG_RETURN_BOOL(queue_drop(required_text_arg(fcinfo, "queue"),
+							  bool_arg(fcinfo, "force", false)));
 }
 
 static Datum
 change_access(FunctionCallInfo fcinfo, bool grant)
 {
-	Name role = DatumGetName(arg_required(fcinfo, 0, "role"));
+	Name role = DatumGetName(required_arg(fcinfo, "role"));
+	const char *queue = text_arg(fcinfo, "queue");
 
-	access_grant(NameStr(*role), arg_text(fcinfo, 1, "access"),
-				 PG_ARGISNULL(2) ? "*" : opt_text(fcinfo, 2), grant);
+	access_grant(NameStr(*role), required_text_arg(fcinfo, "access"),
+				 queue ? queue : "*", grant);
 	PG_RETURN_VOID();
 }
 

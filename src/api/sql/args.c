@@ -1,9 +1,15 @@
 /*
  * args.c
  *	  Taking the arguments of a SQL function, and returning a set.
+ *
+ * Arguments are found by the names that the function was declared with.  So
+ * one C function serves each signature that a release has had for it, and an
+ * argument that an older signature lacks reads as NULL.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "util/shmem.h"
@@ -11,67 +17,192 @@
 #include "store/catalog.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-/* In another version of the extension the arguments may be others. */
-static bool
-is_null(FunctionCallInfo fcinfo, int n)
+/* The names of one function's arguments. */
+typedef struct Signature
 {
+	Oid function; /* hash key */
+	int nargs;
+	char **names;
+} Signature;
+
+static MemoryContext signature_context = NULL;
+static HTAB *signatures = NULL; /* NULL after any function has changed */
+static Signature *last_signature = NULL;
+
+static void
+forget_signatures(Datum arg, int cache, uint32 hash)
+{
+	signatures = NULL;
+	last_signature = NULL;
+}
+
+static pg_noinline Signature *
+load_signature(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Signature signature = {.function = function};
+	Signature *entry;
+	MemoryContext old;
+	Datum names;
+	Datum modes;
+	bool no_names;
+	bool no_modes;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	names =
+		SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargnames, &no_names);
+	modes =
+		SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargmodes, &no_modes);
+
+	if (signature_context == NULL)
+	{
+		signature_context = AllocSetContextCreate(
+			CacheMemoryContext, "errand signatures", ALLOCSET_SMALL_SIZES);
+		CacheRegisterSyscacheCallback(PROCOID, forget_signatures, 0);
+	}
+	if (signatures == NULL)
+	{
+		HASHCTL info = {.keysize = sizeof(Oid),
+						.entrysize = sizeof(Signature),
+						.hcxt = signature_context};
+
+		MemoryContextReset(signature_context);
+		signatures = hash_create("errand signatures", 16, &info,
+								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
+
+	/* The cached tuple has no external values, so this reads no table. */
+	old = MemoryContextSwitchTo(signature_context);
+	signature.nargs = get_func_input_arg_names(
+		no_names ? 0 : names, no_modes ? 0 : modes, &signature.names);
+	MemoryContextSwitchTo(old);
+	entry = hash_search(signatures, &function, HASH_ENTER, NULL);
+	*entry = signature;
+	ReleaseSysCache(tuple);
+	return entry;
+}
+
+/* The result lasts until the next call. */
+static const Signature *
+signature_of(FunctionCallInfo fcinfo)
+{
+	Oid function = fcinfo->flinfo->fn_oid;
+	Signature *signature = last_signature;
+
+	if (likely(signature != NULL && signature->function == function))
+		return signature;
+
+	/* In another version of the extension, a name may have another type. */
 	if (errand_preloaded)
 		catalog_require();
-	return PG_ARGISNULL(n);
+	signature =
+		signatures ? hash_search(signatures, &function, HASH_FIND, NULL) : NULL;
+	return last_signature = signature ? signature : load_signature(function);
 }
 
-Datum
-arg_required(FunctionCallInfo fcinfo, int n, const char *name)
+const char *
+arg_name(FunctionCallInfo fcinfo, int n)
 {
-	if (is_null(fcinfo, n))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("%s must not be null", name));
-	return PG_GETARG_DATUM(n);
-}
+	const Signature *signature = signature_of(fcinfo);
 
-char *
-arg_text(FunctionCallInfo fcinfo, int n, const char *name)
-{
-	return TextDatumGetCString(arg_required(fcinfo, n, name));
-}
-
-char *
-opt_text(FunctionCallInfo fcinfo, int n)
-{
-	return is_null(fcinfo, n) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(n));
-}
-
-Jsonb *
-opt_jsonb(FunctionCallInfo fcinfo, int n)
-{
-	return is_null(fcinfo, n) ? NULL : PG_GETARG_JSONB_P(n);
-}
-
-Interval *
-opt_interval(FunctionCallInfo fcinfo, int n)
-{
-	return is_null(fcinfo, n) ? NULL : PG_GETARG_INTERVAL_P(n);
+	if (n >= signature->nargs || signature->names[n] == NULL)
+		elog(ERROR, "argument %d of function %u has no name", n + 1,
+			 signature->function);
+	return signature->names[n];
 }
 
 bool
-opt_bool(FunctionCallInfo fcinfo, int n)
+optional_arg(FunctionCallInfo fcinfo, const char *name, Datum *value)
 {
-	return !is_null(fcinfo, n) && PG_GETARG_BOOL(n);
+	const Signature *signature = signature_of(fcinfo);
+
+	for (int n = 0; n < signature->nargs; n++)
+		if (!PG_ARGISNULL(n) && signature->names[n] != NULL &&
+			strcmp(signature->names[n], name) == 0)
+		{
+			*value = PG_GETARG_DATUM(n);
+			return true;
+		}
+	return false;
+}
+
+Datum
+required_arg(FunctionCallInfo fcinfo, const char *name)
+{
+	Datum value = 0;
+
+	if (!optional_arg(fcinfo, name, &value))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s must not be null", name));
+	return value;
+}
+
+char *
+required_text_arg(FunctionCallInfo fcinfo, const char *name)
+{
+	return TextDatumGetCString(required_arg(fcinfo, name));
+}
+
+char *
+text_arg(FunctionCallInfo fcinfo, const char *name)
+{
+	Datum value;
+
+	return optional_arg(fcinfo, name, &value) ? TextDatumGetCString(value)
+											  : NULL;
+}
+
+Jsonb *
+jsonb_arg(FunctionCallInfo fcinfo, const char *name)
+{
+	Datum value;
+
+	return optional_arg(fcinfo, name, &value) ? DatumGetJsonbP(value) : NULL;
+}
+
+Interval *
+interval_arg(FunctionCallInfo fcinfo, const char *name)
+{
+	Datum value;
+
+	return optional_arg(fcinfo, name, &value) ? DatumGetIntervalP(value) : NULL;
+}
+
+bool
+bool_arg(FunctionCallInfo fcinfo, const char *name, bool absent)
+{
+	Datum value;
+
+	return optional_arg(fcinfo, name, &value) ? DatumGetBool(value) : absent;
+}
+
+int32
+int32_arg(FunctionCallInfo fcinfo, const char *name, int32 absent)
+{
+	Datum value;
+
+	return optional_arg(fcinfo, name, &value) ? DatumGetInt32(value) : absent;
 }
 
 const char **
-opt_texts(FunctionCallInfo fcinfo, int n, const char *name, int *count)
+texts_arg(FunctionCallInfo fcinfo, const char *name, int *count)
 {
 	const char **texts;
+	Datum array;
 	Datum *values;
 	bool *nulls;
 
 	*count = 0;
-	if (is_null(fcinfo, n))
+	if (!optional_arg(fcinfo, name, &array))
 		return NULL;
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(n), TEXTOID, -1, false,
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false,
 					  TYPALIGN_INT, &values, &nulls, count);
 	texts = palloc(*count * sizeof(char *));
 	for (int i = 0; i < *count; i++)
@@ -83,6 +214,12 @@ opt_texts(FunctionCallInfo fcinfo, int n, const char *name, int *count)
 		texts[i] = TextDatumGetCString(values[i]);
 	}
 	return texts;
+}
+
+char *
+arg_text(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	return required_text_arg(fcinfo, name);
 }
 
 static void

@@ -2,7 +2,7 @@
  * args.h
  *	  Taking the arguments of a SQL function.
  *
- * Given a name, a NULL argument raises 22004.  The opt_ forms return NULL.
+ * Arguments are found by name.  One that the function lacks counts as NULL.
  */
 #ifndef ERRAND_ARGS_H
 #define ERRAND_ARGS_H
@@ -11,16 +11,28 @@
 #include "fmgr.h"
 #include "utils/jsonb.h"
 
-extern Datum arg_required(FunctionCallInfo fcinfo, int n, const char *name);
+/* These raise 22004 for NULL. */
+extern Datum required_arg(FunctionCallInfo fcinfo, const char *name);
+extern char *required_text_arg(FunctionCallInfo fcinfo, const char *name);
 extern char *arg_text(FunctionCallInfo fcinfo, int n, const char *name);
-extern char *opt_text(FunctionCallInfo fcinfo, int n);
-extern Jsonb *opt_jsonb(FunctionCallInfo fcinfo, int n);
-extern Interval *opt_interval(FunctionCallInfo fcinfo, int n);
-extern bool opt_bool(FunctionCallInfo fcinfo, int n); /* NULL is false */
 
-/* A NULL array has no elements; a NULL element is refused. */
-extern const char **opt_texts(FunctionCallInfo fcinfo, int n, const char *name,
+/* Returns false for NULL, and then leaves *value alone. */
+extern bool optional_arg(FunctionCallInfo fcinfo, const char *name,
+						 Datum *value);
+
+/* For NULL, these return NULL or "absent". */
+extern char *text_arg(FunctionCallInfo fcinfo, const char *name);
+extern Jsonb *jsonb_arg(FunctionCallInfo fcinfo, const char *name);
+extern Interval *interval_arg(FunctionCallInfo fcinfo, const char *name);
+extern bool bool_arg(FunctionCallInfo fcinfo, const char *name, bool absent);
+extern int32 int32_arg(FunctionCallInfo fcinfo, const char *name, int32 absent);
+
+/* A NULL array gives NULL and a count of 0.  A NULL element is refused. */
+extern const char **texts_arg(FunctionCallInfo fcinfo, const char *name,
 							  int *count);
+
+/* The name of argument n, from 0.  It lasts until the next of these calls. */
+extern const char *arg_name(FunctionCallInfo fcinfo, int n);
 
 /* Returning a set.  Raises 55000 unless SQL expects that many columns. */
 extern void result_begin(FunctionCallInfo fcinfo, int ncolumns);

@@ -50,12 +50,12 @@ claim_from(FunctionCallInfo fcinfo, const char **queues, int nqueues)
 {
 	Claim claim = {.queues = queues,
 				   .nqueues = nqueues,
-				   .max_jobs = PG_ARGISNULL(1) ? 1 : PG_GETARG_INT32(1),
-				   .lease = opt_interval(fcinfo, 2),
-				   .worker = opt_text(fcinfo, 4)};
+				   .max_jobs = int32_arg(fcinfo, "max_jobs", 1),
+				   .lease = interval_arg(fcinfo, "lease"),
+				   .worker = text_arg(fcinfo, "worker")};
 
 	result_begin(fcinfo, CLAIMED_JOB_COLUMNS);
-	queue_claim_waiting(&claim, opt_interval(fcinfo, 3));
+	queue_claim_waiting(&claim, interval_arg(fcinfo, "wait"));
 	for (int i = 0; i < claim.njobs; i++)
 		add_claimed(fcinfo, &claim.jobs[i]);
 	return 0;
@@ -64,14 +64,14 @@ claim_from(FunctionCallInfo fcinfo, const char **queues, int nqueues)
 static const char **
 arg_queues(FunctionCallInfo fcinfo, int *count)
 {
-	arg_required(fcinfo, 0, "queues");
-	return opt_texts(fcinfo, 0, "queues", count);
+	required_arg(fcinfo, "queues");
+	return texts_arg(fcinfo, "queues", count);
 }
 
 Datum
 errand_claim(PG_FUNCTION_ARGS)
 {
-	const char *queue = arg_text(fcinfo, 0, "queue");
+	const char *queue = required_text_arg(fcinfo, "queue");
 
 	return claim_from(fcinfo, &queue, 1);
 }
@@ -90,7 +90,7 @@ errand_wait(PG_FUNCTION_ARGS)
 {
 	int count;
 	const char **queues = arg_queues(fcinfo, &count);
-	Interval *timeout = DatumGetIntervalP(arg_required(fcinfo, 1, "timeout"));
+	Interval *timeout = DatumGetIntervalP(required_arg(fcinfo, "timeout"));
 	bool atomic = fcinfo->context == NULL ||
 				  !IsA(fcinfo->context, CallContext) ||
 				  castNode(CallContext, fcinfo->context)->atomic;
@@ -104,20 +104,21 @@ errand_wait(PG_FUNCTION_ARGS)
 Datum
 errand_complete(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(queue_complete(arg_text(fcinfo, 0, "receipt"),
-								  opt_jsonb(fcinfo, 1),
-								  opt_bool(fcinfo, 2)) != NULL);
+	PG_RETURN_BOOL(queue_complete(required_text_arg(fcinfo, "receipt"),
+								  jsonb_arg(fcinfo, "result"),
+								  bool_arg(fcinfo, "lost_ok", false)) != NULL);
 }
 
 Datum
 errand_complete_many(PG_FUNCTION_ARGS)
 {
 	int count;
-	const char **receipts = opt_texts(fcinfo, 0, "receipts", &count);
+	const char **receipts = texts_arg(fcinfo, "receipts", &count);
 	int64 *ids = palloc(count * sizeof(int64));
 
 	result_begin(fcinfo, 1);
-	queue_complete_many(receipts, count, opt_bool(fcinfo, 1), ids);
+	queue_complete_many(receipts, count, bool_arg(fcinfo, "lost_ok", false),
+						ids);
 	for (int i = 0; i < count; i++)
 		if (ids[i] != 0)
 			result_add_id(fcinfo, ids[i]);
@@ -127,9 +128,10 @@ errand_complete_many(PG_FUNCTION_ARGS)
 Datum
 errand_fail(PG_FUNCTION_ARGS)
 {
-	const Job *job = queue_fail(arg_text(fcinfo, 0, "receipt"),
-								opt_text(fcinfo, 1), opt_interval(fcinfo, 2),
-								opt_bool(fcinfo, 3), opt_bool(fcinfo, 4));
+	const Job *job = queue_fail(
+		required_text_arg(fcinfo, "receipt"), text_arg(fcinfo, "error"),
+		interval_arg(fcinfo, "retry_in"), bool_arg(fcinfo, "permanent", false),
+		bool_arg(fcinfo, "lost_ok", false));
 
 	return text_or_null(job ? state_name(job->state) : NULL, &fcinfo->isnull);
 }
@@ -137,17 +139,17 @@ errand_fail(PG_FUNCTION_ARGS)
 Datum
 errand_release(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(queue_release(arg_text(fcinfo, 0, "receipt"),
-								 opt_interval(fcinfo, 1),
-								 opt_bool(fcinfo, 2)) != NULL);
+	PG_RETURN_BOOL(queue_release(required_text_arg(fcinfo, "receipt"),
+								 interval_arg(fcinfo, "delay"),
+								 bool_arg(fcinfo, "lost_ok", false)) != NULL);
 }
 
 Datum
 errand_extend(PG_FUNCTION_ARGS)
 {
-	const Job *job =
-		queue_extend(arg_text(fcinfo, 0, "receipt"), opt_interval(fcinfo, 1),
-					 opt_jsonb(fcinfo, 2), opt_bool(fcinfo, 3));
+	const Job *job = queue_extend(
+		required_text_arg(fcinfo, "receipt"), interval_arg(fcinfo, "lease"),
+		jsonb_arg(fcinfo, "progress"), bool_arg(fcinfo, "lost_ok", false));
 
 	if (job == NULL)
 		PG_RETURN_NULL();

@@ -27,17 +27,19 @@ errand_set_cron(PG_FUNCTION_ARGS)
 {
 	CronSpec cron = {0};
 	TimestampTz next_run;
+	Datum value;
 
-	cron.name = arg_text(fcinfo, 0, "name");
-	cron.spec = arg_text(fcinfo, 1, "spec");
-	cron.queue = arg_text(fcinfo, 2, "queue");
-	cron.payload = opt_jsonb(fcinfo, 3);
-	cron.timezone = opt_text(fcinfo, 4);
-	cron.priority = PG_ARGISNULL(5) ? 0 : PG_GETARG_INT64(5);
-	cron.missed = opt_text(fcinfo, 6);
-	cron.no_overlap = !PG_ARGISNULL(7) && !PG_GETARG_BOOL(7);
-	cron.has_max_attempts = !PG_ARGISNULL(8);
-	cron.max_attempts = cron.has_max_attempts ? PG_GETARG_INT32(8) : 0;
+	cron.name = required_text_arg(fcinfo, "name");
+	cron.spec = required_text_arg(fcinfo, "spec");
+	cron.queue = required_text_arg(fcinfo, "queue");
+	cron.payload = jsonb_arg(fcinfo, "payload");
+	cron.timezone = text_arg(fcinfo, "timezone");
+	if (optional_arg(fcinfo, "priority", &value))
+		cron.priority = DatumGetInt64(value);
+	cron.missed = text_arg(fcinfo, "missed");
+	cron.no_overlap = !bool_arg(fcinfo, "overlap", true);
+	cron.has_max_attempts = optional_arg(fcinfo, "max_attempts", &value);
+	cron.max_attempts = cron.has_max_attempts ? DatumGetInt32(value) : 0;
 
 	next_run = crons_set(&cron);
 	if (next_run == NO_TIME)
@@ -48,29 +50,31 @@ errand_set_cron(PG_FUNCTION_ARGS)
 Datum
 errand_drop_cron(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(crons_drop(arg_text(fcinfo, 0, "name")));
+	PG_RETURN_BOOL(crons_drop(required_text_arg(fcinfo, "name")));
 }
 
 Datum
 errand_pause_cron(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(crons_set_paused(arg_text(fcinfo, 0, "name"), true));
+	PG_RETURN_BOOL(crons_set_paused(required_text_arg(fcinfo, "name"), true));
 }
 
 Datum
 errand_resume_cron(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(crons_set_paused(arg_text(fcinfo, 0, "name"), false));
+	PG_RETURN_BOOL(crons_set_paused(required_text_arg(fcinfo, "name"), false));
 }
 
 Datum
 errand_cron_times(PG_FUNCTION_ARGS)
 {
-	const char *spec = arg_text(fcinfo, 0, "spec");
-	const char *zone = opt_text(fcinfo, 1);
-	TimestampTz time = PG_ARGISNULL(2) ? GetCurrentTransactionStartTimestamp()
-									   : PG_GETARG_TIMESTAMPTZ(2);
-	int32 count = PG_ARGISNULL(3) ? DEFAULT_CRON_TIMES : PG_GETARG_INT32(3);
+	const char *spec = required_text_arg(fcinfo, "spec");
+	const char *zone = text_arg(fcinfo, "timezone");
+	Datum after;
+	TimestampTz time = optional_arg(fcinfo, "after", &after)
+						   ? DatumGetTimestampTz(after)
+						   : GetCurrentTransactionStartTimestamp();
+	int32 count = int32_arg(fcinfo, "count", DEFAULT_CRON_TIMES);
 	CronSchedule schedule;
 
 	cron_parse(spec, zone ? zone : DEFAULT_CRON_ZONE, &schedule);

@@ -15,54 +15,35 @@ PG_FUNCTION_INFO_V1(errand_reschedule);
 PG_FUNCTION_INFO_V1(errand_cancel);
 PG_FUNCTION_INFO_V1(errand_cancel_by_key);
 
-/* The queue and payload come first, and the options from argument n on. */
-static Datum
-enqueue_one(FunctionCallInfo fcinfo, JobSpec *spec, int priority, int n)
-{
-	const char *queue = arg_text(fcinfo, 0, "queue");
-
-	spec->payload = opt_jsonb(fcinfo, 1);
-	spec->priority = PG_ARGISNULL(priority) ? 0 : PG_GETARG_INT64(priority);
-	spec->has_max_attempts = !PG_ARGISNULL(n);
-	spec->max_attempts = PG_GETARG_INT32(n);
-	spec->unique_key = opt_text(fcinfo, n + 1);
-	if (!PG_ARGISNULL(n + 2))
-		spec->on_conflict = on_conflict_from_name(opt_text(fcinfo, n + 2));
-	spec->unique_for = opt_interval(fcinfo, n + 3);
-	spec->group_key = opt_text(fcinfo, n + 4);
-	spec->metadata = opt_jsonb(fcinfo, n + 5);
-
-	queue_enqueue(queue, spec, 1);
-	if (spec->id == 0)
-		PG_RETURN_NULL();
-	PG_RETURN_INT64(spec->id);
-}
-
+/* Every argument after the queue is an option of the job. */
 Datum
 errand_enqueue(PG_FUNCTION_ARGS)
 {
-	JobSpec spec = {.delay = opt_interval(fcinfo, 3),
-					.has_run_at = !PG_ARGISNULL(4),
-					.run_at = PG_GETARG_TIMESTAMPTZ(4)};
+	const char *queue = required_text_arg(fcinfo, "queue");
+	JobSpec spec = {0};
 
-	return enqueue_one(fcinfo, &spec, 2, 5);
+	for (int n = 1; n < PG_NARGS(); n++)
+		if (!PG_ARGISNULL(n))
+			spec_set_option(&spec, arg_name(fcinfo, n), PG_GETARG_DATUM(n));
+	queue_enqueue(queue, &spec, 1);
+	if (spec.id == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_INT64(spec.id);
 }
 
 Datum
 errand_schedule(PG_FUNCTION_ARGS)
 {
-	JobSpec spec = {.has_run_at = true};
-
-	arg_required(fcinfo, 1, "payload");
-	spec.run_at = DatumGetTimestampTz(arg_required(fcinfo, 2, "run_at"));
-	return enqueue_one(fcinfo, &spec, 3, 4);
+	(void) required_arg(fcinfo, "payload");
+	(void) required_arg(fcinfo, "run_at");
+	return errand_enqueue(fcinfo);
 }
 
 Datum
 errand_enqueue_many(PG_FUNCTION_ARGS)
 {
-	const char *queue = arg_text(fcinfo, 0, "queue");
-	Jsonb *jobs = opt_jsonb(fcinfo, 1);
+	const char *queue = required_text_arg(fcinfo, "queue");
+	Jsonb *jobs = jsonb_arg(fcinfo, "jobs");
 	int count = 0;
 	JobSpec *specs = jobs ? specs_from_json(&jobs->root, &count) : NULL;
 
@@ -76,27 +57,30 @@ errand_enqueue_many(PG_FUNCTION_ARGS)
 Datum
 errand_reschedule(PG_FUNCTION_ARGS)
 {
-	int64 id = DatumGetInt64(arg_required(fcinfo, 0, "id"));
-	TimestampTz run_at = PG_GETARG_TIMESTAMPTZ(1);
-	int64 priority = PG_GETARG_INT64(2);
+	int64 id = DatumGetInt64(required_arg(fcinfo, "id"));
+	Datum value = 0;
+	bool has_run_at = optional_arg(fcinfo, "run_at", &value);
+	TimestampTz run_at = DatumGetTimestampTz(value);
+	bool has_priority = optional_arg(fcinfo, "priority", &value);
+	int64 priority = DatumGetInt64(value);
 
-	PG_RETURN_BOOL(queue_reschedule(id, PG_ARGISNULL(1) ? NULL : &run_at,
-									PG_ARGISNULL(2) ? NULL : &priority) ==
+	PG_RETURN_BOOL(queue_reschedule(id, has_run_at ? &run_at : NULL,
+									has_priority ? &priority : NULL) ==
 				   OUTCOME_DONE);
 }
 
 Datum
 errand_cancel(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(queue_cancel(DatumGetInt64(arg_required(fcinfo, 0, "id"))) ==
+	PG_RETURN_BOOL(queue_cancel(DatumGetInt64(required_arg(fcinfo, "id"))) ==
 				   OUTCOME_DONE);
 }
 
 Datum
 errand_cancel_by_key(PG_FUNCTION_ARGS)
 {
-	const char *queue = arg_text(fcinfo, 0, "queue");
+	const char *queue = required_text_arg(fcinfo, "queue");
 
 	PG_RETURN_INT64(
-		queue_cancel_by_key(queue, arg_text(fcinfo, 1, "unique_key")));
+		queue_cancel_by_key(queue, required_text_arg(fcinfo, "unique_key")));
 }

@@ -1,47 +1,95 @@
 /*
  * settings.c
  *	  The SQL functions that change and show a queue's settings.
+ *
+ * Their arguments and columns are matched with the settings by name.
  */
 #include "postgres.h"
 
+#include "funcapi.h"
+
 #include "api/sql/args.h"
-#include "policy/access.h"
-#include "store/settings.h"
-#include "utils/timestamp.h"
+#include "queue/queue.h"
+
+PG_FUNCTION_INFO_V1(errand_configure_queue);
+PG_FUNCTION_INFO_V1(errand_pause_queue);
+PG_FUNCTION_INFO_V1(errand_resume_queue);
 PG_FUNCTION_INFO_V1(errand_settings);
 
-static Datum
-settings_row(FunctionCallInfo fcinfo, Settings s)
+static Setting
+setting_named(const char *name)
 {
-	bool nulls[14] = {[13] = !s.has_max_age};
-	Datum values[14] = {BoolGetDatum(s.paused),
-						IntervalPGetDatum(&s.lease),
-						Int32GetDatum(s.max_attempts),
-						IntervalPGetDatum(&s.backoff),
-						IntervalPGetDatum(&s.max_backoff),
-						IntervalPGetDatum(&s.keep_completed),
-						IntervalPGetDatum(&s.keep_dead),
-						Int32GetDatum(s.max_running),
-						Int32GetDatum(s.rate_limit),
-						IntervalPGetDatum(&s.rate_period),
-						Int32GetDatum(s.group_concurrency),
-						BoolGetDatum(s.group_batch),
-						text_or_null(s.dead_letter_queue, &nulls[12]),
-						IntervalPGetDatum(&s.max_age)};
+	Setting setting = setting_find(name);
 
-	return result_row(fcinfo, lengthof(values), values, nulls);
+	if (setting == SETTING_NONE)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s is not supported yet", name));
+	return setting;
+}
+
+Datum
+errand_configure_queue(PG_FUNCTION_ARGS)
+{
+	const char *queue = required_text_arg(fcinfo, "queue");
+	SettingsChange change = {0};
+	int nresets;
+	const char **resets = texts_arg(fcinfo, "reset", &nresets);
+
+	for (int i = 0; i < nresets; i++)
+		change.reset[setting_from_name(resets[i])] = true;
+
+	/* The queue comes first. */
+	for (int n = 1; n < PG_NARGS(); n++)
+	{
+		const char *name = arg_name(fcinfo, n);
+
+		if (!PG_ARGISNULL(n) && strcmp(name, "reset") != 0)
+		{
+			Setting setting = setting_named(name);
+
+			change.set[setting] = true;
+			change.values[setting] = PG_GETARG_DATUM(n);
+		}
+	}
+	queue_configure(queue, &change);
+	PG_RETURN_VOID();
+}
+
+Datum
+errand_pause_queue(PG_FUNCTION_ARGS)
+{
+	queue_set_paused(required_text_arg(fcinfo, "queue"), true);
+	PG_RETURN_VOID();
+}
+
+Datum
+errand_resume_queue(PG_FUNCTION_ARGS)
+{
+	queue_set_paused(required_text_arg(fcinfo, "queue"), false);
+	PG_RETURN_VOID();
 }
 
 Datum
 errand_settings(PG_FUNCTION_ARGS)
 {
-	const char *queue = arg_text(fcinfo, 0, "queue");
-	const Settings *settings;
-	Store store;
+	const Settings *settings =
+		queue_get_settings(required_text_arg(fcinfo, "queue"));
+	TupleDesc columns = NULL;
+	Datum *values;
+	bool *nulls;
 
-	store_open(&store, NULL);
-	access_check(&store, queue, ACCESS_READ);
-	settings = settings_get(&store, queue);
-	store_close(&store);
-	return settings_row(fcinfo, *settings);
+	if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	values = palloc(columns->natts * sizeof(Datum));
+	nulls = palloc(columns->natts * sizeof(bool));
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+		Setting setting = setting_named(NameStr(column->attname));
+
+		Assert(column->atttypid == setting_info[setting].type);
+		values[i] = setting_datum(settings, setting, &nulls[i]);
+	}
+	return HeapTupleGetDatum(
+		heap_form_tuple(BlessTupleDesc(columns), values, nulls));
 }

@@ -48,15 +48,22 @@ check_credentials(const char *access_key_id, const char *secret)
 				errmsg("secret must be 1 to %d bytes long", MAX_SECRET));
 }
 
+static const char *
+text_or_random(FunctionCallInfo fcinfo, const char *name, int length)
+{
+	const char *text = text_arg(fcinfo, name);
+
+	return text ? text : random_word(length);
+}
+
 Datum
 errand_create_sqs_key(PG_FUNCTION_ARGS)
 {
-	const char *name = arg_text(fcinfo, 0, "name");
-	Name role_name = DatumGetName(arg_required(fcinfo, 1, "role"));
+	const char *name = required_text_arg(fcinfo, "name");
+	Name role_name = DatumGetName(required_arg(fcinfo, "role"));
 	Oid role = access_delegate(NameStr(*role_name), "create an SQS key");
-	const char *id = PG_ARGISNULL(2) ? random_word(20) : opt_text(fcinfo, 2);
-	const char *secret =
-		PG_ARGISNULL(3) ? random_word(40) : opt_text(fcinfo, 3);
+	const char *id = text_or_random(fcinfo, "access_key_id", 20);
+	const char *secret = text_or_random(fcinfo, "secret", 40);
 	Datum values[2] = {CStringGetTextDatum(id), CStringGetTextDatum(secret)};
 	bool nulls[2] = {false, false};
 	TupleDesc columns;
@@ -86,7 +93,7 @@ errand_create_sqs_key(PG_FUNCTION_ARGS)
 Datum
 errand_drop_sqs_key(PG_FUNCTION_ARGS)
 {
-	const char *name = arg_text(fcinfo, 0, "name");
+	const char *name = required_text_arg(fcinfo, "name");
 
 	access_require_owner("drop an SQS key");
 	PG_RETURN_BOOL(

@@ -20,8 +20,8 @@ PG_FUNCTION_INFO_V1(errand_drop_token);
 Datum
 errand_create_token(PG_FUNCTION_ARGS)
 {
-	char *name = arg_text(fcinfo, 0, "name");
-	Name role_name = DatumGetName(arg_required(fcinfo, 1, "role"));
+	char *name = required_text_arg(fcinfo, "name");
+	Name role_name = DatumGetName(required_arg(fcinfo, "role"));
 	Oid role = access_delegate(NameStr(*role_name), "create tokens");
 	char *token;
 
@@ -40,7 +40,7 @@ errand_create_token(PG_FUNCTION_ARGS)
 Datum
 errand_drop_token(PG_FUNCTION_ARGS)
 {
-	char *name = arg_text(fcinfo, 0, "name");
+	char *name = required_text_arg(fcinfo, "name");
 
 	access_require_owner("drop tokens");
 	PG_RETURN_BOOL(token_drop(name));

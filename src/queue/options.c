@@ -1,0 +1,240 @@
+/*
+ * options.c
+ *	  What a producer can say about a job.
+ *
+ * One table lists the options.  The arguments of enqueue() and schedule(), the
+ * members of a job in JSON, and the checks of their values all follow from it.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type_d.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "queue/options.h"
+#include "util/check.h"
+#include "util/fields.h"
+
+typedef struct JobOption
+{
+	const char *name;
+	Oid type;
+	size_t member;				/* its offset in JobSpec */
+	size_t given;				/* that of a bool to set with it, or 0 */
+	const char *const *choices; /* for text that is stored as its index here */
+} JobOption;
+
+static const char *const conflict_modes[] = {
+	[CONFLICT_KEEP] = "keep",		[CONFLICT_SKIP] = "skip",
+	[CONFLICT_REPLACE] = "replace", [CONFLICT_UPDATE] = "update",
+	[CONFLICT_ERROR] = "error",		NULL};
+
+#define OPTION(option, oid) \
+	.name = #option, .type = (oid), .member = offsetof(JobSpec, option)
+
+static const JobOption job_options[] = {
+	{OPTION(payload, JSONBOID)},
+	{OPTION(priority, INT8OID)},
+	{OPTION(delay, INTERVALOID)},
+	{OPTION(run_at, TIMESTAMPTZOID), .given = offsetof(JobSpec, has_run_at)},
+	{OPTION(max_attempts, INT4OID),
+	 .given = offsetof(JobSpec, has_max_attempts)},
+	{OPTION(unique_key, TEXTOID)},
+	{OPTION(on_conflict, TEXTOID), .choices = conflict_modes},
+	{OPTION(unique_for, INTERVALOID)},
+	{OPTION(group_key, TEXTOID)},
+	{OPTION(metadata, JSONBOID)},
+};
+
+#define NUM_OPTIONS ((int) lengthof(job_options))
+
+static const char *reserved_key = NULL;
+static const char *reserved_for = NULL;
+
+static void
+set_option(JobSpec *spec, const JobOption *option, Datum value)
+{
+	void *member = (char *) spec + option->member;
+
+	if (option->given != 0)
+		*(bool *) ((char *) spec + option->given) = true;
+	switch (option->type)
+	{
+		case JSONBOID:
+			*(Jsonb **) member = DatumGetJsonbP(value);
+			break;
+		case INT8OID:
+		case TIMESTAMPTZOID:
+			*(int64 *) member = DatumGetInt64(value);
+			break;
+		case INT4OID:
+			*(int32 *) member = DatumGetInt32(value);
+			break;
+		case INTERVALOID:
+			*(const Interval **) member = DatumGetIntervalP(value);
+			break;
+		default:
+			Assert(option->type == TEXTOID);
+			if (option->choices)
+				*(int *) member = choice_from_text(
+					option->name, TextDatumGetCString(value), option->choices);
+			else
+				*(const char **) member = TextDatumGetCString(value);
+	}
+}
+
+void
+spec_set_option(JobSpec *spec, const char *name, Datum value)
+{
+	for (int i = 0; i < NUM_OPTIONS; i++)
+		if (strcmp(job_options[i].name, name) == 0)
+		{
+			set_option(spec, &job_options[i], value);
+			return;
+		}
+
+	if (strcmp(name, "unique_until") != 0 ||
+		strcmp(TextDatumGetCString(value), "claimed") != 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s is not supported yet", name));
+}
+
+void
+spec_from_json(JobSpec *spec, JsonbContainer *object)
+{
+	static const char *names[NUM_OPTIONS];
+	JsonbValue values[NUM_OPTIONS];
+	uint32 present;
+
+	if (names[0] == NULL)
+		for (int i = 0; i < NUM_OPTIONS; i++)
+			names[i] = job_options[i].name;
+	present = fields_read(object, names, NUM_OPTIONS, values);
+
+	memset(spec, 0, sizeof(*spec));
+	for (int i = 0; i < NUM_OPTIONS; i++)
+	{
+		const JobOption *option = &job_options[i];
+
+		/* Anywhere else null means the default, but it is a payload too. */
+		if (option->member == offsetof(JobSpec, payload)
+				? (present & (1U << i)) != 0
+				: values[i].type != jbvNull)
+			set_option(spec, option,
+					   field_datum(option->name, option->type, &values[i]));
+	}
+}
+
+static void
+name_element(void *index)
+{
+	errcontext("jobs[%d]", *(int *) index);
+}
+
+JobSpec *
+specs_from_json(JsonbContainer *array, int *count)
+{
+	ErrorContextCallback callback = {error_context_stack, name_element, count};
+	JsonbIterator *iterator;
+	JsonbValue element;
+	JobSpec *specs;
+
+	if (!JsonContainerIsArray(array) || JsonContainerIsScalar(array))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("jobs must be an array of objects, not %s",
+					   excerpt(JsonbToCString(NULL, array, 0))));
+
+	specs = MemoryContextAllocHuge(
+		CurrentMemoryContext, (JsonContainerSize(array) + 1) * sizeof(JobSpec));
+	iterator = JsonbIteratorInit(array);
+	JsonbIteratorNext(&iterator, &element, true);
+	error_context_stack = &callback;
+	for (*count = 0; JsonbIteratorNext(&iterator, &element, true) == WJB_ELEM;
+		 (*count)++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (element.type == jbvNull)
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("jobs must not contain null"));
+		spec_from_json(&specs[*count],
+					   element.type == jbvBinary
+						   ? element.val.binary.data
+						   : &JsonbValueToJsonb(&element)->root);
+	}
+	error_context_stack = callback.previous;
+	return specs;
+}
+
+/* The check that follows from an option's type. */
+static void
+check_option(const JobSpec *spec, const JobOption *option)
+{
+	const void *member = (const char *) spec + option->member;
+
+	if (option->given != 0 &&
+		!*(const bool *) ((const char *) spec + option->given))
+		return;
+	switch (option->type)
+	{
+		case JSONBOID:
+			check_size(option->name, *(Jsonb *const *) member);
+			break;
+		case TIMESTAMPTZOID:
+			check_time(option->name, *(const TimestampTz *) member);
+			break;
+		case INT4OID:
+			check_at_least(option->name, *(const int32 *) member, 0);
+			break;
+		case INTERVALOID:
+			if (*(const Interval *const *) member)
+				check_duration(option->name, *(const Interval *const *) member);
+			break;
+		case TEXTOID:
+			if (option->choices == NULL && *(const char *const *) member)
+				check_key(option->name, *(const char *const *) member);
+			break;
+		default:
+			break;
+	}
+}
+
+static void
+check_metadata(Jsonb *metadata, bool reserved_ok)
+{
+	JsonbValue value;
+
+	if (!JB_ROOT_IS_OBJECT(metadata))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("metadata must be a JSON object, not %s",
+					   excerpt(JsonbToCString(NULL, &metadata->root, 0))));
+	if (!reserved_ok && reserved_key &&
+		getKeyJsonValueFromContainer(&metadata->root, reserved_key,
+									 (int) strlen(reserved_key), &value))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("metadata must not have the key \"%s\"", reserved_key),
+				errdetail("That key is reserved for %s.", reserved_for));
+}
+
+void
+spec_check(const JobSpec *spec)
+{
+	if (spec->delay && spec->has_run_at)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a job may have delay or run_at, but not both"));
+	if (spec->unique_for && spec->unique_key == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unique_for needs a unique_key"));
+	for (int i = 0; i < NUM_OPTIONS; i++)
+		check_option(spec, &job_options[i]);
+	if (spec->metadata)
+		check_metadata(spec->metadata, spec->reserved_metadata_ok);
+}
+
+void
+spec_reserve_metadata_key(const char *key, const char *owner)
+{
+	reserved_key = key;
+	reserved_for = owner;
+}

@@ -1,0 +1,70 @@
+/*
+ * options.h
+ *	  What a producer can say about a job.
+ */
+#ifndef ERRAND_OPTIONS_H
+#define ERRAND_OPTIONS_H
+
+#include "datatype/timestamp.h"
+#include "utils/jsonb.h"
+
+/* What to do if the job's unique_key is held.  docs/sql.md explains each. */
+typedef enum OnConflict
+{
+	CONFLICT_KEEP,
+	CONFLICT_SKIP,
+	CONFLICT_REPLACE,
+	CONFLICT_UPDATE,
+	CONFLICT_ERROR
+} OnConflict;
+
+/* A job to enqueue.  A zeroed one has all the defaults. */
+typedef struct JobSpec
+{
+	/* The options: see job_options in options.c. */
+	Jsonb *payload;
+	int64 priority;
+	const Interval *delay;
+	bool has_run_at;
+	TimestampTz run_at;
+	bool has_max_attempts;
+	int32 max_attempts;
+	const char *unique_key;
+	int on_conflict; /* an OnConflict */
+	const Interval *unique_for;
+	const char *group_key;
+	Jsonb *metadata;
+
+	/* What only errand's own producers can ask for. */
+	union
+	{
+		bool reserved_metadata_ok;
+		bool from_sqs;
+	};
+	bool keep_run_at; /* even if it is past, as a cron's tick may be */
+
+	/* Private: the earlier entry of its batch that does its work, or NULL. */
+	const struct JobSpec *repeats;
+
+	/* Results. */
+	int64 id;	  /* 0 if it was skipped */
+	bool created; /* false if its key was held */
+} JobSpec;
+
+/* Sets the option that an argument of enqueue() names, from its SQL value. */
+extern void spec_set_option(JobSpec *spec, const char *name, Datum value);
+
+/* From JSON objects whose members are named as enqueue()'s arguments are. */
+extern void spec_from_json(JobSpec *spec, JsonbContainer *object);
+extern JobSpec *specs_from_json(JsonbContainer *array, int *count);
+
+/* Raises unless each option is sound, and they fit together. */
+extern void spec_check(const JobSpec *spec);
+
+/*
+ * Keeps one key of the metadata for a front end, so that no other producer can
+ * forge what it stores there.  Called once, when the library is loaded.
+ */
+extern void spec_reserve_metadata_key(const char *key, const char *owner);
+
+#endif /* ERRAND_OPTIONS_H */

@@ -1,0 +1,114 @@
+/*
+ * selection.c
+ *	  Acting on all of a queue's jobs that are in some states.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "queue/selection.h"
+
+/*
+ * The indexes that find jobs by queue and state.  Blocked jobs come first,
+ * because removing a job that has a slot would make one of them ready, in a
+ * row that our snapshot does not see.
+ */
+static const struct
+{
+	IndexId index;
+	StateSet states;
+} state_indexes[] = {
+	{INDEX_BLOCKED, STATE_BIT(JOB_BLOCKED)},
+	{INDEX_DUE, STATE_BIT(JOB_SCHEDULED)},
+	{INDEX_LINE, STATE_BIT(JOB_READY)},
+	{INDEX_LEASES, STATE_BIT(JOB_RUNNING)},
+	{INDEX_DONE, STATE_BIT(JOB_COMPLETED) | STATE_BIT(JOB_CANCELLED)},
+	{INDEX_DEAD, STATE_BIT(JOB_DEAD)}};
+
+static bool
+is_selected(const Job *job, const char *queue, StateSet states)
+{
+	return job->state != JOB_NONE && (states & STATE_BIT(job->state)) != 0 &&
+		   strcmp(job->queue, queue) == 0;
+}
+
+bool
+selection_exists(Store *store, const char *queue, StateSet states)
+{
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	Datum key = CStringGetTextDatum(queue);
+	bool found = false;
+	Row row;
+
+	for (size_t i = 0; i < lengthof(state_indexes) && !found; i++)
+	{
+		StateSet wanted = states & state_indexes[i].states;
+
+		Assert(wanted == 0 || wanted == state_indexes[i].states);
+		found = wanted != 0 && row_find_in(store, state_indexes[i].index,
+										   latest, 1, &key, &row);
+	}
+	UnregisterSnapshot(latest);
+	return found;
+}
+
+/* Returns false if the job has left the selection by the time we have it. */
+static bool
+own_selected(Store *store, Job *job, const char *queue, StateSet states)
+{
+	while (is_selected(job, queue, states))
+	{
+		/*
+		 * Taking the row is cheaper than locking it.  But acting on one job of
+		 * a group moves others, and only a lock notices that we have moved
+		 * this one ourselves.
+		 */
+		if ((job->group_key == NULL && job_take(store, job)) ||
+			job_lock_or_refresh(store, job))
+			return true;
+	}
+	return false;
+}
+
+int64
+selection_apply(Store *store, const char *queue, StateSet states,
+				void (*act)(Store *store, Job *job))
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "errand selection", ALLOCSET_DEFAULT_SIZES);
+	Datum key = CStringGetTextDatum(queue);
+	int64 count = 0;
+
+	/* One snapshot finds each job once, however it moves meanwhile. */
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+
+	for (size_t i = 0; i < lengthof(state_indexes); i++)
+	{
+		MemoryContext old;
+		Lookup lookup;
+		Row row;
+
+		if ((states & state_indexes[i].states) == 0)
+			continue;
+		lookup_begin(&lookup, store, state_indexes[i].index, latest, 1, &key);
+		old = MemoryContextSwitchTo(scratch);
+		for (; lookup_next(&lookup, &row); MemoryContextReset(scratch))
+		{
+			Job job;
+
+			job_from_row(&job, &row);
+			if (own_selected(store, &job, queue, states))
+			{
+				act(store, &job);
+				count++;
+			}
+		}
+		MemoryContextSwitchTo(old);
+		lookup_end(&lookup);
+	}
+	UnregisterSnapshot(latest);
+	MemoryContextDelete(scratch);
+	return count;
+}

@@ -1,0 +1,33 @@
+/*
+ * selection.h
+ *	  Acting on all of a queue's jobs that are in some states.
+ */
+#ifndef ERRAND_SELECTION_H
+#define ERRAND_SELECTION_H
+
+#include "store/job.h"
+
+/* A set of JobStates, which are lower-case letters. */
+typedef uint32 StateSet;
+
+#define STATE_BIT(state) ((StateSet) 1 << ((state) - 'a'))
+
+#define UNFINISHED_STATES \
+	(STATE_BIT(JOB_SCHEDULED) | STATE_BIT(JOB_BLOCKED) | \
+	 STATE_BIT(JOB_READY) | STATE_BIT(JOB_RUNNING))
+#define FINAL_STATES \
+	(STATE_BIT(JOB_COMPLETED) | STATE_BIT(JOB_CANCELLED) | STATE_BIT(JOB_DEAD))
+#define ALL_STATES (UNFINISHED_STATES | FINAL_STATES)
+
+/* Whether there is such a job, as of now. */
+extern bool selection_exists(Store *store, const char *queue, StateSet states);
+
+/*
+ * Owns each such job in turn, waiting for it if need be, and passes it to
+ * "act", which must move or remove it.  Returns how many there were.  The
+ * memory that "act" allocates is freed after each job.
+ */
+extern int64 selection_apply(Store *store, const char *queue, StateSet states,
+							 void (*act)(Store *store, Job *job));
+
+#endif /* ERRAND_SELECTION_H */

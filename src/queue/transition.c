@@ -1,0 +1,336 @@
+/*
+ * transition.c
+ *	  The one function that changes a job's state.
+ *
+ * Whatever happens to a job, job_transition() takes it through the same steps:
+ *
+ * 1. Leave.  The job gives up the key and the group's slot that it no longer
+ *	  needs.
+ * 2. Enter.  If the job is due, the policies decide whether it may stand in
+ *	  the line or must be blocked.
+ * 3. Write.  Its row is updated, moved to another table, or deleted.
+ * 4. Announce.  Waiters and the scheduler are noted, to be told at commit.
+ * 5. Follow.  The policies name the other jobs that can move because this one
+ *	  has, such as the next in its group.
+ *
+ * A policy never moves a job itself.  The jobs from step 5 go on a worklist,
+ * and a loop takes each of them through the same steps, so a cascade of any
+ * length needs no recursion.
+ *
+ * lifecycle.c decides which transition an event such as a failure calls for.
+ */
+#include "postgres.h"
+
+#include "metrics/stats.h"
+#include "policy/keys.h"
+#include "policy/limits.h"
+#include "queue/transition.h"
+#include "util/check.h"
+#include "wakeup/pending_wakeups.h"
+
+/* An entry of the worklist.  The policy that named the job has taken its row.
+ */
+typedef struct Move
+{
+	Job *job;
+	Transition transition;
+} Move;
+
+/* A group that has just got a slot back.  queue is NULL if there is none. */
+typedef struct Vacancy
+{
+	const char *queue;
+	int64 group_hash;
+} Vacancy;
+
+static Vacancy
+vacancy_of(const Job *job)
+{
+	return (Vacancy){job->queue, group_hash(job->group_key)};
+}
+
+/* Step 1. */
+static void
+leave(Store *store, Job *job, const Transition *transition, Vacancy *vacancy)
+{
+	bool was_unfinished =
+		job->stored.state != JOB_NONE && !state_is_final(job->stored.state);
+	bool ends = transition->to == JOB_NONE || state_is_final(transition->to) ||
+				transition->starts_over;
+
+	if (was_unfinished && (ends || transition->is_claim))
+		key_release(store, job);
+	if (was_unfinished && (ends || transition->changes_group) &&
+		group_leave(store, job))
+		*vacancy = vacancy_of(job);
+
+	if (ends)
+		job->token = 0;
+	if (transition->changes_group)
+		job->group_key = transition->group_key;
+	if (transition->queue)
+		job->queue = transition->queue;
+}
+
+/* The state of a job that is due: ready, unless a policy holds it back. */
+static JobState
+enter_line(Store *store, Job *job, const Transition *transition,
+		   Vacancy *vacancy)
+{
+	bool is_new = job->stored.state == JOB_NONE;
+	bool freed_slot = false;
+	JobState state;
+
+	if (transition->keeps_turn && job->stored.state == JOB_READY)
+		return JOB_READY;
+
+	/* It must not overtake a job that still waits for the scheduler. */
+	if (is_new && job->group_key && group_has_overdue(store, job))
+		return JOB_SCHEDULED;
+
+	if (!transition->keeps_turn)
+		job->turn = is_new ? job->id : store_next_id();
+	if (job->first_due_at == NO_TIME)
+		job->first_due_at = job->run_at;
+	if (job->group_key == NULL || transition->is_admitted)
+		return JOB_READY;
+
+	state = group_join(store, job, &freed_slot);
+	if (freed_slot)
+		*vacancy = vacancy_of(job);
+	return state;
+}
+
+/* Step 2.  This is the only place where a job's state is assigned. */
+static void
+enter(Store *store, Job *job, const Transition *transition, Vacancy *vacancy)
+{
+	job->state = transition->to == JOB_READY
+					 ? enter_line(store, job, transition, vacancy)
+					 : transition->to;
+
+	if (job->state != JOB_RUNNING)
+		job->lease_until = NO_TIME;
+	if (transition->is_claim)
+	{
+		if (job->started_at == NO_TIME)
+			job->first_started_at = store->now;
+		job->started_at = store->now;
+	}
+	if (state_is_final(job->state) && !state_is_final(job->stored.state))
+	{
+		job->finished_at = store->now;
+		job->first_due_at = NO_TIME;
+	}
+}
+
+/* When the job's row is to be pruned: NEVER unless it is final. */
+static TimestampTz
+kept_until(Store *store, const Job *job)
+{
+	const Settings *settings;
+
+	if (job->state == JOB_NONE)
+		return AT_ONCE;
+	if (!state_is_final(job->state))
+		return NEVER;
+	settings = settings_get(store, job->queue);
+	return time_after(job->finished_at, job->state == JOB_DEAD
+											? &settings->keep_dead
+											: &settings->keep_completed);
+}
+
+/*
+ * Step 3.  A job that joins a group is written at once, since the next to join
+ * must find it there.
+ */
+static void
+write_row(Store *store, Job *job, bool is_kept, JobBatch *batch)
+{
+	bool has_no_row = job->stored.state == JOB_NONE || job->stored.deleted;
+
+	if (is_kept && batch && has_no_row &&
+		(job->group_key == NULL || state_is_final(job->state)))
+		batch->jobs[batch->count++] = *job;
+	else if (!(is_kept ? job_write(store, job) : job_delete(store, job)))
+		elog(ERROR, "job %lld was changed while locked", (long long) job->id);
+}
+
+/* Step 4, for the queue and state that the job has left. */
+static void
+announce_departure(Store *store, const Job *job, const char *queue,
+				   JobState from)
+{
+	bool is_over = job->state == JOB_NONE || state_is_final(job->state) ||
+				   job->queue != queue;
+
+	if (from == JOB_NONE)
+		return;
+	stats_count_depth(queue, from, -1);
+	if (from == JOB_RUNNING && job->state != JOB_RUNNING &&
+		settings_get(store, queue)->max_running > 0)
+		pending_wake_consumer(queue);
+	if (is_over && !state_is_final(from))
+		pending_wake_watchers(queue);
+}
+
+/* Step 4, for the state that the job is stored in now. */
+static void
+announce_arrival(Store *store, const Job *job, JobState from,
+				 TimestampTz prune_at)
+{
+	stats_count_depth(job->queue, job->state, 1);
+	switch (job->state)
+	{
+		case JOB_SCHEDULED:
+			pending_duty(job->queue, DUTY_PROMOTE, job->run_at);
+			break;
+		case JOB_BLOCKED:
+			pending_admission(job->queue, group_hash(job->group_key), true);
+			break;
+		case JOB_READY:
+			pending_wake_consumer(job->queue);
+			break;
+		case JOB_RUNNING:
+			pending_duty(job->queue, DUTY_REAP, job->lease_until);
+			break;
+		case JOB_DEAD:
+			pending_duty(job->queue, DUTY_PRUNE_DEAD, prune_at);
+			return;
+		default:
+			pending_duty(job->queue, DUTY_PRUNE_DONE, prune_at);
+			return;
+	}
+
+	/*
+	 * The sweep for max_age comes to a new job in time, so an enqueue need not
+	 * read the settings.  But it can miss a job that moves while it runs.
+	 */
+	if (from != JOB_NONE)
+		pending_duty(job->queue, DUTY_EXPIRE, limits_expiry(store, job));
+}
+
+static Admission
+add_admitted(Store *store, const char *queue, int64 hash, List **worklist)
+{
+	List *admitted = NIL;
+	Admission admission = group_admit(store, queue, hash, &admitted);
+	ListCell *cell;
+
+	foreach (cell, admitted)
+	{
+		Move *move = palloc(sizeof(Move));
+
+		*move = (Move){lfirst(cell), {.to = JOB_READY, .is_admitted = true}};
+		*worklist = lappend(*worklist, move);
+	}
+	list_free(admitted);
+	return admission;
+}
+
+/* Step 5. */
+static void
+follow(Store *store, const Vacancy *vacancy, List **worklist)
+{
+	Admission admission;
+
+	if (vacancy->queue == NULL)
+		return;
+	admission =
+		add_admitted(store, vacancy->queue, vacancy->group_hash, worklist);
+	pending_admission(vacancy->queue, vacancy->group_hash,
+					  admission != ADMIT_DONE);
+}
+
+static void
+move_one(Store *store, Job *job, const Transition *transition, JobBatch *batch,
+		 List **worklist)
+{
+	const char *queue = job->queue;
+	JobState from = job->stored.state;
+	Vacancy vacancy = {0};
+	TimestampTz prune_at;
+	bool is_kept;
+
+	Assert(from == JOB_NONE || job->stored.locked || job->stored.deleted);
+	Assert(job->state == from);
+	Assert(transition->queue == NULL || transition->starts_over);
+
+	leave(store, job, transition, &vacancy);
+	enter(store, job, transition, &vacancy);
+
+	prune_at = kept_until(store, job);
+	is_kept = prune_at > store->now;
+	write_row(store, job, is_kept, batch);
+
+	announce_departure(store, job, queue, from);
+	if (is_kept)
+		announce_arrival(store, job, from, prune_at);
+	follow(store, &vacancy, worklist);
+}
+
+/*
+ * Moves the jobs on the worklist, and those that they add to it.  If one of
+ * them is the caller's own job, that copy is brought up to date.
+ */
+static void
+run_worklist(Store *store, List *worklist, Job *callers)
+{
+	for (int i = 0; i < list_length(worklist); i++)
+	{
+		Move *move = list_nth(worklist, i);
+
+		move_one(store, move->job, &move->transition, NULL, &worklist);
+		if (callers && callers->id == move->job->id)
+			*callers = *move->job;
+		pfree(move->job);
+		pfree(move);
+	}
+	list_free(worklist);
+}
+
+/*
+ * Moves the job, and then every job that can move because it has.  The job's
+ * other members are stored as the caller has set them, and job->state says
+ * afterwards where it went.  A final job that its queue does not keep has that
+ * state, and no row.
+ *
+ * The job must be new, or owned through job_lock() or job_take().  This never
+ * waits for another transaction.  "batch" may be NULL.
+ */
+void
+job_transition(Store *store, Job *job, Transition transition, JobBatch *batch)
+{
+	List *worklist = NIL;
+
+	move_one(store, job, &transition, batch, &worklist);
+	run_worklist(store, worklist, job);
+}
+
+Admission
+job_admit_group(Store *store, const char *queue, int64 hash)
+{
+	List *worklist = NIL;
+	Admission admission = add_admitted(store, queue, hash, &worklist);
+
+	run_worklist(store, worklist, NULL);
+	return admission;
+}
+
+void
+job_batch_save(Store *store, JobBatch *batch)
+{
+	const Job *jobs = batch->jobs;
+	int end;
+
+	/* Each run of jobs with one queue and state is one insert. */
+	for (int first = 0; first < batch->count; first = end)
+	{
+		end = first + 1;
+		while (end < batch->count && jobs[end].state == jobs[first].state &&
+			   strcmp(jobs[end].queue, jobs[first].queue) == 0)
+			end++;
+		jobs_insert(store, &batch->jobs[first], end - first);
+	}
+	batch->count = 0;
+}

@@ -1,0 +1,53 @@
+/*
+ * transition.h
+ *	  The one function that changes a job's state.
+ */
+#ifndef ERRAND_TRANSITION_H
+#define ERRAND_TRANSITION_H
+
+#include "policy/groups.h"
+#include "store/job.h"
+
+/* Where a job is to go.  Members that are left zero change nothing. */
+typedef struct Transition
+{
+	/*
+	 * JOB_READY asks for a place in the line, which a policy may turn into
+	 * JOB_BLOCKED or JOB_SCHEDULED.  JOB_NONE removes the job.
+	 */
+	JobState to;
+
+	/* A job that becomes due goes to the back, unless it keeps its turn. */
+	bool keeps_turn;
+
+	/* It gives up its group's slot first, and joins group_key's instead. */
+	bool changes_group;
+	const char *group_key;
+
+	/* It gives up its slot and its key first, as a job that ends does. */
+	bool starts_over;
+	const char *queue; /* to start over in, if that is another */
+
+	bool is_claim;	  /* with JOB_RUNNING: an attempt begins now */
+	bool is_admitted; /* with JOB_READY: its group has given it a slot */
+} Transition;
+
+/*
+ * Rows that wait to be inserted together, which takes less WAL.  The array
+ * needs room for every job that is passed with it.  Save the batch before the
+ * Store is closed, or the memory that its jobs point to is freed.
+ */
+typedef struct JobBatch
+{
+	Job *jobs;
+	int count;
+} JobBatch;
+
+extern void job_transition(Store *store, Job *job, Transition transition,
+						   JobBatch *batch);
+extern void job_batch_save(Store *store, JobBatch *batch);
+
+/* Makes ready the blocked jobs of a group for which it has slots. */
+extern Admission job_admit_group(Store *store, const char *queue, int64 hash);
+
+#endif /* ERRAND_TRANSITION_H */
