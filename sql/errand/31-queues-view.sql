@@ -46,7 +46,7 @@ SELECT q.queue COLLATE "C" AS queue, s.paused,
 		FROM errand._active j
 		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'r') AS oldest_ready_age,
 	errand._waiters(q.queue) AS waiters,
-	errand._stall_reason(q.queue) AS stall_reason,
+	errand._stall_reason(q.queue) COLLATE "C" AS stall_reason,
 	s.lease, s.max_attempts, s.backoff, s.max_backoff, s.keep_completed,
 	s.keep_dead, s.max_running, s.rate_limit, s.rate_period,
 	s.group_concurrency, s.group_batch, s.dead_letter_queue, s.max_age
