@@ -39,10 +39,10 @@ extern bool cron_take_due(TimestampTz now, Cron *cron);
 /* When the first cron falls due after that time, or NEVER. */
 extern TimestampTz cron_first_due(TimestampTz after);
 
-/* This waits for an insert of the same name.  False if the name is taken. */
+/* False if the name is taken.  Waits for a concurrent insert of that name. */
 extern bool cron_insert(const Cron *cron);
 
-/* These take a locked cron. */
+/* The caller must have locked the cron's row. */
 extern void cron_write_definition(const Cron *cron);
 extern void cron_write_progress(const Cron *cron);
 extern void cron_delete(const Cron *cron);

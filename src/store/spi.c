@@ -1,14 +1,21 @@
 /*
  * spi.c
- *	  SQL on the extension's own tables, for the paths that are not hot.
+ *	  Running SQL from the library, for the paths that are not hot.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "errand.h"
 #include "store/catalog.h"
 #include "store/external_writes.h"
 #include "store/spi.h"
-#include "utils/guc.h"
 
 /* An abort undoes all of this. */
 void
@@ -35,15 +42,176 @@ spi_end(SpiSession *session)
 	SetUserIdAndSecContext(session->user, session->security);
 }
 
-uint64
-spi_run(const char *sql, int nargs, Oid *types, Datum *values,
-		const char *nulls)
+static uint64
+execute(const char *sql, int nargs, Oid *types, Datum *values,
+		const char *nulls, bool read_only)
 {
 	int result =
-		SPI_execute_with_args(sql, nargs, types, values, nulls, false, 0);
+		SPI_execute_with_args(sql, nargs, types, values, nulls, read_only, 0);
 
 	if (result < 0)
 		elog(ERROR, "could not run \"%s\": %s", sql,
 			 SPI_result_code_string(result));
 	return SPI_processed;
+}
+
+uint64
+spi_run(const char *sql, int nargs, Oid *types, Datum *values,
+		const char *nulls)
+{
+	return execute(sql, nargs, types, values, nulls, false);
+}
+
+int
+spi_add_nullable(SpiParams *params, Oid type, Datum value, bool present)
+{
+	if (params->count == MAX_SPI_PARAMS)
+		elog(ERROR, "statement has more than %d parameters", MAX_SPI_PARAMS);
+	params->types[params->count] = type;
+	params->values[params->count] = value;
+	params->nulls[params->count] = present ? ' ' : 'n';
+	return ++params->count;
+}
+
+int
+spi_add(SpiParams *params, Oid type, Datum value)
+{
+	return spi_add_nullable(params, type, value, true);
+}
+
+int
+spi_add_int64(SpiParams *params, int64 value)
+{
+	return spi_add(params, INT8OID, Int64GetDatum(value));
+}
+
+int
+spi_add_text(SpiParams *params, const char *text)
+{
+	return spi_add_nullable(params, TEXTOID,
+							text ? CStringGetTextDatum(text) : 0, text != NULL);
+}
+
+int
+spi_add_time(SpiParams *params, TimestampTz time)
+{
+	return spi_add_nullable(params, TIMESTAMPTZOID, TimestampTzGetDatum(time),
+							time != NO_TIME);
+}
+
+SpiParams *
+spi_text_params(const char **texts, int count)
+{
+	SpiParams *params = palloc0(sizeof(SpiParams));
+
+	for (int i = 0; i < count; i++)
+		spi_add_text(params, texts[i]);
+	return params;
+}
+
+/* Runs a statement with SPI connected, and copies its result to "context". */
+static SpiRows *
+fetch_rows(MemoryContext context, const char *sql, SpiParams *params,
+		   bool read_only)
+{
+	SpiRows *rows = MemoryContextAllocZero(context, sizeof(SpiRows));
+	SpiParams none = {0};
+	MemoryContext spi_context;
+
+	/* It keeps the result's TOAST values from being vacuumed away. */
+	Assert(ActiveSnapshotSet());
+
+	if (params == NULL)
+		params = &none;
+	rows->count = (int64) execute(sql, params->count, params->types,
+								  params->values, params->nulls, read_only);
+	if (SPI_tuptable == NULL)
+		return rows;
+
+	spi_context = MemoryContextSwitchTo(context);
+	rows->columns = CreateTupleDescCopy(SPI_tuptable->tupdesc);
+	rows->tuples = palloc(rows->count * sizeof(HeapTuple));
+	for (int64 i = 0; i < rows->count; i++)
+		rows->tuples[i] = heap_copytuple(SPI_tuptable->vals[i]);
+	MemoryContextSwitchTo(spi_context);
+	return rows;
+}
+
+static SpiRows *
+fetch_as_owner(const char *writer, const char *sql, SpiParams *params,
+			   bool read_only)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	SpiSession session;
+	SpiRows *rows;
+
+	spi_begin(&session, writer);
+	rows = fetch_rows(caller, sql, params, read_only);
+	spi_end(&session);
+	return rows;
+}
+
+SpiRows *
+spi_query(const char *writer, const char *sql, SpiParams *params)
+{
+	return fetch_as_owner(writer, sql, params, false);
+}
+
+SpiRows *
+spi_read(const char *sql, SpiParams *params)
+{
+	return fetch_as_owner(NULL, sql, params, true);
+}
+
+SpiRows *
+spi_query_as_caller(const char *sql, SpiParams *params)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	SpiRows *rows;
+
+	SPI_connect();
+	rows = fetch_rows(caller, sql, params, false);
+	SPI_finish();
+	return rows;
+}
+
+Datum
+spi_value(const SpiRows *rows, int64 row, int column, Datum if_null)
+{
+	bool null;
+	Datum value;
+
+	Assert(row < rows->count && column < rows->columns->natts);
+	value = SPI_getbinval(rows->tuples[row], rows->columns, column + 1, &null);
+	return null ? if_null : value;
+}
+
+char *
+spi_text(const SpiRows *rows, int64 row, int column)
+{
+	Assert(row < rows->count && column < rows->columns->natts);
+	return SPI_getvalue(rows->tuples[row], rows->columns, column + 1);
+}
+
+int64
+spi_int64(const SpiRows *rows, int64 row, int column)
+{
+	return DatumGetInt64(spi_value(rows, row, column, Int64GetDatum(0)));
+}
+
+TimestampTz
+spi_time(const SpiRows *rows, int64 row, int column)
+{
+	return DatumGetTimestampTz(
+		spi_value(rows, row, column, TimestampTzGetDatum(NO_TIME)));
+}
+
+List *
+spi_text_list(const SpiRows *rows)
+{
+	List *texts = NIL;
+
+	for (int64 row = 0; row < rows->count; row++)
+		texts = lappend(texts, spi_text(rows, row, 0));
+	return texts;
 }

@@ -7,7 +7,7 @@
 
 typedef struct EmbeddedFile
 {
-	const char *name; /* relative to src/http, such as "ui/index.html" */
+	const char *name; /* such as "ui/index.html" */
 	const char *data; /* followed by a zero byte */
 	int size;
 } EmbeddedFile;

@@ -22,16 +22,14 @@ reply_object(Request *request, int status)
 }
 
 void
-put_columns(StringInfo out, uint64 row)
+put_columns(StringInfo out, const SpiRows *rows, int64 row)
 {
-	TupleDesc columns = SPI_tuptable->tupdesc;
-
-	for (int i = 0; i < columns->natts; i++)
+	for (int i = 0; i < rows->columns->natts; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(columns, i);
+		Form_pg_attribute column = TupleDescAttr(rows->columns, i);
 		bool null;
 		Datum value =
-			SPI_getbinval(SPI_tuptable->vals[row], columns, i + 1, &null);
+			SPI_getbinval(rows->tuples[row], rows->columns, i + 1, &null);
 
 		if (null)
 			put_raw(out, NameStr(column->attname), "null");
@@ -40,20 +38,29 @@ put_columns(StringInfo out, uint64 row)
 	}
 }
 
-uint64
-put_rows(StringInfo out, const char *name, uint64 count, int64 max_bytes)
+int64
+put_rows(StringInfo out, const char *name, const SpiRows *rows, int64 max_bytes)
 {
-	uint64 row = 0;
+	int64 row = 0;
 
 	put_raw(out, name, "[");
-	while (row < count && (row == 0 || out->len < max_bytes))
+	while (row < rows->count && (row == 0 || out->len < max_bytes))
 	{
 		put_raw(out, NULL, "{");
-		put_columns(out, row++);
+		put_columns(out, rows, row++);
 		appendStringInfoChar(out, '}');
 	}
 	appendStringInfoChar(out, ']');
 	return row;
+}
+
+void
+reply_row(Request *request, const SpiRows *rows)
+{
+	StringInfo out = reply_object(request, 200);
+
+	put_columns(out, rows, 0);
+	appendStringInfoChar(out, '}');
 }
 
 /* A NULL job is one whose receipt had ended. */

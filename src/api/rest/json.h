@@ -5,9 +5,8 @@
 #ifndef ERRAND_HTTP_JSON_H
 #define ERRAND_HTTP_JSON_H
 
-#include "executor/spi.h"
-
 #include "http/request.h"
+#include "store/spi.h"
 #include "util/fields.h"
 #include "util/json_text.h"
 
@@ -47,14 +46,18 @@ extern TimestampTz wait_deadline(const Request *request, const Interval *wait);
 /* encode.c.  Opens the reply's object, which the handler must close. */
 extern StringInfo reply_object(Request *request, int status);
 
-/* A member for each column of a row of SPI's last result. */
-extern void put_columns(StringInfo out, uint64 row);
+/* Appends a member for each column of the row. */
+extern void put_columns(StringInfo out, const SpiRows *rows, int64 row);
 
-/* An array of its first rows, stopping past max_bytes.  Returns how many. */
-extern uint64 put_rows(StringInfo out, const char *name, uint64 count,
-					   int64 max_bytes);
+/*
+ * Appends an array with an object for each row.  It stops once "out" has
+ * reached max_bytes, but writes at least one.  Returns how many it wrote.
+ */
+extern int64 put_rows(StringInfo out, const char *name, const SpiRows *rows,
+					  int64 max_bytes);
 
-/* Whole replies: one member, or what has become of a job. */
+/* Whole replies: a result's first row, one member, or a job's new state. */
+extern void reply_row(Request *request, const SpiRows *rows);
 extern void reply_count(Request *request, const char *name, int64 count);
 extern void reply_flag(Request *request, const char *name, bool value);
 extern void reply_job_state(Request *request, const Job *job);

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
@@ -18,20 +17,18 @@
 #include "cron/crons.h"
 #include "store/spi.h"
 
-/* The views show what the current user may see, so this is not spi_begin(). */
+/* Replies with all that the current user can see of a public view. */
 static void
 reply_view(Request *request, const char *name, const char *query)
 {
+	SpiRows *rows = spi_query_as_caller(query, NULL);
 	StringInfo out = reply_object(request, 200);
 
-	SPI_connect();
-	spi_run(query, 0, NULL, NULL, NULL);
-	if (put_rows(out, name, SPI_processed, MAX_CLAIM_BYTES) < SPI_processed)
+	if (put_rows(out, name, rows, MAX_CLAIM_BYTES) < rows->count)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("list of %s is too large for a reply", name),
 				errhint("Query the view errand.%s.", name));
 	appendStringInfoChar(out, '}');
-	SPI_finish();
 }
 
 void
@@ -58,75 +55,65 @@ route_list_workers(Request *request, const char *const *args)
 void
 route_get_queue(Request *request, const char *const *args)
 {
-	Datum queue = CStringGetTextDatum(args[0]);
-	Oid type = TEXTOID;
-	StringInfo out;
+	SpiRows *rows;
 
 	check_queue_name("queue", args[0]);
 	access_require(args[0], ACCESS_READ);
-	SPI_connect();
-	if (spi_run("SELECT * FROM errand.queues WHERE queue = $1", 1, &type,
-				&queue, NULL) == 0)
+	rows = spi_query_as_caller("SELECT * FROM errand.queues WHERE queue = $1",
+							   spi_texts(args[0]));
+	if (rows->count == 0)
 		no_such_queue(args[0]);
-	out = reply_object(request, 200);
-	put_columns(out, 0);
-	appendStringInfoChar(out, '}');
-	SPI_finish();
+	reply_row(request, rows);
 }
 
 static Datum
-setting_value(Setting setting, const char *name, const JsonbValue *value)
+setting_from_json(const SettingInfo *setting, const JsonbValue *value)
 {
-	switch (setting)
+	switch (setting->type)
 	{
-		case SETTING_MAX_ATTEMPTS:
-		case SETTING_MAX_RUNNING:
-		case SETTING_RATE_LIMIT:
-		case SETTING_GROUP_CONCURRENCY:
-			return Int32GetDatum(field_int32(name, value));
-		case SETTING_GROUP_BATCH:
-			return BoolGetDatum(field_bool(name, value));
-		case SETTING_DEAD_LETTER_QUEUE:
-			return CStringGetTextDatum(field_text(name, value));
+		case BOOLOID:
+			return BoolGetDatum(field_bool(setting->name, value));
+		case INT4OID:
+			return Int32GetDatum(field_int32(setting->name, value));
+		case INTERVALOID:
+			return IntervalPGetDatum(field_duration(setting->name, value));
+		case TEXTOID:
+			return CStringGetTextDatum(field_text(setting->name, value));
 		default:
-			return IntervalPGetDatum(field_duration(name, value));
+			elog(ERROR, "setting \"%s\" has unexpected type %u", setting->name,
+				 setting->type);
 	}
 }
 
+/* Its fields are "reset", and each setting that configure_queue() takes. */
 void
 route_configure_queue(Request *request, const char *const *args)
 {
-	static const char *const names[] = {"reset",
-										"lease",
-										"max_attempts",
-										"backoff",
-										"max_backoff",
-										"keep_completed",
-										"keep_dead",
-										"max_running",
-										"rate_limit",
-										"rate_period",
-										"group_concurrency",
-										"group_batch",
-										"dead_letter_queue",
-										"max_age"};
-	JsonbValue values[lengthof(names)];
+	const char *names[NUM_SETTINGS] = {"reset"};
+	JsonbValue values[NUM_SETTINGS];
+	int count = 1;
 	SettingsChange change = {0};
 	const char **resets;
 	int nresets;
 
-	body_fields(request, names, values);
+	for (int setting = FIRST_SETTING; setting < NUM_SETTINGS; setting++)
+	{
+		if (!(setting_info[setting].flags & SETTING_NO_ARGUMENT))
+			names[count++] = setting_info[setting].name;
+	}
+	fields_read(body_object(request, false), names, count, values);
+
 	resets = optional_texts(names[0], &values[0], &nresets);
 	for (int i = 0; i < nresets; i++)
 		change.reset[setting_from_name(resets[i])] = true;
-	for (size_t i = 1; i < lengthof(names); i++)
+	for (int i = 1; i < count; i++)
 	{
 		Setting setting = setting_from_name(names[i]);
 
 		change.set[setting] = is_given(&values[i]);
 		if (change.set[setting])
 			change.values[setting] =
-				setting_value(setting, names[i], &values[i]);
+				setting_from_json(&setting_info[setting], &values[i]);
 	}
 	queue_configure(args[0], &change);
 	route_get_queue(request, args);

@@ -7,13 +7,9 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "utils/builtins.h"
-
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
-#include "policy/access.h"
-#include "store/spi.h"
+#include "queue/lookup.h"
 
 static void
 enqueue_many(Request *request, const char *queue, JsonbContainer *body)
@@ -81,72 +77,46 @@ route_get_job(Request *request, const char *const *args)
 {
 	static const char *const names[] = {"wait"};
 	int64 id = text_to_int64("id", args[0]);
-	Datum argument = Int64GetDatum(id);
-	Oid type = INT8OID;
 	const char *wait;
 	TimestampTz deadline;
-	SpiSession session;
-	StringInfo out;
-	Store store;
-	Job job;
-	bool found;
+	const Job *job;
+	SpiRows *row;
 
 	query_read(request, names, lengthof(names), &wait);
 	deadline = wait_deadline(request, query_duration("wait", wait));
 
-	store_open(&store, NULL);
-	found = job_find(&store, id, &job);
-	access_check_job(&store, found ? job.queue : NULL, ACCESS_READ);
-	store_close(&store);
-	if (!found)
+	job = queue_read_job(id);
+	if (job == NULL)
 		no_such_job(id);
-	if (!state_is_final(job.state) &&
-		request_await_finish(request, job.queue, deadline))
+	if (!state_is_final(job->state) &&
+		request_await_finish(request, job->queue, deadline))
 		return;
 
-	spi_begin(&session, NULL);
-	if (spi_run("SELECT * FROM errand._jobs WHERE id = $1", 1, &type, &argument,
-				NULL) == 0)
+	row = queue_read_job_row(id);
+	if (row == NULL)
 		no_such_job(id);
-	out = reply_object(request, 200);
-	put_columns(out, 0);
-	appendStringInfoChar(out, '}');
-	found = strcmp(SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc,
-								SPI_fnumber(SPI_tuptable->tupdesc, "queue")),
-				   job.queue) == 0;
-	spi_end(&session);
-
-	/* It has just moved to a dead-letter queue, so check access afresh. */
-	if (!found)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("job %lld has moved to another queue", (long long) id));
+	reply_row(request, row);
 }
 
+/* Replies to a change of one job, which has checked the caller's access. */
 static void
 reply_outcome(Request *request, int64 id, Outcome outcome, const char *verb)
 {
-	Store store;
-	Job job;
-	bool found;
+	const Job *job = outcome == OUTCOME_ABSENT ? NULL : queue_find_job(id);
+	const Job removed = {.id = id,
+						 .state = JOB_CANCELLED,
+						 .run_at = NO_TIME,
+						 .lease_until = NO_TIME};
 
-	store_open(&store, NULL);
-	found = outcome != OUTCOME_ABSENT && job_find(&store, id, &job);
-	store_close(&store);
-
-	if (outcome == OUTCOME_WRONG_STATE && found)
+	if (outcome == OUTCOME_WRONG_STATE && job != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot %s job %lld, which is %s", verb, (long long) id,
-					   state_name(job.state)));
+					   state_name(job->state)));
 	if (outcome != OUTCOME_DONE)
 		no_such_job(id);
 
-	/* Its queue keeps no cancelled jobs. */
-	if (!found)
-		job = (Job){.id = id,
-					.state = JOB_CANCELLED,
-					.run_at = NO_TIME,
-					.lease_until = NO_TIME};
-	reply_job_state(request, &job);
+	/* A cancelled job is gone at once if its queue keeps no finished jobs. */
+	reply_job_state(request, job != NULL ? job : &removed);
 }
 
 void

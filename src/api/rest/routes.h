@@ -1,11 +1,12 @@
 /*
  * routes.h
- *	  The handlers of the /v1 routes.
+ *	  The handlers of the /v1 routes, and of /metrics.
  */
 #ifndef ERRAND_ROUTES_H
 #define ERRAND_ROUTES_H
 
 #include "api/rest/api.h"
+#include "metrics/metrics.h"
 
 /* route_jobs.c */
 extern RouteHandler route_enqueue;
@@ -42,6 +43,10 @@ extern RouteHandler route_drop_cron;
 extern RouteHandler route_pause_cron;
 extern RouteHandler route_resume_cron;
 extern RouteHandler route_list_workers;
+
+/* route_metrics.c.  readable_metrics() raises if no queue is readable. */
+extern RouteHandler route_prometheus;
+extern Metrics *readable_metrics(void);
 
 /* api.c.  The name of the token of the request that is running. */
 extern const char *api_token_name(void);

@@ -10,11 +10,12 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "util/check.h"
 #include "api/sqs/queues.h"
-#include "api/sqs/tables.h"
+#include "queue/lookup.h"
 
 #define MAX_RETENTION_SECONDS (14 * SECS_PER_DAY)
 #define MAX_POLICY_SIZE 20480
@@ -189,11 +190,8 @@ seconds_text(const Interval *duration)
 Parameter *
 attributes_read(const Call *call, const char *name)
 {
-	Jsonb *stored = table_find_attributes(name);
-	Parameter *result = stored != NULL ? params_from_jsonb(stored)
-									   : param_new(PARAM_MAP, "Attributes");
-	const Settings *settings;
-	Store store;
+	Parameter *result = sqs_queue_stored_attributes(name);
+	const Settings *settings = queue_settings(name);
 
 	for (size_t i = 0; i < lengthof(attributes); i++)
 	{
@@ -206,17 +204,15 @@ attributes_read(const Call *call, const char *name)
 						  : attribute->initial);
 	}
 
-	store_open(&store, NULL);
-	settings = settings_get(&store, name);
 	param_set(result, "VisibilityTimeout", seconds_text(&settings->lease));
 	param_set(result, "MessageRetentionPeriod",
-			  settings->has_max_age ? seconds_text(&settings->max_age)
-									: int_text(MAX_RETENTION_SECONDS));
+			  setting_is_set(settings, SETTING_MAX_AGE)
+				  ? seconds_text(&settings->max_age)
+				  : int_text(MAX_RETENTION_SECONDS));
 	if (settings->dead_letter_queue != NULL && settings->max_attempts > 0)
 		param_set(result, "RedrivePolicy",
 				  redrive_report(call, settings->dead_letter_queue,
 								 settings->max_attempts));
-	store_close(&store);
 	return result;
 }
 
@@ -248,11 +244,13 @@ write_settings(const char *name, Parameter *changes, bool create)
 	if (create && name_is_fifo(name))
 		change_setting(&change, SETTING_GROUP_BATCH, BoolGetDatum(true));
 	if (visibility != NULL)
-		change_setting(&change, SETTING_LEASE,
-					   IntervalPGetDatum(seconds_interval(int_of(visibility))));
+		change_setting(
+			&change, SETTING_LEASE,
+			IntervalPGetDatum(seconds_interval(pg_strtoint32(visibility))));
 	if (retention != NULL)
-		change_setting(&change, SETTING_MAX_AGE,
-					   IntervalPGetDatum(seconds_interval(int_of(retention))));
+		change_setting(
+			&change, SETTING_MAX_AGE,
+			IntervalPGetDatum(seconds_interval(pg_strtoint32(retention))));
 	if (retention != NULL)
 		change_setting(&change, SETTING_EXPIRE_IN_PLACE, BoolGetDatum(true));
 	if (redrive != NULL)
@@ -260,25 +258,20 @@ write_settings(const char *name, Parameter *changes, bool create)
 	queue_configure(name, &change);
 }
 
-/* Or messages that are sent under a shorter delay would overtake them. */
+/*
+ * Applies a FIFO queue's new delay to the messages that are still delayed.
+ * Otherwise those sent under a shorter delay would overtake them.
+ */
 static void
 redelay_waiting(const char *name, int64 delay)
 {
-	List *rows = table_query(
-		NULL,
-		"SELECT id, " SQL_USECS(
-			"enqueued_at") " FROM errand._waiting"
-						   " WHERE queue = $1 AND state = 's' AND started_at IS NULL"
-						   " AND enqueued_at IS NOT NULL AND metadata ? 'sqs' ORDER BY id",
-		name);
-	ListCell *cell;
+	SpiRows *jobs = queue_delayed_jobs(name, "sqs");
 
-	foreach (cell, rows)
+	for (int64 row = 0; row < jobs->count; row++)
 	{
-		char **row = lfirst(cell);
-		TimestampTz run_at = int_of(row[1]) + delay * USECS_PER_SEC;
+		TimestampTz run_at = spi_time(jobs, row, 1) + delay * USECS_PER_SEC;
 
-		queue_reschedule(int_of(row[0]), &run_at, NULL);
+		queue_reschedule(spi_int64(jobs, row, 0), &run_at, NULL);
 	}
 }
 
@@ -287,26 +280,29 @@ attributes_write(const Call *call, const char *name, Parameter *changes,
 				 bool create)
 {
 	const char *delay = param_text(changes, "DelaySeconds");
-	char **unsound;
+	SpiRows *conflict;
 
 	sqs_queue_changing();
 	param_remove(changes, "FifoQueue");
 	write_settings(name, changes, create);
 	if (create)
-		table_query(call->action,
-					"DELETE FROM errand._sqs_queue WHERE queue = $1", name);
-	unsound = first_row(table_query(
+		spi_query(call->action,
+				  "DELETE FROM errand._sqs_queue WHERE queue = $1",
+				  spi_texts(name));
+
+	/* Two attributes can conflict, so they are checked once they are merged. */
+	conflict = spi_query(
 		call->action,
 		"INSERT INTO errand._sqs_queue AS q (queue, attributes) VALUES ($1, $2::jsonb)"
 		" ON CONFLICT (queue) DO UPDATE"
 		" SET attributes = q.attributes || excluded.attributes, modified_at = now()"
-		" RETURNING nullif(attributes @> '{\"FifoThroughputLimit\": \"perMessageGroupId\"}'"
-		" AND NOT attributes @> '{\"DeduplicationScope\": \"messageGroup\"}', false)",
-		name, param_to_json(changes)));
-	if (unsound[0] != NULL)
+		" RETURNING attributes @> '{\"FifoThroughputLimit\": \"perMessageGroupId\"}'"
+		" AND NOT attributes @> '{\"DeduplicationScope\": \"messageGroup\"}'",
+		spi_texts(name, param_to_json(changes)));
+	if (DatumGetBool(spi_value(conflict, 0, 0, BoolGetDatum(false))))
 		refuse(
 			FAULT_INVALID_ATTRIBUTE_VALUE,
 			"FifoThroughputLimit can be perMessageGroupId only if DeduplicationScope is messageGroup");
 	if (!create && delay != NULL && name_is_fifo(name))
-		redelay_waiting(name, int_of(delay));
+		redelay_waiting(name, pg_strtoint32(delay));
 }

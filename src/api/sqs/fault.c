@@ -38,7 +38,7 @@ static const Fault faults[NUM_FAULT_KINDS] = {
 	[FAULT_INVALID_ATTRIBUTE_NAME] = PLAIN("InvalidAttributeName", 400),
 	[FAULT_INVALID_ATTRIBUTE_VALUE] = PLAIN("InvalidAttributeValue", 400),
 	[FAULT_INVALID_CONTENTS] = PLAIN("InvalidMessageContents", 400),
-	[FAULT_INVALID_HANDLE] = PLAIN("ReceiptHandleIsInvalid", 400),
+	[FAULT_INVALID_HANDLE] = PLAIN("ReceiptHandleIsInvalid", 404),
 	[FAULT_INVALID_PARAMETER] = {"InvalidParameterValueException",
 								 "InvalidParameterValue", 400, NULL},
 	[FAULT_MALFORMED_QUERY] = PLAIN("MalformedQueryString", 400),

@@ -62,8 +62,9 @@ extern int fault_sqlstate(FaultKind kind);
 extern Fault *fault_from_error(const ErrorData *error, int status);
 
 /*
- * Calls the function, and returns what it refused, or NULL.  Nothing is rolled
- * back, so it must refuse before it writes, and with nothing open.
+ * Calls the function.  If that calls refuse(), returns the fault, and otherwise
+ * NULL; other errors pass through.  There is no subtransaction, so the function
+ * may refuse only before it has written, and while it holds no resource.
  */
 extern Fault *fault_catch(void (*function)(void *), void *arg);
 

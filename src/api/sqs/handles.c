@@ -14,17 +14,19 @@
 
 #include "util/check.h"
 #include "api/sqs/message.h"
+#include "queue/lookup.h"
 
-typedef struct Use
+/* A request, or one entry of a batch, that has a ReceiptHandle. */
+typedef struct HandleEntry
 {
 	const SqsQueue *queue;
-	const Parameter *entry;
-} Use;
+	const Parameter *params;
+} HandleEntry;
 
 static const char *
-read_handle(const Use *use)
+read_handle(const HandleEntry *entry)
 {
-	const char *handle = param_required(use->entry, "ReceiptHandle");
+	const char *handle = param_required(entry->params, "ReceiptHandle");
 
 	if (strlen(handle) != RECEIPT_LENGTH ||
 		!text_is_word(handle, DIGITS "abcdef", RECEIPT_LENGTH))
@@ -34,48 +36,43 @@ read_handle(const Use *use)
 }
 
 static void
-check_queue(const Use *use, const Job *job)
+check_queue(const HandleEntry *entry, const Job *job)
 {
-	if (job != NULL && strcmp(job->queue, use->queue->name) != 0)
+	if (job != NULL && strcmp(job->queue, entry->queue->name) != 0)
 		refuse(FAULT_INVALID_HANDLE,
-			   "the receipt handle is not for queue \"%s\"", use->queue->name);
+			   "the receipt handle is not for queue \"%s\"",
+			   entry->queue->name);
 }
 
 /* The handle's job, locked; NULL if the handle has ended. */
 static const Job *
-inspect(const Use *use, const char *handle)
+inspect(const HandleEntry *entry, const char *handle)
 {
 	const Job *job = queue_inspect(handle, true);
 
-	check_queue(use, job);
+	check_queue(entry, job);
 	return job;
 }
 
 /* Whether the job of a handle that has ended is still in the queue. */
 static bool
-still_queued(const Use *use, const char *handle)
+still_queued(const HandleEntry *entry, const char *handle)
 {
-	Store store;
-	Job job;
-	bool queued;
+	const Job *job = queue_find_job(receipt_job_id(handle));
 
-	store_open(&store, NULL);
-	queued = job_find(&store, strtoll(pnstrdup(handle, 14), NULL, 16), &job) &&
-			 !state_is_final(job.state) &&
-			 strcmp(job.queue, use->queue->name) == 0;
-	store_close(&store);
-	return queued;
+	return job != NULL && !state_is_final(job->state) &&
+		   strcmp(job->queue, entry->queue->name) == 0;
 }
 
 static void
 delete_message(void *arg)
 {
-	const Use *use = arg;
-	const char *handle = read_handle(use);
-	const Job *job = inspect(use, handle);
+	const HandleEntry *entry = arg;
+	const char *handle = read_handle(entry);
+	const Job *job = inspect(entry, handle);
 
-	if (use->queue->fifo &&
-		(job != NULL ? !message_in_flight(job) : still_queued(use, handle)))
+	if (entry->queue->fifo &&
+		(job != NULL ? !message_in_flight(job) : still_queued(entry, handle)))
 		refuse(FAULT_INVALID_PARAMETER, "the receipt handle has expired");
 	if (job != NULL)
 		queue_complete(handle, NULL, false);
@@ -84,20 +81,24 @@ delete_message(void *arg)
 static void
 change_visibility(void *arg)
 {
-	const Use *use = arg;
-	const char *handle = read_handle(use);
-	int timeout = param_int(use->entry, "VisibilityTimeout", 0,
+	const HandleEntry *entry = arg;
+	const char *handle = read_handle(entry);
+	int timeout = param_int(entry->params, "VisibilityTimeout", 0,
 							MAX_VISIBILITY_SECONDS, -1);
 	const Job *job;
 
 	if (timeout < 0)
 		refuse(FAULT_MISSING_PARAMETER,
 			   "the request must contain the parameter VisibilityTimeout");
-	job = inspect(use, handle);
+	job = inspect(entry, handle);
+
+	/* SQS accepts a superseded handle, but we leave the new holder's lease. */
+	if (job == NULL && !entry->queue->fifo && still_queued(entry, handle))
+		return;
 	if (job == NULL)
 		refuse(FAULT_INVALID_PARAMETER,
 			   "the message does not exist, or has been received again");
-	if (use->queue->fifo && !message_in_flight(job))
+	if (entry->queue->fifo && !message_in_flight(job))
 		refuse(FAULT_NOT_IN_FLIGHT, "the message is no longer in flight");
 
 	if (timeout == 0)
@@ -121,14 +122,14 @@ change_visibility(void *arg)
 static void
 run_batch(Call *call, void (*function)(void *))
 {
-	Use use = {call_queue(call, ACCESS_CONSUME), NULL};
+	HandleEntry entry = {addressed_queue(call, ACCESS_CONSUME), NULL};
 	List *entries = batch_entries(call);
 	Fault *faults[MAX_BATCH];
 
 	for (int i = 0; i < list_length(entries); i++)
 	{
-		use.entry = list_nth(entries, i);
-		faults[i] = fault_catch(function, &use);
+		entry.params = list_nth(entries, i);
+		faults[i] = fault_catch(function, &entry);
 	}
 	batch_reply(call, entries, faults, NULL, NULL);
 }
@@ -136,13 +137,16 @@ run_batch(Call *call, void (*function)(void *))
 void
 sqs_delete_message(Call *call)
 {
-	Use use = {call_queue(call, ACCESS_CONSUME), call->params};
+	HandleEntry entry = {addressed_queue(call, ACCESS_CONSUME), call->params};
 
-	/* A refusal rolls this request back, so there is no need to look first. */
-	if (!use.queue->fifo)
-		check_queue(&use, queue_complete(read_handle(&use), NULL, true));
+	/*
+	 * On a standard queue, completing first saves a lookup.  If the handle is
+	 * of another queue, the refusal rolls that back.
+	 */
+	if (!entry.queue->fifo)
+		check_queue(&entry, queue_complete(read_handle(&entry), NULL, true));
 	else
-		delete_message(&use);
+		delete_message(&entry);
 }
 
 void
@@ -154,9 +158,9 @@ sqs_delete_message_batch(Call *call)
 void
 sqs_change_visibility(Call *call)
 {
-	Use use = {call_queue(call, ACCESS_CONSUME), call->params};
+	HandleEntry entry = {addressed_queue(call, ACCESS_CONSUME), call->params};
 
-	change_visibility(&use);
+	change_visibility(&entry);
 }
 
 void

@@ -8,28 +8,69 @@
 #include "postgres.h"
 
 #include "util/check.h"
-#include "policy/keys.h"
 #include "api/sqs/queues.h"
-#include "api/sqs/tables.h"
+#include "queue/lookup.h"
 
 #define MAX_LISTED 1000
 
-/* Each takes the queue as $1, and is run only when it is asked for. */
+/* Read beyond a page, so that names which are left out cost few queries. */
+#define SPARE_NAMES 100
+
+static int64
+count_visible(const char *queue)
+{
+	return messages_count_visible(queue, PG_INT64_MAX);
+}
+
+static int64
+count_in_flight(const char *queue)
+{
+	return queue_count_jobs(queue, JOB_RUNNING, PG_INT64_MAX);
+}
+
+static int64
+count_delayed(const char *queue)
+{
+	return queue_count_jobs(queue, JOB_SCHEDULED, PG_INT64_MAX);
+}
+
+/* In seconds since 1970, or 0 for a queue that SQS has never configured. */
+static int64
+stored_time(const char *queue, const char *column)
+{
+	SpiRows *rows =
+		spi_query(NULL,
+				  psprintf("SELECT floor(extract(epoch FROM %s))::bigint"
+						   " FROM errand._sqs_queue WHERE queue = $1",
+						   column),
+				  spi_texts(queue));
+
+	return rows->count > 0 ? spi_int64(rows, 0, 0) : 0;
+}
+
+static int64
+created_at(const char *queue)
+{
+	return stored_time(queue, "created_at");
+}
+
+static int64
+modified_at(const char *queue)
+{
+	return stored_time(queue, "modified_at");
+}
+
+/* Attributes that cost a query, and so are computed only when asked for. */
 static const struct
 {
 	const char *name;
-	const char *sql;
+	int64 (*compute)(const char *queue);
 } computed[] = {
-	{"ApproximateNumberOfMessages",
-	 "SELECT count(*) FROM errand._rows WHERE queue = $1 AND state_name IN ('ready', 'blocked')"},
-	{"ApproximateNumberOfMessagesNotVisible",
-	 "SELECT count(*) FROM errand._rows WHERE queue = $1 AND state_name = 'running'"},
-	{"ApproximateNumberOfMessagesDelayed",
-	 "SELECT count(*) FROM errand._rows WHERE queue = $1 AND state_name = 'scheduled'"},
-	{"CreatedTimestamp",
-	 "SELECT coalesce(floor(extract(epoch FROM max(created_at))), 0) FROM errand._sqs_queue WHERE queue = $1"},
-	{"LastModifiedTimestamp",
-	 "SELECT coalesce(floor(extract(epoch FROM max(modified_at))), 0) FROM errand._sqs_queue WHERE queue = $1"},
+	{"ApproximateNumberOfMessages", count_visible},
+	{"ApproximateNumberOfMessagesNotVisible", count_in_flight},
+	{"ApproximateNumberOfMessagesDelayed", count_delayed},
+	{"CreatedTimestamp", created_at},
+	{"LastModifiedTimestamp", modified_at},
 };
 
 /* Whether FifoQueue, which is false if it is absent, agrees with the name. */
@@ -94,7 +135,7 @@ sqs_create_queue(Call *call)
 void
 sqs_set_attributes(Call *call)
 {
-	const char *name = call_queue(call, ACCESS_ADMIN)->name;
+	const char *name = addressed_queue(call, ACCESS_ADMIN)->name;
 	Parameter *changes = attributes_check(
 		call, name, param_children(call->params, "Attributes", PARAM_MAP));
 
@@ -133,20 +174,32 @@ collect_attribute(const char *queue, const Parameter *stored,
 			continue;
 		if (param_find(found, computed[i].name) == NULL)
 			param_set(found, computed[i].name,
-					  first_row(table_query(NULL, computed[i].sql, queue))[0]);
+					  int_text(computed[i].compute(queue)));
 		known = true;
 	}
 	return known;
 }
 
+/* Setting KmsMasterKeyId to "" turns KMS off, and its reuse period with it. */
+static bool
+kms_is_turned_off(const char *queue)
+{
+	const char *key =
+		param_text(sqs_queue_stored_attributes(queue), "KmsMasterKeyId");
+
+	return key != NULL && key[0] == '\0';
+}
+
 void
 sqs_get_attributes(Call *call)
 {
-	const char *name = call_queue_to_see(call)->name;
+	const char *name = addressed_visible_queue(call)->name;
 	Parameter *stored = attributes_read(call, name);
 	Parameter *found = param_new(PARAM_MAP, "Attributes");
 	ListCell *cell;
 
+	if (kms_is_turned_off(name))
+		param_set(stored, "KmsDataKeyReusePeriodSeconds", "");
 	param_set(stored, "QueueArn", name_to_arn(call, name));
 	foreach (cell, param_children(call->params, "AttributeNames", PARAM_LIST))
 	{
@@ -180,7 +233,7 @@ sqs_get_queue_url(Call *call)
 void
 sqs_delete_queue(Call *call)
 {
-	const SqsQueue *queue = call_queue(call, ACCESS_ADMIN);
+	const SqsQueue *queue = addressed_queue(call, ACCESS_ADMIN);
 
 	sqs_queue_changing();
 	queue_drop(queue->name, true);
@@ -191,18 +244,14 @@ sqs_purge_queue(Call *call)
 {
 	static const JobState unfinished[] = {JOB_SCHEDULED, JOB_BLOCKED, JOB_READY,
 										  JOB_RUNNING};
-	const SqsQueue *queue = call_queue(call, ACCESS_ADMIN);
-	Store store;
+	const SqsQueue *queue = addressed_queue(call, ACCESS_ADMIN);
 
 	queue_purge(queue->name, unfinished, lengthof(unfinished));
-	if (!queue->fifo)
-		return;
-	store_open(&store, "purge_queue");
-	keys_forget(&store, queue->name);
-	store_close(&store);
+	if (queue->fifo)
+		queue_forget_keys(queue->name);
 }
 
-/* A token is the last name of the page before. */
+/* The name to list from.  A NextToken is the previous page's last name. */
 static const char *
 page_start(const Call *call)
 {
@@ -217,32 +266,50 @@ page_start(const Call *call)
 	return text_from_bytes(name);
 }
 
-/* The SQL takes the argument as $1, and returns the names after $2 in order. */
-static void
-list_urls(Call *call, const char *member, const char *sql, const char *argument)
+/* One of the functions of queue/lookup.h that list names. */
+typedef List *NameLister(const char *argument, const char *after, int limit);
+
+/* The first "limit" names after "after", without those that SQS disallows. */
+static List *
+list_valid_names(NameLister *lister, const char *argument, const char *after,
+				 int limit)
 {
-	int page = param_int(call->params, "MaxResults", 1, MAX_LISTED, 0);
-	int room = page > 0 ? page : MAX_LISTED;
-	const char *last = page_start(call);
-	bool more = false;
-	ListCell *cell;
+	List *valid = NIL;
+	List *names;
+
+	do
+	{
+		ListCell *cell;
+
+		names = lister(argument, after, limit + SPARE_NAMES);
+		foreach (cell, names)
+		{
+			after = lfirst(cell);
+			if (name_is_valid(after))
+				valid = lappend(valid, lfirst(cell));
+		}
+	} while (list_length(valid) < limit &&
+			 list_length(names) == limit + SPARE_NAMES);
+	return list_truncate(valid, limit);
+}
+
+/* As in SQS, only a request that gives MaxResults gets a NextToken. */
+static void
+list_urls(Call *call, const char *member, NameLister *lister,
+		  const char *argument)
+{
+	int max_results = param_int(call->params, "MaxResults", 1, MAX_LISTED, 0);
+	int limit = max_results > 0 ? max_results : MAX_LISTED;
+	List *names =
+		list_valid_names(lister, argument, page_start(call), limit + 1);
 
 	out_list(call->out, member, "QueueUrl");
-	foreach (cell, table_query(NULL, sql, argument, last))
-	{
-		const char *name = ((char **) lfirst(cell))[0];
-
-		if (!name_is_valid(name) || !sqs_queue_visible(name))
-			continue;
-		more = room-- == 0;
-		if (more)
-			break;
-		out_text(call->out, NULL, name_to_url(call, name));
-		last = name;
-	}
+	for (int i = 0; i < Min(list_length(names), limit); i++)
+		out_text(call->out, NULL, name_to_url(call, list_nth(names, i)));
 	out_close(call->out);
-	if (more && page > 0)
-		out_text(call->out, "NextToken", base64_text(bytes_of(last)));
+	if (max_results > 0 && list_length(names) > limit)
+		out_text(call->out, "NextToken",
+				 base64_text(bytes_of(list_nth(names, limit - 1))));
 }
 
 void
@@ -250,17 +317,13 @@ sqs_list_queues(Call *call)
 {
 	const char *prefix = param_text(call->params, "QueueNamePrefix");
 
-	list_urls(
-		call, "QueueUrls",
-		"SELECT queue FROM errand._queue WHERE starts_with(queue, $1) AND queue > $2 ORDER BY queue",
-		prefix != NULL ? prefix : "");
+	list_urls(call, "QueueUrls", queue_names_with_prefix,
+			  prefix != NULL ? prefix : "");
 }
 
 void
 sqs_list_source_queues(Call *call)
 {
-	list_urls(
-		call, "queueUrls",
-		"SELECT queue FROM errand._queue WHERE dead_letter_queue = $1 AND queue > $2 ORDER BY queue",
-		call_queue_to_see(call)->name);
+	list_urls(call, "queueUrls", queue_names_with_dead_letter,
+			  addressed_visible_queue(call)->name);
 }

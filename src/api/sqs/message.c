@@ -9,6 +9,7 @@
 
 #include <math.h>
 
+#include "mb/pg_wchar.h"
 #include "port/pg_bswap.h"
 #include "utils/fmgrprotos.h"
 #include "utils/timestamp.h"
@@ -34,14 +35,15 @@ message_id(int64 job_id)
 					job_id % split);
 }
 
-/* Of one length, so that it sorts as a text too. */
+/* All have the same length, so that they sort as texts too. */
 char *
 message_sequence_number(int64 job_id)
 {
 	return psprintf("1%019lld", (long long) job_id);
 }
 
-/* A job is still running for a moment after its lease has lapsed. */
+/* The state alone will not do: a job stays running just after its lease ends.
+ */
 bool
 message_in_flight(const Job *job)
 {
@@ -62,12 +64,29 @@ message_token(const Parameter *params, const char *name)
 	return token;
 }
 
+/*
+ * SQS allows letters beyond ASCII too.  Which those are would depend on the
+ * server's locale, so every legal character from U+00C0 up counts as one.  In
+ * UTF-8, those between that and ASCII begin with the byte C2.
+ */
+static bool
+has_only_name_characters(const char *name)
+{
+	for (const char *c = name; *c != '\0'; c++)
+	{
+		if (IS_HIGHBIT_SET(*c) ? (unsigned char) *c == 0xC2
+							   : strchr(ALPHANUMERICS "_.-", *c) == NULL)
+			return false;
+	}
+	return text_is_legal(name);
+}
+
 static void
 check_attribute_name(const char *name)
 {
-	if (!text_is_word(name, ALPHANUMERICS "_.-", MAX_ATTRIBUTE_NAME) ||
-		name[0] == '.' || name[strlen(name) - 1] == '.' ||
-		strstr(name, "..") != NULL)
+	if (name[0] == '\0' || pg_mbstrlen(name) > MAX_ATTRIBUTE_NAME ||
+		!has_only_name_characters(name) || name[0] == '.' ||
+		name[strlen(name) - 1] == '.' || strstr(name, "..") != NULL)
 		refuse(
 			FAULT_INVALID_PARAMETER,
 			"message attribute name \"%s\" must be 1 to %d letters, digits, hyphens, underscores or single inner dots",
@@ -177,7 +196,7 @@ message_attributes_check(List *given)
 	return checked;
 }
 
-/* Of a checked attribute. */
+/* The bytes of a checked attribute's value, which are decoded if binary. */
 static Bytes
 attribute_value(const Parameter *attribute, bool *binary)
 {
@@ -284,7 +303,7 @@ may_fit(Jsonb *payload)
 	return length <= MAX_MESSAGE_SIZE;
 }
 
-/* JSON's own escapes leave just U+FFFE and U+FFFF for us. */
+/* JSON text has escaped every barred character except U+FFFE and U+FFFF. */
 static char *
 escape_noncharacters(char *json)
 {

@@ -22,10 +22,10 @@ extern char *message_id(int64 job_id);
 extern char *message_sequence_number(int64 job_id);
 extern bool message_in_flight(const Job *job);
 
-/* A group, deduplication or attempt id, or NULL. */
+/* A checked group, deduplication or attempt id; NULL if it is absent. */
 extern const char *message_token(const Parameter *params, const char *name);
 
-/* Checks message attributes, and returns a map with only what they need. */
+/* Checks message attributes, and returns the map of them that is stored. */
 extern Parameter *message_attributes_check(List *given);
 extern int64 message_attributes_size(List *attributes);
 extern char *message_attributes_digest(List *attributes); /* NULL for none */
@@ -41,7 +41,10 @@ typedef void ResultWriter(Call *call, void *results, int index);
 extern void batch_reply(Call *call, List *entries, Fault **faults,
 						ResultWriter *write_result, void *results);
 
-/* attempts.c.  ReceiveRequestAttemptId; both fill in or read claim's results.
+/*
+ * attempts.c.  attempt_record() remembers a claim's jobs under the request's
+ * ReceiveRequestAttemptId.  attempt_repeat() hands out those same jobs again as
+ * the results of a claim, or returns false if it cannot.
  */
 extern bool attempt_repeat(const Call *call, const char *attempt_id,
 						   Claim *claim);

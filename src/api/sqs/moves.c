@@ -10,13 +10,9 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "utils/builtins.h"
-
-#include "queue/queue.h"
+#include "queue/lookup.h"
 #include "api/sqs/moves.h"
-#include "api/sqs/params.h"
-#include "api/sqs/tables.h"
+#include "api/sqs/queues.h"
 #include "util/subxact.h"
 
 #define WRITER "a message-move task"
@@ -32,11 +28,11 @@ typedef struct Task
 	const char *handle;
 	const char *queue;
 	const char *destination;
-	int64 rate; /* or 0 */
-	int64 left;
-	List *allowed; /* rows: the queues that it may send to, which still exist */
+	int64 rate;	   /* messages a second, or 0 for no limit */
+	int64 left;	   /* messages still to be moved */
+	List *allowed; /* the names of the queues that its starter could send to */
 
-	/* Of this step. */
+	/* The outcome of this step. */
 	int moved;
 	const char *failure;
 } Task;
@@ -51,7 +47,7 @@ destination_of(Task *task, const Job *job)
 
 	foreach (cell, name == NULL ? NIL : task->allowed)
 	{
-		if (strcmp(((char **) lfirst(cell))[0], name) == 0)
+		if (strcmp(lfirst(cell), name) == 0 && queue_settings(name)->stored)
 			return name;
 	}
 	task->failure = name == NULL ? "CouldNotDetermineMessageSource"
@@ -67,7 +63,7 @@ move_job(const ClaimedJob *claimed, const char *destination)
 		.priority = claimed->job.priority,
 		.group_key = claimed->job.group_key,
 		.metadata = claimed->metadata,
-		.from_sqs = true,
+		.reserved_metadata_ok = true,
 	};
 	Parameter *result = param_new(PARAM_MAP, "result");
 
@@ -125,70 +121,71 @@ try_batch(Task *task)
 	task->moved = 0;
 }
 
+/* Takes one step of a locked task, and records when the next is due. */
 static void
 advance(Task *task, TimestampTz now)
 {
 	int64 pause = RETRY_USECS;
-	bool done;
+	const char *status = "RUNNING";
+	SpiParams *params;
 
-	task->allowed = table_query(
-		NULL,
-		"SELECT q.queue FROM errand._sqs_move m, errand._queue q WHERE m.handle = $1 AND q.queue = ANY (m.allowed)",
-		task->handle);
+	task->allowed = spi_text_list(spi_query(
+		NULL, "SELECT unnest(allowed) FROM errand._sqs_move WHERE handle = $1",
+		spi_texts(task->handle)));
 	if (task->left > 0)
 		try_batch(task);
 	if (task->moved > 0)
 		pause = task->rate > 0 ? task->moved * USECS_PER_SEC / task->rate : 0;
-	done = task->moved >= task->left ||
-		   (task->moved == 0 &&
-			table_query(NULL, "SELECT FROM " SQL_MOVABLE " LIMIT 1",
-						task->queue) == NIL);
+	if (task->failure != NULL)
+		status = "FAILED";
+	else if (task->moved >= task->left ||
+			 (task->moved == 0 && messages_count_visible(task->queue, 1) == 0))
+		status = "COMPLETED";
 
-	table_query(
-		WRITER,
-		"UPDATE errand._sqs_move SET status = $2, failure = $3, moved = moved + $4::bigint,"
-		" next_at = timestamptz '2000-01-01 00:00Z' + ($5 || ' microseconds')::interval WHERE handle = $1",
-		task->handle,
-		task->failure != NULL ? "FAILED"
-		: done				  ? "COMPLETED"
-							  : "RUNNING",
-		task->failure, int_text(task->moved), int_text(now + pause));
+	params = spi_texts(task->handle, status, task->failure);
+	spi_add_int64(params, task->moved);
+	spi_add_time(params, now + pause);
+	spi_query(WRITER,
+			  "UPDATE errand._sqs_move SET status = $2, failure = $3,"
+			  " moved = moved + $4, next_at = $5 WHERE handle = $1",
+			  params);
 }
 
 static TimestampTz
 next_step_at(void)
 {
-	char **next = first_row(table_query(
+	SpiRows *first = spi_query(
 		NULL,
-		"SELECT " SQL_USECS(
-			"min(next_at)") " FROM errand._sqs_move WHERE status = $1",
-		"RUNNING"));
+		"SELECT min(next_at) FROM errand._sqs_move WHERE status = 'RUNNING'",
+		NULL);
+	TimestampTz next = spi_time(first, 0, 0);
 
-	return next[0] == NULL ? NEVER : int_of(next[0]);
+	return next == NO_TIME ? NEVER : next;
 }
 
 TimestampTz
 sqs_move_step(TimestampTz now)
 {
 	TimestampTz next = next_step_at();
-	char **row;
+	SpiParams params = {0};
+	SpiRows *due;
 
 	if (next > now)
 		return next;
-	row = first_row(table_query(
+	spi_add_time(&params, now);
+	due = spi_query(
 		WRITER,
-		"SELECT handle, queue, destination, coalesce(rate, 0), to_move - moved"
-		" FROM errand._sqs_move WHERE status = 'RUNNING' AND " SQL_USECS(
-			"next_at") " <= $1::bigint"
-					   " ORDER BY next_at LIMIT 1 FOR UPDATE SKIP LOCKED",
-		int_text(now)));
-	if (row == NULL)
+		"SELECT handle, queue, destination, rate::bigint, to_move - moved"
+		" FROM errand._sqs_move WHERE status = 'RUNNING' AND next_at <= $1"
+		" ORDER BY next_at LIMIT 1 FOR UPDATE SKIP LOCKED",
+		&params);
+	if (due->count == 0)
 		return now + RETRY_USECS;
-	advance(&(Task){.handle = row[0],
-					.queue = row[1],
-					.destination = row[2],
-					.rate = int_of(row[3]),
-					.left = int_of(row[4])},
+	advance(&(Task){.handle = spi_text(due, 0, 0),
+					.queue = spi_text(due, 0, 1),
+					.destination = spi_text(due, 0, 2),
+					.rate = spi_int64(due, 0, 3),
+					.left = spi_int64(due, 0, 4)},
 			now);
 	return next_step_at();
 }

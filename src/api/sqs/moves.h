@@ -7,10 +7,6 @@
 
 #include "errand.h"
 
-/* The messages that a task on queue $1 has before it. */
-#define SQL_MOVABLE \
-	"errand._rows WHERE queue = $1 AND state_name IN ('ready', 'blocked')"
-
 /*
  * Moves one bounded batch, in the caller's transaction and as a superuser.
  * Returns when to call it again, or NEVER.

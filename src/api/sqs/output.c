@@ -10,10 +10,10 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/json.h"
 
 #include "api/sqs/output.h"
 #include "api/sqs/text.h"
+#include "util/json_text.h"
 
 #define XML_PROLOG "<?xml version=\"1.0\"?>"
 #define XML_NAMESPACE " xmlns=\"http://queue.amazonaws.com/doc/2012-11-05/\""
@@ -54,22 +54,21 @@ append_tag(StringInfo buffer, const char *opening, const char *name)
 	appendStringInfoChar(buffer, '>');
 }
 
-static void
-begin_value(Output *out, const char *name)
+/* Counts a value of the open level, and returns its name in JSON, if any. */
+static const char *
+begin_json_value(Output *out, const char *name)
 {
 	OutputLevel *parent = &out->levels[out->depth];
 
-	if (out->json)
-	{
-		if (parent->count++ > 0)
-			appendStringInfoChar(out->buffer, ',');
-		if (parent->item == NULL || parent->key != NULL)
-		{
-			escape_json(out->buffer, name);
-			appendStringInfoChar(out->buffer, ':');
-		}
-		return;
-	}
+	parent->count++;
+	return parent->item == NULL || parent->key != NULL ? name : NULL;
+}
+
+static void
+begin_xml_value(Output *out, const char *name)
+{
+	OutputLevel *parent = &out->levels[out->depth];
+
 	append_tag(out->buffer, "<", parent->item != NULL ? parent->item : name);
 	if (parent->key != NULL)
 	{
@@ -81,12 +80,10 @@ begin_value(Output *out, const char *name)
 }
 
 static void
-end_value(Output *out, const char *name)
+end_xml_value(Output *out, const char *name)
 {
 	OutputLevel *parent = &out->levels[out->depth];
 
-	if (out->json)
-		return;
 	if (parent->key != NULL)
 		append_tag(out->buffer, "</", "Value");
 	append_tag(out->buffer, "</", parent->item != NULL ? parent->item : name);
@@ -97,20 +94,24 @@ out_text(Output *out, const char *name, const char *text)
 {
 	if (text == NULL)
 		return;
-	begin_value(out, name);
 	if (out->json)
-		escape_json(out->buffer, text);
-	else
-		append_xml_text(out->buffer, text);
-	end_value(out, name);
+	{
+		put_text(out->buffer, begin_json_value(out, name), text);
+		return;
+	}
+	begin_xml_value(out, name);
+	append_xml_text(out->buffer, text);
+	end_xml_value(out, name);
 }
 
+/* A number or a boolean, which JSON writes without quotes. */
 static void
 out_literal(Output *out, const char *name, const char *literal)
 {
-	begin_value(out, name);
-	appendStringInfoString(out->buffer, literal);
-	end_value(out, name);
+	if (out->json)
+		put_raw(out->buffer, begin_json_value(out, name), literal);
+	else
+		out_text(out, name, literal);
 }
 
 void
@@ -134,11 +135,11 @@ out_map(Output *out, const char *name, const char *item, const char *key)
 	OutputLevel level = {name, item, key, out->buffer->len, 0};
 
 	Assert(out->depth + 1 < MAX_OUTPUT_DEPTH);
-	if (out->json || item == NULL)
-		begin_value(out, name);
 	if (out->json)
-		appendStringInfoChar(out->buffer,
-							 item != NULL && key == NULL ? '[' : '{');
+		put_raw(out->buffer, begin_json_value(out, name),
+				item != NULL && key == NULL ? "[" : "{");
+	else if (item == NULL)
+		begin_xml_value(out, name);
 	out->levels[++out->depth] = level;
 }
 
@@ -162,10 +163,11 @@ out_close(Output *out)
 	if (!out->json)
 	{
 		if (level->item == NULL)
-			end_value(out, level->name);
+			end_xml_value(out, level->name);
 	}
 	else if (level->item != NULL && level->count == 0)
 	{
+		/* SQS leaves out an empty list or map. */
 		out->buffer->len = level->start;
 		out->buffer->data[level->start] = '\0';
 		out->levels[out->depth].count--;

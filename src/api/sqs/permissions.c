@@ -9,17 +9,18 @@
  */
 #include "postgres.h"
 
-#include "utils/json.h"
-
 #include "api/sqs/queues.h"
-#include "api/sqs/tables.h"
+#include "store/spi.h"
+#include "util/json_text.h"
 
 #define MAX_LABEL 80
 #define MAX_ACTIONS 7
 
 /*
- * From policy $1, takes the statement labelled $2 and adds statement $3.  Gives
- * the new policy, whether $2 was there, and the other statements or NULL.
+ * Removes the statement labelled $2 from policy $1, and adds statement $3
+ * unless that is null.  Returns the new policy, then a column that is null if
+ * there was no such label, and one that is null if there were no other
+ * statements.
  */
 static const char *const edit_sql =
 	"SELECT policy || jsonb_build_object('Statement', kept || coalesce($3::jsonb, '[]')),"
@@ -34,19 +35,22 @@ edit_policy(Call *call, const char *name, const char *label,
 {
 	const char *policy = param_text(attributes_read(call, name), "Policy");
 	Parameter *changes = param_new(PARAM_MAP, "Attributes");
-	char **edited;
+	SpiRows *edited;
+	bool had_label;
+	bool has_statements;
 
 	if (policy[0] == '\0')
 		policy = psprintf(
 			"{\"Version\": \"2008-10-17\", \"Id\": \"%s/SQSDefaultPolicy\"}",
 			name_to_arn(call, name));
-	edited = first_row(table_query(NULL, edit_sql, policy, label, statement));
-	if (statement != NULL && edited[1] != NULL)
+	edited = spi_query(NULL, edit_sql, spi_texts(policy, label, statement));
+	had_label = spi_text(edited, 0, 1) != NULL;
+	has_statements = statement != NULL || spi_text(edited, 0, 2) != NULL;
+	if (statement != NULL && had_label)
 		refuse(FAULT_INVALID_PARAMETER, "label \"%s\" already exists", label);
-	if (statement == NULL && edited[1] == NULL)
+	if (statement == NULL && !had_label)
 		refuse(FAULT_INVALID_PARAMETER, "label \"%s\" does not exist", label);
-	param_set(changes, "Policy",
-			  statement != NULL || edited[2] != NULL ? edited[0] : "");
+	param_set(changes, "Policy", has_statements ? spi_text(edited, 0, 0) : "");
 	attributes_write(call, name,
 					 attributes_check(call, name, changes->children), false);
 }
@@ -75,20 +79,21 @@ json_items(const Call *call, const char *name, const char *before,
 	if (items == NIL)
 		refuse(FAULT_MISSING_PARAMETER,
 			   "the request must contain the parameter %s", name);
+	appendStringInfoChar(json, '[');
 	foreach (cell, items)
-	{
-		if (json->len > 0)
-			appendStringInfoChar(json, ',');
-		escape_json(json, psprintf("%s%s%s", before,
-								   param_as_text(lfirst(cell)), after));
-	}
-	return list_length(items) == 1 ? json->data : psprintf("[%s]", json->data);
+		put_text(
+			json, NULL,
+			psprintf("%s%s%s", before, param_as_text(lfirst(cell)), after));
+	if (list_length(items) == 1)
+		return json->data + 1;
+	appendStringInfoChar(json, ']');
+	return json->data;
 }
 
 void
 sqs_add_permission(Call *call)
 {
-	const char *name = call_queue(call, ACCESS_ADMIN)->name;
+	const char *name = addressed_queue(call, ACCESS_ADMIN)->name;
 	const char *label = read_label(call);
 
 	if (list_length(param_children(call->params, "Actions", PARAM_LIST)) >
@@ -107,7 +112,7 @@ sqs_add_permission(Call *call)
 void
 sqs_remove_permission(Call *call)
 {
-	const char *name = call_queue(call, ACCESS_ADMIN)->name;
+	const char *name = addressed_queue(call, ACCESS_ADMIN)->name;
 
 	edit_policy(call, name, read_label(call), NULL);
 }

@@ -16,10 +16,12 @@
 #include "api/sqs/memo.h"
 #include "api/sqs/queues.h"
 #include "api/sqs/tables.h"
+#include "queue/lookup.h"
 
 #define FIFO_SUFFIX ".fifo"
 #define MAX_NAME 80
 
+/* The queues that this transaction's requests have looked up. */
 static Memo queues;
 
 bool
@@ -56,7 +58,10 @@ name_to_arn(const Call *call, const char *name)
 	return psprintf("arn:aws:sqs:%s:" SQS_ACCOUNT ":%s", call->region, name);
 }
 
-/* A proxy must pass Host on for the signature's sake, so it is the client's. */
+/*
+ * Host is signed, so a proxy cannot have changed it: it is the address by which
+ * the client reaches us.
+ */
 char *
 name_to_url(const Call *call, const char *name)
 {
@@ -67,6 +72,15 @@ name_to_url(const Call *call, const char *name)
 
 	return psprintf("%s://%s/" SQS_ACCOUNT "/%s", tls ? "https" : "http",
 					text_from_bytes(bytes_of(host)), name);
+}
+
+/* A message behind another of its group counts, as it does in SQS. */
+int64
+messages_count_visible(const char *name, int64 most)
+{
+	int64 ready = queue_count_jobs(name, JOB_READY, most);
+
+	return ready + queue_count_jobs(name, JOB_BLOCKED, most - ready);
 }
 
 Interval *
@@ -86,27 +100,28 @@ attribute_is(const Parameter *attributes, const char *name, const char *value)
 	return text != NULL && strcmp(text, value) == 0;
 }
 
+Parameter *
+sqs_queue_stored_attributes(const char *name)
+{
+	Jsonb *stored = table_find_attributes(name);
+
+	return stored != NULL ? params_from_jsonb(stored)
+						  : param_new(PARAM_MAP, "Attributes");
+}
+
 SqsQueue *
 sqs_queue_find(const char *name)
 {
 	SqsQueue *known = memo_find(&queues, name);
 	SqsQueue queue = {.fifo = name_is_fifo(name)};
 	Parameter *attributes;
-	Jsonb *stored;
-	Store store;
-	bool exists;
 
 	if (known != NULL || !name_is_valid(name))
 		return known;
-	store_open(&store, NULL);
-	exists = settings_get(&store, name)->stored;
-	store_close(&store);
-	if (!exists)
+	if (!queue_settings(name)->stored)
 		return NULL;
 
-	stored = table_find_attributes(name);
-	attributes = stored != NULL ? params_from_jsonb(stored)
-								: param_new(PARAM_MAP, "Attributes");
+	attributes = sqs_queue_stored_attributes(name);
 	strlcpy(queue.name, name, sizeof(queue.name));
 	queue.dedup_by_content =
 		attribute_is(attributes, "ContentBasedDeduplication", "true");
@@ -130,24 +145,10 @@ sqs_queue_changing(void)
 	memo_suspend(&queues);
 }
 
-bool
-sqs_queue_visible(const char *name)
-{
-	Store store;
-	bool visible;
-
-	store_open(&store, NULL);
-	visible = access_allowed(&store, name, ACCESS_PRODUCE) ||
-			  access_allowed(&store, name, ACCESS_CONSUME) ||
-			  access_allowed(&store, name, ACCESS_READ);
-	store_close(&store);
-	return visible;
-}
-
 void
 sqs_queue_check_visible(const char *name)
 {
-	if (!sqs_queue_visible(name))
+	if (!queue_is_visible(name))
 		refuse(FAULT_ACCESS_DENIED, "permission denied for queue \"%s\"", name);
 }
 
@@ -194,23 +195,24 @@ addressed_name(const Call *call)
 }
 
 const SqsQueue *
-call_queue_to_see(const Call *call)
+addressed_visible_queue(const Call *call)
 {
 	return sqs_queue_named(addressed_name(call));
 }
 
 const SqsQueue *
-call_queue(const Call *call, Access access)
+addressed_queue(const Call *call, Access access)
 {
 	SqsQueue *queue = require_queue(addressed_name(call));
 
-	if (queue->role != GetUserId())
+	/* The cached queue remembers what one role was found to be allowed. */
+	if (queue->checked_role != GetUserId())
 	{
-		queue->role = GetUserId();
-		queue->rights = 0;
+		queue->checked_role = GetUserId();
+		queue->granted = 0;
 	}
-	if ((queue->rights & (1 << access)) == 0)
+	if ((queue->granted & (1 << access)) == 0)
 		access_require(queue->name, access);
-	queue->rights |= 1 << access;
+	queue->granted |= 1 << access;
 	return queue;
 }

@@ -25,8 +25,11 @@ typedef struct SqsQueue
 	int delay;
 	int wait;
 	int max_size;
-	Oid role;	   /* the last to have been checked, */
-	uint32 rights; /* and a bit for each Access that it was found to have */
+
+	/* The last role checked, and a bit for each Access that it proved to have.
+	 */
+	Oid checked_role;
+	uint32 granted;
 } SqsQueue;
 
 /* queues.c */
@@ -36,18 +39,31 @@ extern const char *name_from_arn(const char *arn); /* NULL if malformed */
 extern char *name_to_arn(const Call *call, const char *name);
 extern char *name_to_url(const Call *call, const char *name);
 
-/* NULL unless the queue has settings, and a name that SQS allows. */
+/*
+ * NULL unless the queue has settings, and a name that SQS allows.  It checks no
+ * access.  The result is cached for the transaction, so an action must call
+ * sqs_queue_changing() before it changes or drops any queue.
+ */
 extern SqsQueue *sqs_queue_find(const char *name);
 extern void sqs_queue_changing(void);
 
-/* Whether the caller has any access at all to the queue, and so may see it. */
-extern bool sqs_queue_visible(const char *name);
+/* The attributes that are kept in errand._sqs_queue, without any defaults. */
+extern Parameter *sqs_queue_stored_attributes(const char *name);
+
+/* Refuses the request unless the caller has some access to the queue. */
 extern void sqs_queue_check_visible(const char *name);
 
-/* The queue so named, or that the call addresses, which must be there. */
+/*
+ * A queue by name, or the one that the request's URL names.  Each refuses the
+ * request if there is no such queue, or if the caller lacks the access: any at
+ * all for the first two, and the given one for the last.
+ */
 extern const SqsQueue *sqs_queue_named(const char *name);
-extern const SqsQueue *call_queue_to_see(const Call *call);
-extern const SqsQueue *call_queue(const Call *call, Access access);
+extern const SqsQueue *addressed_visible_queue(const Call *call);
+extern const SqsQueue *addressed_queue(const Call *call, Access access);
+
+/* The messages that are neither delayed nor in flight; it stops at "most". */
+extern int64 messages_count_visible(const char *name, int64 most);
 
 extern Interval *seconds_interval(int seconds);
 
@@ -58,7 +74,11 @@ change_setting(SettingsChange *change, Setting setting, Datum value)
 	change->values[setting] = value;
 }
 
-/* attributes.c.  Attributes are a map of texts, in which "" is unset. */
+/*
+ * attributes.c.  Attributes are a map of texts, in which "" means unset.
+ * attributes_check() returns the given ones as they will be reported, which is
+ * the form that attributes_write() takes.  attributes_read() returns them all.
+ */
 extern Parameter *attributes_check(const Call *call, const char *name,
 								   List *given);
 extern Parameter *attributes_read(const Call *call, const char *name);

@@ -11,17 +11,16 @@
 
 #include "compat.h"
 #include "api/sqs/message.h"
-#include "api/sqs/tables.h"
 
 /* Some clients give up at just 20 seconds, so the longest wait ends sooner. */
 #define LONGEST_WAIT (MAX_WAIT_SECONDS * USECS_PER_SEC - 200 * USECS_PER_MSEC)
 
 /* Which attributes the consumer asked for: lists of Parameter. */
-typedef struct Wanted
+typedef struct WantedAttributes
 {
 	List *system;
 	List *custom;
-} Wanted;
+} WantedAttributes;
 
 static bool
 is_wanted(List *filters, const char *name)
@@ -54,19 +53,20 @@ read_filters(const Call *call, const char *name)
 	return filters;
 }
 
-typedef struct Meta
+/* What a send stored under "sqs" in the job's metadata. */
+typedef struct MessageMetadata
 {
 	Jsonb *stored;
 	const char *group_id;
 	const char *deduplication_id;
 	const char *trace_header;
 	List *attributes;
-} Meta;
+} MessageMetadata;
 
 static void
 parse_meta(void *arg)
 {
-	Meta *meta = arg;
+	MessageMetadata *meta = arg;
 	const Parameter *sqs = params_from_jsonb(meta->stored);
 
 	meta->group_id = param_text(sqs, META_GROUP_ID);
@@ -77,13 +77,16 @@ parse_meta(void *arg)
 						   ->children;
 }
 
-/* What a write by hand has damaged is left out, lest it block the queue. */
+/*
+ * Metadata that someone has damaged with SQL is left out.  Refusing the receive
+ * instead would block the queue behind this message.
+ */
 static void
-read_meta(Jsonb *metadata, Meta *meta)
+read_meta(Jsonb *metadata, MessageMetadata *meta)
 {
 	JsonbValue value;
 
-	*meta = (Meta){0};
+	*meta = (MessageMetadata){0};
 	if (metadata == NULL || !JB_ROOT_IS_OBJECT(metadata) ||
 		getKeyJsonValueFromContainer(&metadata->root, "sqs", 3, &value) == NULL)
 		return;
@@ -99,7 +102,7 @@ epoch_milliseconds(TimestampTz time)
 
 static void
 write_system_attributes(Call *call, List *wanted, const Job *job,
-						const Meta *meta)
+						const MessageMetadata *meta)
 {
 	bool fifo = name_is_fifo(job->queue);
 	bool own_dedup_id =
@@ -157,11 +160,11 @@ write_custom_attributes(Output *out, List *wanted, List *attributes)
 }
 
 static void
-write_message(Call *call, const Wanted *wanted, const ClaimedJob *claimed,
-			  const char *body)
+write_message(Call *call, const WantedAttributes *wanted,
+			  const ClaimedJob *claimed, const char *body)
 {
 	Output *out = call->out;
-	Meta meta;
+	MessageMetadata meta;
 
 	out_struct(out, NULL);
 	out_text(out, "MessageId", message_id(claimed->job.id));
@@ -178,11 +181,12 @@ write_message(Call *call, const Wanted *wanted, const ClaimedJob *claimed,
 }
 
 /*
- * Writes the claim's jobs, and leaves in it those that SQS can carry.  The
- * others fail for good, or they would come round for ever.  Returns their size.
+ * Writes the claim's jobs as messages.  A job that is too large for SQS fails
+ * for good, or it would be received for ever, and is removed from the claim.
+ * Returns the total size of those that failed.
  */
 static int64
-deliver(Call *call, const Wanted *wanted, Claim *claim)
+deliver(Call *call, const WantedAttributes *wanted, Claim *claim)
 {
 	int64 failed = 0;
 	int kept = 0;
@@ -219,8 +223,9 @@ end_zero_leases(const Claim *claim)
 	}
 }
 
+/* Claims again if every job was too large, until a bounded size has failed. */
 static void
-claim_and_deliver(Call *call, const Wanted *wanted, Claim *claim,
+claim_and_deliver(Call *call, const WantedAttributes *wanted, Claim *claim,
 				  TimestampTz deadline)
 {
 	int64 failed = 0;
@@ -237,7 +242,7 @@ claim_and_deliver(Call *call, const Wanted *wanted, Claim *claim,
 void
 sqs_receive_message(Call *call)
 {
-	const SqsQueue *queue = call_queue(call, ACCESS_CONSUME);
+	const SqsQueue *queue = addressed_queue(call, ACCESS_CONSUME);
 	const Parameter *params = call->params;
 	const char *name = queue->name;
 	int visibility =
@@ -253,7 +258,7 @@ sqs_receive_message(Call *call)
 		.lease = visibility < 0 ? NULL : seconds_interval(visibility),
 		.worker = "sqs",
 	};
-	Wanted wanted = {
+	WantedAttributes wanted = {
 		.system =
 			list_concat_copy(read_filters(call, "AttributeNames"),
 							 read_filters(call, "MessageSystemAttributeNames")),

@@ -11,8 +11,8 @@
 #include "utils/json.h"
 
 #include "api/sqs/queues.h"
-#include "api/sqs/tables.h"
 
+#define DEFAULT_RECEIVE_COUNT 10
 #define MAX_RECEIVE_COUNT 1000
 #define MAX_ALLOWED_SOURCES 10
 
@@ -24,6 +24,7 @@ queue_of(const Parameter *arn)
 												  : NULL;
 }
 
+/* Returns the dead-letter queue, and sets *limit to the maxReceiveCount. */
 static const char *
 read_policy(const Parameter *policy, int *limit)
 {
@@ -34,11 +35,12 @@ read_policy(const Parameter *policy, int *limit)
 		refuse(
 			FAULT_INVALID_PARAMETER,
 			"RedrivePolicy must have the ARN of a queue as its deadLetterTargetArn");
-	if (count == NULL || !param_as_int(count, 1, MAX_RECEIVE_COUNT, limit))
+	*limit = DEFAULT_RECEIVE_COUNT;
+	if (count != NULL && !param_as_int(count, 1, MAX_RECEIVE_COUNT, limit))
 		refuse(FAULT_INVALID_PARAMETER,
-			   "RedrivePolicy must have a maxReceiveCount from 1 to %d",
+			   "the maxReceiveCount of RedrivePolicy must be from 1 to %d",
 			   MAX_RECEIVE_COUNT);
-	if (list_length(policy->children) > 2)
+	if (list_length(policy->children) > (count != NULL ? 2 : 1))
 		refuse(
 			FAULT_INVALID_PARAMETER,
 			"RedrivePolicy can have only deadLetterTargetArn and maxReceiveCount");
@@ -74,14 +76,14 @@ redrive_allow_check(const Parameter *policy)
 }
 
 static bool
-target_allows(const Call *call, const char *target, const char *source)
+target_allows(const char *target, const char *source)
 {
 	const char *text =
-		param_text(attributes_read(call, target), "RedriveAllowPolicy");
+		param_text(sqs_queue_stored_attributes(target), "RedriveAllowPolicy");
 	const Parameter *policy;
 	ListCell *cell;
 
-	if (text[0] == '\0')
+	if (text == NULL || text[0] == '\0')
 		return true;
 	policy = params_from_json(bytes_of(text));
 	redrive_allow_check(policy);
@@ -117,7 +119,7 @@ redrive_check(const Call *call, const char *name, const Parameter *policy)
 	if (name_is_fifo(target) != name_is_fifo(name) || strcmp(target, name) == 0)
 		refuse(FAULT_INVALID_PARAMETER,
 			   "the dead-letter target must be another queue of the same type");
-	if (!target_allows(call, target, name))
+	if (!target_allows(target, name))
 		refuse(FAULT_INVALID_PARAMETER,
 			   "the RedriveAllowPolicy of \"%s\" does not allow \"%s\"", target,
 			   name);

@@ -13,7 +13,8 @@
 #define TRACE_ATTRIBUTE "AWSTraceHeader"
 #define MAX_TRACE_HEADER 4096
 
-typedef struct Sending
+/* One message of a request, as it is checked and turned into a job. */
+typedef struct NewMessage
 {
 	const Call *call;
 	const SqsQueue *queue;
@@ -23,17 +24,21 @@ typedef struct Sending
 	Parameter *system_attributes;
 	int64 size;
 	JobSpec *spec;
-} Sending;
+} NewMessage;
 
-/* The lack of these fails a whole batch. */
+/*
+ * A missing id fails a whole batch, rather than one entry.  SQS names a missing
+ * group differently in a batch and in a single message, hence the argument.
+ */
 static void
-require_fifo_ids(const SqsQueue *queue, const Parameter *entry)
+require_fifo_ids(const SqsQueue *queue, const Parameter *entry,
+				 FaultKind no_group)
 {
 	if (!queue->fifo)
 		return;
 	if (param_find(entry, "MessageGroupId") == NULL)
 		refuse(
-			FAULT_MISSING_PARAMETER,
+			no_group,
 			"a message to a FIFO queue must have the parameter MessageGroupId");
 	if (!queue->dedup_by_content &&
 		param_find(entry, "MessageDeduplicationId") == NULL)
@@ -43,7 +48,7 @@ require_fifo_ids(const SqsQueue *queue, const Parameter *entry)
 }
 
 static void
-read_content(Sending *message)
+read_content(NewMessage *message)
 {
 	message->body = param_required(message->entry, "MessageBody");
 	message->size = strlen(message->body);
@@ -62,7 +67,7 @@ read_content(Sending *message)
 }
 
 static const char *
-read_trace_header(Sending *message)
+read_trace_header(NewMessage *message)
 {
 	const char *header;
 	ListCell *cell;
@@ -91,7 +96,7 @@ read_trace_header(Sending *message)
 
 /* On a standard queue a group is a mere label, which orders nothing. */
 static void
-read_ids(const Sending *message, Parameter *meta)
+read_ids(const NewMessage *message, Parameter *meta)
 {
 	const SqsQueue *queue = message->queue;
 	const char *group = message_token(message->entry, "MessageGroupId");
@@ -110,14 +115,15 @@ read_ids(const Sending *message, Parameter *meta)
 		dedup = digest_text(PG_SHA256, bytes_of(message->body));
 	param_set(meta, META_DEDUPLICATION_ID, dedup);
 	message->spec->group_key = group;
-	/* Neither id can hold a space. */
+
+	/* Neither id can hold a space, so the pair is unambiguous. */
 	message->spec->unique_key =
 		queue->dedup_by_group ? psprintf("%s %s", group, dedup) : dedup;
 	message->spec->unique_for = seconds_interval(DEDUPLICATION_SECONDS);
 }
 
 static int
-read_delay(const Sending *message)
+read_delay(const NewMessage *message)
 {
 	const SqsQueue *queue = message->queue;
 	int delay =
@@ -130,11 +136,11 @@ read_delay(const Sending *message)
 	return queue->fifo || delay < 0 ? queue->delay : delay;
 }
 
-/* Checks a Sending's entry, and fills in its spec. */
+/* Checks a NewMessage's entry, and fills in its spec. */
 static void
 prepare(void *arg)
 {
-	Sending *message = arg;
+	NewMessage *message = arg;
 	JobSpec *spec = message->spec;
 	Parameter *metadata = param_new(PARAM_MAP, "metadata");
 	Parameter *meta = param_add(metadata, PARAM_MAP, "sqs");
@@ -142,7 +148,7 @@ prepare(void *arg)
 	const char *trace;
 	int delay;
 
-	*spec = (JobSpec){.from_sqs = true};
+	*spec = (JobSpec){.reserved_metadata_ok = true};
 	read_content(message);
 	read_ids(message, meta);
 	if ((delay = read_delay(message)) > 0)
@@ -163,7 +169,7 @@ prepare(void *arg)
 static void
 write_result(Call *call, void *results, int index)
 {
-	const Sending *message = (Sending *) results + index;
+	const NewMessage *message = (NewMessage *) results + index;
 	Output *out = call->out;
 
 	out_text(out, "MessageId", message_id(message->spec->id));
@@ -181,12 +187,12 @@ write_result(Call *call, void *results, int index)
 void
 sqs_send_message(Call *call)
 {
-	const SqsQueue *queue = call_queue(call, ACCESS_PRODUCE);
+	const SqsQueue *queue = addressed_queue(call, ACCESS_PRODUCE);
 	JobSpec spec;
-	Sending message = {
+	NewMessage message = {
 		.call = call, .queue = queue, .entry = call->params, .spec = &spec};
 
-	require_fifo_ids(queue, call->params);
+	require_fifo_ids(queue, call->params, FAULT_MISSING_PARAMETER);
 	prepare(&message);
 	queue_enqueue(queue->name, &spec, 1);
 	write_result(call, &message, 0);
@@ -195,9 +201,9 @@ sqs_send_message(Call *call)
 void
 sqs_send_message_batch(Call *call)
 {
-	const SqsQueue *queue = call_queue(call, ACCESS_PRODUCE);
+	const SqsQueue *queue = addressed_queue(call, ACCESS_PRODUCE);
 	List *entries = batch_entries(call);
-	Sending messages[MAX_BATCH];
+	NewMessage messages[MAX_BATCH];
 	Fault *faults[MAX_BATCH];
 	JobSpec specs[MAX_BATCH];
 	int count = 0;
@@ -205,11 +211,11 @@ sqs_send_message_batch(Call *call)
 
 	for (int i = 0; i < list_length(entries); i++)
 	{
-		messages[i] = (Sending){.call = call,
-								.queue = queue,
-								.entry = list_nth(entries, i),
-								.spec = &specs[count]};
-		require_fifo_ids(queue, messages[i].entry);
+		messages[i] = (NewMessage){.call = call,
+								   .queue = queue,
+								   .entry = list_nth(entries, i),
+								   .spec = &specs[count]};
+		require_fifo_ids(queue, messages[i].entry, FAULT_INVALID_PARAMETER);
 		faults[i] = fault_catch(prepare, &messages[i]);
 		count += faults[i] == NULL;
 		size += messages[i].size;

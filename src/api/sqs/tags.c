@@ -11,7 +11,7 @@
 
 #include "util/check.h"
 #include "api/sqs/queues.h"
-#include "api/sqs/tables.h"
+#include "store/spi.h"
 
 #define MAX_TAGS 50
 #define MAX_TAG_KEY 128
@@ -35,7 +35,7 @@ check_tag(const char *key, const char *value)
 void
 tags_add(const Call *call, const char *name, const Parameter *tags)
 {
-	char **count;
+	SpiRows *count;
 	ListCell *cell;
 
 	if (tags->kind != PARAM_MAP)
@@ -47,13 +47,13 @@ tags_add(const Call *call, const char *name, const Parameter *tags)
 
 		check_tag(tag->name, param_as_text(tag));
 	}
-	count = first_row(table_query(
+	count = spi_query(
 		call->action,
 		"INSERT INTO errand._sqs_queue AS q (queue, tags) VALUES ($1, $2::jsonb)"
 		" ON CONFLICT (queue) DO UPDATE SET tags = q.tags || excluded.tags"
 		" RETURNING (SELECT count(*) FROM jsonb_object_keys(tags))",
-		name, param_to_json(tags)));
-	if (int_of(count[0]) > MAX_TAGS)
+		spi_texts(name, param_to_json(tags)));
+	if (spi_int64(count, 0, 0) > MAX_TAGS)
 		refuse(FAULT_INVALID_PARAMETER, "a queue can have at most %d tags",
 			   MAX_TAGS);
 }
@@ -61,7 +61,7 @@ tags_add(const Call *call, const char *name, const Parameter *tags)
 void
 sqs_tag_queue(Call *call)
 {
-	const SqsQueue *queue = call_queue(call, ACCESS_ADMIN);
+	const SqsQueue *queue = addressed_queue(call, ACCESS_ADMIN);
 
 	if (param_children(call->params, "Tags", PARAM_MAP) == NIL)
 		refuse(FAULT_MISSING_PARAMETER,
@@ -72,7 +72,7 @@ sqs_tag_queue(Call *call)
 void
 sqs_untag_queue(Call *call)
 {
-	const SqsQueue *queue = call_queue(call, ACCESS_ADMIN);
+	const SqsQueue *queue = addressed_queue(call, ACCESS_ADMIN);
 	Parameter *keys = param_new(PARAM_MAP, "TagKeys");
 	ListCell *cell;
 
@@ -81,28 +81,23 @@ sqs_untag_queue(Call *call)
 	if (keys->children == NIL)
 		refuse(FAULT_MISSING_PARAMETER,
 			   "the request must contain the parameter TagKeys");
-	table_query(
+	spi_query(
 		call->action,
 		"UPDATE errand._sqs_queue SET tags = tags - ARRAY(SELECT jsonb_object_keys($2::jsonb)) WHERE queue = $1",
-		queue->name, param_to_json(keys));
+		spi_texts(queue->name, param_to_json(keys)));
 }
 
 void
 sqs_list_tags(Call *call)
 {
-	const SqsQueue *queue = call_queue_to_see(call);
-	List *rows = table_query(
+	const SqsQueue *queue = addressed_visible_queue(call);
+	SpiRows *tags = spi_query(
 		NULL,
 		"SELECT key, value FROM errand._sqs_queue, jsonb_each_text(tags) WHERE queue = $1",
-		queue->name);
-	ListCell *cell;
+		spi_texts(queue->name));
 
 	out_map(call->out, "Tags", "Tag", "Key");
-	foreach (cell, rows)
-	{
-		char **tag = lfirst(cell);
-
-		out_text(call->out, tag[0], tag[1]);
-	}
+	for (int64 row = 0; row < tags->count; row++)
+		out_text(call->out, spi_text(tags, row, 0), spi_text(tags, row, 1));
 	out_close(call->out);
 }

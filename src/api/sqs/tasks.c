@@ -8,14 +8,17 @@
 #include "postgres.h"
 
 #include "wakeup/pending_wakeups.h"
-#include "api/sqs/moves.h"
 #include "api/sqs/queues.h"
-#include "api/sqs/tables.h"
+#include "queue/lookup.h"
 
 #define MAX_RATE 500
 #define MAX_KEPT 10
+#define HANDLE_LENGTH 36 /* it is the text of a UUID */
 
-/* The queue of a parameter that is an ARN, to which the caller has access. */
+/*
+ * The queue whose ARN is that parameter.  The caller must have the access,
+ * where ACCESS_READ stands for any.
+ */
 static const char *
 queue_of_arn(const Call *call, const char *parameter, Access access)
 {
@@ -39,13 +42,7 @@ static char *
 allowed_destinations(const char *source, const char *destination)
 {
 	Parameter *allowed = param_new(PARAM_MAP, "allowed");
-	List *origins = table_query(
-		NULL,
-		"SELECT queue FROM errand._queue WHERE dead_letter_queue = $1"
-		" UNION SELECT source_queue FROM errand._rows WHERE queue = $1"
-		" AND state_name IN ('ready', 'blocked') AND source_queue IS NOT NULL",
-		source);
-	Store store;
+	List *origins = queue_dead_letter_sources(source);
 	ListCell *cell;
 
 	if (origins == NIL)
@@ -56,15 +53,11 @@ allowed_destinations(const char *source, const char *destination)
 		param_set(allowed, destination, "");
 		return param_to_json(allowed);
 	}
-	store_open(&store, NULL);
 	foreach (cell, origins)
 	{
-		const char *origin = ((char **) lfirst(cell))[0];
-
-		access_check(&store, origin, ACCESS_PRODUCE);
-		param_set(allowed, origin, "");
+		access_require(lfirst(cell), ACCESS_PRODUCE);
+		param_set(allowed, lfirst(cell), "");
 	}
-	store_close(&store);
 	return param_to_json(allowed);
 }
 
@@ -79,30 +72,34 @@ sqs_start_move(Call *call)
 			: queue_of_arn(call, "DestinationArn", ACCESS_PRODUCE);
 	int rate =
 		param_int(call->params, "MaxNumberOfMessagesPerSecond", 1, MAX_RATE, 0);
-	char **task;
+	SpiParams *params;
+	SpiRows *task;
 
 	if (destination != NULL &&
 		(name_is_fifo(destination) != name_is_fifo(source) ||
 		 strcmp(destination, source) == 0))
 		refuse(FAULT_INVALID_PARAMETER,
 			   "the destination must be another queue of the same type");
-	task = first_row(table_query(
+	params = spi_texts(source, destination,
+					   allowed_destinations(source, destination));
+	spi_add_int64(params, rate);
+	spi_add_int64(params, messages_count_visible(source, PG_INT64_MAX));
+	task = spi_query(
 		call->action,
-		"INSERT INTO errand._sqs_move (queue, destination, rate, allowed, to_move)"
-		" SELECT $1, $2, nullif($3::integer, 0), ARRAY(SELECT jsonb_object_keys($4::jsonb)), count(*)"
-		" FROM " SQL_MOVABLE " ON CONFLICT DO NOTHING RETURNING handle",
-		source, destination, int_text(rate),
-		allowed_destinations(source, destination)));
-	if (task == NULL)
+		"INSERT INTO errand._sqs_move (queue, destination, allowed, rate, to_move)"
+		" VALUES ($1, $2, ARRAY(SELECT jsonb_object_keys($3::jsonb)), nullif($4, 0), $5)"
+		" ON CONFLICT DO NOTHING RETURNING handle",
+		params);
+	if (task->count == 0)
 		refuse(FAULT_INVALID_PARAMETER,
 			   "there is already a task running for queue \"%s\"", source);
-	table_query(
+	spi_query(
 		call->action,
 		"DELETE FROM errand._sqs_move WHERE handle IN (SELECT handle FROM errand._sqs_move"
 		" WHERE queue = $1 AND status <> 'RUNNING' ORDER BY started_at DESC OFFSET $2::integer)",
-		source, int_text(MAX_KEPT - 1));
-	pending_duty("", DUTY_SQS_MOVE, AT_ONCE);
-	out_text(call->out, "TaskHandle", task[0]);
+		spi_texts(source, int_text(MAX_KEPT - 1)));
+	pending_duty("", DUTY_FRONT_END, AT_ONCE);
+	out_text(call->out, "TaskHandle", spi_text(task, 0, 0));
 }
 
 void
@@ -110,32 +107,34 @@ sqs_list_moves(Call *call)
 {
 	const char *source = queue_of_arn(call, "SourceArn", ACCESS_READ);
 	int count = param_int(call->params, "MaxResults", 1, MAX_KEPT, 1);
-	List *tasks = table_query(
+	SpiRows *tasks = spi_query(
 		NULL,
 		"SELECT CASE status WHEN 'RUNNING' THEN handle END, status, failure, destination,"
-		" rate, moved, to_move, floor(extract(epoch FROM started_at) * 1000)"
+		" rate::bigint, moved, to_move, floor(extract(epoch FROM started_at) * 1000)::bigint"
 		" FROM errand._sqs_move WHERE queue = $1 ORDER BY started_at DESC LIMIT $2::integer",
-		source, int_text(count));
+		spi_texts(source, int_text(count)));
 	Output *out = call->out;
-	ListCell *cell;
 
 	out_list(out, "Results", "ListMessageMoveTasksResultEntry");
-	foreach (cell, tasks)
+	for (int64 row = 0; row < tasks->count; row++)
 	{
-		char **task = lfirst(cell);
+		const char *destination = spi_text(tasks, row, 3);
+		int64 rate = spi_int64(tasks, row, 4);
 
 		out_struct(out, NULL);
-		out_text(out, "TaskHandle", task[0]);
-		out_text(out, "Status", task[1]);
-		out_text(out, "FailureReason", task[2]);
+		out_text(out, "TaskHandle", spi_text(tasks, row, 0));
+		out_text(out, "Status", spi_text(tasks, row, 1));
+		out_text(out, "FailureReason", spi_text(tasks, row, 2));
 		out_text(out, "SourceArn", name_to_arn(call, source));
-		if (task[3] != NULL)
-			out_text(out, "DestinationArn", name_to_arn(call, task[3]));
-		if (task[4] != NULL)
-			out_int(out, "MaxNumberOfMessagesPerSecond", int_of(task[4]));
-		out_int(out, "ApproximateNumberOfMessagesMoved", int_of(task[5]));
-		out_int(out, "ApproximateNumberOfMessagesToMove", int_of(task[6]));
-		out_int(out, "StartedTimestamp", int_of(task[7]));
+		if (destination != NULL)
+			out_text(out, "DestinationArn", name_to_arn(call, destination));
+		if (rate > 0)
+			out_int(out, "MaxNumberOfMessagesPerSecond", rate);
+		out_int(out, "ApproximateNumberOfMessagesMoved",
+				spi_int64(tasks, row, 5));
+		out_int(out, "ApproximateNumberOfMessagesToMove",
+				spi_int64(tasks, row, 6));
+		out_int(out, "StartedTimestamp", spi_int64(tasks, row, 7));
 		out_close(out);
 	}
 	out_close(out);
@@ -144,14 +143,23 @@ sqs_list_moves(Call *call)
 void
 sqs_cancel_move(Call *call)
 {
-	char **task = first_row(table_query(
+	const char *handle = param_required(call->params, "TaskHandle");
+	SpiRows *task;
+
+	if (strlen(handle) != HANDLE_LENGTH ||
+		!text_is_word(handle, DIGITS "abcdef-", HANDLE_LENGTH))
+		refuse(FAULT_INVALID_PARAMETER,
+			   "TaskHandle is not one that this server gave out");
+	task = spi_query(
 		call->action,
 		"UPDATE errand._sqs_move SET status = 'CANCELLED'"
 		" WHERE handle = $1 AND status = 'RUNNING' RETURNING queue, moved",
-		param_required(call->params, "TaskHandle")));
-
-	if (task == NULL)
+		spi_texts(handle));
+	if (task->count == 0)
 		refuse(FAULT_NO_RESOURCE, "no running task has that TaskHandle");
-	access_require(task[0], ACCESS_CONSUME);
-	out_int(call->out, "ApproximateNumberOfMessagesMoved", int_of(task[1]));
+
+	/* Only now is the queue known.  A refusal rolls the update back. */
+	access_require(spi_text(task, 0, 0), ACCESS_CONSUME);
+	out_int(call->out, "ApproximateNumberOfMessagesMoved",
+			spi_int64(task, 0, 1));
 }

@@ -61,6 +61,12 @@ text_from_bytes(Bytes bytes)
 }
 
 char *
+int_text(int64 value)
+{
+	return psprintf(INT64_FORMAT, value);
+}
+
+char *
 base64_text(Bytes bytes)
 {
 	int size = pg_b64_enc_len(bytes.length);

@@ -17,11 +17,11 @@
 /* U+FFFF, which decoding puts for NUL and for whatever is not Unicode. */
 #define NONCHARACTER "\xEF\xBF\xBF"
 
-/* Of 1 to max_length characters, all from the alphabet? */
+/* Whether it has 1 to max_length characters, all from the ASCII alphabet. */
 extern bool text_is_word(const char *text, const char *alphabet,
 						 size_t max_length);
 
-/* In UTF-8: the bytes of a leading character that XML and SQS bar, or 0. */
+/* If UTF-8 text starts with a character that SQS bars, its length; else 0. */
 static inline int
 barred_length(const char *text)
 {
@@ -34,9 +34,10 @@ barred_length(const char *text)
 
 extern bool text_is_legal(const char *text);
 
-/* The bytes as valid UTF-8, with NONCHARACTER for each that cannot be. */
+/* A copy as valid UTF-8, with NONCHARACTER in place of each invalid byte. */
 extern char *text_from_bytes(Bytes bytes);
 
+extern char *int_text(int64 value);
 extern char *base64_text(Bytes bytes);
 extern bool base64_bytes(const char *text, Bytes *bytes); /* false if bad */
 extern char *hex_text(const uint8 *data, int length);

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+import uuid
 
 import pytest
 
@@ -134,9 +135,10 @@ def test_what_a_fifo_message_must_have(sqs):
         with refused(BAD_VALUE):
             fifo.send("x", "g", **params)
     entry = {"Id": "a", "MessageBody": "x", "MessageGroupId": "g"}
-    with refused(BAD_VALUE):
-        fifo.send_message_batch(
-            Entries=[{**entry, "MessageDeduplicationId": "d"}, {**entry, "Id": "b"}])
+    for bad in [{**entry, "Id": "b"},
+                {"Id": "b", "MessageBody": "x", "MessageDeduplicationId": "e"}]:
+        with refused(BAD_VALUE):
+            fifo.send_message_batch(Entries=[{**entry, "MessageDeduplicationId": "d"}, bad])
     assert fifo.depths() == (0, 0, 0)
 
 
@@ -234,6 +236,15 @@ def test_without_a_policy_receives_are_unlimited(sqs):
     for _ in range(22):
         queue.hide(queue.receive_one(), 0)
     assert queue.depths() == (1, 0, 0)
+
+
+def test_a_redrive_policy_allows_ten_receives_by_default(endpoint, sqs):
+    dead = create_queue(sqs)
+    source = create_queue(sqs, RedrivePolicy={"deadLetterTargetArn": dead.arn})
+    assert json.loads(source.attributes()["RedrivePolicy"]) == redrive(dead, 10)
+    assert endpoint.db.queue(source.name).max_attempts == 10
+    with refused(BAD_VALUE):
+        create_queue(sqs, RedrivePolicy={"deadLetterTargetArn": dead.arn, "maxReceivecount": 3})
 
 
 def test_bad_redrive_policies(sqs, queue):
@@ -372,6 +383,13 @@ def test_what_a_task_needs_to_start(endpoint, api):
         with refused("AccessDenied", 403):
             JsonClient(endpoint.as_new_role(grant)).start_message_move_task(SourceArn=dead.arn)
     assert api.list_message_move_tasks(SourceArn=dead.arn) == {}
+
+
+def test_a_malformed_task_handle_differs_from_an_unknown_one(api):
+    with refused(BAD_VALUE):
+        api.cancel_message_move_task(TaskHandle="nonsense")
+    with refused("ResourceNotFoundException", 404):
+        api.cancel_message_move_task(TaskHandle=str(uuid.uuid4()))
 
 
 def test_tasks_in_the_query_protocol(endpoint, api):

@@ -98,6 +98,14 @@ def test_system_attributes(queue):
         "SenderId": "000000000000", "ApproximateReceiveCount": "1", "AWSTraceHeader": "Root=1-abc"}
 
 
+def test_an_attribute_name_may_have_letters_beyond_ascii(queue):
+    attributes = {"größe": string("x"), "é" * 256: string("y")}
+    digest = queue.send("x", MessageAttributes=attributes)["MD5OfMessageAttributes"]
+    message = queue.receive_one()
+    assert message["MessageAttributes"] == attributes
+    assert message["MD5OfMessageAttributes"] == digest
+
+
 def test_bad_messages_are_refused(queue):
     for body in ["\0", "a\x1b", "\ufffe", "\uffff"]:
         with refused("InvalidMessageContents"):
@@ -111,7 +119,8 @@ def test_bad_messages_are_refused(queue):
         {"MessageGroupId": "a b"}, {"MessageSystemAttributes": {"Other": string("x")}},
         {"MessageAttributes": {f"a{i}": string("x") for i in range(11)}},
         *[{"MessageAttributes": {name: string("x")}}
-          for name in ["AWS.x", "amazon.x", ".a", "a.", "a..b", "é", "a" * 257]],
+          for name in ["AWS.x", "amazon.x", ".a", "a.", "a..b", "a b", "§", "\uffff", "é" * 257,
+                       "a" * 257]],
         *[{"MessageAttributes": {"a": value}} for value in [
             string(""), string("\1"), string("x", "Text"), string("x", "String."),
             string("x", "Binary"), {"StringValue": "x"},
@@ -252,9 +261,11 @@ def test_a_superseded_handle_leaves_the_new_holder_alone(queue):
     new = queue.receive_one()
     assert old["ReceiptHandle"] != new["ReceiptHandle"]
     queue.delete(old)
+    queue.hide(old, 0)
+    assert queue.depths() == (0, 1, 0)
+    queue.delete(new)
     with refused(BAD_VALUE):
         queue.hide(old, 0)
-    assert queue.depths() == (0, 1, 0)
 
 
 def test_a_handle_is_good_only_for_its_queue(sqs, queue):
@@ -262,9 +273,9 @@ def test_a_handle_is_good_only_for_its_queue(sqs, queue):
     message = queue.receive_one()
     other = create_queue(sqs)
     for bad, on in [(message, other), ({"ReceiptHandle": "x" * 42}, queue)]:
-        with refused("ReceiptHandleIsInvalid"):
+        with refused("ReceiptHandleIsInvalid", 404):
             on.delete(bad)
-        with refused("ReceiptHandleIsInvalid"):
+        with refused("ReceiptHandleIsInvalid", 404):
             on.hide(bad, 0)
     assert queue.depths() == (0, 1, 0)
 

@@ -50,6 +50,13 @@ def test_attributes_are_stored_and_echoed(endpoint, sqs):
     assert "Policy" not in fifo.attributes()
 
 
+def test_turning_kms_off_hides_its_reuse_period(sqs):
+    queue = create_queue(sqs, KmsMasterKeyId="alias/k", KmsDataKeyReusePeriodSeconds=600)
+    assert queue.attributes()["KmsDataKeyReusePeriodSeconds"] == "600"
+    queue.set_queue_attributes(Attributes={"KmsMasterKeyId": ""})
+    assert not [name for name in queue.attributes() if name.startswith("Kms")]
+
+
 def test_bad_attributes_change_nothing(sqs, queue):
     before = queue.attributes()
     for name, value in [("DelaySeconds", "901"), ("VisibilityTimeout", "-1"), ("Policy", "{"),
@@ -117,6 +124,19 @@ def test_listing_pages(sqs):
     for params in [{"NextToken": "?"}, {"MaxResults": 1001}]:
         with refused(BAD_VALUE):
             sqs.list_queues(**params)
+
+
+def test_listing_follows_grants_and_passes_over_names_that_sqs_disallows(endpoint):
+    prefix = unique("many") + "_"
+    names = [prefix + name for name in ("a1", "a2", "b", "b1", "c")]
+    endpoint.db.run("SELECT errand.configure_queue(name) FROM unnest(%s::text[]) name",
+                    names + [f"{prefix}a1.{i}" for i in range(250)])
+    role = endpoint.as_new_role(
+        ("read", prefix + "a*"), ("produce", prefix + "a2"), ("consume", prefix + "b"))
+    for client, expected in [(endpoint.boto(), names), (role.boto(), names[:3])]:
+        first = client.list_queues(QueueNamePrefix=prefix, MaxResults=2)
+        rest = client.list_queues(QueueNamePrefix=prefix, NextToken=first["NextToken"])
+        assert [url.split("/")[-1] for url in first["QueueUrls"] + rest["QueueUrls"]] == expected
 
 
 def test_purge_removes_every_message(queue):

@@ -18,8 +18,6 @@ const ORDERS = {
   blocked: "By group, each in its order.",
 };
 
-const DURATIONS = /^(lease|keep_.*|.*backoff|rate_period|max_age)$/;
-
 function progress({ progress: text }) {
   try {
     return progressBar(JSON.parse(text)) || clipped(text);
@@ -81,7 +79,7 @@ export function queuePage(name, state = "ready") {
     held,
     load: () => call("GET", path`/ui/data/queues/${name}/${state}` +
       (cursors.length ? path`?after=${cursors.at(-1)}` : "")),
-    draw(overview, { settings, jobs, next }) {
+    draw(overview, { settings, durations, jobs, next }) {
       const queue = overview.queues.find((each) => each.queue === name) ?? { queue: name };
       return [
         heading(name, queueStatus(queue),
@@ -97,9 +95,8 @@ export function queuePage(name, state = "ready") {
             next ? `No ${state} jobs on this page; there may be older ones.` : `No ${state} jobs.`),
           pager(next)),
         h("div.settings", section("Settings", facts(Object.entries(approximate(settings))
-          .filter(([setting]) => setting !== "paused")
           .map(([setting, value]) =>
-            [setting, (DURATIONS.test(setting) ? format.duration : format.plain)(value)])))),
+            [setting, (durations.includes(setting) ? format.duration : format.plain)(value)])))),
       ];
     },
   };

@@ -1,0 +1,200 @@
+/*
+ * lookup.c
+ *	  What a front end can find out about one job, one queue, or queues' names.
+ *
+ * With job_listing.c, this is all that a front end reads of the core's tables.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+
+#include "policy/access.h"
+#include "policy/keys.h"
+#include "queue/lookup.h"
+#include "store/job.h"
+#include "store/settings.h"
+
+Job *
+queue_find_job(int64 id)
+{
+	Job *job = palloc(sizeof(Job));
+	Store store;
+	bool found;
+
+	store_open(&store, NULL);
+	found = job_find(&store, id, job);
+	store_close(&store);
+	return found ? job : NULL;
+}
+
+/* The queue is NULL for a job that does not exist. */
+static void
+check_job_readable(const char *queue)
+{
+	Store store;
+
+	store_open(&store, NULL);
+	access_check_job(&store, queue, ACCESS_READ);
+	store_close(&store);
+}
+
+Job *
+queue_read_job(int64 id)
+{
+	Job *job = queue_find_job(id);
+
+	check_job_readable(job != NULL ? job->queue : NULL);
+	return job;
+}
+
+SpiRows *
+queue_read_job_row(int64 id)
+{
+	SpiParams params = {0};
+	SpiRows *rows;
+
+	spi_add_int64(&params, id);
+	rows = spi_query(NULL, "SELECT * FROM errand._jobs WHERE id = $1", &params);
+	if (rows->count == 0)
+	{
+		check_job_readable(NULL);
+		return NULL;
+	}
+	check_job_readable(
+		spi_text(rows, 0, SPI_fnumber(rows->columns, "queue") - 1));
+	return rows;
+}
+
+Jsonb *
+queue_job_payload(const Job *job)
+{
+	Jsonb *payload;
+	Store store;
+
+	store_open(&store, NULL);
+	payload = job_payload(&store, job);
+	store_close(&store);
+	return payload;
+}
+
+const Settings *
+queue_settings(const char *queue)
+{
+	const Settings *settings;
+	Store store;
+
+	store_open(&store, NULL);
+	settings = settings_get(&store, queue);
+	store_close(&store);
+	return settings;
+}
+
+bool
+queue_is_visible(const char *queue)
+{
+	Store store;
+	bool visible;
+
+	/* Admin access includes each of these. */
+	store_open(&store, NULL);
+	visible = access_allowed(&store, queue, ACCESS_PRODUCE) ||
+			  access_allowed(&store, queue, ACCESS_CONSUME) ||
+			  access_allowed(&store, queue, ACCESS_READ);
+	store_close(&store);
+	return visible;
+}
+
+/*
+ * The first visible names after "after" whose settings meet the condition, in
+ * which $1 is the argument.  Unless the user sees every queue, the search
+ * starts from the user's grants, so that it never visits another's queues.
+ */
+static List *
+visible_names(const char *condition, const char *argument, const char *after,
+			  int limit)
+{
+	SpiParams *params = spi_texts(argument, after);
+	char *sql = psprintf(
+		"SELECT queue FROM errand._queue WHERE %s AND queue > $2", condition);
+
+	spi_add_int64(params, limit);
+	if (!access_is_owner())
+	{
+		/*
+		 * starts_with() would not bound the index scan, as the planner does
+		 * not know the prefix.  So the range ends at the prefix followed by
+		 * the highest character, as often as that fits in a name.
+		 */
+		spi_add(params, OIDOID, ObjectIdGetDatum(GetUserId()));
+		sql = psprintf(
+			"SELECT DISTINCT q.queue FROM errand._grant g, LATERAL (%s"
+			" AND queue BETWEEN g.queue AND CASE WHEN g.is_prefix"
+			" THEN g.queue || repeat(chr(1114111), 32) ELSE g.queue END"
+			" ORDER BY queue LIMIT $3) q WHERE pg_has_role($4, g.role, 'USAGE')",
+			sql);
+	}
+	return spi_text_list(
+		spi_query(NULL, psprintf("%s ORDER BY queue LIMIT $3", sql), params));
+}
+
+List *
+queue_names_with_prefix(const char *prefix, const char *after, int limit)
+{
+	return visible_names("starts_with(queue, $1)", prefix, after, limit);
+}
+
+List *
+queue_names_with_dead_letter(const char *dead_letter_queue, const char *after,
+							 int limit)
+{
+	return visible_names("dead_letter_queue = $1", dead_letter_queue, after,
+						 limit);
+}
+
+int64
+queue_count_jobs(const char *queue, JobState state, int64 most)
+{
+	SpiParams *params = spi_texts(queue, state_name(state));
+
+	spi_add_int64(params, most);
+	return spi_int64(
+		spi_query(NULL,
+				  "SELECT count(*) FROM (SELECT FROM errand._rows"
+				  " WHERE queue = $1 AND state_name = $2 LIMIT $3) jobs",
+				  params),
+		0, 0);
+}
+
+List *
+queue_dead_letter_sources(const char *queue)
+{
+	return spi_text_list(spi_query(
+		NULL,
+		"SELECT queue FROM errand._queue WHERE dead_letter_queue = $1"
+		" UNION SELECT source_queue FROM errand._rows WHERE queue = $1"
+		" AND state_name IN ('ready', 'blocked') AND source_queue IS NOT NULL",
+		spi_texts(queue)));
+}
+
+SpiRows *
+queue_delayed_jobs(const char *queue, const char *metadata_key)
+{
+	return spi_query(
+		NULL,
+		"SELECT id, enqueued_at FROM errand._waiting"
+		" WHERE queue = $1 AND state = 's' AND started_at IS NULL"
+		" AND enqueued_at IS NOT NULL AND metadata ? $2 ORDER BY id",
+		spi_texts(queue, metadata_key));
+}
+
+void
+queue_forget_keys(const char *queue)
+{
+	Store store;
+
+	store_open(&store, "purge_queue");
+	access_check(&store, queue, ACCESS_ADMIN);
+	keys_forget(&store, queue);
+	store_close(&store);
+}
