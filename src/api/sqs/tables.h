@@ -21,4 +21,6 @@ extern Jsonb *table_find_attributes(const char *queue); /* or NULL */
 #define table_query(writer, sql, ...) \
 	spi_text_list(spi_query(writer, sql, spi_texts(__VA_ARGS__)))
 
+#define int_of(text) ((int64) strtoll(text, NULL, 10))
+
 #endif /* ERRAND_SQS_TABLES_H */

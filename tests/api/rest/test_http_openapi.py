@@ -1,4 +1,4 @@
-"""Holds /openapi.json against the server."""
+"""Holds /openapi.json against the server, and against the SQL interface."""
 # flake8: noqa: F401,F811
 
 import re
@@ -11,6 +11,14 @@ from http_helpers import api, server
 METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
 TYPES = {"string": str, "integer": int, "number": (int, float), "boolean": bool,
          "object": dict, "array": list, "null": type(None)}
+
+# The JSON types that a value of each SQL type may be described as. jsonb may be anything.
+JSON_TYPES = {"bigint": {"integer"}, "integer": {"integer"}, "boolean": {"boolean"},
+              "text": {"string"}, "name": {"string"}, "text[]": {"array"},
+              "timestamp with time zone": {"string"}, "interval": {"number", "string"}}
+
+# Arguments that SQL declares but still refuses, and that no route takes.
+UNBUILT = {"timeout", "unique_until"}
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +91,53 @@ def test_each_described_field_is_known_and_no_other(api, spec):
             for option in schema.get("oneOf", [schema]):
                 body = dict.fromkeys(resolve(spec, option)["properties"])
                 assert b"unknown" not in api.request(method, url, body).body
+
+
+def json_types(spec, schema):
+    schema = resolve(spec, schema)
+    if "oneOf" in schema:
+        return set().union(*(json_types(spec, option) for option in schema["oneOf"]))
+    names = schema.get("type", [])
+    return ({names} if isinstance(names, str) else set(names)) - {"null"}
+
+
+def check_members(spec, schema, sql_types):
+    members = resolve(spec, schema)["properties"]
+    assert members.keys() == sql_types.keys()
+    for name, sql_type in sql_types.items():
+        if sql_type != "jsonb":
+            described = json_types(spec, members[name])
+            assert described and described <= JSON_TYPES[sql_type], name
+
+
+@pytest.mark.parametrize("operation_id, function", [
+    ("enqueue", "enqueue"), ("configureQueue", "configure_queue"), ("setCron", "set_cron"),
+    ("claim", "claim"), ("complete", "complete"), ("completeMany", "complete_many"),
+    ("fail", "fail"), ("release", "release"), ("extend", "extend"),
+    ("reschedule", "reschedule"), ("purgeQueue", "purge_queue")])
+def test_a_body_has_the_arguments_of_its_function(server, spec, operation_id, function):
+    ((path, operation),) = [(path, operation) for _, path, operation in operations(spec)
+                            if operation["operationId"] == operation_id]
+    arguments = server.db.rows("""
+        SELECT name, format_type(type, NULL)
+        FROM pg_proc, unnest(proargnames, proargtypes::oid[]) AS argument (name, type)
+        WHERE pronamespace = 'errand'::regnamespace AND proname = %s AND type IS NOT NULL
+        """, function)
+    elsewhere = UNBUILT | set(re.findall(r"{(\w+)}", path))
+    schema = operation["requestBody"]["content"]["application/json"]["schema"]
+    check_members(spec, schema.get("oneOf", [schema])[0],
+                  {name: sql_type for name, sql_type in arguments if name not in elsewhere})
+
+
+@pytest.mark.parametrize("name, view", [
+    ("Job", "jobs"), ("Queue", "queues"), ("Cron", "crons"), ("Worker", "workers")])
+def test_a_row_has_the_columns_of_its_view(server, spec, name, view):
+    columns = dict(server.db.rows("""
+        SELECT attname, format_type(atttypid, NULL) FROM pg_attribute
+        WHERE attrelid = %s::regclass AND attnum > 0""", f"errand.{view}"))
+    schema = spec["components"]["schemas"][name]
+    check_members(spec, schema, columns)
+    assert set(schema["required"]) == columns.keys()
 
 
 def test_replies_are_as_described(api, spec):
