@@ -3,397 +3,242 @@
  * batch.c
  *	  Running the requests that arrived together in one transaction.
  *
- * Each has a subtransaction, so that its failure is its own.  Every reply,
- * even an error, waits for the commit: it may tell of a neighbour's work.
+ * Each has a subtransaction, so that its failure is its own.  Every reply, even
+ * an error, waits for the commit, because it may reveal another request's work.
  *
- * The process serves everyone, so it waits for no lock.  A request that needs
- * one is rolled back, and tried again after a growing pause.
+ * This process serves everyone, so no request may keep it for long.  One that
+ * needs a lock is rolled back, and tried again after a pause.  One that runs
+ *out of its time budget is rolled back, and left to an offload worker.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include <signal.h>
-
-#include "access/xact.h"
-#include "replication/syncrep.h"
-#include "tcop/tcopprot.h"
+#include "storage/proc.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
-#include "utils/syscache.h"
-#include "utils/timeout.h"
-#include "utils/timestamp.h"
 
-#include "compat.h"
-#include "api/rest/api.h"
-#include "http/server.h"
-#include "http/settings.h"
-#include "api/sqs/endpoint.h"
-#include "util/subxact.h"
-#include "workers/worker.h"
+#include "http/batch.h"
+#include "http/buffers.h"
+#include "http/errors.h"
+#include "http/offload.h"
+#include "http/parking.h"
+#include "http/run.h"
 
 /* A batch ends once it has taken this long, so that its replies can leave. */
 #define BATCH_USECS (10 * USECS_PER_MSEC)
 
-/* Each failed try stalls everyone for a millisecond. */
+/* Each retry that meets its lock again stalls everyone for a millisecond. */
 #define MAX_FAILED_RETRIES 2
-#define MAX_RETRY_PAUSE (200 * USECS_PER_MSEC)
 
-typedef struct Line
+/*
+ * Finding out that a request is long costs a whole time budget, so a hundred of
+ * them in a row would stall everyone after all.  Once a credential has this
+ * many long requests, its new ones are deferred: they keep their order, but
+ * after each that turns out long, the rest are left alone for a while.
+ */
+#define LONG_REQUESTS_TO_DEFER 2
+#define DEFERRED_PAUSE (200 * USECS_PER_MSEC)
+
+typedef struct Run
 {
-	dlist_head exchanges;
-	int count;
-} Line;
+	Exchange *exchange;
+	bool may_defer;
+	bool deferred; /* it was, rather than being handled */
+} Run;
 
-static Line arrivals;
-static Line retries;
-static Line answered;
-
-static uint64 number;
 static MemoryContext run_context;
-static volatile sig_atomic_t cancellable;
-
-uint64
-batch_number(void)
-{
-	return number;
-}
-
-bool
-error_is_transient(const ErrorData *error)
-{
-	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
-		   error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE;
-}
-
-const FrontEnd *
-front_end_for(Exchange *exchange)
-{
-	if (exchange->front_end == NULL)
-		exchange->front_end = sqs_front_end.accepts(&exchange->request)
-								  ? &sqs_front_end
-								  : &api_front_end;
-	return exchange->front_end;
-}
-
-static void
-leave_line(Exchange *exchange)
-{
-	if (exchange->line == NULL)
-		return;
-	dlist_delete(&exchange->link);
-	exchange->line->count--;
-	exchange->line = NULL;
-}
-
-static void
-join_line(Exchange *exchange, Line *line)
-{
-	leave_line(exchange);
-	dlist_push_tail(&line->exchanges, &exchange->link);
-	line->count++;
-	exchange->line = line;
-}
-
-static Exchange *
-first_in(Line *line)
-{
-	return dlist_head_element(Exchange, link, &line->exchanges);
-}
+static MonoTime deferred_not_before = AT_ONCE;
 
 void
-batch_enqueue(Exchange *exchange)
+batch_init(void)
 {
-	if (exchange->phase != PHASE_QUEUED)
-		join_line(exchange,
-				  exchange->phase == PHASE_BLOCKED ? &retries : &arrivals);
-	exchange->phase = PHASE_QUEUED;
-}
-
-void
-batch_forget(Exchange *exchange)
-{
-	leave_line(exchange);
-	parking_leave(exchange);
-}
-
-/* Has the library offer every unanswered request again. */
-void
-batch_wake_all(void)
-{
-	dlist_iter iter;
-
-	parking_expire(NEVER);
-	while (retries.count > 0)
-		join_line(first_in(&retries), &arrivals);
-	dlist_foreach (iter, &arrivals.exchanges)
-		exchange_resume(dlist_container(Exchange, link, iter.cur));
+	run_context = AllocSetContextCreate(TopMemoryContext, "errand http run",
+										ALLOCSET_DEFAULT_SIZES);
 }
 
 bool
 batch_is_full(void)
 {
-	return arrivals.count >= PGPROC_MAX_CACHED_SUBXIDS;
-}
-
-/*
- * A cancel may end one request.  At commit it would end the wait for a
- * synchronous standby, and a 2xx would promise too much.
- */
-static void
-on_cancel(SIGNAL_ARGS)
-{
-	if (cancellable)
-		StatementCancelHandler(postgres_signal_arg);
-}
-
-void
-batch_start(void)
-{
-	pqsignal(SIGINT, on_cancel);
-	run_context = AllocSetContextCreate(TopMemoryContext, "errand http run",
-										ALLOCSET_DEFAULT_SIZES);
-}
-
-/* A lock timeout can fire just as the lock is granted. */
-static void
-stop_cancels(void)
-{
-	cancellable = false;
-	LockTimeout = 0;
-	QueryCancelPending = false;
-	(void) get_timeout_indicator(LOCK_TIMEOUT, true);
-}
-
-typedef struct Guarded
-{
-	void (*function)(void *);
-	void *argument;
-} Guarded;
-
-static void
-call_impatiently(void *argument)
-{
-	Guarded *call = argument;
-
-	LockTimeout = 1;
-	cancellable = true;
-	PushActiveSnapshot(GetTransactionSnapshot());
-	call->function(call->argument);
-	PopActiveSnapshot();
-	stop_cancels();
-}
-
-/* try_in_subxact(), with a new snapshot and no waiting for locks. */
-ErrorData *
-run_guarded(void (*function)(void *), void *argument)
-{
-	Guarded call = {function, argument};
-	ErrorData *error = try_in_subxact(call_impatiently, &call);
-
-	/* The rollback has held off interrupts until now. */
-	if (error != NULL)
-		stop_cancels();
-	return error;
+	return exchanges_count(EXCHANGE_QUEUED) >= PGPROC_MAX_CACHED_SUBXIDS;
 }
 
 static void
-serve(void *argument)
+authenticate_and_handle(void *argument)
 {
-	Exchange *exchange = argument;
-	Request *request = &exchange->request;
-	const FrontEnd *front_end = front_end_for(exchange);
-	Oid role = front_end->authenticate(request);
-	Oid user;
-	int security;
+	Run *run = argument;
+	Exchange *exchange = run->exchange;
+	Oid role = exchange_front_end(exchange)->authenticate(&exchange->request);
 
-	GetUserIdAndSecContext(&user, &security);
-	if (OidIsValid(role))
-	{
-		health_require_utf8();
-		if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(role)))
-			ereport(ERROR,
-					(errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
-					 errmsg("the role of these credentials has been dropped")));
-		SetUserIdAndSecContext(role, security | SECURITY_LOCAL_USERID_CHANGE |
-										 SECURITY_RESTRICTED_OPERATION);
-	}
-	front_end->handle(request);
-	SetUserIdAndSecContext(user, security);
-
-	if (request->status == 0 && exchange->phase != PHASE_PARKED)
-		elog(ERROR, "handler made no reply");
-	if (request->reply.len > SMALL_MESSAGE && buffers_full(0))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_OUT_OF_MEMORY),
-			 errmsg("server has no room for the reply"),
-			 errhint(
-				 "Try again shortly.  The limit is errand.http_max_buffered.")));
+	exchange->client->authenticated |= OidIsValid(role);
+	run->deferred = run->may_defer && OidIsValid(role) &&
+					offload_has_at_least(exchange->request.credential,
+										 LONG_REQUESTS_TO_DEFER);
+	if (run->deferred)
+		return;
+	if (exchange->mode == RUN_WITH_BUDGET)
+		run_set_budget();
+	run_handler(exchange, role);
 }
 
-/* Arranges another try, unless the request has been held up for too long. */
-static bool
-try_later(Exchange *exchange)
+/* Keeps the exchange's reply back until the batch has committed. */
+static void
+await_commit(Exchange *exchange)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	int64 waited;
-
-	if (exchange->blocked_since == NO_TIME)
-		exchange->blocked_since = now;
-	waited = now - exchange->blocked_since;
-	if (waited >= http_lock_timeout * USECS_PER_MSEC)
-		return false;
-	reply_clear(&exchange->request);
 	parking_leave(exchange);
-	parking_set_timer(exchange,
-					  now + USECS_PER_MSEC + Min(waited / 2, MAX_RETRY_PAUSE));
-	exchange->phase = PHASE_BLOCKED;
-	return true;
+	buffers_charge(exchange);
+	exchange_set_state(exchange, EXCHANGE_COMMITTING);
+}
+
+/* Decides what follows a run that was rolled back. */
+static void
+handle_failure(Exchange *exchange, const ErrorData *error)
+{
+	Request *request = &exchange->request;
+
+	/* The handler may have parked the request or begun a reply. */
+	if (exchange->state == EXCHANGE_PARKED)
+		exchange_set_state(exchange, EXCHANGE_RUNNING);
+	parking_leave(exchange);
+	reply_clear(request);
+
+	if (run_was_over_budget(error))
+	{
+		exchange->mode = RUN_OFFLOADED;
+		exchange_set_state(exchange, EXCHANGE_AWAITING_WORKER);
+		return;
+	}
+	if (!error_is_transient(error))
+		reply_with_error(request, error);
+	else if (exchange_retry_later(exchange))
+		return;
+	else
+		reply_held_up(request, error->sqlerrcode);
+	await_commit(exchange);
 }
 
 static void
-run(Exchange *exchange)
+run_exchange(Exchange *exchange)
 {
-	MemoryContext caller = MemoryContextSwitchTo(run_context);
+	Run run = {.exchange = exchange,
+			   .may_defer = exchange->state == EXCHANGE_QUEUED &&
+							exchange->nwaits == 0 &&
+							exchange->mode == RUN_WITH_BUDGET};
+	MemoryContext caller;
 	ErrorData *error;
 
-	leave_line(exchange);
-	exchange->phase = PHASE_RUNNING;
-	error = run_guarded(serve, exchange);
-
-	if (error == NULL && exchange->phase == PHASE_PARKED)
-		exchange->blocked_since = NO_TIME;
-	else if (error == NULL || !error_is_transient(error) ||
-			 !try_later(exchange))
+	exchange_set_state(exchange, EXCHANGE_RUNNING);
+	if (exchange->mode == RUN_OFFLOADED)
 	{
-		if (error != NULL && error_is_transient(error))
-			exchange_refuse(
-				exchange, 503, error->sqlerrcode,
-				"request is held up by another transaction's lock",
-				"It had no effect.  The limit is errand.http_lock_timeout.");
-		else if (error != NULL)
-			exchange_fail(exchange, error);
-		exchange_recharge(exchange);
-		parking_leave(exchange);
-		join_line(exchange, &answered);
-		exchange->phase = PHASE_COMMITTING;
+		exchange_set_state(exchange, EXCHANGE_AWAITING_WORKER);
+		return;
 	}
+
+	caller = MemoryContextSwitchTo(run_context);
+	error = run_guarded(authenticate_and_handle, &run, BRIEF_LOCK_WAIT_MS);
+	if (error != NULL)
+		handle_failure(exchange, error);
+	else if (run.deferred)
+		exchange_set_state(exchange, EXCHANGE_DEFERRED);
+	else if (exchange->state == EXCHANGE_PARKED)
+	{
+		exchange->blocked_since = NEVER;
+		exchange->mode = RUN_WITH_BUDGET;
+	}
+	else
+		await_commit(exchange);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(run_context);
 }
 
 /*
- * More subtransaction ids than a process can advertise would slow down every
- * snapshot in the cluster.
+ * Whether there is an exchange, and the transaction has room for its
+ * subtransactions.  More of their ids than a process can advertise would slow
+ * down every snapshot in the cluster.
  */
 static bool
-has_room_for(Exchange *exchange)
+can_run(Exchange *exchange)
 {
-	return MyProc->subxidStatus.count +
-				   front_end_for(exchange)->subtransactions <
-			   PGPROC_MAX_CACHED_SUBXIDS ||
-		   MyProc->subxidStatus.count == 0;
+	int used = MyProc->subxidStatus.count;
+
+	return exchange != NULL &&
+		   (used == 0 || used + exchange_front_end(exchange)->subtransactions <
+							 PGPROC_MAX_CACHED_SUBXIDS);
 }
 
 /* Takes from each source in turn, so that none starves another. */
 static void
 fill_batch(void)
 {
-	TimestampTz end = GetCurrentTimestamp() + BATCH_USECS;
+	MonoTime now = monotonic_now();
+	MonoTime end = now + BATCH_USECS;
 	int failed_retries = 0;
-	bool more = true;
 
-	while (more && GetCurrentTimestamp() < end)
+	for (bool more = true; more && now < end; now = monotonic_now())
 	{
-		Exchange *exchange = parking_next_look();
+		Exchange *exchange = parking_next_poll();
 
 		more = false;
-		if (exchange != NULL && has_room_for(exchange))
+		if (can_run(exchange))
 		{
 			parking_begin_look();
-			run(exchange);
+			run_exchange(exchange);
 			parking_end_look(exchange);
 			more = true;
 		}
-		if (arrivals.count > 0 && has_room_for(first_in(&arrivals)))
+
+		exchange = exchanges_first(EXCHANGE_QUEUED);
+		if (can_run(exchange))
 		{
-			run(first_in(&arrivals));
+			run_exchange(exchange);
 			more = true;
 		}
-		if (retries.count > 0 && failed_retries < MAX_FAILED_RETRIES &&
-			has_room_for(first_in(&retries)))
+
+		exchange = exchanges_first(EXCHANGE_RETRYING);
+		if (failed_retries < MAX_FAILED_RETRIES && can_run(exchange))
 		{
-			exchange = first_in(&retries);
-			run(exchange);
-			failed_retries += exchange->phase == PHASE_BLOCKED;
+			run_exchange(exchange);
+			failed_retries += exchange->state == EXCHANGE_PAUSED;
+			more = true;
+		}
+
+		exchange = exchanges_first(EXCHANGE_DEFERRED);
+		if (now >= deferred_not_before && can_run(exchange))
+		{
+			run_exchange(exchange);
+			if (exchange->state == EXCHANGE_AWAITING_WORKER)
+				deferred_not_before = monotonic_now() + DEFERRED_PAUSE;
 			more = true;
 		}
 	}
 }
 
-static ErrorData *
-commit(void)
+MonoTime
+batch_next_due(void)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ErrorData *volatile error = NULL;
-
-	PG_TRY();
-	{
-		worker_commit();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		EmitErrorReport();
-		error = CopyErrorData();
-		FlushErrorState();
-		AbortOutOfAnyTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	return error;
+	if (exchanges_count(EXCHANGE_QUEUED) > 0 ||
+		exchanges_count(EXCHANGE_RETRYING) > 0 || parking_next_poll() != NULL)
+		return AT_ONCE;
+	return exchanges_count(EXCHANGE_DEFERRED) > 0 ? deferred_not_before : NEVER;
 }
 
-/* Returns false if there was nothing to run. */
 bool
 batch_run(void)
 {
-	MemoryContext context = CurrentMemoryContext;
+	Exchange *exchange;
 	ErrorData *error;
 
-	if (arrivals.count == 0 && retries.count == 0 &&
-		parking_next_look() == NULL)
+	if (batch_next_due() > monotonic_now())
 		return false;
 
-	number++;
-	worker_begin();
-
-	/* For this transaction only, so that a reload can still set any level. */
-	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
-		(void) set_config_option("synchronous_commit", "on", PGC_SUSET,
-								 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
-								 false);
-	MemoryContextSwitchTo(context);
+	run_begin();
+	run_start_clock();
 	fill_batch();
-	error = commit();
+	run_stop_clock();
+	error = run_commit();
 
-	/*
-	 * SIGTERM ends a wait for a synchronous standby, so these requests have
-	 * neither failed nor safely succeeded.
-	 */
-	while (answered.count > 0)
+	while ((exchange = exchanges_first(EXCHANGE_COMMITTING)) != NULL)
 	{
-		Exchange *exchange = first_in(&answered);
-
-		if (error != NULL)
-			exchange_fail(exchange, error);
-		else if (ProcDiePending && SyncRepStandbyNames[0] != '\0')
-			exchange_refuse(
-				exchange, 503, ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN,
-				"server stopped before a standby confirmed the commit",
-				"The request may have taken effect.");
+		run_confirm_reply(exchange, error);
 		exchange_send(exchange);
 	}
 	return true;

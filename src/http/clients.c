@@ -1,132 +1,175 @@
 /*-------------------------------------------------------------------------
  *
  * clients.c
- *	  Clients that are slow, idle, or still sending what has been refused.
+ *	  The open connections: their timeouts, and which to close when full.
  *
  * libmicrohttpd's own timeout restarts at every byte, so a trickle would keep
- * a connection for ever.  These run from the start of a stage instead.  All
- * connections in a stage have the same time, so each list is in order.
+ * a connection for ever.  These timeouts run from the start of a state instead.
+ * All clients in a state have the same timeout, so the oldest is due first.
+ *
+ * Only a connection with a request in progress can cause another to get 503.
+ * Those that have shown no token, and then those that are idle, are closed to
+ * make room.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include <microhttpd.h>
 #include <sys/socket.h>
 
-#include "utils/timestamp.h"
+#include "utils/memutils.h"
 
-#include "http/server.h"
+#include "http/clients.h"
 #include "http/settings.h"
 
-#define SURPLUS_TIMEOUT_MS 2000
-
-static dlist_head stages[STAGE_SERVING];
-
-void
-client_enter(Connection *connection, Stage stage)
-{
-	if (connection->stage != STAGE_SERVING)
-		dlist_delete(&connection->link);
-	connection->stage =
-		connection->surplus && stage != STAGE_SERVING ? STAGE_SURPLUS : stage;
-	if (stage != STAGE_SERVING)
-	{
-		connection->since = GetCurrentTimestamp();
-		dlist_push_tail(&stages[connection->stage], &connection->link);
-	}
-}
-
-static Connection *
-oldest_in(Stage stage)
-{
-	return dlist_head_element(Connection, link, &stages[stage]);
-}
-
-static TimestampTz
-stage_due(Stage stage)
-{
-	int timeouts[] = {[STAGE_IDLE] = http_idle_timeout,
-					  [STAGE_TRANSFER] = http_transfer_timeout,
-					  [STAGE_SURPLUS] = SURPLUS_TIMEOUT_MS};
-
-	if (dlist_is_empty(&stages[stage]))
-		return NEVER;
-	return oldest_in(stage)->since + timeouts[stage] * USECS_PER_MSEC;
-}
-
-TimestampTz
-clients_due(void)
-{
-	TimestampTz due = NEVER;
-
-	for (Stage stage = 0; stage < STAGE_SERVING; stage++)
-		due = Min(due, stage_due(stage));
-	return due;
-}
+#define NUM_CLIENT_STATES (CLIENT_CLOSING + 1)
 
 /*
- * Sends the reply while the request is still arriving, which the library
- * cannot do.  It then goes on reading, as closing a socket with unread bytes
- * would reset the connection before the client has seen the reply.  Not for
- * TLS, where the socket is not ours to write.
+ * Every connection starts out anonymous.  This many of the newest are never
+ * closed to make room, so that a real client has time to send its request.
  */
+#define PROTECTED_NEWCOMERS (SPARE_CONNECTIONS / 2)
+
+static dlist_head lists[NUM_CLIENT_STATES];
+static int counts[NUM_CLIENT_STATES];
+static int limit;
+
 void
-client_cut_off(Exchange *exchange)
+clients_set_limit(int max_connections)
 {
-	Request *request = &exchange->request;
-	StringInfoData text;
-	ListCell *cell;
+	limit = max_connections;
+}
 
-	initStringInfo(&text);
-	appendStringInfo(&text,
-					 "HTTP/1.1 %d %s\r\nConnection: close\r\n"
-					 "Content-Type: %s\r\nContent-Length: %d\r\n",
-					 request->status,
-					 MHD_get_reason_phrase_for(request->status),
-					 request->content_type, request->reply.len);
-	foreach (cell, request->reply_headers)
-	{
-		Pair *header = lfirst(cell);
-
-		appendStringInfo(&text, "%s: %s\r\n", header->name, header->value);
-	}
-	appendStringInfo(&text, "\r\n%s", request->reply.data);
-	(void) send(exchange->socket, text.data, text.len,
-				MSG_DONTWAIT | MSG_NOSIGNAL);
-	(void) shutdown(exchange->socket, SHUT_WR);
-	pfree(text.data);
-	exchange->phase = PHASE_CUT_OFF;
+int
+clients_limit(void)
+{
+	return limit;
 }
 
 static void
-expire(Connection *connection)
+enter_state(Client *client, ClientState state)
 {
-	Exchange *exchange = connection->exchange;
+	client->state = state;
+	client->since = monotonic_now();
+	dlist_push_tail(&lists[state], &client->link);
+	counts[state]++;
+}
 
-	if (exchange && exchange->phase == PHASE_RECEIVING &&
-		!exchange->request.tls)
-	{
-		exchange_refuse(exchange, MHD_HTTP_REQUEST_TIMEOUT,
-						ERRCODE_PROTOCOL_VIOLATION,
-						"request did not arrive in time",
-						"The limit is errand.http_transfer_timeout.");
-		client_cut_off(exchange);
-	}
+static void
+leave_state(Client *client)
+{
+	dlist_delete(&client->link);
+	counts[client->state]--;
+}
 
-	/* The library sees this as the client leaving, and cleans up. */
-	(void) shutdown(connection->socket, SHUT_RDWR);
-	client_enter(connection, STAGE_SERVING);
+Client *
+client_open(int socket)
+{
+	Client *client = MemoryContextAllocExtended(
+		TopMemoryContext, sizeof(Client), MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO);
+
+	if (client == NULL)
+		return NULL;
+	client->socket = socket;
+	enter_state(client, CLIENT_ANONYMOUS);
+	return client;
 }
 
 void
-clients_expire(void)
+client_close(Client *client)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	Assert(client->exchange == NULL);
+	leave_state(client);
+	pfree(client);
+}
 
-	for (Stage stage = 0; stage < STAGE_SERVING; stage++)
+void
+client_set_state(Client *client, ClientState state)
+{
+	if ((state == CLIENT_IDLE || state == CLIENT_TRANSFERRING) &&
+		!client->authenticated && !client->identified)
+		state = CLIENT_ANONYMOUS;
+
+	/* Starting a request gains an anonymous client no more time. */
+	if (client->state == CLIENT_CLOSING ||
+		(client->state == CLIENT_ANONYMOUS && state == CLIENT_ANONYMOUS))
+		return;
+	leave_state(client);
+	enter_state(client, state);
+}
+
+void
+client_disconnect(Client *client)
+{
+	(void) shutdown(client->socket, SHUT_RDWR);
+	client_set_state(client, CLIENT_CLOSING);
+}
+
+static Client *
+oldest(ClientState state)
+{
+	return dlist_head_element(Client, link, &lists[state]);
+}
+
+static int
+busy_clients(void)
+{
+	return counts[CLIENT_TRANSFERRING] + counts[CLIENT_WAITING];
+}
+
+bool
+client_is_over_limit(const Client *client)
+{
+	return busy_clients() - (client->state == CLIENT_TRANSFERRING) >= limit;
+}
+
+void
+clients_make_room(void)
+{
+	while (counts[CLIENT_ANONYMOUS] > PROTECTED_NEWCOMERS &&
+		   counts[CLIENT_ANONYMOUS] + counts[CLIENT_IDLE] + busy_clients() >
+			   limit)
+		client_disconnect(oldest(CLIENT_ANONYMOUS));
+	while (counts[CLIENT_IDLE] > 0 &&
+		   counts[CLIENT_IDLE] + busy_clients() > limit)
+		client_disconnect(oldest(CLIENT_IDLE));
+}
+
+/* When the oldest client in a state times out. */
+static MonoTime
+next_timeout_in(ClientState state)
+{
+	int timeout;
+
+	if (counts[state] == 0)
+		return NEVER;
+	if (state == CLIENT_IDLE)
+		timeout = http_idle_timeout;
+	else if (state == CLIENT_TRANSFERRING)
+		timeout = http_transfer_timeout;
+	else
+		timeout = Min(http_auth_timeout,
+					  Min(http_idle_timeout, http_transfer_timeout));
+	return oldest(state)->since + timeout * USECS_PER_MSEC;
+}
+
+MonoTime
+clients_next_timeout(void)
+{
+	MonoTime next = NEVER;
+
+	for (ClientState state = 0; state < CLIENT_WAITING; state++)
+		next = Min(next, next_timeout_in(state));
+	return next;
+}
+
+Client *
+clients_find_timed_out(MonoTime now)
+{
+	for (ClientState state = 0; state < CLIENT_WAITING; state++)
 	{
-		while (stage_due(stage) <= now)
-			expire(oldest_in(stage));
+		if (next_timeout_in(state) <= now)
+			return oldest(state);
 	}
+	return NULL;
 }

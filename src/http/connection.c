@@ -1,10 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * connection.c
- *	  Reading requests and writing replies, with libmicrohttpd.
+ *	  The callbacks of libmicrohttpd, which reads requests and writes replies.
  *
- * No error may unwind through the library, so its callbacks touch no table
- * and catch a lack of memory.
+ * Each call of MHD_run() is a "pass" over the connections that have something
+ * to do.  No error may unwind through the library, so the callbacks catch them
+ * and close the connection.
  *
  * A request that waits for the next batch is not suspended: the library
  * offers it again on its next pass.  That matters because each pass that
@@ -18,28 +19,30 @@
 #include <microhttpd.h>
 #include <unistd.h>
 
+#include "access/xact.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
-#include "http/server.h"
-#include "http/settings.h"
+#include "http/batch.h"
+#include "http/connection.h"
+#include "http/errors.h"
+#include "http/offload.h"
+#include "http/parking.h"
+#include "http/receive.h"
 
 /*
- * The library's buffer is most of what a parked poll costs.  It must hold the
- * request's head, a record for each field of it, and then the reply's head.
+ * The library's buffer for each connection, which is most of what a parked poll
+ * costs.  The limits on a request's head in framing.c follow from it.
  */
 #define CONNECTION_MEMORY ((size_t) 12 * 1024)
-#define MAX_HEAD_SIZE 8192
-#define MAX_HEAD_RECORDS 10752
-#define FIELD_RECORD_SIZE 64
 
-#define MAX_PASSES 32 /* of the library between two batches */
+#define MAX_PASSES 32 /* between two batches */
+
+/* It takes this many to resume a connection, and to send and finish a reply. */
+#define PASSES_TO_FLUSH 3
 
 static struct MHD_Daemon *server;
 static bool tls;
-static int max_connections;
-static int nconnections; /* not counting the surplus */
-static bool progress;	 /* another pass is likely to find more to do */
+static bool progress; /* another pass is likely to find more to do */
 static bool stopping;
 static char library_message[128];
 
@@ -61,100 +64,79 @@ pg_attribute_printf(2, 0) static void on_log(void *unused, const char *format,
 }
 
 static void
-exchange_end(Connection *connection)
+end_exchange(Client *client)
 {
-	Exchange *exchange = connection->exchange;
+	Exchange *exchange = client->exchange;
 
 	if (exchange == NULL)
 		return;
-	batch_forget(exchange);
-	buffered_bytes -= exchange->charged;
-	MemoryContextDelete(exchange->request.context);
-	connection->exchange = NULL;
+	if (exchange->state == EXCHANGE_OFFLOADED)
+		offload_forget(exchange);
+	parking_leave(exchange);
+	exchange_destroy(exchange);
+	client->exchange = NULL;
+	client->identified = false;
 }
 
 static void
 on_connection(void *unused, struct MHD_Connection *handle, void **state,
 			  enum MHD_ConnectionNotificationCode event)
 {
-	Connection *connection = *state;
+	Client *client = *state;
 
 	progress = true;
 	if (event == MHD_CONNECTION_NOTIFY_STARTED)
-	{
-		*state = connection =
-			MemoryContextAllocExtended(TopMemoryContext, sizeof(Connection),
-									   MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO);
-		if (connection == NULL)
-			return;
-		connection->socket =
+		*state = client_open(
 			MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)
-				->connect_fd;
-		connection->surplus = nconnections >= max_connections;
-		nconnections += !connection->surplus;
-		connection->stage = STAGE_SERVING;
-		client_enter(connection, STAGE_IDLE);
-	}
-	else if (connection != NULL)
+				->connect_fd);
+	else if (client != NULL)
 	{
-		exchange_end(connection);
-		client_enter(connection, STAGE_SERVING);
-		nconnections -= !connection->surplus;
-		pfree(connection);
+		end_exchange(client);
+		client_close(client);
 		*state = NULL;
 	}
 }
 
 static void
-exchange_begin(Connection *connection, struct MHD_Connection *handle,
+begin_exchange(Client *client, struct MHD_Connection *handle,
 			   const char *target, MemoryContext context)
 {
-	Exchange *exchange = MemoryContextAllocZero(context, sizeof(Exchange));
-	Request *request = &exchange->request;
 	char *path = MemoryContextStrdup(context, target);
 	char *query = strchrnul(path, '?');
+	Exchange *exchange = exchange_create(context);
 
 	if (*query != '\0')
 		*query++ = '\0';
 	if (path[0] != '/' && strstr(path, "://") != NULL) /* as sent to a proxy */
 		path = strchrnul(strstr(path, "://") + 3, '/');
-	request->method = "";
-	request->path = path;
-	request->query = query;
-	request->tls = tls;
-	request->context = context;
-
-	/* initStringInfo() would take a kilobyte. */
-	request->body.maxlen = 64;
-	request->body.data = MemoryContextAllocZero(context, request->body.maxlen);
-
+	exchange->request.path = path;
+	exchange->request.query = query;
+	exchange->request.tls = tls;
+	exchange->target_length = strlen(target);
 	exchange->handle = handle;
-	exchange->connection = connection;
-	exchange->socket = connection->socket;
-	exchange->blocked_since = NO_TIME;
-	exchange->wake_at = NEVER;
-	connection->exchange = exchange;
-	client_enter(connection, STAGE_TRANSFER);
+	exchange->client = client;
+	client->exchange = exchange;
+	client_set_state(client, CLIENT_TRANSFERRING);
 }
 
 /* The only callback that sees the target before the library decodes it. */
 static void *
 on_target(void *unused, const char *target, struct MHD_Connection *handle)
 {
-	Connection *connection =
+	Client *client =
 		MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 			->socket_context;
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext volatile context = NULL;
 
-	if (connection == NULL)
+	if (client == NULL)
 		return NULL;
-	exchange_end(connection);
+	end_exchange(client);
 	PG_TRY();
 	{
 		context = AllocSetContextCreate(TopMemoryContext, "errand http request",
 										ALLOCSET_SMALL_SIZES);
-		exchange_begin(connection, handle, target ? target : "", context);
+		begin_exchange(client, handle, target ? target : "", context);
 	}
 	PG_CATCH();
 	{
@@ -164,7 +146,7 @@ on_target(void *unused, const char *target, struct MHD_Connection *handle)
 			MemoryContextDelete(context);
 	}
 	PG_END_TRY();
-	return connection;
+	return client;
 }
 
 /* Decoding is the front end's job, as is refusing a bad escape. */
@@ -178,12 +160,12 @@ static void
 on_completed(void *unused, struct MHD_Connection *handle, void **state,
 			 enum MHD_RequestTerminationCode why)
 {
-	Connection *connection = *state;
+	Client *client = *state;
 
-	if (connection == NULL)
+	if (client == NULL)
 		return;
-	exchange_end(connection);
-	client_enter(connection, STAGE_IDLE);
+	end_exchange(client);
+	client_set_state(client, CLIENT_IDLE);
 	*state = NULL;
 	progress = true;
 }
@@ -206,7 +188,7 @@ queue_reply(Exchange *exchange)
 
 		MHD_add_response_header(response, header->name, header->value);
 	}
-	if (stopping || exchange->connection->surplus)
+	if (stopping || exchange->client->close_after_reply)
 		MHD_add_response_header(response, "Connection", "close");
 	queued = MHD_queue_response(exchange->handle, request->status, response) ==
 			 MHD_YES;
@@ -215,194 +197,64 @@ queue_reply(Exchange *exchange)
 	return queued;
 }
 
-void
-exchange_resume(Exchange *exchange)
-{
-	if (exchange->suspended)
-		MHD_resume_connection(exchange->handle);
-	exchange->suspended = false;
-	progress = true;
-}
-
-/* Lets the reply go, on the library's next pass. */
-void
-exchange_send(Exchange *exchange)
-{
-	batch_forget(exchange);
-	exchange->phase = PHASE_REPLYING;
-	client_enter(exchange->connection, STAGE_TRANSFER);
-	exchange_resume(exchange);
-}
-
 static void
-refuse(Exchange *exchange, int status, int sqlstate, const char *message,
-	   const char *hint)
+refuse_as_stopping(Exchange *exchange)
 {
-	StringInfo body = &exchange->request.body;
-
-	resetStringInfo(body);
-	body->maxlen = 1;
-	pfree(body->data);
-	body->data = MemoryContextAllocZero(exchange->request.context, 1);
-	exchange_refuse(exchange, status, sqlstate, message, hint);
-	exchange->phase = PHASE_REPLYING;
+	parking_leave(exchange);
+	reply_stopping(&exchange->request);
+	exchange_send(exchange);
 }
 
-/* Refuses a body that would reach this size, if it is too large. */
-static bool
-check_body_size(Exchange *exchange, uint64 size)
-{
-	if (size > (uint64) http_max_body_size * 1024)
-		refuse(
-			exchange, 413, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-			psprintf("request body is larger than %d kB", http_max_body_size),
-			"The limit is errand.http_max_body_size.");
-	else if (size > SMALL_MESSAGE &&
-			 buffers_full((int64) size - exchange->charged))
-		refuse(exchange, 503, ERRCODE_OUT_OF_MEMORY,
-			   "server has no room for the request body",
-			   "Try again shortly.  The limit is errand.http_max_buffered.");
-	return exchange->phase == PHASE_RECEIVING;
-}
-
-typedef struct Head
-{
-	size_t records; /* what its fields take of the library's buffer */
-	int framings;	/* headers that say where the body ends */
-	bool unknown_coding;
-	uint64 length;
-} Head;
-
-static enum MHD_Result
-survey_field(void *state, enum MHD_ValueKind kind, const char *name,
-			 const char *value)
-{
-	Head *head = state;
-
-	head->records += FIELD_RECORD_SIZE;
-	if (kind != MHD_HEADER_KIND || value == NULL)
-		return MHD_YES;
-	if (pg_strcasecmp(name, "Content-Length") == 0)
-	{
-		head->framings++;
-		head->length = strtou64(value, NULL, 10);
-	}
-	else if (pg_strcasecmp(name, "Transfer-Encoding") == 0)
-	{
-		head->framings++;
-		head->unknown_coding |= pg_strcasecmp(value, "chunked") != 0;
-	}
-	else if (pg_strcasecmp(name, "Cookie") == 0)
-		head->records += strlen(value);
-	return MHD_YES;
-}
-
-static bool
-receive_head(Exchange *exchange)
-{
-	size_t size = MHD_get_connection_info(
-					  exchange->handle, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
-					  ->header_size;
-	Head head = {0};
-
-	MHD_get_connection_values(exchange->handle,
-							  MHD_HEADER_KIND | MHD_COOKIE_KIND |
-								  MHD_GET_ARGUMENT_KIND,
-							  survey_field, &head);
-	if (exchange->connection->surplus)
-		refuse(
-			exchange, 503, ERRCODE_TOO_MANY_CONNECTIONS,
-			psprintf("server already has %d connections", max_connections),
-			"The limits are errand.http_max_connections and the system's on open files.");
-	else if (size > MAX_HEAD_SIZE || size + head.records > MAX_HEAD_RECORDS)
-		refuse(exchange, 431, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-			   "request has too many headers, or too long ones",
-			   "The request line and the headers may take 8 kB.");
-	else if (head.framings > 1 || head.unknown_coding)
-		refuse(
-			exchange, 400, ERRCODE_PROTOCOL_VIOLATION,
-			"request does not say clearly where its body ends",
-			"Send either one Content-Length or \"Transfer-Encoding: chunked\".");
-	else if (check_body_size(exchange, head.length))
-		return true;
-
-	/* The library closes the connection after a reply as early as this. */
-	if (tls || head.framings == 0 ||
-		request_header(&exchange->request, "Expect"))
-		return queue_reply(exchange);
-	client_cut_off(exchange);
-	return true;
-}
-
-static void
-receive_body(Exchange *exchange, const char *data, size_t size)
-{
-	StringInfo body = &exchange->request.body;
-
-	if (exchange->phase != PHASE_RECEIVING)
-		return;
-	if (check_body_size(exchange, body->len + size))
-	{
-		appendBinaryStringInfo(body, data, (int) size);
-		exchange_recharge(exchange);
-	}
-	else if (!tls)
-		client_cut_off(exchange);
-}
-
-/* The request is whole.  Called on each pass until it has a reply. */
+/*
+ * The request is whole.  The library calls this on each pass until it is given
+ * a reply or the connection is suspended.  Returning false closes that.
+ */
 static bool
 await_reply(Exchange *exchange)
 {
-	if (exchange->phase == PHASE_CUT_OFF)
+	if (exchange->state == EXCHANGE_CUT_OFF)
 		return false;
-	if (exchange->phase == PHASE_RECEIVING)
+	if (exchange->state == EXCHANGE_RECEIVING)
 	{
-		exchange->request.arrived_at = GetCurrentTimestamp();
-		client_enter(exchange->connection, STAGE_SERVING);
-		batch_enqueue(exchange);
+		receive_end(exchange);
+		if (stopping)
+			refuse_as_stopping(exchange);
 		progress = true;
 	}
-	if (stopping && exchange->phase != PHASE_REPLYING)
-	{
-		exchange_refuse(exchange, 503, ERRCODE_ADMIN_SHUTDOWN,
-						"server is stopping",
-						"The request had no effect.  Send it again.");
-		exchange_send(exchange);
-	}
-	if (exchange->phase == PHASE_REPLYING)
+	if (exchange->state == EXCHANGE_REPLYING)
 		return queue_reply(exchange);
-	if (exchange->phase != PHASE_QUEUED && !exchange->suspended)
-	{
-		MHD_suspend_connection(exchange->handle);
-		exchange->suspended = true;
-	}
+	if (exchange->state != EXCHANGE_QUEUED)
+		exchange_suspend(exchange);
 	return true;
 }
 
+/* Called for a request's head, for each piece of its body, and at its end. */
 static enum MHD_Result
 on_request(void *unused, struct MHD_Connection *handle, const char *path,
 		   const char *method, const char *version, const char *data,
 		   size_t *size, void **state)
 {
-	Connection *connection = *state;
+	Client *client = *state;
 	MemoryContext caller = CurrentMemoryContext;
 	volatile bool keep = true;
 
-	if (connection == NULL || connection->exchange == NULL)
+	/* A client that we have disconnected could never learn the outcome. */
+	if (client == NULL || client->exchange == NULL ||
+		client->state == CLIENT_CLOSING)
 		return MHD_NO;
 	PG_TRY();
 	{
-		Exchange *exchange = connection->exchange;
+		Exchange *exchange = client->exchange;
 
 		if (exchange->request.method[0] == '\0')
 		{
-			exchange->request.method = method[0] ? method : "?";
-			keep = receive_head(exchange);
+			if (receive_head(exchange, method, version))
+				keep = queue_reply(exchange);
 		}
 		else if (*size > 0)
 		{
-			receive_body(exchange, data, *size);
+			if (exchange->state == EXCHANGE_RECEIVING)
+				receive_body(exchange, data, *size);
 			*size = 0;
 			progress = true;
 		}
@@ -411,6 +263,8 @@ on_request(void *unused, struct MHD_Connection *handle, const char *path,
 	}
 	PG_CATCH();
 	{
+		/* receive_head() may have been in a transaction. */
+		AbortOutOfAnyTransaction();
 		MemoryContextSwitchTo(caller);
 		FlushErrorState();
 		keep = false;
@@ -429,7 +283,7 @@ connections_start(const Endpoint *endpoint, int listener, int *poll_fd)
 		{MHD_OPTION_END, 0, NULL}};
 
 	tls = endpoint->certificate != NULL;
-	max_connections = endpoint->max_connections;
+	clients_set_limit(endpoint->max_connections);
 	library_message[0] = '\0';
 	MHD_set_panic_func(on_panic, NULL);
 	server = MHD_start_daemon(
@@ -437,7 +291,7 @@ connections_start(const Endpoint *endpoint, int listener, int *poll_fd)
 			(tls ? MHD_USE_TLS : 0),
 		0, NULL, NULL, on_request, NULL, MHD_OPTION_EXTERNAL_LOGGER, on_log,
 		NULL, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-		(unsigned int) max_connections + SPARE_CONNECTIONS,
+		(unsigned int) endpoint->max_connections + SPARE_CONNECTIONS,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
 		MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL,
 		MHD_OPTION_UNESCAPE_CALLBACK, on_unescape, NULL,
@@ -460,40 +314,61 @@ connections_start(const Endpoint *endpoint, int listener, int *poll_fd)
 	return NULL;
 }
 
-/*
- * Sends the replies that are ready, which takes two passes, and reads until
- * the requests stop coming or fill a batch.
- */
+static void
+disconnect_timed_out(void)
+{
+	MonoTime now = monotonic_now();
+	Client *client;
+
+	while ((client = clients_find_timed_out(now)) != NULL)
+	{
+		if (client->exchange != NULL &&
+			client->exchange->state == EXCHANGE_RECEIVING)
+			receive_time_out(client->exchange);
+		client_disconnect(client);
+	}
+}
+
+/* The replies of the last batch need two passes, however full the next is. */
 void
 connections_serve(void)
 {
+	Assert(!IsTransactionOrTransactionBlock());
 	for (int pass = 1; pass <= MAX_PASSES; pass++)
 	{
 		progress = false;
 		MHD_run(server);
+		clients_make_room();
 		if (!progress || (pass >= 2 && batch_is_full()))
 			break;
 	}
-	clients_expire();
+	disconnect_timed_out();
 }
 
-TimestampTz
-connections_due(void)
+MonoTime
+connections_next_due(void)
 {
 	MHD_UNSIGNED_LONG_LONG timeout;
 
-	/* It has no timers, so any timeout means that it has work left. */
+	/* We give the library no timers, so any timeout means it has work left. */
 	if (progress || MHD_get_timeout(server, &timeout) == MHD_YES)
 		return AT_ONCE;
-	return clients_due();
+	return clients_next_timeout();
 }
 
-/* Before exiting: answers 503 to every waiting client that can take it now. */
 void
-connections_refuse_all(void)
+connections_stop(void)
 {
+	static const ExchangeState waiting[] = {
+		EXCHANGE_QUEUED,   EXCHANGE_PARKED,	  EXCHANGE_PAUSED,
+		EXCHANGE_RETRYING, EXCHANGE_DEFERRED, EXCHANGE_AWAITING_WORKER};
+
 	stopping = true;
-	batch_wake_all();
-	for (int pass = 0; pass < 3; pass++)
+	for (size_t i = 0; i < lengthof(waiting); i++)
+	{
+		while (exchanges_count(waiting[i]) > 0)
+			refuse_as_stopping(exchanges_first(waiting[i]));
+	}
+	for (int pass = 0; pass < PASSES_TO_FLUSH; pass++)
 		MHD_run(server);
 }

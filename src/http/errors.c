@@ -9,7 +9,8 @@
 
 #include "mb/pg_wchar.h"
 
-#include "http/server.h"
+#include "http/errors.h"
+#include "http/exchange.h"
 
 #define MAX_ERROR_TEXT 2000
 
@@ -49,7 +50,10 @@ status_of(int sqlstate)
 	}
 }
 
-/* A message may quote any amount of a request, and cut a character in two. */
+/*
+ * A short copy of the text, in valid UTF-8.  A message may quote any amount of
+ * a request, and any bytes.
+ */
 static char *
 presentable(const char *text)
 {
@@ -71,40 +75,73 @@ presentable(const char *text)
 }
 
 static void
-render(Exchange *exchange, const ErrorData *error, int status)
+render(Request *request, const ErrorData *error, int status)
 {
 	ErrorData shown = *error;
 
 	shown.message = presentable(error->message ? error->message : "");
 	shown.detail = presentable(error->detail);
 	shown.hint = presentable(error->hint);
-	reply_clear(&exchange->request);
-	front_end_for(exchange)->render_error(&exchange->request, &shown, status);
-	if (exchange->request.status == 503)
-		reply_header(&exchange->request, "Retry-After", "1");
-	exchange_recharge(exchange);
+	reply_clear(request);
+	exchange_front_end(exchange_of(request))
+		->render_error(request, &shown, status);
+	if (request->status == 503)
+		reply_header(request, "Retry-After", "1");
 }
 
 void
-exchange_fail(Exchange *exchange, const ErrorData *error)
+reply_with_error(Request *request, const ErrorData *error)
 {
-	render(exchange, error, status_of(error->sqlerrcode));
+	render(request, error, status_of(error->sqlerrcode));
 
-	/* The others are the client's business, and could flood the log. */
-	if (exchange->request.status == 500)
+	/* Other errors are the client's business, and could flood the log. */
+	if (request->status == 500)
 		ereport(LOG, (errcode(error->sqlerrcode),
 					  errmsg("errand could not serve an HTTP request: %s",
 							 presentable(error->message))));
 }
 
 void
-exchange_refuse(Exchange *exchange, int status, int sqlstate,
-				const char *message, const char *hint)
+reply_refusal(Request *request, int status, int sqlstate, const char *message,
+			  const char *hint)
 {
 	ErrorData error = {.elevel = ERROR,
 					   .sqlerrcode = sqlstate,
 					   .message = unconstify(char *, message),
 					   .hint = unconstify(char *, hint)};
 
-	render(exchange, &error, status);
+	render(request, &error, status);
+}
+
+void
+reply_held_up(Request *request, int sqlstate)
+{
+	reply_refusal(request, 503, sqlstate,
+				  "request is held up by another transaction's lock",
+				  "It had no effect.  The limit is errand.http_lock_timeout.");
+}
+
+void
+reply_stopping(Request *request)
+{
+	reply_refusal(request, 503, ERRCODE_ADMIN_SHUTDOWN, "server is stopping",
+				  "The request had no effect.  Send it again.");
+}
+
+bool
+error_is_transient(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+		   error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE;
+}
+
+void
+require_utf8_database(void)
+{
+	if (GetDatabaseEncoding() != PG_UTF8)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the database's encoding is %s, but HTTP needs UTF8",
+						GetDatabaseEncodingName())));
 }

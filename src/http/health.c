@@ -7,28 +7,17 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
-
-#include "http/server.h"
+#include "http/errors.h"
+#include "http/health.h"
+#include "http/run.h"
 #include "store/external_writes.h"
-#include "workers/worker.h"
-
-void
-health_require_utf8(void)
-{
-	if (GetDatabaseEncoding() != PG_UTF8)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("the database's encoding is %s, but HTTP needs UTF8",
-						GetDatabaseEncodingName())));
-}
 
 void
 health_check(void)
 {
 	const char *reason;
 
-	health_require_utf8();
+	require_utf8_database();
 	catalog_require();
 	reason = external_writer();
 	if (reason != NULL)
@@ -36,7 +25,6 @@ health_check(void)
 						errmsg("%s", reason)));
 }
 
-/* Logs only what differs from the last report. */
 void
 health_report(WorkerState state, const char *detail)
 {
@@ -56,17 +44,9 @@ check(void *unused)
 }
 
 void
-health_update(const Endpoint *endpoint)
+health_update(const char *listening)
 {
-	MemoryContext context = CurrentMemoryContext;
-	char *listening = endpoint_describe(endpoint);
-	ErrorData *error;
-
-	worker_begin();
-	MemoryContextSwitchTo(context);
-	error = run_guarded(check, NULL);
-	worker_commit();
-	MemoryContextSwitchTo(context);
+	ErrorData *error = run_alone(check, NULL);
 
 	if (error == NULL)
 		health_report(WORKER_RUNNING, listening);

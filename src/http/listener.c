@@ -16,10 +16,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/hashfn.h"
+#include "lib/stringinfo.h"
 #include "storage/fd.h"
 
-#include "http/server.h"
+#include "errand.h"
+#include "http/clients.h"
+#include "http/listener.h"
 #include "http/settings.h"
+#include "workers/roster.h"
 
 /* Descriptors left to PostgreSQL's file cache, and to all but connections. */
 #define CACHED_FILES 128
@@ -51,7 +56,10 @@ read_pem(const char *path, char **contents)
 	return problem;
 }
 
-/* Takes all the descriptors that the system allows, and shares them out. */
+/*
+ * Raises this process's limit on open files as far as the system allows, and
+ * returns how many connections that leaves room for.
+ */
 static int
 connection_limit(void)
 {
@@ -101,32 +109,41 @@ endpoint_equal(const Endpoint *a, const Endpoint *b)
 		   a->max_connections == b->max_connections;
 }
 
-static char *
-listening_on(const Endpoint *endpoint)
-{
-	return psprintf("listening on %s for ", endpoint->address);
-}
-
 char *
 endpoint_describe(const Endpoint *endpoint)
 {
-	return psprintf("%sup to %d %s connections", listening_on(endpoint),
-					endpoint->max_connections,
+	return psprintf("listening on %s for up to %d %s connections",
+					endpoint->address, endpoint->max_connections,
 					endpoint->certificate ? "HTTPS" : "HTTP");
 }
 
-/* Does another worker of this cluster say that it has the address? */
+/* What a worker notes in the roster while it has the address.  Never 0. */
+static int64
+address_note(const Endpoint *endpoint)
+{
+	return (
+		int64) (hash_bytes_extended((const unsigned char *) endpoint->address,
+									(int) strlen(endpoint->address), 0) |
+				1);
+}
+
+void
+endpoint_announce(const Endpoint *endpoint)
+{
+	roster_set_note(address_note(endpoint));
+}
+
+/* Has another worker of this cluster announced the same address? */
 static bool
 sibling_listens(const Endpoint *endpoint)
 {
-	char *prefix = listening_on(endpoint);
 	int count;
 	RosterEntry *entries = roster_copy(&count);
 
 	for (int i = 0; i < count; i++)
 	{
 		if (entries[i].kind == WORKER_HTTP && entries[i].pid != 0 &&
-			strncmp(entries[i].detail, prefix, strlen(prefix)) == 0)
+			entries[i].note == address_note(endpoint))
 			return true;
 	}
 	return false;
@@ -185,8 +202,9 @@ bind_socket(const struct addrinfo *address, int shared)
 }
 
 /*
- * Workers share the port by SO_REUSEPORT, which would as readily share it with
- * another cluster.  So the first one proves that it is free.
+ * Workers share the port by SO_REUSEPORT, which would just as well share it
+ * with another cluster.  So the first worker binds without that option once,
+ * which fails if the port is in use.
  */
 static int
 listen_at(const struct addrinfo *address, bool first)

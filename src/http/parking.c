@@ -1,11 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * parking.c
- *	  Requests that wait: for work, for a job to finish, or for a time.
+ *	  Long polls: requests that wait for work, or for a job to finish.
  *
- * All the polls on one queue share a bay, which is one waiter in shared
- * memory.  When it is woken the polls are run in order of arrival until one
- * finds nothing, so a job costs the same however many are parked.
+ * All the polls on one queue share a wait list, which is one waiter in shared
+ * memory.  When that waiter is woken the polls are run in order of arrival
+ *until one finds nothing, so a job costs the same however many are parked.  A
+ *poll stays in its wait lists while it is run again, and so keeps its place.
  *
  * libmicrohttpd does not watch a suspended socket, so this file does.
  *
@@ -13,84 +14,72 @@
  */
 #include "postgres.h"
 
-#include <poll.h>
 #include <sys/epoll.h>
 
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "http/server.h"
+#include "http/buffers.h"
+#include "http/parking.h"
 #include "wakeup/waiters.h"
 
-#define LOCKED_PAUSE (50 * USECS_PER_MSEC)
+/* How long a wait list rests after one of its polls has met a lock. */
+#define PAUSE_AFTER_LOCK (50 * USECS_PER_MSEC)
 
 /*
- * Every finished job wakes all who await one of its queue.  Pausing this long
- * for each of them keeps those looks to a fraction of our time.
+ * Any job that finishes wakes every request that awaits a job of its queue.
+ * The list then rests this long for each of them, so that those runs take only
+ * a fraction of the worker's time.
  */
 #define FINISH_PAUSE_USECS 200
 
 #define CLIENT_LEFT "client has closed its side of the connection"
 
-typedef struct BayKey
+typedef struct WaitListKey
 {
 	WaitFor what;
 	char queue[QUEUE_NAME_SIZE];
-} BayKey;
+} WaitListKey;
 
-typedef struct Bay
+typedef struct WaitList
 {
-	BayKey key;
+	WaitListKey key;
 	Waiter *waiter;
-	dlist_head spots;
+	dlist_head entries; /* in order of arrival */
 	int count;
-	TimestampTz not_before;
+	MonoTime not_before;
 	dlist_node link; /* in "asleep" or "woken" */
-} Bay;
+} WaitList;
 
-/* An exchange's place in one bay. */
-typedef struct Spot
+/* An exchange's place in one wait list. */
+typedef struct WaitEntry
 {
 	dlist_node link;
-	Bay *bay;
+	WaitList *list;
 	Exchange *exchange;
-} Spot;
+} WaitEntry;
 
-static HTAB *bays;
+static HTAB *wait_lists;
 static dlist_head asleep;
-static dlist_head woken;
-static TimestampTz next_look = NEVER; /* of those asleep */
+static dlist_head woken;		  /* their queues may have work */
+static MonoTime next_due = NEVER; /* of those asleep */
 
-static Bay *looking;
+/* The list whose first poll is running, and what to tell its waiter after. */
+static WaitList *looking;
 static TimestampTz look_again;
 
-static pairingheap *timers;
-static int hangups = -1;
+static int hangups = -1; /* an epoll set of the parked clients' sockets */
 static int nwatched;
 
-static int
-compare_timers(const pairingheap_node *a, const pairingheap_node *b,
-			   void *unused)
-{
-	return timestamp_cmp_internal(
-		pairingheap_const_container(Exchange, timer, b)->wake_at,
-		pairingheap_const_container(Exchange, timer, a)->wake_at);
-}
-
-/* Returns a descriptor that is readable when a client has left. */
 int
-parking_start(void)
+parking_init(void)
 {
-	HASHCTL control = {.keysize = sizeof(BayKey), .entrysize = sizeof(Bay)};
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	HASHCTL control = {.keysize = sizeof(WaitListKey),
+					   .entrysize = sizeof(WaitList)};
 
-	bays =
-		hash_create("errand http bays", 64, &control, HASH_ELEM | HASH_BLOBS);
-	dlist_init(&asleep);
-	dlist_init(&woken);
-	timers = pairingheap_allocate(compare_timers, NULL);
-	MemoryContextSwitchTo(caller);
+	wait_lists = hash_create("errand http wait lists", 64, &control,
+							 HASH_ELEM | HASH_BLOBS);
 	hangups = epoll_create1(EPOLL_CLOEXEC);
 	if (hangups < 0)
 		elog(ERROR, "epoll_create1 failed: %m");
@@ -98,93 +87,83 @@ parking_start(void)
 }
 
 static void
-bay_close_if_empty(Bay *bay)
+remove_list_if_empty(WaitList *list)
 {
-	if (bay->count > 0 || bay == looking)
+	if (list->count > 0 || list == looking)
 		return;
-	waiter_remove(bay->waiter);
-	dlist_delete(&bay->link);
-	hash_search(bays, &bay->key, HASH_REMOVE, NULL);
+	waiter_remove(list->waiter);
+	dlist_delete(&list->link);
+	hash_search(wait_lists, &list->key, HASH_REMOVE, NULL);
 }
 
-static Bay *
-bay_open(const char *queue, WaitFor what)
+static WaitList *
+find_or_add_list(const char *queue, WaitFor what)
 {
-	BayKey key;
-	Bay *bay;
+	WaitListKey key;
+	WaitList *list;
 	Waiter *waiter;
 
 	memset(&key, 0, sizeof(key));
 	key.what = what;
 	strlcpy(key.queue, queue, sizeof(key.queue));
-	bay = hash_search(bays, &key, HASH_FIND, NULL);
-	if (bay != NULL)
-		return bay;
+	list = hash_search(wait_lists, &key, HASH_FIND, NULL);
+	if (list != NULL)
+		return list;
 
 	/* It is due at once, which covers a job that came since the last look. */
 	waiter = waiter_add(queue, what);
-	bay = hash_search(bays, &key, HASH_ENTER, NULL);
-	*bay = (Bay){.waiter = waiter, .not_before = AT_ONCE};
-	memcpy(&bay->key, &key, sizeof(key));
-	dlist_init(&bay->spots);
-	dlist_push_tail(&asleep, &bay->link);
-	next_look = AT_ONCE;
-	return bay;
+	list = hash_search(wait_lists, &key, HASH_ENTER, NULL);
+	*list = (WaitList){.waiter = waiter, .not_before = AT_ONCE};
+	memcpy(&list->key, &key, sizeof(key));
+	dlist_init(&list->entries);
+	dlist_push_tail(&asleep, &list->link);
+	next_due = AT_ONCE;
+	return list;
 }
 
 static void
-bay_count(Bay *bay, int change)
+adjust_count(WaitList *list, int change)
 {
-	bay->count += change;
-	if (bay->key.what == WAIT_FOR_WORK)
-		waiter_set_sleepers(bay->waiter, bay->count);
-}
-
-void
-parking_set_timer(Exchange *exchange, TimestampTz when)
-{
-	if (exchange->wake_at == when)
-		return;
-	if (exchange->wake_at != NEVER)
-		pairingheap_remove(timers, &exchange->timer);
-	exchange->wake_at = when;
-	if (when != NEVER)
-		pairingheap_add(timers, &exchange->timer);
+	list->count += change;
+	if (list->key.what == WAIT_FOR_WORK)
+		waiter_set_sleepers(list->waiter, list->count);
 }
 
 void
 parking_leave(Exchange *exchange)
 {
-	for (int i = 0; i < exchange->nspots; i++)
+	for (int i = 0; i < exchange->nwaits; i++)
 	{
-		Spot *spot = &exchange->spots[i];
+		WaitEntry *entry = &exchange->waits[i];
 
-		dlist_delete(&spot->link);
-		bay_count(spot->bay, -1);
-		bay_close_if_empty(spot->bay);
+		dlist_delete(&entry->link);
+		adjust_count(entry->list, -1);
+		remove_list_if_empty(entry->list);
 	}
-	if (exchange->spots != NULL)
-		pfree(exchange->spots);
-	exchange->spots = NULL;
-	exchange->nspots = 0;
+	if (exchange->waits != NULL)
+		pfree(exchange->waits);
+	exchange->waits = NULL;
+	exchange->nwaits = 0;
 
 	if (exchange->watched)
 	{
-		(void) epoll_ctl(hangups, EPOLL_CTL_DEL, exchange->socket, NULL);
+		(void) epoll_ctl(hangups, EPOLL_CTL_DEL, exchange->client->socket,
+						 NULL);
 		nwatched--;
 	}
 	exchange->watched = false;
-	parking_set_timer(exchange, NEVER);
+	exchange_set_timer(exchange, NEVER);
 }
 
 static bool
-is_parked_on(Exchange *exchange, const char **queues, int count, WaitFor what)
+is_waiting_on(const Exchange *exchange, const char **queues, int count,
+			  WaitFor what)
 {
-	if (exchange->nspots != count)
+	if (exchange->nwaits != count)
 		return false;
 	for (int i = 0; i < count; i++)
 	{
-		BayKey *key = &exchange->spots[i].bay->key;
+		const WaitListKey *key = &exchange->waits[i].list->key;
 
 		if (key->what != what || strcmp(key->queue, queues[i]) != 0)
 			return false;
@@ -192,57 +171,79 @@ is_parked_on(Exchange *exchange, const char **queues, int count, WaitFor what)
 	return true;
 }
 
-/* One that is parked there already keeps its place. */
+/* If this raises, parking_leave() undoes the part that was done. */
 static void
+join_lists(Exchange *exchange, const char **queues, int count, WaitFor what)
+{
+	struct epoll_event event = {.events = EPOLLRDHUP, .data.ptr = exchange};
+
+	parking_leave(exchange);
+	if (exchange->request.body.len + count * BYTES_PER_WAIT >
+		buffers_room(exchange))
+		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
+						errmsg_plural("server has no room to wait on %d queue",
+									  "server has no room to wait on %d queues",
+									  count, count),
+						errhint(BUFFERS_HINT)));
+	if (epoll_ctl(hangups, EPOLL_CTL_ADD, exchange->client->socket, &event) !=
+		0)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+						errmsg("could not watch the connection: %m")));
+	exchange->watched = true;
+	nwatched++;
+
+	exchange->waits = MemoryContextAlloc(exchange->request.context,
+										 count * sizeof(WaitEntry));
+	for (int i = 0; i < count; i++)
+	{
+		WaitEntry *entry = &exchange->waits[i];
+
+		*entry = (WaitEntry){.list = find_or_add_list(queues[i], what),
+							 .exchange = exchange};
+		dlist_push_tail(&entry->list->entries, &entry->link);
+		adjust_count(entry->list, 1);
+		exchange->nwaits++;
+	}
+}
+
+/*
+ * Parks the request and returns true, unless its deadline has passed.  The wait
+ * is counted from its arrival, so setting the system clock does not change it.
+ * An offload worker only notes the state: the HTTP worker does the waiting.
+ */
+static bool
 park(Exchange *exchange, const char **queues, int count, WaitFor what,
 	 TimestampTz deadline)
 {
-	if (!is_parked_on(exchange, queues, count, what))
+	Request *request = &exchange->request;
+	MonoTime until;
+
+	Assert(exchange->state == EXCHANGE_RUNNING && deadline != NEVER);
+	if (deadline <= request->arrived_at)
+		return false;
+	until = exchange->arrived + (deadline - request->arrived_at);
+	if (until <= monotonic_now())
+		return false;
+
+	reply_clear(request);
+	if (exchange->handover == NULL)
 	{
-		struct epoll_event event = {.events = EPOLLRDHUP, .data.ptr = exchange};
-
-		parking_leave(exchange);
-		if (count * SPOT_BYTES > SMALL_MESSAGE &&
-			buffers_full(count * SPOT_BYTES))
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_OUT_OF_MEMORY),
-				 errmsg("server has no room to wait on %d queues", count),
-				 errhint(
-					 "Try again shortly.  The limit is errand.http_max_buffered.")));
-		if (epoll_ctl(hangups, EPOLL_CTL_ADD, exchange->socket, &event) != 0)
-			ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),
-							errmsg("could not watch the connection: %m")));
-		exchange->watched = true;
-		nwatched++;
-
-		exchange->spots =
-			MemoryContextAlloc(exchange->request.context, count * sizeof(Spot));
-		for (int i = 0; i < count; i++)
-		{
-			Spot *spot = &exchange->spots[i];
-
-			*spot =
-				(Spot){.bay = bay_open(queues[i], what), .exchange = exchange};
-			dlist_push_tail(&spot->bay->spots, &spot->link);
-			bay_count(spot->bay, 1);
-			exchange->nspots++;
-		}
+		if (!is_waiting_on(exchange, queues, count, what))
+			join_lists(exchange, queues, count, what);
+		exchange_set_timer(exchange, until);
+		buffers_charge(exchange);
 	}
-	parking_set_timer(exchange, deadline);
-	reply_clear(&exchange->request);
-	exchange_recharge(exchange);
-	exchange->phase = PHASE_PARKED;
+	exchange_set_state(exchange, EXCHANGE_PARKED);
+	return true;
 }
 
 bool
 request_claim(Request *request, Claim *claim, TimestampTz deadline)
 {
 	Exchange *exchange = exchange_of(request);
-	struct pollfd client = {.fd = exchange->socket, .events = POLLRDHUP};
 	int64 room = reply_room();
 
-	if (poll(&client, 1, 0) > 0)
+	if (exchange_client_has_left(exchange))
 		ereport(ERROR,
 				(errcode(ERRCODE_CONNECTION_FAILURE), errmsg(CLIENT_LEFT)));
 
@@ -250,7 +251,8 @@ request_claim(Request *request, Claim *claim, TimestampTz deadline)
 		claim->max_bytes = room;
 	claim->look_again = palloc(claim->nqueues * sizeof(TimestampTz));
 	queue_claim(claim);
-	if (claim->njobs > 0 || deadline <= GetCurrentTimestamp())
+	if (claim->njobs > 0 ||
+		!park(exchange, claim->queues, claim->nqueues, WAIT_FOR_WORK, deadline))
 		return true;
 
 	for (int i = 0; looking != NULL && i < claim->nqueues; i++)
@@ -258,41 +260,17 @@ request_claim(Request *request, Claim *claim, TimestampTz deadline)
 		if (strcmp(claim->queues[i], looking->key.queue) == 0)
 			look_again = claim->look_again[i];
 	}
-	park(exchange, claim->queues, claim->nqueues, WAIT_FOR_WORK, deadline);
 	return false;
 }
 
 bool
 request_await_finish(Request *request, const char *queue, TimestampTz deadline)
 {
-	if (deadline <= GetCurrentTimestamp())
-		return false;
-	park(exchange_of(request), &queue, 1, WAIT_FOR_FINISH, deadline);
-	return true;
-}
-
-static Exchange *
-first_timer(void)
-{
-	if (pairingheap_is_empty(timers))
-		return NULL;
-	return pairingheap_container(Exchange, timer, pairingheap_first(timers));
-}
-
-void
-parking_expire(TimestampTz now)
-{
-	Exchange *exchange;
-
-	while ((exchange = first_timer()) != NULL && exchange->wake_at <= now)
-	{
-		parking_set_timer(exchange, NEVER);
-		batch_enqueue(exchange);
-	}
+	return park(exchange_of(request), &queue, 1, WAIT_FOR_FINISH, deadline);
 }
 
 static void
-dismiss_departed(void)
+answer_departed_clients(void)
 {
 	struct epoll_event events[256];
 	int count =
@@ -300,123 +278,123 @@ dismiss_departed(void)
 
 	for (int i = 0; i < count; i++)
 	{
-		exchange_refuse(events[i].data.ptr, 400, ERRCODE_CONNECTION_FAILURE,
-						CLIENT_LEFT, NULL);
-		exchange_send(events[i].data.ptr);
+		Exchange *exchange = events[i].data.ptr;
+
+		parking_leave(exchange);
+		reply_refusal(&exchange->request, 400, ERRCODE_CONNECTION_FAILURE,
+					  CLIENT_LEFT, NULL);
+		exchange_send(exchange);
 	}
 }
 
 static void
-bay_rerun(Bay *bay)
+wake_whole_list(WaitList *list)
 {
 	dlist_iter iter;
 
-	dlist_foreach (iter, &bay->spots)
-		batch_enqueue(dlist_container(Spot, link, iter.cur)->exchange);
+	dlist_foreach (iter, &list->entries)
+		exchange_wake(dlist_container(WaitEntry, link, iter.cur)->exchange);
 }
 
-/* Those that still have nothing to say keep their places. */
 void
-parking_rerun_all(void)
+parking_wake_all(void)
 {
 	HASH_SEQ_STATUS scan;
-	Bay *bay;
+	WaitList *list;
 
-	hash_seq_init(&scan, bays);
-	while ((bay = hash_seq_search(&scan)) != NULL)
-		bay_rerun(bay);
+	hash_seq_init(&scan, wait_lists);
+	while ((list = hash_seq_search(&scan)) != NULL)
+		wake_whole_list(list);
 }
 
+/* A job has finished, and only a run of each request can tell whose it was. */
 static void
-recheck_all(Bay *bay, TimestampTz now)
+announce_finish(WaitList *list, MonoTime now)
 {
-	waiter_begin_look(bay->waiter);
-	waiter_end_look(bay->waiter, NEVER);
-	bay->not_before = now + (int64) (bay->count - 1) * FINISH_PAUSE_USECS;
-	bay_rerun(bay);
+	waiter_begin_look(list->waiter);
+	waiter_end_look(list->waiter, NEVER);
+	list->not_before = now + (int64) (list->count - 1) * FINISH_PAUSE_USECS;
+	wake_whole_list(list);
 }
 
-/* Finds what has become due.  Call it after resetting the latch. */
 void
 parking_collect(void)
 {
-	TimestampTz now = GetCurrentTimestamp();
 	static uint32 wakeups_seen;
 	uint32 wakeups = waiters_wakeups();
+	MonoTime now = monotonic_now();
 	dlist_mutable_iter iter;
 
-	dismiss_departed();
-	parking_expire(now);
+	answer_departed_clients();
 
-	/* There can be a bay for each poll, so scan them only for a reason. */
-	if (wakeups == wakeups_seen && next_look > now)
+	/* There can be a list for each poll, so scan them only for a reason. */
+	if (wakeups == wakeups_seen && next_due > now)
 		return;
 	wakeups_seen = wakeups;
-	next_look = NEVER;
+	next_due = NEVER;
 	dlist_foreach_modify (iter, &asleep)
 	{
-		Bay *bay = dlist_container(Bay, link, iter.cur);
-		TimestampTz due = waiter_due(bay->waiter);
+		WaitList *list = dlist_container(WaitList, link, iter.cur);
+		MonoTime due = waiter_next_look(list->waiter);
 
-		due = Max(due, bay->not_before);
+		due = Max(due, list->not_before);
 		if (due > now)
-			next_look = Min(next_look, due);
-		else if (bay->key.what == WAIT_FOR_FINISH)
+			next_due = Min(next_due, due);
+		else if (list->key.what == WAIT_FOR_FINISH)
 		{
-			recheck_all(bay, now);
-			next_look = Min(next_look, waiter_due(bay->waiter));
+			announce_finish(list, now);
+			next_due = Min(next_due, waiter_next_look(list->waiter));
 		}
 		else
 		{
-			dlist_delete(&bay->link);
-			dlist_push_tail(&woken, &bay->link);
+			dlist_delete(&list->link);
+			dlist_push_tail(&woken, &list->link);
 		}
 	}
 }
 
-TimestampTz
-parking_due(void)
+MonoTime
+parking_next_due(void)
 {
-	Exchange *exchange = first_timer();
-
-	return exchange ? Min(exchange->wake_at, next_look) : next_look;
+	return next_due;
 }
 
-/* The poll to run next on behalf of its bay, or NULL. */
 Exchange *
-parking_next_look(void)
+parking_next_poll(void)
 {
+	WaitList *list;
+
 	if (dlist_is_empty(&woken))
 		return NULL;
-	return dlist_head_element(Spot, link,
-							  &dlist_head_element(Bay, link, &woken)->spots)
-		->exchange;
+	list = dlist_head_element(WaitList, link, &woken);
+	return dlist_head_element(WaitEntry, link, &list->entries)->exchange;
 }
 
 void
 parking_begin_look(void)
 {
-	looking = dlist_head_element(Bay, link, &woken);
+	Assert(looking == NULL);
+	looking = dlist_head_element(WaitList, link, &woken);
 	look_again = AT_ONCE;
 	waiter_begin_look(looking->waiter);
 }
 
-/* Unless the poll found nothing, the bay stays awake for the next one. */
+/* If the poll got its answer, the list stays woken for the next one. */
 void
-parking_end_look(Exchange *exchange)
+parking_end_look(const Exchange *exchange)
 {
-	Bay *bay = looking;
+	WaitList *list = looking;
 
-	if (exchange->phase == PHASE_BLOCKED)
-		look_again = GetCurrentTimestamp() + LOCKED_PAUSE;
-	else if (exchange->phase != PHASE_PARKED)
+	if (exchange->state == EXCHANGE_PAUSED)
+		look_again = GetCurrentTimestamp() + PAUSE_AFTER_LOCK;
+	else if (exchange->state != EXCHANGE_PARKED)
 		look_again = AT_ONCE;
-	waiter_end_look(bay->waiter, look_again);
+	waiter_end_look(list->waiter, look_again);
 	looking = NULL;
 
-	dlist_delete(&bay->link);
-	dlist_push_tail(exchange->phase == PHASE_COMMITTING ? &woken : &asleep,
-					&bay->link);
-	next_look = Min(next_look, waiter_due(bay->waiter));
-	bay_close_if_empty(bay);
+	dlist_delete(&list->link);
+	dlist_push_tail(exchange->state == EXCHANGE_COMMITTING ? &woken : &asleep,
+					&list->link);
+	next_due = Min(next_due, waiter_next_look(list->waiter));
+	remove_list_if_empty(list);
 }

@@ -9,7 +9,7 @@
  *		role = front_end->authenticate(request);	as a superuser
  *		front_end->handle(request);					as that role
  *
- * It ends in one of three ways.
+ * It ends in one of four ways.
  *
  * - The handler sets a reply.  It is sent once the transaction has committed.
  * - The handler parks the request, and it is run again later.
@@ -18,8 +18,13 @@
  *	 timeout (55P03; a run waits 1 ms at most) the request is run again, until
  *	 errand.http_lock_timeout.  So a handler that catches errors must rethrow
  *	 those for which error_is_transient() holds.
+ * - The run takes more than a few tens of milliseconds.  It is cancelled and
+ *	 rolled back, and the request is run again in a process of its own.  So a
+ *	 handler may take as long as it needs, provided that its loops call
+ *	 CHECK_FOR_INTERRUPTS() and that it lets a cancel (57014) through.
  *
- * Thus any request may be run many times, each from the top.  The current
+ * Thus any request may be run many times, each from the top, and not always in
+ * the same process.  The current
  * memory context lasts for one run; request->context lasts until the reply has
  * been sent.  Keep little there, as ten thousand requests may be parked.
  */
@@ -30,6 +35,7 @@
 #include "nodes/pg_list.h"
 
 #include "queue/queue.h"
+#include "util/json_text.h"
 
 /* A header, or a parameter of a query or form. */
 typedef struct Pair
@@ -49,7 +55,14 @@ typedef struct Request
 	bool tls;
 	TimestampTz arrived_at; /* when the last of it came; waits run from here */
 	MemoryContext context;
-	void *state; /* the front end's own: NULL at first, and kept across runs */
+	void *state; /* the front end's own: NULL in a process's first run of it */
+
+	/*
+	 * Stands for the token or key, so that the server can share out its memory
+	 * and workers fairly.  The front end sets it to a hash of the credential's
+	 * name.  It is 0 until then, and for public pages.
+	 */
+	uint64 credential;
 
 	/* The reply, which is cleared before each run.  See reply_begin(). */
 	int status;
@@ -61,14 +74,23 @@ typedef struct Request
 typedef struct FrontEnd
 {
 	/*
-	 * Whether the request is for this front end, rather than errand's own.
-	 * There is no transaction, and it must not raise or allocate.  The body
-	 * is empty if the request is refused before it has been read.
+	 * Whether the request is for this front end; NULL accepts every request.
+	 * There may be no transaction, and it must not raise or allocate.  The
+	 * body is empty if it has not been read yet.
 	 */
 	bool (*accepts)(const Request *request);
 
 	/*
-	 * The role to act as; raises if the credentials are bad.  The extension
+	 * Called before the server reads a large or chunked body, to check as much
+	 * of the credentials as the head allows.  It sets request->credential, or
+	 * raises, even for a public page.  It runs as authenticate() does, and
+	 * arrived_at is then the time when the head came.
+	 */
+	void (*identify)(Request *request);
+
+	/*
+	 * Sets request->credential and returns the role to act as, or raises if the
+	 * credentials are bad.  The extension
 	 * may be missing, so call catalog_require() or spi_begin() first.  The
 	 * server refuses a role that has been dropped, with 28000.  InvalidOid is
 	 * for public pages: their handler stays a superuser.
@@ -95,13 +117,6 @@ extern const char *request_header(const Request *request, const char *name);
 extern List *request_headers(const Request *request); /* Pairs, in order */
 
 /*
- * Percent-decoding, which raises 22023 for a bad escape, a zero byte or bad
- * UTF-8.  form_decode() makes Pairs, in order, of a query or a form's body.
- */
-extern char *url_decode(const char *text, int length, bool plus_is_space);
-extern List *form_decode(const char *text, int length);
-
-/*
  * reply_begin() discards any earlier reply, and returns the body to append
  * to.  content_type must be a constant.  reply_header() comes after it, and
  * copies its arguments.
@@ -110,15 +125,22 @@ extern StringInfo reply_begin(Request *request, int status,
 							  const char *content_type);
 extern void reply_header(Request *request, const char *name, const char *value);
 
-/* Roughly how many bytes a reply should stop at, to keep memory bounded. */
+/* Discards the reply, so that the request has none. */
+extern void reply_clear(Request *request);
+
+/* errors.c.  Sets the reply as if that error had been raised. */
+extern void reply_refusal(Request *request, int status, int sqlstate,
+						  const char *message, const char *hint);
+
+/* Whether a request that failed so may well succeed if it is run again. */
+extern bool error_is_transient(const ErrorData *error);
+
+/* run.c.  Roughly how many bytes a reply should stop at, to keep memory
+ * bounded. */
 extern int64 reply_room(void);
 
-/* decode.c.  The code unit of the \uXXXX that the text begins with, or -1. */
-extern int json_escaped_unit(const char *text);
-
-/* batch.c.  Differs for each transaction: a key for caching credentials. */
+/* Differs for each transaction, so that a cache can tell when it is stale. */
 extern uint64 batch_number(void);
-extern bool error_is_transient(const ErrorData *error);
 
 /*
  * parking.c.  request_claim() is queue_claim() for a handler; it sets the

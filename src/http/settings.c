@@ -18,6 +18,8 @@ char *http_tls_key_file;
 int http_max_connections;
 int http_max_body_size;
 int http_max_buffered;
+int http_offload_workers;
+int http_auth_timeout;
 int http_idle_timeout;
 int http_transfer_timeout;
 int http_lock_timeout;
@@ -56,6 +58,13 @@ http_define_settings(void)
 	define_limit("errand.http_max_buffered",
 				 "Memory for the requests and replies of each HTTP worker.",
 				 &http_max_buffered, 128 * 1024, INT_MAX, GUC_UNIT_KB);
+	define_limit(
+		"errand.http_offload_workers",
+		"Most long requests that each HTTP worker has running at once.",
+		&http_offload_workers, 2, MAX_OFFLOAD_WORKERS, 0);
+	define_limit("errand.http_auth_timeout",
+				 "Time that an HTTP connection has to show a token or key.",
+				 &http_auth_timeout, 10 * 1000, INT_MAX, GUC_UNIT_MS);
 	define_limit("errand.http_idle_timeout",
 				 "Time that an HTTP connection may stay open between requests.",
 				 &http_idle_timeout, 75 * 1000, INT_MAX, GUC_UNIT_MS);

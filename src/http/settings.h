@@ -5,11 +5,15 @@
 #ifndef ERRAND_HTTP_SETTINGS_H
 #define ERRAND_HTTP_SETTINGS_H
 
+#define MAX_OFFLOAD_WORKERS 64
+
 extern char *http_tls_cert_file;
 extern char *http_tls_key_file;
 extern int http_max_connections;
-extern int http_max_body_size;	  /* kB */
-extern int http_max_buffered;	  /* kB */
+extern int http_max_body_size; /* kB */
+extern int http_max_buffered;  /* kB */
+extern int http_offload_workers;
+extern int http_auth_timeout;	  /* ms */
 extern int http_idle_timeout;	  /* ms */
 extern int http_transfer_timeout; /* ms */
 extern int http_lock_timeout;	  /* ms */

@@ -3,11 +3,12 @@
 
 import contextlib
 import socket
+import time
 
 import pytest
 
 from helpers import wait_until
-from http_helpers import api, is_closed, queue, read_reply, server
+from http_helpers import answered, api, is_closed, queue, read_reply, server
 
 SETTINGS = {
     "errand.http_max_body_size": "100kB",
@@ -20,6 +21,11 @@ CHUNKED = {"Content-Length": None, "Transfer-Encoding": "chunked"}
 
 def body_of(size):
     return b'{"payload": "' + b"x" * (size - 15) + b'"}'
+
+
+def chunks_of(kilobytes):
+    """The start of a chunked body."""
+    return b"400\r\n%s\r\n" % (b" " * 1024) * kilobytes
 
 
 @contextlib.contextmanager
@@ -43,7 +49,7 @@ def test_body_size(api, queue):
 @pytest.mark.parametrize("body, headers", [
     (b"", {"Content-Length": 10**12}),
     (b"", {"Content-Length": 10**12, "Expect": "100-continue"}),
-    (b"400\r\n%s\r\n" % (b" " * 1024) * 101, CHUNKED),
+    (chunks_of(101), CHUNKED),
 ], ids=["announced", "expect", "chunked"])
 def test_a_large_body_is_refused_before_its_end(api, queue, body, headers):
     with api.start("POST", f"/v1/queues/{queue}/jobs", body, headers) as sock:
@@ -73,7 +79,7 @@ def test_headers_are_served_or_refused_but_never_half(server, api, queue, header
 def test_buffered_bytes(server, api, queue):
     path = f"/v1/queues/{queue}/jobs"
     padded = b'{"wait": 120}'.ljust(100000)
-    hogs = [api.start("POST", f"/v1/queues/{queue}x/claim", padded) for _ in range(2)]
+    hogs = [server.login().start("POST", f"/v1/queues/{queue}x/claim", padded) for _ in range(2)]
     server.wait_for_polls(queue + "x", 2)
     reply = api.post(path, body_of(100000))
     reply.refused(503, "53200", "errand.http_max_buffered")
@@ -85,12 +91,48 @@ def test_buffered_bytes(server, api, queue):
     wait_until(lambda: api.post(path, body_of(100000)).status == 201)
 
 
+@pytest.mark.parametrize("framing", [
+    {"Content-Length": 100000}, {"Content-Length": 100000, "Expect": "100-continue"}, CHUNKED,
+], ids=["announced", "expect", "chunked"])
+@pytest.mark.parametrize("token", [None, "errand_" + "0" * 48])
+def test_a_stranger_is_refused_before_its_body(server, token, framing):
+    for method, path in ("POST", "/v1/queues/q/jobs"), ("GET", "/healthz"):
+        with server.client(token).start(method, path, b"", framing) as sock:
+            assert sock.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 401"
+            read_reply(sock).refused(401, "42501")
+            assert is_closed(sock)
+
+
+def test_an_unknown_sqs_key_is_refused_before_its_body(server):
+    now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    headers = {
+        "Authorization": f"AWS4-HMAC-SHA256 Credential=NOBODY/{now[:8]}/r/sqs/aws4_request, "
+                         "SignedHeaders=host, Signature=0",
+        "X-Amz-Date": now, "Content-Length": 100000}
+    reply = server.client(None).post("/", b"", headers)
+    assert reply.status == 403 and b"InvalidClientTokenId" in reply.body
+
+
+def test_one_token_cannot_fill_the_buffer_with_bodies(server, api, queue):
+    path, hog = f"/v1/queues/{queue}/jobs", server.login()
+    headers = {"Content-Length": 100000, "Expect": "100-continue"}
+    with hog.start("POST", path, b"", headers) as first:
+        assert first.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        hog.post(path, b"", headers).refused(503, "53200", "errand.http_max_buffered")
+        hog.post(path, chunks_of(100), CHUNKED).refused(503, "53200")
+        hog.enqueue(queue)
+        api.post(path, body_of(100000)).ok(201)
+        first.sendall(body_of(100000))
+        read_reply(first).ok(201)
+
+
 def test_polls_on_many_queues_count_as_buffered(server, api, queue):
     body = {"queues": [queue] + [f"{queue}-{n}" for n in range(99)], "wait": 120}
-    polls = [api.start("POST", "/v1/claim", body) for _ in range(4)]
-    server.wait_for_polls(queue, 4)
+    polls = [api.start("POST", "/v1/claim", body) for _ in range(2)]
+    server.wait_for_polls(queue, 2)
     api.post("/v1/claim", {**body, "wait": 20}).refused(503, "53200", "100 queues")
     assert api.claim(queue, wait=0.05) == []
+    server.login().post("/v1/claim", {**body, "wait": 0.05}).ok()
     for sock in polls:
         sock.close()
     wait_until(lambda: api.post("/v1/claim", {**body, "wait": 0.05}).status == 200)
@@ -124,10 +166,50 @@ def test_connections(server, api, queue):
         server.wait_for_polls(queue, len(polls))
     api.post(f"/v1/queues/{queue}/jobs", {}).refused(503, "53300", "errand.http_max_connections")
     with api.connect() as silent:
+        server.cluster.reload({"errand.http_auth_timeout": "100ms"})
         assert is_closed(silent)
+    server.cluster.reload({"errand.http_auth_timeout": None})
     for sock in polls:
         sock.close()
     wait_until(lambda: api.health() == 200)
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET /healthz HTTP/1.1\r\nX-Slow: "], ids=["idle", "slow"])
+def test_strangers_give_way_when_the_server_is_full(server, api, queue, sent):
+    with api.start("GET", "/v1/workers") as known, contextlib.ExitStack() as stack:
+        read_reply(known).ok()
+        stack.enter_context(setting(server, api, "errand.http_auth_timeout", "1h"))
+        strangers = [stack.enter_context(api.connect()) for _ in range(60)]
+        for sock in strangers:
+            sock.sendall(sent)
+        api.enqueue(queue)
+        for _ in range(200):
+            stack.enter_context(api.connect())
+        api.enqueue(queue)
+        assert all(answered(sock) and is_closed(sock) for sock in strangers)
+        known.sendall(api.encode("GET", "/v1/workers"))
+        read_reply(known).ok()
+
+
+def test_idle_connections_of_one_token_give_way_too(server, api, queue):
+    hog = server.login()
+    with contextlib.ExitStack() as stack:
+        idle = []
+        for _ in range(30):
+            idle.append(stack.enter_context(hog.start("GET", "/v1/workers")))
+            read_reply(idle[-1]).ok()
+        api.enqueue(queue)
+        assert is_closed(idle[0]) and not answered(idle[-1])
+
+
+def test_only_strangers_time_out_quickly(server, api):
+    with api.start("GET", "/v1/workers") as known, api.start("GET", "/healthz") as stranger:
+        read_reply(known).ok()
+        read_reply(stranger).ok()
+        with setting(server, api, "errand.http_auth_timeout", "300ms"):
+            assert is_closed(stranger)
+        known.sendall(api.encode("GET", "/v1/workers"))
+        read_reply(known).ok()
 
 
 def test_idle_and_slow_clients_are_dropped_but_not_polls(server, api, queue):

@@ -9,6 +9,7 @@ import http.client
 import itertools
 import json
 import os
+import select
 import shutil
 import signal
 import socket
@@ -62,6 +63,13 @@ def is_closed(sock):
         return sock.recv(1) == b""
     except ConnectionResetError:
         return True
+
+
+def answered(sock):
+    """Whether a reply, or the end of the connection, is there to be read now."""
+    poller = select.poll()
+    poller.register(sock, select.POLLIN)
+    return bool(poller.poll(0))
 
 
 class Client:

@@ -9,12 +9,16 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+
 #include "api/rest/embedded.h"
 #include "api/rest/json.h"
 #include "api/rest/monitor.h"
 #include "api/rest/routes.h"
-#include "http/server.h"
+#include "http/health.h"
 #include "store/token.h"
+#include "util/form.h"
+#include "util/secret.h"
 
 #define MAX_ROUTE_ARGS 2
 #define CACHED_TOKENS 8
@@ -75,13 +79,14 @@ static const Route routes[] = {
 	{"GET", "/ui/**", route_ui_file, PUBLIC | QUERY},
 };
 
-/* A token that has been looked up in that batch. */
+/* A token that is known to be valid for the rest of one batch. */
 typedef struct KnownToken
 {
 	uint64 batch;
 	char token[TOKEN_LENGTH];
 	char name[MAX_KEY_LENGTH + 1];
 	Oid role;
+	uint64 credential; /* for Request.credential */
 } KnownToken;
 
 static KnownToken known_tokens[CACHED_TOKENS];
@@ -103,7 +108,7 @@ route_openapi(Request *request, const char *const *args)
 						   file->size);
 }
 
-/* Sets "args", unless that is NULL. */
+/* Also sets "args" to the decoded text of each "*", unless it is NULL. */
 static bool
 path_matches(const char *pattern, const char *path, const char **args)
 {
@@ -122,7 +127,7 @@ path_matches(const char *pattern, const char *path, const char **args)
 		if (length == 0 && !rest)
 			return false;
 		if (args != NULL)
-			*args++ = url_decode(path, length, false);
+			*args++ = path_decode_text(path, length);
 		path += length;
 		pattern += rest ? 2 : 1;
 	}
@@ -144,17 +149,7 @@ find_route(const Request *request)
 	return NULL;
 }
 
-/* Compares in constant time, since these are the secrets themselves. */
-static bool
-is_same_token(const char *a, const char *b)
-{
-	unsigned char difference = 0;
-
-	for (size_t i = 0; i < TOKEN_LENGTH; i++)
-		difference |= a[i] ^ b[i];
-	return difference == 0;
-}
-
+/* NULL if it is not a token.  "token" has TOKEN_LENGTH bytes. */
 static const KnownToken *
 look_up(const char *token)
 {
@@ -166,7 +161,7 @@ look_up(const char *token)
 	for (known = known_tokens; known < known_tokens + CACHED_TOKENS; known++)
 	{
 		if (known->batch == batch_number() &&
-			is_same_token(known->token, token))
+			secret_equal(known->token, token, TOKEN_LENGTH))
 			return known;
 	}
 
@@ -177,6 +172,8 @@ look_up(const char *token)
 	next = (next + 1) % CACHED_TOKENS;
 	known->batch = batch_number();
 	known->role = role;
+	known->credential = hash_bytes_extended((const unsigned char *) name,
+											(int) strlen(name), 0);
 	memcpy(known->token, token, TOKEN_LENGTH);
 	strlcpy(known->name, name, sizeof(known->name));
 	return known;
@@ -188,16 +185,13 @@ api_token_name(void)
 	return current_token->name;
 }
 
-static Oid
-api_authenticate(Request *request)
+/* Sets current_token from the request's bearer token, or raises. */
+static void
+api_identify(Request *request)
 {
-	const Route *route = find_route(request);
 	const char *header = request_header(request, "Authorization");
 	size_t length;
 
-	request->state = unconstify(Route *, route);
-	if (route != NULL && (route->flags & PUBLIC))
-		return InvalidOid;
 	if (header == NULL ||
 		pg_strncasecmp(header, "Bearer ", strlen("Bearer ")) != 0)
 		ereport(
@@ -218,6 +212,19 @@ api_authenticate(Request *request)
 			ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
 			errmsg("bearer token is not valid"),
 			errdetail("It has been dropped, or is not one of this database."));
+	request->credential = current_token->credential;
+}
+
+/* Also finds the route, and leaves it or NULL in request->state. */
+static Oid
+api_authenticate(Request *request)
+{
+	const Route *route = find_route(request);
+
+	request->state = unconstify(Route *, route);
+	if (route != NULL && (route->flags & PUBLIC))
+		return InvalidOid;
+	api_identify(request);
 	return current_token->role;
 }
 
@@ -243,6 +250,7 @@ api_render_error(Request *request, const ErrorData *error, int status)
 		reply_header(request, "WWW-Authenticate", "Bearer realm=\"errand\"");
 }
 
+/* 405 if the path has routes for other methods, or else 404. */
 static void
 refuse_unrouted(Request *request)
 {
@@ -261,8 +269,8 @@ refuse_unrouted(Request *request)
 			errmsg("there is no route \"%s\"", request->path),
 			errhint(
 				"/openapi.json lists the routes.  Write a \"/\" in a name as \"%%2F\"."));
-	exchange_refuse(
-		exchange_of(request), 405, ERRCODE_FEATURE_NOT_SUPPORTED,
+	reply_refusal(
+		request, 405, ERRCODE_FEATURE_NOT_SUPPORTED,
 		psprintf("this route takes %s, not %s", allowed.data, request->method),
 		NULL);
 	reply_header(request, "Allow", allowed.data);
@@ -287,6 +295,7 @@ api_handle(Request *request)
 	route->handler(request, args);
 }
 
-const FrontEnd api_front_end = {.authenticate = api_authenticate,
+const FrontEnd api_front_end = {.identify = api_identify,
+								.authenticate = api_authenticate,
 								.handle = api_handle,
 								.render_error = api_render_error};

@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "common/pg_prng.h"
 
 #include "util/check.h"
@@ -21,6 +22,13 @@
 #define JSON_PROTOCOL_TYPE "application/x-amz-json-1.0"
 #define FORM_TYPE "application/x-www-form-urlencoded"
 #define TARGET_PREFIX "AmazonSQS."
+
+/*
+ * A key's id is no secret.  Requests that merely name it count as another
+ * credential, so that they cannot use up the share of those signed with it.
+ */
+#define VERIFIED_KEY_SEED 1
+#define UNVERIFIED_KEY_SEED 2
 
 typedef struct Action
 {
@@ -78,7 +86,7 @@ speaks_json(const Request *request)
 					   JSON_PROTOCOL_TYPE);
 }
 
-/* Unsigned requests too, so that their clients understand the refusal. */
+/* Accepts unsigned requests too, so that their clients can read the refusal. */
 static bool
 accepts(const Request *request)
 {
@@ -116,6 +124,26 @@ find_key(const char *access_key_id)
 	return key;
 }
 
+static uint64
+credential_of(const Signature *signature, uint64 seed)
+{
+	const char *id = signature->access_key_id;
+
+	return hash_bytes_extended((const unsigned char *) id, (int) strlen(id),
+							   seed);
+}
+
+/* The signature covers the body, so here only the key's id can be checked. */
+static void
+identify(Request *request)
+{
+	Signature signature;
+
+	signature_read(request, &signature);
+	(void) find_key(signature.access_key_id);
+	request->credential = credential_of(&signature, UNVERIFIED_KEY_SEED);
+}
+
 /* Runs again for a parked request, whose key may have been dropped. */
 static Oid
 authenticate(Request *request)
@@ -126,6 +154,7 @@ authenticate(Request *request)
 	signature_read(request, &signature);
 	key = find_key(signature.access_key_id);
 	signature_verify(request, &signature, key->secret);
+	request->credential = credential_of(&signature, VERIFIED_KEY_SEED);
 	if (request->state == NULL)
 		request->state =
 			MemoryContextStrdup(request->context, signature.region);
@@ -227,6 +256,7 @@ render_error(Request *request, const ErrorData *error, int status)
 
 const FrontEnd sqs_front_end = {
 	.accepts = accepts,
+	.identify = identify,
 	.authenticate = authenticate,
 	.handle = handle,
 	.render_error = render_error,

@@ -17,6 +17,7 @@
 #include "api/sqs/params.h"
 #include "api/sqs/signature.h"
 #include "api/sqs/tables.h"
+#include "util/secret.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
 #define SERVICE "sqs"
@@ -361,7 +362,8 @@ append_headers(StringInfo canonical, const Request *request,
 	}
 	if (!has_host || request_header(request, "Host") == NULL)
 		refuse(FAULT_INCOMPLETE_SIGNATURE, "the Host header must be signed");
-	/* Or whoever holds a presigned URL could choose another action. */
+	/* If it were unsigned, the holder of a presigned URL could pick any action.
+	 */
 	if (!has_target && request_header(request, "X-Amz-Target") != NULL)
 		refuse(FAULT_INCOMPLETE_SIGNATURE,
 			   "the X-Amz-Target header must be signed");
@@ -408,18 +410,11 @@ signing_key(const Signature *signature, const char *secret)
 	return key;
 }
 
-/* In a time that does not tell where they differ. */
 static bool
 same_signature(const char *expected, const char *given)
 {
-	size_t length = strlen(expected);
-	volatile char difference = 0;
-
-	if (strlen(given) != length)
-		return false;
-	for (size_t i = 0; i < length; i++)
-		difference |= expected[i] ^ given[i];
-	return difference == 0;
+	return strlen(given) == strlen(expected) &&
+		   secret_equal(expected, given, strlen(expected));
 }
 
 void

@@ -4,24 +4,20 @@
 import os
 import re
 import resource
-import select
 from pathlib import Path
 
 import pytest
 
 from helpers import wait_until
-from http_helpers import api, frozen, queue, read_reply, server
+from http_helpers import answered, api, frozen, queue, read_reply, server
+
+# Opening ten thousand connections before using any can take a while.
+SETTINGS = {"errand.http_auth_timeout": "30s"}
 
 
 def job_of(sock):
     (job,) = read_reply(sock).ok()["jobs"]
     return job
-
-
-def answered(sock):
-    poller = select.poll()
-    poller.register(sock, select.POLLIN)
-    return bool(poller.poll(0))
 
 
 def test_a_poll_times_out_empty(server, api, queue):

@@ -1,12 +1,14 @@
 /*-------------------------------------------------------------------------
  *
- * main.c
+ * server.c
  *	  The HTTP worker's loop.
  *
- * One thread takes turns.  libmicrohttpd moves bytes, and its callbacks only
- * record what has arrived (connection.c).  Then the requests that are whole
- * run in one transaction (batch.c).  Long polls wait between the turns,
- * outside any transaction (parking.c).
+ * One thread does everything, in turns.  libmicrohttpd moves bytes, and its
+ * callbacks record what has arrived (connection.c, receive.c).  Then the
+ * requests that are whole run in one transaction (batch.c).  Long polls wait
+ * between the turns, outside any transaction (parking.c), and long requests run
+ * in other processes (offload.c).  exchange.h follows a request through all of
+ * this, and is the place to start reading.
  *
  *-------------------------------------------------------------------------
  */
@@ -16,15 +18,20 @@
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "compat.h"
+#include "http/batch.h"
+#include "http/connection.h"
+#include "http/health.h"
+#include "http/offload.h"
+#include "http/parking.h"
+#include "http/run.h"
 #include "http/server.h"
 #include "store/token.h"
 #include "workers/worker.h"
 
-#define LISTEN_RETRY_MS 250
-#define HEALTH_INTERVAL_MS 1000
+#define LISTEN_RETRY_INTERVAL (250 * USECS_PER_MSEC)
+#define HEALTH_INTERVAL USECS_PER_SEC
 
 /* Reset at each turn. */
 static MemoryContext turn_context;
@@ -35,17 +42,6 @@ begin_turn(void)
 	MemoryContextSwitchTo(turn_context);
 	MemoryContextReset(turn_context);
 	ResetLatch(MyLatch);
-}
-
-/*
- * Every query here is about one queue or job among perhaps millions, and holds
- * up all other clients.  Statistics would often favour reading a whole table.
- */
-static void
-insist_on_indexes(void)
-{
-	SetConfigOption("enable_seqscan", "off", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("enable_bitmapscan", "off", PGC_SUSET, PGC_S_OVERRIDE);
 }
 
 /* Keeps trying until the server listens.  Returns the descriptor to poll. */
@@ -70,15 +66,16 @@ start_listening(Endpoint *endpoint)
 			problem = connections_start(endpoint, listener, &poll_fd);
 		if (problem == NULL)
 		{
-			/* The endpoint keeps this turn's memory. */
+			endpoint_announce(endpoint);
+
+			/* The endpoint points into this context, so it is never reset. */
 			turn_context = AllocSetContextCreate(
 				TopMemoryContext, "errand http turn", ALLOCSET_DEFAULT_SIZES);
 			return poll_fd;
 		}
 
 		health_report(WORKER_WAITING, problem);
-		worker_sleep(TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
-												 LISTEN_RETRY_MS));
+		worker_wait(monotonic_now() + LISTEN_RETRY_INTERVAL);
 	}
 }
 
@@ -102,18 +99,50 @@ endpoint_has_changed(const Endpoint *endpoint)
 	return false;
 }
 
+/* Does one turn's work.  Returns when the next turn is due at the latest. */
+static MonoTime
+take_turn(void)
+{
+	MonoTime due[6];
+	MonoTime earliest = NEVER;
+
+	connections_serve();
+
+	/*
+	 * The news of a dropped token arrives when a transaction starts.  On an
+	 * idle server, that is the health check's.
+	 */
+	if (token_may_have_ended())
+		parking_wake_all();
+	offload_advance();
+	exchanges_fire_timers();
+	parking_collect();
+
+	/* A wait within the batch may have reset the latch, so look again first. */
+	due[0] = batch_run() ? AT_ONCE : batch_next_due();
+	due[1] = worker_report_stats();
+	due[2] = exchanges_next_timer();
+	due[3] = parking_next_due();
+	due[4] = offload_next_due();
+	due[5] = connections_next_due();
+	for (size_t i = 0; i < lengthof(due); i++)
+		earliest = Min(earliest, due[i]);
+	return earliest;
+}
+
 void
-errand_http_main(Datum arg)
+http_server_main(Datum arg, const FrontEnd *const *front_ends)
 {
 	RosterEntry entry;
 	Endpoint endpoint;
 	WaitEventSet *events;
-	TimestampTz next_check = AT_ONCE;
+	MonoTime next_check = AT_ONCE;
 	int poll_fd;
 
 	worker_start(arg, &entry);
-	insist_on_indexes();
-	batch_start();
+	run_init();
+	exchanges_init(front_ends);
+	batch_init();
 	turn_context = AllocSetContextCreate(
 		TopMemoryContext, "errand http endpoint", ALLOCSET_DEFAULT_SIZES);
 	poll_fd = start_listening(&endpoint);
@@ -123,11 +152,11 @@ errand_http_main(Datum arg)
 	AddWaitEventToSet(events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL,
 					  NULL);
 	AddWaitEventToSet(events, WL_SOCKET_READABLE, poll_fd, NULL, NULL);
-	AddWaitEventToSet(events, WL_SOCKET_READABLE, parking_start(), NULL, NULL);
+	AddWaitEventToSet(events, WL_SOCKET_READABLE, parking_init(), NULL, NULL);
 
 	for (;;)
 	{
-		TimestampTz until;
+		MonoTime until;
 		WaitEvent event;
 
 		begin_turn();
@@ -135,32 +164,24 @@ errand_http_main(Datum arg)
 			(worker_handle_signals() && endpoint_has_changed(&endpoint)))
 			break;
 
-		if (GetCurrentTimestamp() >= next_check)
+		if (monotonic_now() >= next_check)
 		{
-			health_update(&endpoint);
-			next_check = TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
-													 HEALTH_INTERVAL_MS);
+			health_update(endpoint_describe(&endpoint));
+			next_check = monotonic_now() + HEALTH_INTERVAL;
 		}
 
-		connections_serve();
-
-		/* The health check's transaction hears of it, if no other does. */
-		if (token_may_have_ended())
-			parking_rerun_all();
-		parking_collect();
-
-		/* A transaction can reset the latch, so never sleep right after one. */
-		until = batch_run() ? AT_ONCE : next_check;
-		until = Min(until, worker_flush_stats());
-		until = Min(until, parking_due());
-		until = Min(until, connections_due());
+		until = take_turn();
 		if (until != AT_ONCE && !ProcDiePending && !ConfigReloadPending)
-			(void) WaitEventSetWait(events, worker_timeout(until), &event, 1,
-									PG_WAIT_EXTENSION);
+			(void) WaitEventSetWait(events,
+									monotonic_timeout(Min(until, next_check)),
+									&event, 1, PG_WAIT_EXTENSION);
 		else if (!PostmasterIsAlive())
 			proc_exit(1);
 	}
 
-	connections_refuse_all();
+	/* Or the pending SIGTERM could end the process before clients are told. */
+	HOLD_INTERRUPTS();
+	offload_stop();
+	connections_stop();
 	proc_exit(0);
 }

@@ -1,0 +1,106 @@
+/*-------------------------------------------------------------------------
+ *
+ * buffers.c
+ *	  Sharing out errand.http_max_buffered among tokens and keys.
+ *
+ * Each credential that holds bodies, replies or parked polls has an account.
+ * Requests without one share a single account.  An account may grow to half of
+ * what the other accounts leave, so some room always remains for a newcomer.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "utils/hsearch.h"
+
+#include "http/buffers.h"
+#include "http/settings.h"
+
+typedef struct Account
+{
+	uint64 credential; /* the hash key */
+	int64 bytes;	   /* above zero, or the account is removed */
+} Account;
+
+static HTAB *accounts;
+static int64 total_bytes;
+
+static Account *
+find_account(uint64 credential, HASHACTION action)
+{
+	Account *account;
+	bool found;
+
+	if (accounts == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(uint64),
+						   .entrysize = sizeof(Account)};
+
+		accounts = hash_create("errand http accounts", 16, &control,
+							   HASH_ELEM | HASH_BLOBS);
+	}
+	account = hash_search(accounts, &credential, action, &found);
+	if (account != NULL && !found)
+		account->bytes = 0;
+	return account;
+}
+
+int64
+buffers_room(const Exchange *exchange)
+{
+	const Account *account;
+	int64 own = 0; /* held by the credential's other exchanges */
+	int64 available;
+
+	if (exchange->handover != NULL)
+		return exchange->handover->room;
+
+	account = find_account(exchange->request.credential, HASH_FIND);
+	if (account != NULL)
+		own = account->bytes -
+			  (account == exchange->account ? exchange->charged : 0);
+	available = (int64) http_max_buffered * 1024 -
+				(total_bytes - exchange->charged - own);
+
+	/*
+	 * A credential that holds next to nothing may exceed its half with one
+	 * message, or a body of errand.http_max_body_size might never fit.  It may
+	 * also park a few polls when there is no room at all.
+	 */
+	if (own <= SMALL_MESSAGE)
+		return Max(available, SMALL_MESSAGE) - own;
+	return available / 2 - own;
+}
+
+void
+buffers_release(Exchange *exchange)
+{
+	Account *account = exchange->account;
+
+	if (account == NULL)
+		return;
+	total_bytes -= exchange->charged;
+	account->bytes -= exchange->charged;
+	Assert(account->bytes >= 0 && total_bytes >= account->bytes);
+	if (account->bytes == 0)
+		hash_search(accounts, &account->credential, HASH_REMOVE, NULL);
+	exchange->account = NULL;
+	exchange->charged = 0;
+}
+
+void
+buffers_charge(Exchange *exchange)
+{
+	const Request *request = &exchange->request;
+	int64 body = Max(request->body.len, exchange->reserved);
+
+	buffers_release(exchange);
+	if (body <= SMALL_MESSAGE && request->reply.len <= SMALL_MESSAGE &&
+		exchange->nwaits == 0)
+		return;
+	exchange->account = find_account(request->credential, HASH_ENTER);
+	exchange->charged =
+		body + request->reply.len + exchange->nwaits * BYTES_PER_WAIT;
+	exchange->account->bytes += exchange->charged;
+	total_bytes += exchange->charged;
+}

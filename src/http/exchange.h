@@ -1,0 +1,154 @@
+/*
+ * exchange.h
+ *	  A request with its reply, and the states that it goes through.
+ *
+ * Most requests take the straight path:
+ *
+ *		RECEIVING -> QUEUED -> RUNNING -> COMMITTING -> REPLYING
+ *
+ * A run that ends without a reply has changed nothing that a second run would
+ * repeat.  The request waits in another state, and is then run from the top:
+ *
+ *		it is a long poll		RUNNING -> PARKED -> RUNNING, when its queue has
+ *								work; by way of QUEUED, at its deadline
+ *		it met a lock			RUNNING -> PAUSED -> RETRYING -> RUNNING
+ *		it ran for too long		RUNNING -> AWAITING_WORKER -> OFFLOADED
+ *		its token has several	RUNNING -> DEFERRED -> RUNNING
+ *		long requests already
+ *
+ * OFFLOADED leads to REPLYING, or to PAUSED if the offload worker met a lock or
+ * found that the request must wait.  AWAITING_WORKER leads back to QUEUED if no
+ * worker can be started.
+ *
+ * The server can refuse a request in any state in which it waits, which leads
+ * straight to REPLYING.  While the body is still arriving, a refusal can lead
+ * to CUT_OFF instead.  And an exchange is destroyed, in whatever state, when
+ * the library closes its connection; that never happens during a batch.
+ *
+ * Only exchange_set_state() changes the state, and it checks these rules.
+ */
+#ifndef ERRAND_HTTP_EXCHANGE_H
+#define ERRAND_HTTP_EXCHANGE_H
+
+#include "lib/ilist.h"
+#include "lib/pairingheap.h"
+
+#include "http/clients.h"
+#include "http/request.h"
+#include "util/clock.h"
+
+typedef enum ExchangeState
+{
+	EXCHANGE_RECEIVING,		  /* its head or body is still arriving */
+	EXCHANGE_QUEUED,		  /* whole, and waiting for a batch */
+	EXCHANGE_RUNNING,		  /* in its front end */
+	EXCHANGE_PARKED,		  /* until a queue has news, or wake_at */
+	EXCHANGE_PAUSED,		  /* until wake_at */
+	EXCHANGE_RETRYING,		  /* waiting for a batch, after a pause */
+	EXCHANGE_DEFERRED,		  /* waiting for a batch, behind other clients */
+	EXCHANGE_AWAITING_WORKER, /* waiting for an offload worker */
+	EXCHANGE_OFFLOADED,		  /* running in one */
+	EXCHANGE_COMMITTING,	  /* its reply waits for the batch's commit */
+	EXCHANGE_REPLYING,		  /* the library may send its reply */
+	EXCHANGE_CUT_OFF		  /* answered; the rest of its body is discarded */
+} ExchangeState;
+
+#define NUM_EXCHANGE_STATES (EXCHANGE_CUT_OFF + 1)
+
+/* How a request is to be run next. */
+typedef enum RunMode
+{
+	RUN_WITH_BUDGET, /* in a batch, unless that takes too long */
+	RUN_OFFLOADED,	 /* in an offload worker */
+	RUN_TO_END		 /* in a batch, because no worker could be started */
+} RunMode;
+
+/* What an offload worker is told, since it has no connection to look at. */
+typedef struct Handover
+{
+	List *headers; /* of Pair */
+	int64 room;	   /* buffers_room() */
+	bool client_has_left;
+} Handover;
+
+/* It lives in request.context. */
+typedef struct Exchange
+{
+	Request request;
+	const FrontEnd *front_end; /* see exchange_front_end() */
+	MonoTime arrived;		   /* the moment of request.arrived_at */
+	size_t target_length;	   /* as sent, with its query */
+	bool chunked;
+	RunMode mode;
+
+	/* An HTTP worker has the first two, and an offload worker the third. */
+	struct MHD_Connection *handle;
+	Client *client;
+	const Handover *handover;
+
+	/* exchange.c */
+	ExchangeState state;
+	dlist_node link;  /* among the exchanges in that state */
+	bool suspended;	  /* the library leaves its connection alone */
+	MonoTime wake_at; /* NEVER unless "timer" is in the heap */
+	pairingheap_node timer;
+	MonoTime blocked_since; /* when it first met a lock, or NEVER */
+
+	/* buffers.c */
+	int64 reserved; /* the body's announced size */
+	int64 charged;
+	struct Account *account; /* NULL if nothing is charged */
+
+	/* parking.c: one entry for each queue that it waits on */
+	struct WaitEntry *waits;
+	int nwaits;
+	bool watched; /* for the client leaving */
+} Exchange;
+
+static inline Exchange *
+exchange_of(const Request *request)
+{
+	return (Exchange *) request;
+}
+
+extern void exchanges_init(const FrontEnd *const *front_ends);
+
+/*
+ * Makes an exchange in an empty context, which it then owns.  Before
+ * destroying one, take it out of parking.c and offload.c.
+ */
+extern Exchange *exchange_create(MemoryContext context);
+extern void exchange_destroy(Exchange *exchange);
+
+/* Chosen at the first call, so make that when as much as possible has come. */
+extern const FrontEnd *exchange_front_end(Exchange *exchange);
+
+/* Puts the exchange behind all others in that state. */
+extern void exchange_set_state(Exchange *exchange, ExchangeState state);
+
+/* The exchanges in a state, oldest first.  NULL follows the last. */
+extern int exchanges_count(ExchangeState state);
+extern Exchange *exchanges_first(ExchangeState state);
+extern Exchange *exchanges_next(Exchange *exchange);
+
+/* Timers, for PARKED and PAUSED.  NEVER clears one. */
+extern void exchange_set_timer(Exchange *exchange, MonoTime when);
+extern MonoTime exchanges_next_timer(void);
+extern void exchanges_fire_timers(void);
+
+/* Queues a parked exchange for another run, unless it is queued already. */
+extern void exchange_wake(Exchange *exchange);
+
+/* Pauses an exchange that met a lock; false past errand.http_lock_timeout. */
+extern bool exchange_retry_later(Exchange *exchange);
+
+/* Stops the library from offering the request again until exchange_send(). */
+extern void exchange_suspend(Exchange *exchange);
+
+/* Lets the reply go, on the library's next pass.  It must not be parked. */
+extern void exchange_send(Exchange *exchange);
+
+/* Whether the client has closed its connection, or the sending half of it. */
+extern bool exchange_client_has_left(const Exchange *exchange);
+
+#endif /* ERRAND_HTTP_EXCHANGE_H */

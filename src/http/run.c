@@ -1,0 +1,299 @@
+/*-------------------------------------------------------------------------
+ *
+ * run.c
+ *	  Running a request: its transaction, its role and its time budget.
+ *
+ * The budget knows nothing of what a request does.  A timer ticks while a batch
+ * runs, and cancels a run that has gone on for too long, as statement_timeout
+ * would.  It goes by CPU time, so that a busy machine does not make an ordinary
+ * request look long.  A run that no tick falls in pays for no system call.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <signal.h>
+#include <time.h>
+
+#include "access/xact.h"
+#include "replication/syncrep.h"
+#include "tcop/tcopprot.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "http/buffers.h"
+#include "http/errors.h"
+#include "http/run.h"
+#include "util/subxact.h"
+#include "workers/worker.h"
+
+#define TICK_MS 10
+
+/* A run is long once it has used this much CPU time since its first tick. */
+#define BUDGET_CPU_USECS (15 * USECS_PER_MSEC)
+
+/*
+ * Or once it has seen this many ticks, which catches a run that mostly waits
+ * for the disk.  Ticks that fall while the process is not scheduled merge.
+ */
+#define BUDGET_TICKS 20
+
+typedef struct GuardedCall
+{
+	RunFunction *function;
+	void *argument;
+	int lock_wait_ms;
+} GuardedCall;
+
+static uint64 transaction_number;
+static const Exchange *running; /* valid during run_handler() */
+static TimeoutId tick_timeout;
+
+/* Shared with the signal handlers. */
+static volatile sig_atomic_t cancellable;
+static volatile sig_atomic_t has_budget;
+static volatile sig_atomic_t over_budget;
+static volatile sig_atomic_t ticks;
+
+uint64
+batch_number(void)
+{
+	return transaction_number;
+}
+
+/*
+ * A cancel may end one request.  At commit it would end the wait for a
+ * synchronous standby, and a 2xx would promise too much.
+ */
+static void
+on_cancel(SIGNAL_ARGS)
+{
+	if (cancellable)
+		StatementCancelHandler(postgres_signal_arg);
+}
+
+/* Runs in the handler of SIGALRM, where clock_gettime() is safe. */
+static void
+on_tick(void)
+{
+	static int64 cpu_at_first_tick;
+	struct timespec now;
+	int64 cpu;
+
+	if (!cancellable || !has_budget)
+		return;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	cpu = now.tv_sec * USECS_PER_SEC + now.tv_nsec / 1000;
+	if (++ticks == 1)
+		cpu_at_first_tick = cpu;
+	if (cpu - cpu_at_first_tick >= BUDGET_CPU_USECS || ticks >= BUDGET_TICKS)
+	{
+		over_budget = true;
+		QueryCancelPending = true;
+		InterruptPending = true;
+	}
+}
+
+void
+run_init(void)
+{
+	pqsignal(SIGINT, on_cancel);
+	tick_timeout = RegisterTimeout(USER_TIMEOUT, on_tick);
+
+	/*
+	 * Nearly every query here is about one queue or job among perhaps millions.
+	 * Statistics would often favour reading a whole table.
+	 */
+	SetConfigOption("enable_seqscan", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("enable_bitmapscan", "off", PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+void
+run_start_clock(void)
+{
+	enable_timeout_every(
+		tick_timeout,
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), TICK_MS), TICK_MS);
+}
+
+void
+run_stop_clock(void)
+{
+	disable_timeout(tick_timeout, false);
+}
+
+void
+run_set_budget(void)
+{
+	Assert(cancellable && get_timeout_active(tick_timeout));
+	ticks = 0;
+	has_budget = true;
+}
+
+bool
+run_was_over_budget(const ErrorData *error)
+{
+	return over_budget && error->sqlerrcode == ERRCODE_QUERY_CANCELED;
+}
+
+void
+run_begin(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	Assert(!IsTransactionOrTransactionBlock());
+	transaction_number++;
+	worker_begin();
+
+	/* For this transaction only, so that a reload can still set any level. */
+	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
+		(void) set_config_option("synchronous_commit", "on", PGC_SUSET,
+								 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
+								 false);
+	MemoryContextSwitchTo(context);
+}
+
+ErrorData *
+run_commit(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ErrorData *volatile error = NULL;
+
+	Assert(!cancellable && GetCurrentTransactionNestLevel() == 1);
+	PG_TRY();
+	{
+		worker_commit();
+	}
+	PG_CATCH();
+	{
+		/* As in PostgresMain(), nothing may interrupt the cleanup. */
+		HOLD_INTERRUPTS();
+		MemoryContextSwitchTo(context);
+		EmitErrorReport();
+		error = CopyErrorData();
+		FlushErrorState();
+		AbortOutOfAnyTransaction();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	return error;
+}
+
+/*
+ * SIGTERM ends a wait for a synchronous standby.  The commit then returns
+ * normally, but its requests have neither failed nor safely succeeded.
+ */
+void
+run_confirm_reply(Exchange *exchange, const ErrorData *error)
+{
+	if (error != NULL)
+		reply_with_error(&exchange->request, error);
+	else if (ProcDiePending && SyncRepStandbyNames[0] != '\0')
+		reply_refusal(&exchange->request, 503,
+					  ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN,
+					  "server stopped before a standby confirmed the commit",
+					  "The request may have taken effect.");
+}
+
+/*
+ * Also discards a cancel that came too late for the run that it was meant for,
+ * such as a lock timeout that fired just as the lock was granted.
+ */
+static void
+stop_cancels(void)
+{
+	cancellable = false;
+	has_budget = false;
+	LockTimeout = 0;
+	QueryCancelPending = false;
+	(void) get_timeout_indicator(LOCK_TIMEOUT, true);
+}
+
+static void
+call_with_snapshot(void *argument)
+{
+	const GuardedCall *call = argument;
+
+	LockTimeout = call->lock_wait_ms;
+	cancellable = true;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	call->function(call->argument);
+	PopActiveSnapshot();
+	stop_cancels();
+}
+
+ErrorData *
+run_guarded(RunFunction *function, void *argument, int lock_wait_ms)
+{
+	GuardedCall call = {function, argument, lock_wait_ms};
+	ErrorData *error;
+
+	Assert(IsTransactionState() && !cancellable);
+	over_budget = false;
+	error = try_in_subxact(call_with_snapshot, &call);
+
+	/* The rollback has held off interrupts until now. */
+	if (error != NULL)
+		stop_cancels();
+	return error;
+}
+
+ErrorData *
+run_alone(RunFunction *function, void *argument)
+{
+	ErrorData *error;
+	ErrorData *commit_error;
+
+	run_begin();
+	error = run_guarded(function, argument, BRIEF_LOCK_WAIT_MS);
+	commit_error = run_commit();
+	return error != NULL ? error : commit_error;
+}
+
+/* Half, since a reply's text can be longer than the data that it is made of. */
+int64
+reply_room(void)
+{
+	int64 room = buffers_room(running) / 2;
+
+	return Max(Min(room, MAX_CLAIM_BYTES), 1);
+}
+
+void
+run_handler(Exchange *exchange, Oid role)
+{
+	Request *request = &exchange->request;
+	Oid user;
+	int security;
+
+	Assert(exchange->state == EXCHANGE_RUNNING && request->status == 0);
+	Assert(IsSubTransaction() && ActiveSnapshotSet());
+
+	/* After an error, the subtransaction's rollback restores the user. */
+	GetUserIdAndSecContext(&user, &security);
+	if (OidIsValid(role))
+	{
+		require_utf8_database();
+		if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(role)))
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+					 errmsg("the role of these credentials has been dropped")));
+		SetUserIdAndSecContext(role, security | SECURITY_LOCAL_USERID_CHANGE |
+										 SECURITY_RESTRICTED_OPERATION);
+	}
+	running = exchange;
+	exchange_front_end(exchange)->handle(request);
+	SetUserIdAndSecContext(user, security);
+
+	if (request->status == 0 && exchange->state != EXCHANGE_PARKED)
+		elog(ERROR, "handler made no reply");
+	if (request->reply.len > SMALL_MESSAGE &&
+		buffers_room(exchange) <= SMALL_MESSAGE)
+		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
+						errmsg("server has no room for the reply"),
+						errhint(BUFFERS_HINT)));
+}

@@ -1,0 +1,89 @@
+"""A request whose end is unclear is refused, and nothing after it is run (RFC 9112)."""
+# flake8: noqa: F401,F811
+
+import re
+
+import pytest
+
+from http_helpers import api, queue, read_reply, server
+
+# Each is the end of a head. SIZE stands for the length of what follows it.
+UNCLEAR = {
+    "space before colon": "Content-Length : SIZE",
+    "tab before colon": "Content-Length\t: SIZE",
+    "space before another colon": "X-Other : 1",
+    "space before chunked's colon": "Transfer-Encoding : chunked",
+    "vertical tab in name": "Content-Length\v: SIZE",
+    "folded value": "Content-Length: SIZE\r\n 0",
+    "folded name": "Content-Len: 0\r\n gth",
+    "no colon": "Content-Length SIZE",
+    "empty name": ": x",
+    "only a colon": ":",
+    "zero byte for a line": "\0",
+    "zero byte in value": "Content-Length: 0\0 SIZE",
+    "bare CR in value": "X-Other: 1\rContent-Length: SIZE",
+    "bare CR before name": "\rContent-Length: SIZE",
+    "two lengths": "Content-Length: 0\r\nContent-Length: SIZE",
+    "listed lengths": "Content-Length: 0, SIZE",
+    "plus sign": "Content-Length: +SIZE",
+    "minus sign": "Content-Length: -0",
+    "hexadecimal": "Content-Length: 0x10",
+    "empty length": "Content-Length:",
+    "length and chunked": "Content-Length: 0\r\nTransfer-Encoding: chunked",
+    "chunked twice": "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked",
+    "listed codings": "Transfer-Encoding: gzip, chunked",
+    "unknown coding": "Transfer-Encoding: identity",
+}
+
+
+def statuses_until_closed(api, data):
+    received = b""
+    with api.connect() as sock:
+        sock.sendall(data)
+        while part := sock.recv(4096):
+            received += part
+    return {int(status) for status in re.findall(rb"HTTP/1\.[01] (\d{3}) ", received)}
+
+
+def enqueue_and_close(api, queue):
+    return api.encode("POST", f"/v1/queues/{queue}/jobs", {}, {"Connection": "close"})
+
+
+@pytest.mark.parametrize("lines", UNCLEAR.values(), ids=UNCLEAR.keys())
+def test_unclear_headers(server, api, queue, lines):
+    hidden = enqueue_and_close(api, queue)
+    lines = lines.replace("SIZE", str(len(hidden)))
+    head = f"GET /healthz HTTP/1.1\r\nHost: localhost\r\n{lines}\r\n\r\n"
+    assert statuses_until_closed(api, head.encode() + hidden) == {400}
+    assert server.db.queue(queue) is None
+
+
+@pytest.mark.parametrize("start", [
+    "GET /healthz HTTP/1.0\r\nConnection: keep-alive\r\nTransfer-Encoding: chunked\r\n\r\n0",
+    "GET /healthz\0x HTTP/1.1\r\nHost: localhost",
+    "GET /healthz?\r HTTP/1.1\r\nHost: localhost",
+    "GET /healthz HTTP/1.1\r\n Content-Length: 9\r\nHost: localhost",
+], ids=["chunked in 1.0", "zero byte in target", "bare CR in target", "space before first header"])
+def test_unclear_start(server, api, queue, start):
+    data = f"{start}\r\n\r\n".encode() + enqueue_and_close(api, queue)
+    assert statuses_until_closed(api, data) == {400}
+    assert server.db.queue(queue) is None
+
+
+def test_nothing_runs_after_trailers(server, api, queue):
+    headers = {"Content-Length": None, "Transfer-Encoding": "chunked"}
+    first = api.encode("GET", "/v1/workers", b"0\r\nX-Sum: 1\r\n\r\n", headers)
+    assert statuses_until_closed(api, first + enqueue_and_close(api, queue)) == {200}
+    assert server.db.queue(queue) is None
+
+
+@pytest.mark.parametrize("head", [
+    "GET /healthz HTTP/1.0\r\n\r\n",
+    "\r\nGET /healthz?a=b&c HTTP/1.1\nHost: localhost\nX-Last: 1\n\n",
+    "GET /healthz HTTP/1.1\r\nHost:localhost \t\r\nX-Empty:\r\nx_odd.1: \t a: b  \r\n\r\n",
+    "GET /healthz HTTP/1.1\r\nHost: localhost\r\nContent-Length: 000\r\nX-Empty: \r\n\r\n",
+], ids=["no headers", "bare LF", "blanks", "leading zeros"])
+def test_unusual_but_clear_heads_are_served(api, head):
+    with api.connect() as sock:
+        sock.sendall(head.encode())
+        read_reply(sock).ok()
