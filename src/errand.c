@@ -16,20 +16,24 @@
 #include "utils/guc.h"
 
 #include "api/sqs/drop.h"
+#include "api/sqs/moves.h"
 #include "cron/crons.h"
 #include "errand.h"
 #include "http/settings.h"
+#include "http/worker_plan.h"
 #include "metrics/stats.h"
 #include "policy/rate.h"
 #include "queue/queue.h"
+#include "scheduler/duties.h"
+#include "scheduler/scheduler.h"
 #include "store/dead_ranges.h"
 #include "store/external_writes.h"
 #include "util/shmem.h"
 #include "wakeup/mailbox.h"
 #include "wakeup/pending_wakeups.h"
 #include "wakeup/waiters.h"
-#include "workers/roster.h"
-#include "workers/worker.h"
+#include "workers/launcher.h"
+#include "workers/utility.h"
 
 PG_MODULE_MAGIC;
 
@@ -39,6 +43,18 @@ PGDLLEXPORT void _PG_init(void);
 static const QueueAttachment attachments[] = {
 	{crons_use_queue, crons_drop_queue},
 	{NULL, sqs_drop_queue},
+	{NULL, rate_drop_queue},
+};
+
+/* The workers that the launcher starts. */
+static const WorkerKindInfo worker_kinds[] = {
+	[WORKER_SCHEDULER] = {.type = "errand scheduler",
+						  .function = "errand_scheduler_main",
+						  .plan = scheduler_plan_workers,
+						  .probes = true},
+	[WORKER_HTTP] = {.type = "errand http",
+					 .function = "errand_http_main",
+					 .plan = http_plan_workers},
 };
 
 /* The parts that keep something in shared memory. */
@@ -79,6 +95,14 @@ init_shmem(void)
 }
 
 static void
+forget_database(Oid database)
+{
+	dead_ranges_forget(database);
+	rate_forget(database);
+	stats_reset(database);
+}
+
+static void
 at_xact(XactEvent event, void *arg)
 {
 	if (external_writes_pending())
@@ -86,6 +110,7 @@ at_xact(XactEvent event, void *arg)
 	utility_at_xact(event);
 	external_writes_at_xact(event);
 	stats_at_xact(event);
+	rate_at_xact(event);
 	pending_wakeups_at_xact(event);
 	dead_ranges_at_xact(event);
 }
@@ -96,7 +121,8 @@ at_subxact(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
 {
 	utility_at_subxact(event);
 	stats_at_subxact(event);
-	pending_wakeups_at_subxact(event);
+	rate_at_subxact(event, id);
+	pending_wakeups_at_subxact(event, id);
 	dead_ranges_at_subxact(event);
 }
 
@@ -117,11 +143,10 @@ _PG_init(void)
 	shmem_startup_hook = init_shmem;
 	RegisterXactCallback(at_xact, NULL);
 	RegisterSubXactCallback(at_subxact, NULL);
-	utility_install_hooks();
 	spec_reserve_metadata_key("sqs", "the SQS endpoint");
+	utility_install_hooks(forget_database);
+	duties_set_front_end("move messages", sqs_move_step);
 	queue_set_attachments(attachments, lengthof(attachments));
+	launcher_register(worker_kinds, lengthof(worker_kinds));
 	errand_preloaded = true;
-
-	if (!IsBinaryUpgrade)
-		launcher_register();
 }

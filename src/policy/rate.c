@@ -2,168 +2,288 @@
  * rate.c
  *	  The recent claims of each queue that has a rate limit.
  *
- * The limit holds in any window, so this is a log of claims, in bounded
- * space: claims close together share a step, which counts until a period
- * after its last one.  That errs on the safe side, by 1/32 of a period at most.
+ * The limit must hold in every window, so each queue has a log of its claims.
+ * To bound its size, claims that are close together share a bucket, which
+ * counts until one period after the last of them.  That errs on the safe side,
+ * by 1/32 of a period at most.
+ *
+ * A log that has claims in it is never evicted, since its queue could then
+ * exceed the limit.  A queue that cannot get a log hands out nothing.  So that
+ * no one can do that to others, each log is charged to the role that made the
+ * first claim, and a role gets another log in a database only while it has
+ * fewer there than are free.  The table has twice errand.max_queues entries:
+ * one role can use errand.max_queues, the next half as many, and so on.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "policy/rate.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 
-#define STEPS_PER_PERIOD 32
-#define MAX_STEPS (STEPS_PER_PERIOD + 2)
+#include "policy/rate.h"
+#include "util/clock.h"
+#include "util/shmem.h"
 
+#define BUCKETS_PER_PERIOD 32
+#define MAX_BUCKETS (BUCKETS_PER_PERIOD + 2)
+
+/* How often a crowded table is searched for logs that have run empty. */
+#define RECLAIM_INTERVAL (250 * USECS_PER_MSEC)
+
+/* When a queue that found no room for its log asks again. */
+#define NO_ROOM_RETRY USECS_PER_SEC
+
+typedef struct RoleKey
+{
+	Oid database;
+	Oid role;
+} RoleKey;
+
+typedef struct RoleUsage
+{
+	RoleKey key;
+	int nlogs; /* never 0 */
+} RoleUsage;
+
+/* It has no padding, so it can be hashed as bytes. */
 typedef struct RateKey
 {
 	Oid database;
 	char queue[QUEUE_NAME_SIZE + 3];
 } RateKey;
 
-typedef struct Step
+typedef struct Bucket
 {
-	TimestampTz last;
+	MonoTime last_claim;
 	int64 claims;
-} Step;
+} Bucket;
 
-/* All of it is under the one lock. */
 typedef struct RateLog
 {
 	RateKey key;
+	RoleUsage *charged_to;
 	int64 period;
-	TimestampTz step_began;
-	int count;
-	Step steps[MAX_STEPS]; /* oldest first */
+	MonoTime newest_began;
+	int nbuckets;
+	Bucket buckets[MAX_BUCKETS]; /* oldest first */
 } RateLog;
 
-static HTAB *logs;
+/* A queue that this transaction has dropped. */
+typedef struct DroppedQueue
+{
+	struct DroppedQueue *earlier;
+	SubTransactionId subxact;
+	char queue[QUEUE_NAME_SIZE];
+} DroppedQueue;
+
+/* The lock protects all three. */
 static LWLock *lock;
+static HTAB *logs;
+static HTAB *usages;
+static MonoTime *next_reclaim;
+
+static DroppedQueue *last_dropped = NULL; /* in TopTransactionContext */
+
+static int
+logs_to_share(void)
+{
+	return 2 * errand_max_queues;
+}
+
+/*
+ * The room that rate_peek() saw may be gone by the time of rate_take(), which
+ * must not fail.  So there is a spare entry for each backend.
+ */
+static int
+table_size(void)
+{
+	return logs_to_share() + MaxBackends;
+}
 
 void
 rate_shmem_request(void)
 {
-	RequestAddinShmemSpace(
-		hash_estimate_size(errand_max_queues, sizeof(RateLog)));
+	RequestAddinShmemSpace(sizeof(MonoTime));
+	RequestAddinShmemSpace(hash_estimate_size(table_size(), sizeof(RateLog)));
+	RequestAddinShmemSpace(hash_estimate_size(table_size(), sizeof(RoleUsage)));
 	RequestNamedLWLockTranche("errand rate limits", 1);
+}
+
+static HTAB *
+make_table(const char *name, Size key_size, Size entry_size)
+{
+	HASHCTL info = {.keysize = key_size, .entrysize = entry_size};
+
+	return ShmemInitHash(name, table_size(), table_size(), &info,
+						 HASH_ELEM | HASH_BLOBS | HASH_FIXED_SIZE);
 }
 
 void
 rate_shmem_init(void)
 {
-	HASHCTL info = {.keysize = sizeof(RateKey), .entrysize = sizeof(RateLog)};
+	bool found;
 
-	logs = ShmemInitHash("errand rate limits", errand_max_queues,
-						 errand_max_queues, &info, HASH_ELEM | HASH_BLOBS);
+	logs = make_table("errand rate limits", sizeof(RateKey), sizeof(RateLog));
+	usages =
+		make_table("errand rate roles", sizeof(RoleKey), sizeof(RoleUsage));
+	next_reclaim =
+		shmem_zeroed("errand rate reclaim", sizeof(MonoTime), &found);
 	lock = &GetNamedLWLockTranche("errand rate limits")->lock;
 }
 
 static RateLog *
-find_log(const char *queue, HASHACTION action)
+search_logs(const char *queue, HASHACTION action)
 {
 	RateKey key = {.database = MyDatabaseId};
 
+	Assert(LWLockHeldByMe(lock));
 	strlcpy(key.queue, queue, QUEUE_NAME_SIZE);
 	return hash_search(logs, &key, action, NULL);
 }
 
+static RoleUsage *
+search_usages(HASHACTION action, bool *found)
+{
+	RoleKey key = {MyDatabaseId, GetUserId()};
+
+	Assert(LWLockHeldByMe(lock));
+	return hash_search(usages, &key, action, found);
+}
+
+static RateLog *
+add_log(const char *queue)
+{
+	RateLog *log = search_logs(queue, HASH_ENTER);
+	bool found;
+
+	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
+	log->nbuckets = 0;
+	log->charged_to = search_usages(HASH_ENTER, &found);
+	log->charged_to->nlogs = found ? log->charged_to->nlogs + 1 : 1;
+	return log;
+}
+
 static void
-drop_old_steps(RateLog *log, TimestampTz now)
+remove_log(RateLog *log)
+{
+	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
+	if (--log->charged_to->nlogs == 0)
+		hash_search(usages, &log->charged_to->key, HASH_REMOVE, NULL);
+	hash_search(logs, &log->key, HASH_REMOVE, NULL);
+}
+
+static void
+drop_old_buckets(RateLog *log, MonoTime now)
 {
 	int old = 0;
 
-	while (old < log->count && now - log->steps[old].last > log->period)
+	while (old < log->nbuckets &&
+		   now - log->buckets[old].last_claim > log->period)
 		old++;
-	log->count -= old;
-	memmove(log->steps, log->steps + old, log->count * sizeof(Step));
+	log->nbuckets -= old;
+	memmove(log->buckets, log->buckets + old, log->nbuckets * sizeof(Bucket));
 }
 
-/* A log with claims in it is never evicted, or its limit would be passed. */
 static bool
-make_room(TimestampTz now)
+role_has_room(void)
+{
+	const RoleUsage *usage = search_usages(HASH_FIND, NULL);
+
+	return (usage ? usage->nlogs : 0) <
+		   logs_to_share() - hash_get_num_entries(logs);
+}
+
+/* Whether this role may add a log, once the empty ones have been freed. */
+static bool
+make_room(MonoTime now)
 {
 	HASH_SEQ_STATUS status;
 	RateLog *log;
 
-	if (hash_get_num_entries(logs) < errand_max_queues)
+	if (role_has_room())
 		return true;
+	if (now < *next_reclaim)
+		return false;
+	*next_reclaim = now + RECLAIM_INTERVAL;
 	hash_seq_init(&status, logs);
 	while ((log = hash_seq_search(&status)) != NULL)
 	{
-		drop_old_steps(log, now);
-		if (log->count == 0)
-			hash_search(logs, &log->key, HASH_REMOVE, NULL);
+		drop_old_buckets(log, now);
+		if (log->nbuckets == 0)
+			remove_log(log);
 	}
-	return hash_get_num_entries(logs) < errand_max_queues;
+	return role_has_room();
 }
 
-static TimestampTz
-next_opening(RateLog *log, int limit, int64 period, TimestampTz now)
+/* How long it is until the log allows another claim; 0 if it does now. */
+static int64
+time_to_wait(RateLog *log, int limit, MonoTime now)
 {
 	int64 claims = 0;
 
-	log->period = period;
-	drop_old_steps(log, now);
-	for (int i = log->count - 1; i >= 0; i--)
+	drop_old_buckets(log, now);
+	for (int i = log->nbuckets - 1; i >= 0; i--)
 	{
-		claims += log->steps[i].claims;
+		claims += log->buckets[i].claims;
 		if (claims >= limit)
-			return log->steps[i].last + period + 1;
+			return log->buckets[i].last_claim - now + log->period + 1;
 	}
-	return AT_ONCE;
+	return 0;
 }
 
-static void
-record_claim(RateLog *log, TimestampTz now)
-{
-	Step *step;
-
-	if (log->count == 0 ||
-		(log->count < MAX_STEPS &&
-		 now - log->step_began >= log->period / STEPS_PER_PERIOD))
-	{
-		log->steps[log->count++] = (Step){now, 0};
-		log->step_began = now;
-	}
-	step = &log->steps[log->count - 1];
-	step->last = Max(step->last, now);
-	step->claims++;
-}
-
-static TimestampTz
-consult(const char *queue, int limit, int64 period, TimestampTz now, bool take)
-{
-	TimestampTz opening = now + USECS_PER_SEC;
-	RateLog *log;
-
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	log = find_log(queue, HASH_FIND);
-	if (log == NULL && make_room(now))
-	{
-		log = find_log(queue, HASH_ENTER_NULL);
-		if (log)
-			log->count = 0;
-	}
-	if (log)
-		opening = next_opening(log, limit, period, now);
-	if (log && take && opening == AT_ONCE)
-		record_claim(log, now);
-	LWLockRelease(lock);
-	return opening;
-}
-
+/*
+ * The job will be stamped with "now", which is a moment ago.  Judging the log
+ * as of that moment, while rate_take() records the later true time, keeps the
+ * limit exact by those stamps too.
+ */
 TimestampTz
 rate_peek(const char *queue, int limit, int64 period, TimestampTz now)
 {
-	return consult(queue, limit, period, now, false);
+	MonoTime stamped = monotonic_from_wall(now);
+	MonoTime actual = monotonic_now();
+	MonoTime as_of = Min(stamped, actual);
+	RateLog *log;
+	int64 wait;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	log = search_logs(queue, HASH_FIND);
+	if (log != NULL)
+	{
+		log->period = period;
+		wait = time_to_wait(log, limit, as_of);
+	}
+	else
+		wait = make_room(as_of) ? 0 : NO_ROOM_RETRY;
+	LWLockRelease(lock);
+	return wait == 0 ? AT_ONCE : now + wait;
 }
 
-TimestampTz
+void
 rate_take(const char *queue, int limit, int64 period, TimestampTz now)
 {
-	return consult(queue, limit, period, now, true);
+	MonoTime actual;
+	RateLog *log;
+	Bucket *newest;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	actual = monotonic_now();
+	log = search_logs(queue, HASH_FIND);
+	if (log == NULL)
+		log = add_log(queue);
+	log->period = period;
+	if (log->nbuckets == 0 ||
+		(log->nbuckets < MAX_BUCKETS &&
+		 actual - log->newest_began >= period / BUCKETS_PER_PERIOD))
+	{
+		log->buckets[log->nbuckets++].claims = 0;
+		log->newest_began = actual;
+	}
+	newest = &log->buckets[log->nbuckets - 1];
+	newest->last_claim = actual;
+	newest->claims++;
+	LWLockRelease(lock);
 }
 
 bool
@@ -172,7 +292,7 @@ rate_is_logged(const char *queue)
 	bool logged;
 
 	LWLockAcquire(lock, LW_SHARED);
-	logged = find_log(queue, HASH_FIND) != NULL;
+	logged = search_logs(queue, HASH_FIND) != NULL;
 	LWLockRelease(lock);
 	return logged;
 }
@@ -187,6 +307,52 @@ rate_forget(Oid database)
 	hash_seq_init(&status, logs);
 	while ((log = hash_seq_search(&status)) != NULL)
 		if (log->key.database == database)
-			hash_search(logs, &log->key, HASH_REMOVE, NULL);
+			remove_log(log);
 	LWLockRelease(lock);
+}
+
+int64
+rate_drop_queue(const char *queue)
+{
+	DroppedQueue *dropped =
+		MemoryContextAlloc(TopTransactionContext, sizeof(DroppedQueue));
+
+	dropped->earlier = last_dropped;
+	dropped->subxact = GetCurrentSubTransactionId();
+	strlcpy(dropped->queue, queue, sizeof(dropped->queue));
+	last_dropped = dropped;
+	return 0;
+}
+
+static void
+remove_dropped_logs(void)
+{
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	for (; last_dropped != NULL; last_dropped = last_dropped->earlier)
+	{
+		RateLog *log = search_logs(last_dropped->queue, HASH_FIND);
+
+		if (log != NULL)
+			remove_log(log);
+	}
+	LWLockRelease(lock);
+}
+
+/* A prepared drop may yet roll back, so its log is left to run empty. */
+void
+rate_at_xact(XactEvent event)
+{
+	if (last_dropped != NULL && event == XACT_EVENT_COMMIT)
+		remove_dropped_logs();
+	else if (event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		last_dropped = NULL;
+}
+
+/* The subtransaction and its children have the highest ids so far. */
+void
+rate_at_subxact(SubXactEvent event, SubTransactionId id)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && last_dropped != NULL &&
+		   last_dropped->subxact >= id)
+		last_dropped = last_dropped->earlier;
 }

@@ -5,19 +5,36 @@
 #ifndef ERRAND_RATE_H
 #define ERRAND_RATE_H
 
+#include "access/xact.h"
+
 #include "errand.h"
 
-/* Both return AT_ONCE if a job may be handed out, or else when one may. */
+/*
+ * Returns AT_ONCE if a job may be handed out at "now", or else when to ask
+ * again.  The period is in microseconds.
+ */
 extern TimestampTz rate_peek(const char *queue, int limit, int64 period,
 							 TimestampTz now);
-extern TimestampTz rate_take(const char *queue, int limit, int64 period,
-							 TimestampTz now);
-extern void rate_forget(Oid database);
 
-/* False if the queue has no log, for want of room if it has been peeked at. */
+/*
+ * Records a claim that rate_peek() has just allowed.  The caller must hold the
+ * queue's lock from one call to the other, and peek at no other queue between.
+ */
+extern void rate_take(const char *queue, int limit, int64 period,
+					  TimestampTz now);
+
+/* If not, and rate_peek() refuses, it is because there is no room for a log. */
 extern bool rate_is_logged(const char *queue);
+
+/* Frees the queue's log if this transaction commits.  Returns 0. */
+extern int64 rate_drop_queue(const char *queue);
+
+/* Frees a database's logs at once.  It cannot fail. */
+extern void rate_forget(Oid database);
 
 extern void rate_shmem_request(void);
 extern void rate_shmem_init(void);
+extern void rate_at_xact(XactEvent event);
+extern void rate_at_subxact(SubXactEvent event, SubTransactionId id);
 
 #endif /* ERRAND_RATE_H */

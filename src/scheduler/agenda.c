@@ -1,24 +1,25 @@
 /*
  * agenda.c
- *	  The scheduler's errands, in order of time.
+ *	  The scheduler's tasks, in order of time.
  *
- * Whatever is due at once goes behind the errands that are due already, so
+ * Whatever is due at once goes behind the tasks that are due already, so
  * queues take turns and no burst makes another's timers late.
  */
 #include "postgres.h"
 
 #include "utils/hsearch.h"
-#include "utils/timestamp.h"
+
 #include "scheduler/agenda.h"
 
 static HTAB *items = NULL;
 static pairingheap heap;
+static dlist_head retrying; /* the items whose retries is not 0 */
 
 static int
 earlier_first(const pairingheap_node *a, const pairingheap_node *b, void *arg)
 {
-	TimestampTz left = pairingheap_const_container(AgendaItem, node, a)->when;
-	TimestampTz right = pairingheap_const_container(AgendaItem, node, b)->when;
+	MonoTime left = pairingheap_const_container(AgendaItem, node, a)->when;
+	MonoTime right = pairingheap_const_container(AgendaItem, node, b)->when;
 
 	return (left < right) - (left > right);
 }
@@ -26,38 +27,40 @@ earlier_first(const pairingheap_node *a, const pairingheap_node *b, void *arg)
 void
 agenda_clear(void)
 {
-	HASHCTL info = {.keysize = sizeof(Errand), .entrysize = sizeof(AgendaItem)};
+	HASHCTL info = {.keysize = sizeof(SchedulerTask),
+					.entrysize = sizeof(AgendaItem)};
 
 	if (items)
 		hash_destroy(items);
 	items = hash_create("errand agenda", 64, &info, HASH_ELEM | HASH_BLOBS);
 	heap = (pairingheap){.ph_compare = earlier_first};
+	dlist_init(&retrying);
 }
 
 static void
-enter(AgendaItem *item, TimestampTz when)
+enter(AgendaItem *item, MonoTime when)
 {
-	item->when = when == AT_ONCE ? GetCurrentTimestamp() : when;
+	item->when = when == AT_ONCE ? monotonic_now() : when;
 	pairingheap_add(&heap, &item->node);
 }
 
 void
-agenda_add(const Errand *errand, TimestampTz when)
+agenda_add(const SchedulerTask *task, MonoTime when)
 {
 	bool found;
-	AgendaItem *item = hash_search(items, errand, HASH_ENTER, &found);
+	AgendaItem *item = hash_search(items, task, HASH_ENTER, &found);
 
 	if (!found)
 	{
-		*item = (AgendaItem){.errand = *errand, .posted = NEVER};
+		*item = (AgendaItem){.task = *task, .posted = NEVER};
 		enter(item, when);
 		return;
 	}
 
 	item->posted = Min(item->posted, when);
-	when = Max(when, GetCurrentTimestamp());
+	when = Max(when, monotonic_now());
 
-	/* Mail does not hurry an errand that fails. */
+	/* A task that keeps failing must wait out its pause, whatever is posted. */
 	if (when < item->when && !item->failing)
 		agenda_move(item, when);
 }
@@ -72,23 +75,38 @@ agenda_first(void)
 }
 
 void
-agenda_move(AgendaItem *item, TimestampTz when)
+agenda_move(AgendaItem *item, MonoTime when)
 {
 	pairingheap_remove(&heap, &item->node);
-	if (when == NEVER)
-		hash_search(items, &item->errand, HASH_REMOVE, NULL);
-	else
+	if (when != NEVER)
+	{
 		enter(item, when);
+		return;
+	}
+	agenda_set_retries(item, 0);
+	hash_search(items, &item->task, HASH_REMOVE, NULL);
+}
+
+void
+agenda_set_retries(AgendaItem *item, int retries)
+{
+	if (item->retries == 0 && retries > 0)
+		dlist_push_tail(&retrying, &item->retry_link);
+	else if (item->retries > 0 && retries == 0)
+		dlist_delete(&item->retry_link);
+	item->retries = retries;
 }
 
 void
 agenda_retry_now(void)
 {
-	HASH_SEQ_STATUS status;
-	AgendaItem *item;
+	dlist_iter iter;
 
-	hash_seq_init(&status, items);
-	while ((item = hash_seq_search(&status)) != NULL)
-		if (item->retries > 0 && !item->failing)
+	dlist_foreach (iter, &retrying)
+	{
+		AgendaItem *item = dlist_container(AgendaItem, retry_link, iter.cur);
+
+		if (!item->failing)
 			agenda_move(item, AT_ONCE);
+	}
 }

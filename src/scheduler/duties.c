@@ -1,37 +1,30 @@
 /*
  * duties.c
- *	  The scheduler's work, in steps of bounded size.
+ *	  The kinds of work that the scheduler does.
  *
- * Most duties take the rows whose time has come from the front of an index on
- * (queue, time), and say when the next one's will.
+ * A new duty needs a name in the enum Duty, a step function, and a row in the
+ * table below.
  */
 #include "postgres.h"
 
+#include "access/twophase.h"
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "commands/async.h"
-#include "util/check.h"
-#include "scheduler/duties.h"
-#include "policy/groups.h"
-#include "cron/crons.h"
-#include "queue/maintenance.h"
-#include "store/settings.h"
-#include "queue/queue.h"
-#include "metrics/stats.h"
-#include "wakeup/waiters.h"
+#include "miscadmin.h"
 #include "storage/procarray.h"
-#include "util/subxact.h"
 #include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
-#define BATCH_SIZE 500
-
-/* More subtransactions would overflow every snapshot in the cluster. */
-#define CAREFUL_BATCH_SIZE 60
-
-/*
- * Most leases belong to jobs long completed.  Looking this far past now skips
- * them in bulk, and still finds the next live one to the microsecond.
- */
-#define LOOK_AHEAD (100 * USECS_PER_MSEC)
+#include "cron/crons.h"
+#include "queue/queue.h"
+#include "scheduler/duties.h"
+#include "scheduler/sweeps.h"
+#include "store/settings.h"
+#include "store/spi.h"
+#include "util/check.h"
+#include "wakeup/waiters.h"
 
 /* Pruning need not be punctual, and is cheaper in bulk. */
 #define PRUNE_INTERVAL (250 * USECS_PER_MSEC)
@@ -39,235 +32,289 @@
 /* Notifications within this time are merged. */
 #define QUIET_INTERVAL (5 * USECS_PER_MSEC)
 
-typedef struct Act
+/* Which tasks a sweep makes for a duty, in case their mail was lost. */
+typedef enum SweepRule
 {
-	Step *step;
-	Row *row;
-	RowAction action;
-} Act;
+	SWEEP_NONE,		/* none: another duty covers it */
+	SWEEP_DATABASE, /* one, whose queue is "" */
+	SWEEP_INDEX		/* one for each queue in an index */
+} SweepRule;
 
-static void
-act_on_one(void *argument)
+typedef struct DutyInfo
 {
-	const Act *act = argument;
-	Store store;
+	const char *description;
+	StepFunction *step;
 
-	store_open(&store, "scheduler");
-	act->action(&store, act->row, 1, act->step);
-	store_close(&store);
-}
+	/* It runs with errand.scheduler off, because consumers depend on it. */
+	bool always_on;
+
+	/*
+	 * Its commit waits for the disk, because it makes jobs.  Other steps are
+	 * simply done again if a crash loses them, and any commit that depends on
+	 * one flushes it too.
+	 */
+	bool flushes;
+
+	SweepRule sweep;
+	IndexId index; /* for SWEEP_INDEX */
+} DutyInfo;
+
+static StepFunction promote, reap, prune_done, prune_dead, prune_keys, announce,
+	fire_crons, serve_front_end, admit, await_transaction, find_tasks;
+
+/* clang-format off */
+static DutyInfo duties[NUM_DUTIES] = {
+	[DUTY_PROMOTE] = {"promote due jobs", promote,
+		.sweep = SWEEP_INDEX, .index = INDEX_DUE},
+	[DUTY_REAP] = {"reap lapsed leases", reap,
+		.sweep = SWEEP_INDEX, .index = INDEX_LEASES},
+	[DUTY_PRUNE_DONE] = {"prune completed jobs", prune_done,
+		.sweep = SWEEP_INDEX, .index = INDEX_DONE},
+	[DUTY_PRUNE_DEAD] = {"prune dead jobs", prune_dead,
+		.sweep = SWEEP_INDEX, .index = INDEX_DEAD},
+	[DUTY_PRUNE_KEYS] = {"prune unique keys", prune_keys,
+		.sweep = SWEEP_INDEX, .index = INDEX_KEY_EXPIRY},
+	[DUTY_EXPIRE] = {"apply max_age", sweep_for_expired,
+		.sweep = SWEEP_INDEX, .index = INDEX_QUEUE},
+	[DUTY_ADMIT_ALL] = {"admit blocked jobs", sweep_for_groups,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_BLOCKED},
+	[DUTY_ANNOUNCE] = {"notify listeners", announce,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_LINE},
+	[DUTY_CRON] = {"fire crons", fire_crons,
+		.flushes = true, .sweep = SWEEP_DATABASE},
+	[DUTY_FRONT_END] = {NULL, serve_front_end,
+		.flushes = true, .sweep = SWEEP_DATABASE},
+	[DUTY_ADMIT] = {"admit blocked jobs", admit,
+		.always_on = true},
+	[DUTY_AWAIT_XACT] = {"await a prepared transaction", await_transaction,
+		.always_on = true},
+	[DUTY_SWEEP] = {"find its work", find_tasks,
+		.always_on = true},
+};
+/* clang-format on */
+
+static TimestampTz (*front_end_step)(TimestampTz now);
+static TimestampTz mail_lost_at = NO_TIME;
 
 static bool
-act_carefully(Step *step, Row *row, RowAction action)
+promote_rows(Store *store, Row *rows, int count)
 {
-	const ErrorData *error =
-		try_in_subxact(act_on_one, &(Act){step, row, action});
+	bool took_all = maintenance_promote(store, rows, count);
 
-	if (error)
-		step->failure = error->message;
-	return error == NULL;
-}
-
-void
-step_add(Step *step, Duty duty, const char *queue, int64 arg)
-{
-	Errand errand;
-
-	errand_init(&errand, duty, queue, arg);
-	step->add_errand(&errand, AT_ONCE);
-}
-
-void
-step_act(Step *step, Store *store, Row *rows, int count, RowAction action)
-{
-	int done = 0;
-
-	if (!step->careful)
-	{
-		action(store, rows, count, step);
-		return;
-	}
-	for (int i = 0; i < count && done < CAREFUL_BATCH_SIZE; i++)
-		done += act_carefully(step, &rows[i], action);
-	if (done == CAREFUL_BATCH_SIZE)
-		step->next = AT_ONCE;
-	else if (done == 0 && step->failure && !step->cursor->midway &&
-			 step->next == AT_ONCE)
-		step->next = NEVER; /* the failure is retried after a pause */
-}
-
-/* Acts on the rows whose time in the index, plus the delay, has come. */
-static void
-take_due(Step *step, Store *store, IndexId index, int64 delay, RowAction action)
-{
-	TimestampTz limit = store->now - delay;
-	TimestampTz first_later;
-	Row *rows = NULL;
-	int count = 0;
-	bool found;
-	QueueScan scan;
-
-	scan_begin(&scan, store, index, step->errand->queue, POSITION_MIN);
-	scan.to = (Position){limit + LOOK_AHEAD, PG_INT64_MIN};
-	scan.only_free = true;
-	while ((found = scan_next(&scan)) && scan.position.major <= limit &&
-		   count < BATCH_SIZE)
-	{
-		if (rows == NULL)
-			rows = palloc(BATCH_SIZE * sizeof(Row));
-		scan_row(&scan, &rows[count++]);
-	}
-	first_later = found ? scan.position.major : scan.resume.major;
-	step->in_doubt = scan.in_doubt;
-	scan_end(&scan);
-
-	if (first_later <= limit)
-		step->next = AT_ONCE;
-	else if (first_later < END_TIMESTAMP - delay)
-		step->next = first_later + delay;
-	if (count > 0)
-		step_act(step, store, rows, count, action);
-}
-
-static void
-promote(Store *store, Row *rows, int count, Step *step)
-{
-	step->in_doubt |= !maintenance_promote(store, rows, count);
-	if (count == BATCH_SIZE)
+	/* A full batch means a burst, whose pages must not pile up unwritten. */
+	if (count == STEP_BATCH_SIZE)
 		store_write_back(store, TABLE_ACTIVE);
+	return took_all;
 }
 
 static void
-reap(Store *store, Row *rows, int count, Step *step)
+promote(TaskStep *step, Store *store)
 {
-	step->in_doubt |= !maintenance_reap(store, rows, count);
+	step_take_due(step, store, INDEX_DUE, 0, promote_rows);
 }
 
 static void
-prune_jobs(Store *store, Row *rows, int count, Step *step)
+reap(TaskStep *step, Store *store)
 {
-	step->in_doubt |= !maintenance_prune_jobs(store, rows, count);
+	step_take_due(step, store, INDEX_LEASES, 0, maintenance_reap);
 }
 
 static void
-prune_keys(Store *store, Row *rows, int count, Step *step)
+prune(TaskStep *step, Store *store, IndexId index, const Interval *keep,
+	  Maintenance *action)
 {
-	step->in_doubt |= !maintenance_prune_keys(store, rows, count);
-}
-
-static void
-prune(Step *step, Store *store, IndexId index, const Interval *keep,
-	  RowAction action)
-{
-	take_due(step, store, index, keep ? Max(duration_usecs(keep), 0) : 0,
-			 action);
+	step_take_due(step, store, index, keep ? Max(duration_usecs(keep), 0) : 0,
+				  action);
 	if (step->next != AT_ONCE)
-		step->next = Max(step->next, store->now + PRUNE_INTERVAL);
+		step->rest_until = monotonic_now() + PRUNE_INTERVAL;
 }
 
 static void
-announce(Step *step, Store *store)
+prune_done(TaskStep *step, Store *store)
+{
+	prune(step, store, INDEX_DONE,
+		  &settings_get(store, step->task->queue)->keep_completed,
+		  maintenance_prune_jobs);
+}
+
+static void
+prune_dead(TaskStep *step, Store *store)
+{
+	prune(step, store, INDEX_DEAD,
+		  &settings_get(store, step->task->queue)->keep_dead,
+		  maintenance_prune_jobs);
+}
+
+static void
+prune_keys(TaskStep *step, Store *store)
+{
+	prune(step, store, INDEX_KEY_EXPIRY, NULL, maintenance_prune_keys);
+}
+
+static void
+announce(TaskStep *step, Store *store)
 {
 	if (!mailbox_has_listeners())
 		return;
-	step->next = queue_peek(step->errand->queue, NULL);
+	step->next = queue_peek(step->task->queue, NULL);
 	if (step->next != AT_ONCE)
 		return;
 
-	/* A NOTIFY queue that was full stays so until someone asks how full. */
+	/*
+	 * The last try may have failed on a full NOTIFY queue.  The server frees
+	 * the part that listeners have read when it is asked for the usage.
+	 */
 	if (step->careful)
 		(void) OidFunctionCall0(F_PG_NOTIFICATION_QUEUE_USAGE);
-	Async_Notify("errand", step->errand->queue);
-	mailbox_quiet_until(store->now + QUIET_INTERVAL);
+	Async_Notify("errand", step->task->queue);
+	mailbox_quiet_until(monotonic_now() + QUIET_INTERVAL);
 	step->next = NEVER;
 }
 
 static void
-admit(Step *step, Store *store)
+fire_crons(TaskStep *step, Store *store)
 {
-	const char *queue = step->errand->queue;
-	int64 hash = step->errand->arg;
+	step->next = crons_fire(store->now);
+}
+
+static void
+serve_front_end(TaskStep *step, Store *store)
+{
+	step->next = front_end_step(store->now);
+}
+
+static void
+admit(TaskStep *step, Store *store)
+{
+	const char *queue = step->task->queue;
+	int64 hash = step->task->arg;
 	Admission admission;
 
-	/* With no job blocked there is nothing to be in doubt about. */
-	if (!group_next_blocked(store, queue, &hash) || hash != step->errand->arg)
+	/* If the group has no blocked job, whoever holds its rows is no concern. */
+	if (!group_next_blocked(store, queue, &hash) || hash != step->task->arg)
 		return;
 	admission = maintenance_admit(store, queue, hash);
-	step->in_doubt = admission == ADMIT_IN_DOUBT;
+	step->met_held_rows = admission == ADMIT_IN_DOUBT;
 	if (admission == ADMIT_MORE)
 		step->next = AT_ONCE;
 }
 
-/* Does what a prepared transaction's commit would have done. */
+/* Once a prepared transaction has ended, does its commit callback's work. */
 static void
-await_transaction(Step *step)
+await_transaction(TaskStep *step, Store *store)
 {
-	const char *queue = step->errand->queue;
-	int64 duties = step->errand->arg >> 32;
+	const char *queue = step->task->queue;
+	uint32 owed = await_xact_duties(step->task->arg);
 
-	step->in_doubt =
-		TransactionIdIsInProgress((TransactionId) step->errand->arg);
-	if (step->in_doubt)
+	step->met_held_rows =
+		TransactionIdIsInProgress(await_xact_xid(step->task->arg));
+	if (step->met_held_rows)
 		return;
-	for (int duty = 0; duty <= DUTY_SWEEP; duty++)
-		if (duties & (1 << duty))
-			step_add(step, duty, queue, 0);
-	if (duties & (1 << DUTY_SWEEP))
+	for (int duty = 0; duty < NUM_DUTIES; duty++)
+		if (owed & DUTY_BIT(duty))
+			task_add(duty, queue, 0);
+	if (owed & DUTY_BIT(DUTY_SWEEP))
 		waiters_wake_database(false);
-	if (duties & (1 << DUTY_ANNOUNCE))
+	if (owed & DUTY_BIT(DUTY_ANNOUNCE))
 		waiters_wake(queue, WAIT_FOR_WORK, AT_ONCE);
 	waiters_wake(queue, WAIT_FOR_FINISH, AT_ONCE);
 }
 
-void
-duty_step(Step *step)
+/*
+ * Nothing says which queues a prepared transaction touched if its mail was
+ * lost, so its end must bring another sweep.
+ */
+static void
+await_unknown_transactions(void)
 {
-	const char *queue = step->errand->queue;
-	Store store;
+	Oid type = TIMESTAMPTZOID;
+	Datum lost_at = TimestampTzGetDatum(mail_lost_at);
+	SpiSession session;
+	uint64 count;
 
-	store_open(&store, "scheduler");
-	switch ((Duty) step->errand->duty)
+	if (max_prepared_xacts == 0)
+		return;
+	spi_begin(&session, NULL);
+	count = spi_run("SELECT transaction FROM pg_prepared_xacts "
+					"WHERE database = current_database() "
+					"AND prepared < $1 + interval '1 s'",
+					1, &type, &lost_at, NULL);
+	for (uint64 i = 0; i < count; i++)
 	{
-		case DUTY_PROMOTE:
-			take_due(step, &store, INDEX_DUE, 0, promote);
-			break;
-		case DUTY_REAP:
-			take_due(step, &store, INDEX_LEASES, 0, reap);
-			break;
-		case DUTY_PRUNE_DONE:
-			prune(step, &store, INDEX_DONE,
-				  &settings_get(&store, queue)->keep_completed, prune_jobs);
-			break;
-		case DUTY_PRUNE_DEAD:
-			prune(step, &store, INDEX_DEAD,
-				  &settings_get(&store, queue)->keep_dead, prune_jobs);
-			break;
-		case DUTY_PRUNE_KEYS:
-			prune(step, &store, INDEX_KEY_EXPIRY, NULL, prune_keys);
-			break;
-		case DUTY_EXPIRE:
-			sweep_for_expired(step, &store);
-			break;
-		case DUTY_ADMIT_ALL:
-			sweep_for_groups(step, &store);
-			break;
-		case DUTY_ANNOUNCE:
-			announce(step, &store);
-			break;
-		case DUTY_CRON:
-			step->next = crons_fire(store.now);
-			break;
-		case DUTY_ADMIT:
-			admit(step, &store);
-			break;
-		case DUTY_AWAIT_XACT:
-			await_transaction(step);
-			break;
-		case DUTY_SWEEP:
-			sweep_for_duties(step, &store);
-			break;
-		case DUTY_SQS_MOVE:
-			elog(ERROR, "message-move tasks belong to the SQS front end");
+		bool isnull;
+		TransactionId xid = DatumGetTransactionId(SPI_getbinval(
+			SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull));
+
+		task_add(DUTY_AWAIT_XACT, "",
+				 await_xact_arg(xid, DUTY_BIT(DUTY_SWEEP)));
 	}
+	spi_end(&session);
+}
+
+/*
+ * Rebuilds the agenda from the tables.  Each index is swept by a task of its
+ * own, whose argument is the duty plus one, so that a locked table holds up no
+ * other.  The task with the argument 0 starts them all.
+ */
+static void
+find_tasks(TaskStep *step, Store *store)
+{
+	if (step->task->arg > 0)
+	{
+		Duty duty = (Duty) (step->task->arg - 1);
+
+		sweep_index(step, store, duties[duty].index, duty);
+		return;
+	}
+	await_unknown_transactions();
+	for (int duty = 0; duty < NUM_DUTIES; duty++)
+	{
+		if (duties[duty].sweep == SWEEP_DATABASE)
+			task_add(duty, "", 0);
+		else if (duties[duty].sweep == SWEEP_INDEX)
+			task_add(DUTY_SWEEP, "", duty + 1);
+	}
+}
+
+void
+duty_step(TaskStep *step)
+{
+	const DutyInfo *duty = &duties[step->task->duty];
+	Store store;
+	Oid user;
+	int security;
+
+	Assert(IsTransactionState() && ActiveSnapshotSet());
+	if (!errand_scheduler && !duty->always_on)
+		return;
+
+	/* After an error, the abort restores the security context. */
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(user, security | SECURITY_RESTRICTED_OPERATION);
+	store_open(&store, "scheduler");
+	duty->step(step, &store);
 	store_close(&store);
+	SetUserIdAndSecContext(user, security);
+	if (duty->flushes)
+		ForceSyncCommit();
+}
+
+const char *
+duty_description(Duty duty)
+{
+	return duties[duty].description;
+}
+
+void
+duties_note_lost_mail(void)
+{
+	mail_lost_at = Max(mail_lost_at, GetCurrentTimestamp());
+}
+
+void
+duties_set_front_end(const char *description,
+					 TimestampTz (*step)(TimestampTz now))
+{
+	duties[DUTY_FRONT_END].description = description;
+	front_end_step = step;
 }

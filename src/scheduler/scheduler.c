@@ -2,48 +2,45 @@
  * scheduler.c
  *	  The worker that does a database's timed work.
  *
- * It keeps an agenda of errands, each a duty for one queue, and sleeps until
- * the first is due or a backend posts an earlier one.  Each step is a short
- * transaction of its own.  The agenda is only a cache: a sweep of the tables
- * rebuilds it.
+ * It keeps an agenda of tasks, each a duty for one queue, and sleeps until the
+ * first is due or a backend posts an earlier one.  Each step of a task is a
+ * short transaction of its own.  The agenda is only a cache: a sweep of the
+ * tables rebuilds it.
+ *
+ * The agenda runs on the monotonic clock, so that retries and rests go on when
+ * the system clock is set.  Its deadlines for stored times are then wrong, so
+ * that too brings a sweep.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "pgstat.h"
-#include "api/sqs/moves.h"
 #include "storage/ipc.h"
-#include "store/external_writes.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
-#include "scheduler/agenda.h"
+
+#include "scheduler/duties.h"
+#include "scheduler/scheduler.h"
+#include "store/external_writes.h"
+#include "wakeup/waiters.h"
 #include "workers/worker.h"
 
 /* A step that meets a lock or an error is tried again, ever less often. */
 #define FIRST_RETRY (4 * USECS_PER_MSEC)
 #define LAST_RETRY USECS_PER_SEC
+#define MAX_DOUBLINGS 10
 
-static const char *const duty_names[] = {
-	[DUTY_PROMOTE] = "promote due jobs",
-	[DUTY_REAP] = "reap lapsed leases",
-	[DUTY_PRUNE_DONE] = "prune completed jobs",
-	[DUTY_PRUNE_DEAD] = "prune dead jobs",
-	[DUTY_PRUNE_KEYS] = "prune unique keys",
-	[DUTY_EXPIRE] = "apply max_age",
-	[DUTY_ADMIT_ALL] = "admit blocked jobs",
-	[DUTY_ANNOUNCE] = "notify listeners",
-	[DUTY_CRON] = "fire crons",
-	[DUTY_SQS_MOVE] = "move messages",
-	[DUTY_ADMIT] = "admit blocked jobs",
-	[DUTY_AWAIT_XACT] = "await a prepared transaction",
-	[DUTY_SWEEP] = "find its work"};
+/* A smaller jump of the system clock is not worth a sweep. */
+#define CLOCK_TOLERANCE (250 * USECS_PER_MSEC)
+
+/* Nothing reports a jump, so the scheduler sleeps no longer on a deadline. */
+#define CLOCK_CHECK_INTERVAL USECS_PER_MINUTE
 
 static MemoryContext step_context;
 static int num_failing = 0;
 static char last_failure[WORKER_DETAIL_SIZE];
-static bool stood_down = false;
+static bool suspended = false; /* by a restore, for example */
 
 static void
 report_working(void)
@@ -55,53 +52,26 @@ report_working(void)
 }
 
 static void
-start_afresh(TimestampTz when)
+start_afresh(MonoTime when)
 {
-	Errand sweep;
+	SchedulerTask sweep;
 
 	agenda_clear();
 	num_failing = 0;
-	errand_init(&sweep, DUTY_SWEEP, "", 0);
+	duties_note_lost_mail();
+	scheduler_task_init(&sweep, DUTY_SWEEP, "", 0);
 	agenda_add(&sweep, when);
 }
 
-/* Waiters and listeners depend on the others, so those are never off. */
-static bool
-is_turned_off(Duty duty)
-{
-	return !errand_scheduler && duty != DUTY_ADMIT_ALL && duty != DUTY_ADMIT &&
-		   duty != DUTY_ANNOUNCE && duty != DUTY_AWAIT_XACT &&
-		   duty != DUTY_SWEEP;
-}
-
-static void
-do_step(Step *step)
-{
-	Duty duty = step->errand->duty;
-	Oid user;
-	int security;
-
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(user, security | SECURITY_RESTRICTED_OPERATION);
-	if (duty == DUTY_SQS_MOVE)
-		step->next = sqs_move_step(GetCurrentTimestamp());
-	else
-		duty_step(step);
-	SetUserIdAndSecContext(user, security);
-
-	/*
-	 * Other steps are simply done again if a crash loses them, and whatever
-	 * depends on one flushes it.  These make jobs, so they flush at once.
-	 */
-	if (duty == DUTY_CRON || duty == DUTY_SQS_MOVE)
-		ForceSyncCommit();
-}
-
-/* Returns why nothing may be done now, or NULL. */
+/*
+ * Does the step in a transaction.  Returns why the scheduler may not work in
+ * this database now, or NULL.  Sets *began once an error would be the step's
+ * own fault.
+ */
 static const char *
-attempt(Step *step, volatile bool *began)
+attempt(TaskStep *step, volatile bool *began)
 {
-	const char *closed;
+	const char *obstacle;
 
 	worker_begin();
 	MemoryContextSwitchTo(step_context);
@@ -110,31 +80,31 @@ attempt(Step *step, volatile bool *began)
 		roster_report(WORKER_UNNEEDED, NULL);
 		proc_exit(0);
 	}
-	closed = external_writer();
+	obstacle = external_writer();
 	*began = true;
-	if (closed == NULL && !is_turned_off(step->errand->duty))
-		do_step(step);
+	if (obstacle == NULL)
+		duty_step(step);
 
-	/* A restore may have begun, and its first rows have been seen. */
-	if (closed == NULL)
-		closed = external_writer();
-	if (closed)
+	/* If a restore began meanwhile, the step may have acted on half of it. */
+	if (obstacle == NULL)
+		obstacle = external_writer();
+	if (obstacle)
 		AbortCurrentTransaction();
 	else
 		worker_commit();
-	return closed;
+	return obstacle;
 }
 
-/* The same, but an error goes in the step's results. */
+/* The same, but an error is caught.  It sets step->progress to NULL. */
 static const char *
-attempt_and_recover(Step *step)
+attempt_and_recover(TaskStep *step)
 {
-	const char *volatile closed = NULL;
+	const char *volatile obstacle = NULL;
 	volatile bool began = false;
 
 	PG_TRY();
 	{
-		closed = attempt(step, &began);
+		obstacle = attempt(step, &began);
 	}
 	PG_CATCH();
 	{
@@ -148,25 +118,25 @@ attempt_and_recover(Step *step)
 		RESUME_INTERRUPTS();
 
 		step->next = NEVER;
-		step->cursor = NULL;
+		step->progress = NULL;
 		if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 			error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			step->in_doubt = true;
+			step->met_held_rows = true;
 		else if (!began)
-			closed = error->message;
+			obstacle = error->message;
 		else
 			step->failure = error->message;
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(TopMemoryContext);
-	return closed;
+	return obstacle;
 }
 
 /* Logs once for each run of failures, and shows it in errand.workers. */
 static void
 set_failing(AgendaItem *item, const char *failure)
 {
-	const Errand *errand = &item->errand;
+	const SchedulerTask *task = &item->task;
 
 	if (item->failing == (failure != NULL))
 		return;
@@ -175,9 +145,9 @@ set_failing(AgendaItem *item, const char *failure)
 	if (failure)
 	{
 		snprintf(last_failure, sizeof(last_failure), "could not %s%s%s%s: %s",
-				 duty_names[errand->duty],
-				 errand->queue[0] ? " in queue \"" : "", errand->queue,
-				 errand->queue[0] ? "\"" : "", failure);
+				 duty_description(task->duty),
+				 task->queue[0] ? " in queue \"" : "", task->queue,
+				 task->queue[0] ? "\"" : "", failure);
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("errand scheduler %s", last_failure),
 				errdetail("It goes on with its other work, and keeps trying."));
@@ -185,53 +155,105 @@ set_failing(AgendaItem *item, const char *failure)
 	report_working();
 }
 
+/* Does one step of the task, and moves or removes its item. */
 static void
 run(AgendaItem *item)
 {
-	struct Cursor cursor = item->cursor;
-	Step step = {.errand = &item->errand,
-				 .add_errand = agenda_add,
-				 .careful = item->failing,
-				 .cursor = &cursor,
-				 .next = NEVER};
-	const char *closed;
+	TaskProgress progress = item->progress;
+	TaskStep step = {.task = &item->task,
+					 .careful = item->failing,
+					 .progress = &progress,
+					 .next = NEVER,
+					 .rest_until = AT_ONCE};
+	const char *obstacle;
+	MonoTime next;
 
-	if (!cursor.midway)
+	if (!progress.midway)
 		item->posted = NEVER;
-	closed = attempt_and_recover(&step);
-	if (closed)
+	obstacle = attempt_and_recover(&step);
+	if (obstacle)
 	{
-		roster_report(WORKER_WAITING, closed);
-		stood_down = true;
-		start_afresh(GetCurrentTimestamp() + LAST_RETRY);
+		roster_report(WORKER_WAITING, obstacle);
+		suspended = true;
+		start_afresh(monotonic_now() + LAST_RETRY);
 		return;
 	}
-	if (stood_down)
+	if (suspended)
 	{
-		stood_down = false;
+		suspended = false;
 		report_working();
 	}
 
+	next = monotonic_from_wall(step.next);
+	next = Max(next, step.rest_until);
+
 	/* A step that was rolled back has made no progress. */
-	if (step.cursor)
+	if (step.progress)
 	{
-		item->cursor = cursor;
-		if (!cursor.midway)
-			step.next = Min(step.next, item->posted);
+		item->progress = progress;
+		if (!progress.midway)
+			next = Min(next, item->posted);
 	}
-	if (step.failure || (step.cursor && !cursor.midway))
+	if (step.failure || (step.progress && !progress.midway))
 		set_failing(item, step.failure);
 
-	if (step.in_doubt || item->failing)
+	if (step.met_held_rows || item->failing)
 	{
-		int64 pause = Min(FIRST_RETRY << Min(item->retries, 10), LAST_RETRY);
+		MonoTime retry_at =
+			monotonic_now() + Min(FIRST_RETRY << item->retries, LAST_RETRY);
 
-		step.next = Min(step.next, GetCurrentTimestamp() + pause);
-		item->retries += item->retries < INT_MAX;
+		next = Min(next, retry_at);
+		agenda_set_retries(item, Min(item->retries + 1, MAX_DOUBLINGS));
 	}
 	else
-		item->retries = 0;
-	agenda_move(item, step.next);
+		agenda_set_retries(item, 0);
+	agenda_move(item, next);
+}
+
+static void
+read_mail(void)
+{
+	MailFlags flags = mailbox_collect(agenda_add);
+
+	if (flags.overflowed)
+	{
+		duties_note_lost_mail();
+		task_add(DUTY_SWEEP, "", 0);
+	}
+	if (flags.retry_held_rows)
+		agenda_retry_now();
+}
+
+/* If the system clock has been set, has every deadline worked out again. */
+static void
+check_clock(void)
+{
+	static int64 known_offset = 0;
+	int64 offset = GetCurrentTimestamp() - monotonic_now();
+
+	if (offset > known_offset - CLOCK_TOLERANCE &&
+		offset < known_offset + CLOCK_TOLERANCE)
+		return;
+	known_offset = offset;
+	task_add(DUTY_SWEEP, "", 0);
+	waiters_wake_database(true);
+}
+
+static void
+sleep_until(MonoTime until)
+{
+	MonoTime report_at;
+
+	if (!mailbox_sleep_until(until))
+		return;
+	if (until != NEVER)
+	{
+		MonoTime check_at = monotonic_now() + CLOCK_CHECK_INTERVAL;
+
+		until = Min(until, check_at);
+	}
+	report_at = worker_report_stats();
+	worker_wait(Min(until, report_at));
 }
 
 static void
@@ -242,8 +264,23 @@ reload(void)
 	if (errand_scheduler && !was_on)
 		start_afresh(AT_ONCE);
 	was_on = errand_scheduler;
-	if (!stood_down)
+	if (!suspended)
 		report_working();
+}
+
+/* One for each database that has the extension, or may have. */
+void
+scheduler_plan_workers(WorkerPlan *plan)
+{
+	ListCell *cell;
+
+	foreach (cell, plan->databases)
+	{
+		const LauncherDatabase *database = lfirst(cell);
+
+		if (!plan->standby && !database->lacks_extension)
+			plan_worker(plan, WORKER_SCHEDULER, database->oid, 0, NULL);
+	}
 }
 
 void
@@ -264,34 +301,27 @@ errand_scheduler_main(Datum arg)
 
 	/* First the mailbox and then the sweep, so that nothing falls between. */
 	mailbox_attach();
-	stood_down = true;
+	suspended = true;
 	start_afresh(AT_ONCE);
 	reload();
 
 	for (;;)
 	{
-		TimestampTz until;
 		AgendaItem *item;
 
 		if (worker_handle_signals())
 			reload();
-		if (mailbox_collect(agenda_add))
-			agenda_retry_now();
+		read_mail();
+		check_clock();
 
 		item = agenda_first();
-		until = item ? item->when : NEVER;
-		if (item && until <= GetCurrentTimestamp())
+		if (item == NULL || item->when > monotonic_now())
 		{
-			run(item);
-			MemoryContextReset(step_context);
-			worker_flush_stats();
+			sleep_until(item ? item->when : NEVER);
 			continue;
 		}
-		if (mailbox_sleep_until(until))
-		{
-			TimestampTz flush_at = worker_flush_stats();
-
-			worker_sleep(Min(until, flush_at));
-		}
+		run(item);
+		MemoryContextReset(step_context);
+		(void) worker_report_stats();
 	}
 }

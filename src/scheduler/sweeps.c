@@ -1,20 +1,14 @@
 /*
  * sweeps.c
- *	  The duties that walk a whole queue or database, a little at each step.
+ *	  The duties that walk a whole queue or index, a little at each step.
  */
 #include "postgres.h"
 
-#include "access/twophase.h"
-#include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "util/check.h"
-#include "scheduler/duties.h"
-#include "policy/groups.h"
-#include "queue/maintenance.h"
-#include "store/settings.h"
-#include "store/spi.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
+
+#include "scheduler/sweeps.h"
+#include "store/settings.h"
+#include "util/check.h"
 
 #define QUEUES_PER_STEP 200
 #define GROUPS_PER_STEP 200
@@ -25,87 +19,37 @@
 #define REST_FACTOR 10
 #define LEAST_REST (50 * USECS_PER_MSEC)
 
-/* Those prepared before this scheduler started posted to an earlier one. */
 static void
-await_old_transactions(Step *step)
+set_midway(TaskStep *step, bool midway)
 {
-	Oid type = TIMESTAMPTZOID;
-	Datum started = TimestampTzGetDatum(MyStartTimestamp);
-	SpiSession session;
-	uint64 count;
-
-	if (max_prepared_xacts == 0)
-		return;
-	spi_begin(&session, NULL);
-	count = spi_run("SELECT transaction FROM pg_prepared_xacts "
-					"WHERE database = current_database() "
-					"AND prepared < $1 + interval '1 s'",
-					1, &type, &started, NULL);
-	for (uint64 i = 0; i < count; i++)
-	{
-		bool isnull;
-		TransactionId xid = DatumGetTransactionId(SPI_getbinval(
-			SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull));
-
-		step_add(step, DUTY_AWAIT_XACT, "",
-				 INT64CONST(1) << (32 + DUTY_SWEEP) | xid);
-	}
-	spi_end(&session);
-}
-
-static void
-go_on(Step *step, bool midway)
-{
-	step->cursor->midway = midway;
+	step->progress->midway = midway;
 	if (midway)
 		step->next = AT_ONCE;
 }
 
-/* Gives each queue that is in an index the duty that goes with that index. */
 void
-sweep_for_duties(Step *step, Store *store)
+sweep_index(TaskStep *step, Store *store, IndexId index, Duty duty)
 {
-	static const struct
-	{
-		IndexId index;
-		Duty duty;
-	} stages[] = {
-		{INDEX_DUE, DUTY_PROMOTE},		 {INDEX_LEASES, DUTY_REAP},
-		{INDEX_BLOCKED, DUTY_ADMIT_ALL}, {INDEX_LINE, DUTY_ANNOUNCE},
-		{INDEX_QUEUE, DUTY_EXPIRE},		 {INDEX_KEY_EXPIRY, DUTY_PRUNE_KEYS},
-		{INDEX_DONE, DUTY_PRUNE_DONE},	 {INDEX_DEAD, DUTY_PRUNE_DEAD}};
-	struct Cursor *cursor = step->cursor;
-	int64 stage = step->errand->arg - 1;
-	char *queue = cursor->midway ? cursor->queue : "";
-
-	/* An errand for each index, so that a locked table holds up no other. */
-	if (stage < 0)
-	{
-		await_old_transactions(step);
-		step_add(step, DUTY_CRON, "", 0);
-		step_add(step, DUTY_SQS_MOVE, "", 0);
-		for (size_t i = 0; i < lengthof(stages); i++)
-			step_add(step, DUTY_SWEEP, "", (int64) i + 1);
-		return;
-	}
+	TaskProgress *progress = step->progress;
+	char *queue = progress->midway ? progress->queue : "";
 
 	for (int i = 0; i < QUEUES_PER_STEP && queue; i++)
 	{
-		queue =
-			index_next_queue(store, stages[stage].index, SnapshotAny, queue);
+		queue = index_next_queue(store, index, SnapshotAny, queue);
 		if (queue)
-			step_add(step, stages[stage].duty, queue, 0);
+			task_add(duty, queue, 0);
 	}
-	strlcpy(cursor->queue, queue ? queue : "", sizeof(cursor->queue));
-	go_on(step, queue != NULL);
+	strlcpy(progress->queue, queue ? queue : "", sizeof(progress->queue));
+	set_midway(step, queue != NULL);
 }
 
+/* Admits the blocked jobs of each of a queue's groups, in order of hash. */
 void
-sweep_for_groups(Step *step, Store *store)
+sweep_for_groups(TaskStep *step, Store *store)
 {
-	const char *queue = step->errand->queue;
+	const char *queue = step->task->queue;
 	int64 hash =
-		step->cursor->midway ? step->cursor->position.major : PG_INT64_MIN;
+		step->progress->midway ? step->progress->position.major : PG_INT64_MIN;
 	bool more = true;
 
 	for (int i = 0; i < GROUPS_PER_STEP && more; i++)
@@ -114,34 +58,27 @@ sweep_for_groups(Step *step, Store *store)
 		if (!more)
 			break;
 
-		/* A group that gives trouble gets an errand of its own. */
+		/* A group that gives trouble gets a task of its own. */
 		if (step->careful ||
 			maintenance_admit(store, queue, hash) != ADMIT_DONE)
-			step_add(step, DUTY_ADMIT, queue, hash);
+			task_add(DUTY_ADMIT, queue, hash);
 		more = hash < PG_INT64_MAX;
 		hash += more;
 	}
-	step->cursor->position.major = hash;
-	go_on(step, more);
+	step->progress->position.major = hash;
+	set_midway(step, more);
 }
 
-static void
-expire(Store *store, Row *rows, int count, Step *step)
-{
-	if (!maintenance_expire(store, rows, count))
-		step->cursor->earliest = store->now;
-}
-
-/* Returns where to go on in the index. */
+/* Expires a batch of jobs, and returns where to go on in the index. */
 static Position
-expire_some(Step *step, Store *store, IndexId index)
+expire_some(TaskStep *step, Store *store, IndexId index)
 {
-	struct Cursor *cursor = step->cursor;
+	TaskProgress *progress = step->progress;
 	List *expired = NIL;
 	ListCell *cell;
 	QueueScan scan;
 
-	scan_begin(&scan, store, index, step->errand->queue, cursor->position);
+	scan_begin(&scan, store, index, step->task->queue, progress->position);
 	scan.budget = step->careful ? CAREFUL_JOBS_PER_STEP : JOBS_PER_STEP;
 	while (scan_next(&scan))
 	{
@@ -153,12 +90,17 @@ expire_some(Step *step, Store *store, IndexId index)
 		if (expires_at <= store->now && scan_is_free(&scan))
 			expired = lappend(expired, row);
 		else
-			cursor->earliest = Min(cursor->earliest, expires_at);
+			progress->earliest = Min(progress->earliest, expires_at);
 	}
 	scan_end(&scan);
 
 	foreach (cell, expired)
-		step_act(step, store, lfirst(cell), 1, expire);
+		step_act(step, store, lfirst(cell), 1, maintenance_expire);
+
+	/* Held jobs are left to the next pass, since each pass walks the queue. */
+	if (step->met_held_rows)
+		progress->earliest = store->now;
+	step->met_held_rows = false;
 	return scan.resume;
 }
 
@@ -168,44 +110,49 @@ expire_some(Step *step, Store *store, IndexId index)
  * expire.  A claim checks the age too, so a late sweep delivers nothing late.
  */
 void
-sweep_for_expired(Step *step, Store *store)
+sweep_for_expired(TaskStep *step, Store *store)
 {
 	static const IndexId stages[] = {INDEX_BLOCKED, INDEX_LINE, INDEX_LEASES,
 									 INDEX_DUE};
-	const Settings *settings = settings_get(store, step->errand->queue);
-	struct Cursor *cursor = step->cursor;
-	TimestampTz began = store->now;
-	TimestampTz ended;
+	const Settings *settings = settings_get(store, step->task->queue);
+	TaskProgress *progress = step->progress;
+	MonoTime began = monotonic_now();
+	MonoTime ended;
 
 	if (!settings->has_max_age)
 	{
-		cursor->midway = false;
+		progress->midway = false;
 		return;
 	}
-	if (!cursor->midway)
+	if (!progress->midway)
 	{
-		step->next = cursor->rest_until;
-		if (began < cursor->rest_until)
+		if (began < progress->rest_until)
+		{
+			step->next = AT_ONCE;
+			step->rest_until = progress->rest_until;
 			return;
-		cursor->stage = 0;
-		cursor->position = POSITION_MIN;
-		cursor->usecs_spent = 0;
+		}
+		progress->stage = 0;
+		progress->position = POSITION_MIN;
+		progress->usecs_spent = 0;
 
 		/* A job that is enqueued from now on expires no sooner. */
-		cursor->earliest = time_after(began, &settings->max_age);
+		progress->earliest = time_after(store->now, &settings->max_age);
 	}
 
-	cursor->position = expire_some(step, store, stages[cursor->stage]);
-	if (!position_before(cursor->position, POSITION_MAX))
+	progress->position = expire_some(step, store, stages[progress->stage]);
+	if (!position_before(progress->position, POSITION_MAX))
 	{
-		cursor->stage++;
-		cursor->position = POSITION_MIN;
+		progress->stage++;
+		progress->position = POSITION_MIN;
 	}
 
-	ended = GetCurrentTimestamp();
-	cursor->usecs_spent += ended - began;
-	cursor->rest_until =
-		ended + Max(cursor->usecs_spent * REST_FACTOR, LEAST_REST);
-	step->next = Max(cursor->earliest, cursor->rest_until);
-	go_on(step, cursor->stage < (int) lengthof(stages));
+	ended = monotonic_now();
+	progress->usecs_spent += ended - began;
+	progress->rest_until =
+		ended + Max(progress->usecs_spent * REST_FACTOR, LEAST_REST);
+	step->next = progress->earliest;
+	set_midway(step, progress->stage < (int) lengthof(stages));
+	if (!progress->midway)
+		step->rest_until = progress->rest_until;
 }

@@ -3,7 +3,7 @@
  *	  Deadlines on their way from backends to a database's scheduler.
  *
  * A mailbox is a small hash table that keeps the earliest time posted for
- * each errand, so a busy queue fills one entry and wakes nobody.  Mail may be
+ * each task, so a busy queue fills one entry and wakes nobody.  Mail may be
  * dropped if the scheduler then sweeps the tables for its duties, as it does
  * when it starts and after an overflow.
  */
@@ -18,35 +18,37 @@
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 
-#define NUM_CELLS 2048
-#define MAX_LETTERS 1024
-#define WAKE_AT_LETTERS 256
+#define NUM_BUCKETS 2048
+#define MAX_MESSAGES 1024
+#define WAKE_AT_MESSAGES 256
 #define NUM_LISTENER_FLAGS 1024
 
-typedef struct Letter
+typedef struct Message
 {
-	Errand errand;
-	TimestampTz when;
-} Letter;
+	SchedulerTask task;
+	MonoTime when;
+} Message;
 
-/* All of it is under its lock, but database may be read without. */
+/* Each has a lock, which protects all of it; "database" may be read without. */
 typedef struct Mailbox
 {
 	Oid database; /* InvalidOid if no scheduler has it */
 	Latch *latch;
-	TimestampTz sleep_until; /* AT_ONCE while the scheduler is awake */
-	TimestampTz quiet_until; /* no NOTIFY is sent before then */
-	TimestampTz earliest;
-	bool overflowed;
-	bool retry_holes;
+	MonoTime sleep_until; /* AT_ONCE while the scheduler is awake */
+	MonoTime quiet_until; /* no NOTIFY is sent before then */
+	MonoTime earliest;
+	MailFlags flags;
 	int count;
-	uint16 cells[NUM_CELLS]; /* a letter's number from 1, or 0 */
-	Letter letters[MAX_LETTERS];
+	uint16 buckets[NUM_BUCKETS]; /* a message's number from 1, or 0 */
+	Message messages[MAX_MESSAGES];
 } Mailbox;
 
 typedef struct MailShared
 {
-	/* By database; set for good by the first LISTEN errand. */
+	/*
+	 * Set for good by a database's first LISTEN errand.  Databases may share a
+	 * flag, which only costs them notifications that nobody hears.
+	 */
 	bool listeners[NUM_LISTENER_FLAGS];
 	Mailbox boxes[FLEXIBLE_ARRAY_MEMBER];
 } MailShared;
@@ -85,12 +87,13 @@ mailbox_shmem_init(void)
 }
 
 void
-errand_init(Errand *errand, Duty duty, const char *queue, int64 arg)
+scheduler_task_init(SchedulerTask *task, Duty duty, const char *queue,
+					int64 arg)
 {
-	memset(errand, 0, sizeof(*errand));
-	errand->arg = arg;
-	errand->duty = duty;
-	strlcpy(errand->queue, queue, QUEUE_NAME_SIZE);
+	memset(task, 0, sizeof(*task));
+	task->arg = arg;
+	task->duty = duty;
+	strlcpy(task->queue, queue, QUEUE_NAME_SIZE);
 }
 
 static Mailbox *
@@ -117,7 +120,10 @@ unlock_box(Mailbox *box, bool wake)
 static Mailbox *
 lock_box_of(Oid database)
 {
-	/* A scheduler that this misses sweeps after our commit. */
+	/*
+	 * If this misses a scheduler that is just starting, the barrier ensures
+	 * that its first sweep sees what we have committed.
+	 */
 	pg_memory_barrier();
 	for (int i = 0; i < num_boxes(); i++)
 	{
@@ -130,50 +136,52 @@ lock_box_of(Oid database)
 	return NULL;
 }
 
-/* Returns NULL if the box is full. */
-static Letter *
-find_letter(Mailbox *box, const Errand *errand, uint32 hash)
+/* Finds or adds the task's message.  Returns NULL if the box is full. */
+static Message *
+find_message(Mailbox *box, const SchedulerTask *task, uint32 hash)
 {
-	Letter *letter;
-	uint32 cell;
+	Message *message;
+	uint32 bucket;
 
-	for (cell = hash % NUM_CELLS; box->cells[cell] != 0;
-		 cell = (cell + 1) % NUM_CELLS)
+	Assert(LWLockHeldByMe(&locks[box - shared->boxes].lock));
+	for (bucket = hash % NUM_BUCKETS; box->buckets[bucket] != 0;
+		 bucket = (bucket + 1) % NUM_BUCKETS)
 	{
-		letter = &box->letters[box->cells[cell] - 1];
-		if (memcmp(&letter->errand, errand, sizeof(Errand)) == 0)
-			return letter;
+		message = &box->messages[box->buckets[bucket] - 1];
+		if (memcmp(&message->task, task, sizeof(SchedulerTask)) == 0)
+			return message;
 	}
-	if (box->count == MAX_LETTERS)
+	if (box->count == MAX_MESSAGES)
 		return NULL;
-	letter = &box->letters[box->count++];
-	box->cells[cell] = box->count;
-	letter->errand = *errand;
-	letter->when = NEVER;
-	return letter;
+	message = &box->messages[box->count++];
+	box->buckets[bucket] = box->count;
+	message->task = *task;
+	message->when = NEVER;
+	return message;
 }
 
 void
-mailbox_post(Duty duty, const char *queue, int64 arg, TimestampTz when)
+mailbox_post(Duty duty, const char *queue, int64 arg, TimestampTz deadline)
 {
+	MonoTime when = monotonic_from_wall(deadline);
 	uint32 hash = queue_hash(duty, queue) ^ murmurhash32((uint32) arg);
-	Errand errand;
+	SchedulerTask task;
 	Mailbox *box;
-	Letter *letter;
+	Message *message;
 
-	errand_init(&errand, duty, queue, arg);
+	scheduler_task_init(&task, duty, queue, arg);
 	box = lock_box_of(MyDatabaseId);
 	if (box == NULL)
 		return;
 
 	if (duty == DUTY_ANNOUNCE)
 		when = Max(when, box->quiet_until);
-	letter = find_letter(box, &errand, hash);
-	if (letter)
-		letter->when = Min(letter->when, when);
+	message = find_message(box, &task, hash);
+	if (message)
+		message->when = Min(message->when, when);
 	else
-		box->overflowed = true;
-	if (box->count >= WAKE_AT_LETTERS)
+		box->flags.overflowed = true;
+	if (box->count >= WAKE_AT_MESSAGES)
 		when = AT_ONCE;
 	box->earliest = Min(box->earliest, when);
 	unlock_box(box, when < box->sleep_until);
@@ -181,13 +189,13 @@ mailbox_post(Duty duty, const char *queue, int64 arg, TimestampTz when)
 
 /* A transaction that may have held rows has ended without posting. */
 void
-mailbox_retry_holes(void)
+mailbox_retry_held_rows(void)
 {
 	Mailbox *box = lock_box_of(MyDatabaseId);
 
 	if (box == NULL)
 		return;
-	box->retry_holes = true;
+	box->flags.retry_held_rows = true;
 	box->earliest = AT_ONCE;
 	unlock_box(box, true);
 }
@@ -210,10 +218,9 @@ static void
 empty_box(Mailbox *box)
 {
 	if (box->count > 0)
-		memset(box->cells, 0, sizeof(box->cells));
+		memset(box->buckets, 0, sizeof(box->buckets));
 	box->count = 0;
-	box->overflowed = false;
-	box->retry_holes = false;
+	box->flags = (MailFlags){0};
 	box->earliest = NEVER;
 	box->sleep_until = AT_ONCE;
 }
@@ -246,32 +253,30 @@ mailbox_attach(void)
 	on_shmem_exit(detach, 0);
 }
 
-/* Hands over the mail.  Returns whether mailbox_retry_holes() was called. */
-bool
+/* Empties the box, and passes each message to the reader with no lock held. */
+MailFlags
 mailbox_collect(MailReader reader)
 {
-	static Letter letters[MAX_LETTERS + 1];
+	static Message messages[MAX_MESSAGES];
 	Mailbox *box = lock_box(own_box);
 	int count = box->count;
-	bool retry_holes = box->retry_holes;
+	MailFlags flags = box->flags;
 
-	memcpy(letters, box->letters, count * sizeof(Letter));
-	if (box->overflowed)
-	{
-		errand_init(&letters[count].errand, DUTY_SWEEP, "", 0);
-		letters[count++].when = AT_ONCE;
-	}
+	memcpy(messages, box->messages, count * sizeof(Message));
 	empty_box(box);
 	unlock_box(box, false);
 
 	for (int i = 0; i < count; i++)
-		reader(&letters[i].errand, letters[i].when);
-	return retry_holes;
+		reader(&messages[i].task, messages[i].when);
+	return flags;
 }
 
-/* Returns false, and asks for no wake-up, if earlier mail has come. */
+/*
+ * Asks to be woken by any mail that is due before that time.  Returns false if
+ * some has come already, and the scheduler must collect it instead of sleeping.
+ */
 bool
-mailbox_sleep_until(TimestampTz when)
+mailbox_sleep_until(MonoTime when)
 {
 	Mailbox *box = lock_box(own_box);
 	bool may_sleep = box->earliest >= when;
@@ -282,8 +287,9 @@ mailbox_sleep_until(TimestampTz when)
 	return may_sleep;
 }
 
+/* Puts off any DUTY_ANNOUNCE that is posted before that time. */
 void
-mailbox_quiet_until(TimestampTz when)
+mailbox_quiet_until(MonoTime when)
 {
 	Mailbox *box = lock_box(own_box);
 

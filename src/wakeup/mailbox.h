@@ -5,8 +5,9 @@
 #ifndef ERRAND_MAILBOX_H
 #define ERRAND_MAILBOX_H
 
-#include "errand.h"
+#include "util/clock.h"
 
+/* The kinds of work that the scheduler does: see scheduler/duties.c. */
 typedef enum Duty
 {
 	DUTY_PROMOTE,	 /* scheduled jobs that are due */
@@ -20,7 +21,7 @@ typedef enum Duty
 	DUTY_CRON,		 /* due crons; the queue is "" */
 	DUTY_FRONT_END,	 /* a front end's own work; the queue is "" */
 	DUTY_ADMIT,		 /* blocked jobs of the group whose hash is arg */
-	DUTY_AWAIT_XACT, /* arg is a bit for each duty to do, over a prepared xid */
+	DUTY_AWAIT_XACT, /* the end of a prepared transaction: await_xact_arg() */
 	DUTY_SWEEP		 /* find every queue's duties; the queue is "" */
 } Duty;
 
@@ -29,31 +30,45 @@ typedef enum Duty
 /* The duties before DUTY_ADMIT take no argument. */
 #define NUM_PLAIN_DUTIES DUTY_ADMIT
 
-/* Zero-padded, so that it can be hashed and compared as bytes. */
-typedef struct Errand
+#define NUM_DUTIES (DUTY_SWEEP + 1)
+
+/* The argument of DUTY_AWAIT_XACT: whose end, and the duties to do then. */
+#define DUTY_BIT(duty) ((uint32) 1 << (duty))
+#define await_xact_arg(xid, duties) ((int64) (duties) << 32 | (xid))
+#define await_xact_xid(arg) ((TransactionId) (arg))
+#define await_xact_duties(arg) ((uint32) ((arg) >> 32))
+
+/* A duty for one queue.  Zero-padded, to be hashed and compared as bytes. */
+typedef struct SchedulerTask
 {
 	int64 arg;
 	uint8 duty;
 	char queue[QUEUE_NAME_SIZE + 6];
-} Errand;
+} SchedulerTask;
 
-extern void errand_init(Errand *errand, Duty duty, const char *queue,
-						int64 arg);
+extern void scheduler_task_init(SchedulerTask *task, Duty duty,
+								const char *queue, int64 arg);
 
 /* For any backend.  These never fail, so commit and abort may call them. */
 extern void mailbox_post(Duty duty, const char *queue, int64 arg,
 						 TimestampTz when);
-extern void mailbox_retry_holes(void);
+extern void mailbox_retry_held_rows(void);
 extern void mailbox_note_listener(void);
 extern bool mailbox_has_listeners(void);
 
 /* For the scheduler. */
-typedef void (*MailReader)(const Errand *errand, TimestampTz when);
+typedef void (*MailReader)(const SchedulerTask *task, MonoTime when);
+
+typedef struct MailFlags
+{
+	bool overflowed;	  /* some mail was dropped, so a sweep is needed */
+	bool retry_held_rows; /* mailbox_retry_held_rows() was called */
+} MailFlags;
 
 extern void mailbox_attach(void);
-extern bool mailbox_collect(MailReader reader);
-extern bool mailbox_sleep_until(TimestampTz when);
-extern void mailbox_quiet_until(TimestampTz when);
+extern MailFlags mailbox_collect(MailReader reader);
+extern bool mailbox_sleep_until(MonoTime when);
+extern void mailbox_quiet_until(MonoTime when);
 
 extern void mailbox_shmem_request(void);
 extern void mailbox_shmem_init(void);

@@ -2,130 +2,135 @@
  * pending_wakeups.c
  *	  Whom this transaction must wake when it ends.
  *
- * The callbacks run once others can see the outcome.  A needless wake-up is
- * harmless, so there is one flat list, whatever the savepoints.  They must
- * neither fail nor allocate.
+ * The transaction notes what it does to each queue, and its commit or abort
+ * callback wakes the waiters and posts to the scheduler.  By then others can
+ * see the outcome.  A needless wake-up is harmless, so rolling back to a
+ * savepoint takes no note back.  The callbacks must neither fail nor allocate.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "lib/ilist.h"
+
+#include "util/queue_table.h"
 #include "wakeup/pending_wakeups.h"
 #include "wakeup/waiters.h"
-#include "utils/hsearch.h"
 
-/* Past this many, the scheduler looks at all of a queue's groups. */
+/* Past this many groups, the scheduler looks at all of a queue's groups. */
 #define MAX_GROUPS 512
+#define GROUP_BUCKETS 1024
 
-/* The accounts that a backend keeps between transactions, at most. */
-#define KEPT_ACCOUNTS 256
-
-typedef struct Account
+typedef struct PendingQueue
 {
-	char queue[QUEUE_NAME_SIZE]; /* hash key */
-	slist_node link;
-	bool is_open;
-	bool held;
-	bool gains;
-	bool finishes;
+	char queue[QUEUE_NAME_SIZE];
+	bool touched; /* by this transaction; if not, the rest is stale */
+	slist_node touched_link;
+
+	/* The last subtransaction to take a row, or InvalidSubTransactionId. */
+	SubTransactionId held_by;
+	dlist_node held_link;
+
+	bool gains_work;
+	bool finishes_job;
 	TimestampTz deadlines[NUM_PLAIN_DUTIES];
-} Account;
+} PendingQueue;
 
-static HTAB *accounts = NULL;
-static slist_head open_accounts = SLIST_STATIC_INIT(open_accounts);
-static Account *last_account = NULL;
-static TransactionId prepared_xid;
-
-static struct
+typedef struct PendingGroup
 {
-	Account *account;
+	PendingQueue *queue;
 	int64 hash;
-} groups[MAX_GROUPS];
+	struct PendingGroup *next; /* in its bucket */
+} PendingGroup;
+
+static QueueTable queues = {.name = "errand pending wake-ups",
+							.entry_size = sizeof(PendingQueue)};
+static slist_head touched_queues = SLIST_STATIC_INIT(touched_queues);
+
+/* The queues in which rows were taken, the most recent first. */
+static dlist_head held_queues = DLIST_STATIC_INIT(held_queues);
+
+static PendingGroup groups[MAX_GROUPS];
+static PendingGroup *group_buckets[GROUP_BUCKETS];
 static int num_groups = 0;
 
-static pg_noinline Account *
-find_account(const char *queue)
+static TransactionId prepared_xid;
+
+static PendingQueue *
+touch(const char *queue)
 {
-	Account *account;
-	bool found;
+	PendingQueue *pending = queue_table_enter(&queues, queue);
 
-	if (accounts == NULL)
+	if (!pending->touched)
 	{
-		HASHCTL info = {.keysize = QUEUE_NAME_SIZE,
-						.entrysize = sizeof(Account)};
-
-		accounts =
-			hash_create("errand ledger", 16, &info, HASH_ELEM | HASH_STRINGS);
-	}
-
-	account = hash_search(accounts, queue, HASH_ENTER, &found);
-	if (!found)
-		account->is_open = false;
-	return account;
-}
-
-static Account *
-account_for(const char *queue)
-{
-	Account *account = last_account;
-
-	if (account == NULL || strcmp(account->queue, queue) != 0)
-		account = last_account = find_account(queue);
-	if (!account->is_open)
-	{
-		account->is_open = true;
-		account->held = account->gains = account->finishes = false;
+		pending->touched = true;
+		pending->held_by = InvalidSubTransactionId;
+		pending->gains_work = pending->finishes_job = false;
 		for (int duty = 0; duty < NUM_PLAIN_DUTIES; duty++)
-			account->deadlines[duty] = NEVER;
-		slist_push_head(&open_accounts, &account->link);
+			pending->deadlines[duty] = NEVER;
+		slist_push_head(&touched_queues, &pending->touched_link);
 	}
-	return account;
+	return pending;
 }
 
 void
 pending_wake_on_abort(const char *queue)
 {
-	account_for(queue)->held = true;
+	PendingQueue *pending = touch(queue);
+
+	if (pending->held_by == InvalidSubTransactionId)
+		dlist_push_head(&held_queues, &pending->held_link);
+	else
+		dlist_move_head(&held_queues, &pending->held_link);
+	pending->held_by = GetCurrentSubTransactionId();
 }
 
 void
 pending_wake_consumer(const char *queue)
 {
-	account_for(queue)->gains = true;
+	touch(queue)->gains_work = true;
 }
 
 void
 pending_wake_watchers(const char *queue)
 {
-	account_for(queue)->finishes = true;
+	touch(queue)->finishes_job = true;
 }
 
 void
 pending_duty(const char *queue, Duty duty, TimestampTz when)
 {
-	Account *account = account_for(queue);
+	PendingQueue *pending = touch(queue);
 
-	account->deadlines[duty] = Min(account->deadlines[duty], when);
+	Assert(duty < NUM_PLAIN_DUTIES);
+	pending->deadlines[duty] = Min(pending->deadlines[duty], when);
+}
+
+static PendingGroup **
+bucket_of(int64 group_hash)
+{
+	return &group_buckets[(uint64) group_hash % GROUP_BUCKETS];
 }
 
 void
 pending_admission(const char *queue, int64 group_hash, bool needed)
 {
-	Account *account = account_for(queue);
+	PendingQueue *pending = touch(queue);
+	PendingGroup **bucket = bucket_of(group_hash);
 
-	if (account->deadlines[DUTY_ADMIT_ALL] == AT_ONCE ||
+	/* Optional notes may use only a quarter of the room. */
+	if (pending->deadlines[DUTY_ADMIT_ALL] == AT_ONCE ||
 		(!needed && num_groups >= MAX_GROUPS / 4))
 		return;
-	for (int i = 0; i < num_groups; i++)
-		if (groups[i].hash == group_hash && groups[i].account == account)
+	for (const PendingGroup *group = *bucket; group; group = group->next)
+		if (group->hash == group_hash && group->queue == pending)
 			return;
 	if (num_groups == MAX_GROUPS)
 	{
-		account->deadlines[DUTY_ADMIT_ALL] = AT_ONCE;
+		pending->deadlines[DUTY_ADMIT_ALL] = AT_ONCE;
 		return;
 	}
-	groups[num_groups].account = account;
-	groups[num_groups++].hash = group_hash;
+	groups[num_groups] = (PendingGroup){pending, group_hash, *bucket};
+	*bucket = &groups[num_groups++];
 }
 
 static void
@@ -137,40 +142,39 @@ offer_work(const char *queue)
 }
 
 static void
-settle(Account *account, XactEvent event)
+send_wakeups(const PendingQueue *pending, XactEvent event)
 {
-	int64 duties = 0;
+	bool may_free_work =
+		pending->gains_work || pending->held_by != InvalidSubTransactionId;
+	uint32 duties = may_free_work ? DUTY_BIT(DUTY_ANNOUNCE) : 0;
 
-	if (event == XACT_EVENT_COMMIT ? account->gains
-								   : account->gains || account->held)
-		offer_work(account->queue);
-	if (event != XACT_EVENT_ABORT && account->finishes)
-		waiters_wake(account->queue, WAIT_FOR_FINISH, AT_ONCE);
+	if (event == XACT_EVENT_COMMIT ? pending->gains_work : may_free_work)
+		offer_work(pending->queue);
+	if (event != XACT_EVENT_ABORT && pending->finishes_job)
+		waiters_wake(pending->queue, WAIT_FOR_FINISH, AT_ONCE);
 
 	for (int duty = 0; duty < NUM_PLAIN_DUTIES; duty++)
 	{
-		if (account->deadlines[duty] == NEVER)
+		if (pending->deadlines[duty] == NEVER)
 			continue;
-		mailbox_post(duty, account->queue, 0, account->deadlines[duty]);
-		duties |= 1 << duty;
+		mailbox_post(duty, pending->queue, 0, pending->deadlines[duty]);
+		duties |= DUTY_BIT(duty);
 	}
-	if (account->gains || account->held)
-		duties |= 1 << DUTY_ANNOUNCE;
 
 	/*
 	 * No callback runs when a prepared transaction ends.  The waiter woken
-	 * above sees its rows in doubt and keeps looking, and the scheduler
-	 * does these duties again once it has ended.
+	 * above finds rows of an unfinished transaction and so keeps looking, and
+	 * the scheduler repeats these duties once the transaction has ended.
 	 */
 	if (event == XACT_EVENT_PREPARE)
-		mailbox_post(DUTY_AWAIT_XACT, account->queue,
-					 duties << 32 | prepared_xid, AT_ONCE);
+		mailbox_post(DUTY_AWAIT_XACT, pending->queue,
+					 await_xact_arg(prepared_xid, duties), AT_ONCE);
 }
 
 void
 pending_wakeups_at_xact(XactEvent event)
 {
-	if (slist_is_empty(&open_accounts))
+	if (slist_is_empty(&touched_queues))
 		return;
 	if (event == XACT_EVENT_PRE_PREPARE)
 		prepared_xid = GetTopTransactionId();
@@ -179,37 +183,43 @@ pending_wakeups_at_xact(XactEvent event)
 		return;
 
 	for (int i = 0; i < num_groups; i++)
-		mailbox_post(DUTY_ADMIT, groups[i].account->queue, groups[i].hash,
+	{
+		mailbox_post(DUTY_ADMIT, groups[i].queue->queue, groups[i].hash,
 					 AT_ONCE);
+		*bucket_of(groups[i].hash) = NULL;
+	}
 	num_groups = 0;
-	while (!slist_is_empty(&open_accounts))
+	while (!slist_is_empty(&touched_queues))
 	{
-		Account *account =
-			slist_container(Account, link, slist_pop_head_node(&open_accounts));
+		PendingQueue *pending = slist_container(
+			PendingQueue, touched_link, slist_pop_head_node(&touched_queues));
 
-		settle(account, event);
-		account->is_open = false;
+		send_wakeups(pending, event);
+		pending->touched = false;
 	}
-	if (hash_get_num_entries(accounts) > KEPT_ACCOUNTS)
-	{
-		hash_destroy(accounts);
-		accounts = NULL;
-		last_account = NULL;
-	}
+	dlist_init(&held_queues);
+	queue_table_trim(&queues);
 }
 
+/*
+ * A rollback frees the rows that the subtransaction and its children took.
+ * Their ids are the highest so far, so their queues are at the head of the
+ * list, and what the transaction did earlier is not walked.
+ */
 void
-pending_wakeups_at_subxact(SubXactEvent event)
+pending_wakeups_at_subxact(SubXactEvent event, SubTransactionId id)
 {
-	slist_iter iter;
+	dlist_iter iter;
 
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
-	slist_foreach (iter, &open_accounts)
+	dlist_foreach (iter, &held_queues)
 	{
-		const Account *account = slist_container(Account, link, iter.cur);
+		const PendingQueue *pending =
+			dlist_container(PendingQueue, held_link, iter.cur);
 
-		if (account->held)
-			offer_work(account->queue);
+		if (pending->held_by < id)
+			break;
+		offer_work(pending->queue);
 	}
 }

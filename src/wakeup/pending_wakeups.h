@@ -21,12 +21,13 @@ extern void pending_wake_watchers(const char *queue);
 extern void pending_duty(const char *queue, Duty duty, TimestampTz when);
 
 /*
- * The scheduler should see whether the group has a job to admit.  Unless that
- * is needed, it would have looked within a second anyway.
+ * The scheduler should see whether the group has a job to admit.  Pass false
+ * for "needed" if it would find out within a second anyway: such notes are
+ * dropped when there are many.
  */
 extern void pending_admission(const char *queue, int64 group_hash, bool needed);
 
 extern void pending_wakeups_at_xact(XactEvent event);
-extern void pending_wakeups_at_subxact(SubXactEvent event);
+extern void pending_wakeups_at_subxact(SubXactEvent event, SubTransactionId id);
 
 #endif /* ERRAND_PENDING_WAKEUPS_H */

@@ -2,10 +2,13 @@
  * launcher.c
  *	  The worker that starts the others.
  *
+ * It sleeps until a worker exits or a command changes what should run.  Then
+ * it asks each kind of worker for a plan, compares that with the roster, and
+ * starts and stops workers to match.
+ *
  * It is connected to no database, so it cannot see which have the extension.
- * It starts a scheduler in each, one at a time; one that finds no extension
- * says so and exits, and is not started again until CREATE EXTENSION asks.
- * It sleeps until a worker exits or a command changes what should run.
+ * A worker that finds none says so and exits, and the launcher remembers that
+ * until CREATE EXTENSION asks it to look again.
  */
 #include "postgres.h"
 
@@ -13,11 +16,11 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "compat.h"
-#include "postmaster/bgworker.h"
 #include "storage/procarray.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "workers/launcher.h"
 #include "workers/worker.h"
 
 #define RESTART_INTERVAL USECS_PER_SEC
@@ -31,35 +34,60 @@
 /* What datconnlimit is after an interrupted DROP DATABASE. */
 #define INVALID_DATABASE (-2)
 
-/* One look at what should run and what does. */
+typedef struct WantedWorker
+{
+	WorkerKind kind;
+	Oid database;
+	int number;
+	const char *obstacle;
+} WantedWorker;
+
+/* One comparison of what should run with what does. */
 typedef struct Round
 {
-	TimestampTz now;
-	TimestampTz next;
-	List *databases; /* that could have a scheduler */
-	Oid http_database;
+	MonoTime now;
+	MonoTime next;
+	WorkerPlan plan;
 	RosterEntry *entries;
 	int nentries;
-	bool starting; /* a scheduler has yet to say whether it is needed */
+	bool probing; /* a worker has yet to say whether it is needed */
 } Round;
+
+static const WorkerKindInfo *kinds;
+static int num_kinds;
 
 static List *unneeded = NIL;  /* databases found to lack the extension */
 static List *requested = NIL; /* and those that may have got it since */
 
 void
-launcher_register(void)
+launcher_register(const WorkerKindInfo *table, int count)
 {
 	BackgroundWorker worker;
 
+	kinds = table;
+	num_kinds = count;
+	if (IsBinaryUpgrade)
+		return;
 	worker_describe(&worker, "errand launcher", "errand_launcher_main");
 	worker.bgw_restart_time = 1;
 	RegisterBackgroundWorker(&worker);
 }
 
-static void
-list_databases(Round *round)
+void
+plan_worker(WorkerPlan *plan, WorkerKind kind, Oid database, int number,
+			const char *obstacle)
+{
+	WantedWorker *wanted = palloc(sizeof(WantedWorker));
+
+	*wanted = (WantedWorker){kind, database, number, obstacle};
+	plan->wanted = lappend(plan->wanted, wanted);
+}
+
+static List *
+list_databases(void)
 {
 	MemoryContext context = CurrentMemoryContext;
+	List *databases = NIL;
 	TableScanDesc scan;
 	HeapTuple tuple;
 	Relation rel;
@@ -70,97 +98,113 @@ list_databases(Round *round)
 	scan = table_beginscan_catalog(rel, 0, NULL);
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
-		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
+		Form_pg_database row = (Form_pg_database) GETSTRUCT(tuple);
+		LauncherDatabase *database;
 
-		if (!database->datallowconn || database->datistemplate ||
-			database->datconnlimit == INVALID_DATABASE)
+		if (!row->datallowconn || row->datistemplate ||
+			row->datconnlimit == INVALID_DATABASE)
 			continue;
-		round->databases = lappend_oid(round->databases, database->oid);
-		if (strcmp(NameStr(database->datname), errand_http_database) == 0)
-			round->http_database = database->oid;
+		database = palloc(sizeof(LauncherDatabase));
+		*database = (LauncherDatabase){row->oid, row->datname, false};
+		databases = lappend(databases, database);
 	}
 	table_endscan(scan);
 	table_close(rel, AccessShareLock);
 	worker_commit();
 	MemoryContextSwitchTo(context);
+	return databases;
 }
 
-static int
-num_http_workers(void)
-{
-	return errand_http_listen[0] == '\0' ? 0 : errand_http_workers;
-}
-
+/* Sets lacks_extension, from what workers and CREATE EXTENSION have said. */
 static void
-remember_requests(Round *round)
+mark_unneeded_databases(Round *round)
 {
 	MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
+	bool all_requested = roster_take_requests(&requested);
+	List *still_unneeded = NIL;
 	ListCell *cell;
 
-	if (roster_take_requests(&requested))
-	{
-		list_free(requested);
-		requested = list_copy(round->databases);
-	}
 	for (int i = 0; i < round->nentries; i++)
 		if (round->entries[i].state == WORKER_UNNEEDED)
-			unneeded =
-				list_append_unique_oid(unneeded, round->entries[i].database);
+			unneeded = lappend_oid(unneeded, round->entries[i].database);
 
-	/* A request outlasts a scheduler that looked before it was made. */
-	foreach (cell, unneeded)
-		if (list_member_oid(requested, lfirst_oid(cell)) ||
-			!list_member_oid(round->databases, lfirst_oid(cell)))
-			unneeded = foreach_delete_current(unneeded, cell);
+	foreach (cell, round->plan.databases)
+	{
+		LauncherDatabase *database = lfirst(cell);
+
+		if (all_requested)
+			requested = list_append_unique_oid(requested, database->oid);
+
+		/* A request overrides a worker that may have looked before it. */
+		database->lacks_extension = list_member_oid(unneeded, database->oid) &&
+									!list_member_oid(requested, database->oid);
+		if (database->lacks_extension)
+			still_unneeded = lappend_oid(still_unneeded, database->oid);
+	}
+	list_free(unneeded);
+	unneeded = still_unneeded;
 	MemoryContextSwitchTo(old);
+}
+
+static bool
+is_entry_for(const RosterEntry *entry, const WantedWorker *wanted)
+{
+	return entry->kind == wanted->kind && entry->database == wanted->database &&
+		   entry->number == wanted->number;
 }
 
 static bool
 is_wanted(const Round *round, const RosterEntry *entry)
 {
-	if (entry->kind == WORKER_HTTP)
-		return entry->number < num_http_workers() &&
-			   entry->database == round->http_database;
-	return entry->kind == WORKER_LAUNCHER ||
-		   (list_member_oid(round->databases, entry->database) &&
-			!list_member_oid(unneeded, entry->database));
+	ListCell *cell;
+
+	foreach (cell, round->plan.wanted)
+		if (is_entry_for(entry, lfirst(cell)))
+			return true;
+	return false;
 }
 
 static void
-look_again_at(Round *round, TimestampTz when)
+look_again_at(Round *round, MonoTime when)
 {
 	round->next = Min(round->next, when);
 }
 
 static void
-launch(Round *round, WorkerKind kind, Oid database, int number)
+show_waiting(const WantedWorker *wanted, const char *why)
+{
+	roster_set(wanted->kind, wanted->database, wanted->number, why);
+}
+
+static void
+launch(Round *round, const WantedWorker *wanted)
 {
 	static bool warned = false;
-	uint64 ticket = roster_issue_ticket(kind, database, number);
+	const WorkerKindInfo *kind = &kinds[wanted->kind];
+	uint64 ticket =
+		roster_issue_ticket(wanted->kind, wanted->database, wanted->number);
 	BackgroundWorker worker;
 
 	look_again_at(round, round->now + RESTART_INTERVAL);
 	if (ticket == 0)
 		return;
-	if (kind == WORKER_HTTP)
-		worker_describe(&worker, "errand http", "errand_http_main");
-	else
-		worker_describe(&worker, "errand scheduler", "errand_scheduler_main");
+	worker_describe(&worker, kind->type, kind->function);
 	worker.bgw_main_arg = UInt64GetDatum(ticket);
 	worker.bgw_notify_pid = MyProcPid;
 
 	if (RegisterDynamicBackgroundWorker(&worker, NULL))
 	{
-		if (kind == WORKER_SCHEDULER)
+		if (kind->probes)
 		{
-			round->starting = true;
-			requested = list_delete_oid(requested, database);
+			round->probing = true;
+			requested = list_delete_oid(requested, wanted->database);
 		}
 		return;
 	}
 
-	roster_set(kind, database, number,
-			   "no background worker slot is free; raise max_worker_processes");
+	show_waiting(
+		wanted,
+		"no background worker slot is free; raise max_worker_processes");
 	if (!warned)
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("no background worker slot is free for an %s worker",
@@ -171,103 +215,112 @@ launch(Round *round, WorkerKind kind, Oid database, int number)
 }
 
 /*
- * Workers leave a held database only once nothing else is in the command's
- * way, so that one which is refused disturbs nobody.
+ * Stops a database's workers if a command needs the database to itself.  That
+ * waits until no other session is in the command's way, so that a command
+ * which is going to be refused disturbs nobody.
  */
 static void
-make_way(Round *round, Oid database)
+stop_workers_if_held(Round *round, Oid database)
 {
-	Hold hold;
+	DatabaseHold hold;
 
 	if (!roster_find_hold(database, &hold))
 		return;
-	if ((round->now >= hold.since + HOLD_INTERVAL || round->now < hold.since) &&
+	if (round->now >= hold.since + HOLD_INTERVAL &&
 		CountDBConnections(database) <= (hold.inside ? 1 : 0))
 		roster_stop_workers(database, WORKER_NONE);
 	look_again_at(round, round->now + HOLD_INTERVAL);
 }
 
+/* Starts the worker, unless it is running or was started a moment ago. */
 static void
-keep_running(Round *round, WorkerKind kind, Oid database, int number)
+keep_running(Round *round, const WantedWorker *wanted)
 {
-	Hold hold;
+	DatabaseHold hold;
 
 	for (int i = 0; i < round->nentries; i++)
 	{
 		const RosterEntry *entry = &round->entries[i];
-		TimestampTz not_before =
+		MonoTime not_before =
 			entry->launched_at +
 			(entry->ticket != 0 ? LAUNCH_TIMEOUT : RESTART_INTERVAL);
 
-		if (entry->kind != kind || entry->database != database ||
-			entry->number != number)
+		if (!is_entry_for(entry, wanted))
 			continue;
 		if (entry->pid != 0)
 			return;
-		if (entry->state != WORKER_UNNEEDED && round->now < not_before &&
-			round->now >= entry->launched_at)
+		if (entry->state != WORKER_UNNEEDED && round->now < not_before)
 		{
 			look_again_at(round, not_before);
 			return;
 		}
 	}
 
-	if (roster_find_hold(database, &hold))
-		roster_set(kind, database, number,
-				   "a command needs the database to itself");
-	else if (kind == WORKER_HTTP || !round->starting)
-		launch(round, kind, database, number);
+	if (roster_find_hold(wanted->database, &hold))
+		show_waiting(wanted, "a command needs the database to itself");
+	else if (!kinds[wanted->kind].probes || !round->probing)
+		launch(round, wanted);
 }
 
 static void
-keep_http_running(Round *round, bool standby)
+stop_unwanted_workers(Round *round)
 {
-	for (int number = 0; number < num_http_workers(); number++)
+	for (int i = 0; i < round->nentries; i++)
 	{
-		if (standby)
-			roster_set(WORKER_HTTP, round->http_database, number,
-					   "the server is a standby");
-		else if (!OidIsValid(round->http_database))
-			roster_set(WORKER_HTTP, InvalidOid, number,
-					   psprintf("database \"%s\" does not exist, is a template "
-								"or allows no connections",
-								errand_http_database));
-		else
-			keep_running(round, WORKER_HTTP, round->http_database, number);
+		const RosterEntry *entry = &round->entries[i];
+
+		if (entry->kind == WORKER_LAUNCHER)
+			continue;
+		if (entry->pid != 0)
+			stop_workers_if_held(round, entry->database);
+		if (!is_wanted(round, entry))
+			roster_remove(entry);
+		else if (kinds[entry->kind].probes && entry->state == WORKER_STARTING &&
+				 round->now < entry->launched_at + RESTART_INTERVAL)
+			round->probing = true;
 	}
 }
 
-static TimestampTz
-make_round(void)
+/* Workers that probe come last, since they may not need the slot they take. */
+static void
+start_wanted_workers(Round *round, bool probes)
 {
-	Round round = {.now = GetCurrentTimestamp(), .next = NEVER};
-	bool standby = RecoveryInProgress();
 	ListCell *cell;
 
-	list_databases(&round);
-	round.entries = roster_copy(&round.nentries);
-	remember_requests(&round);
-	for (int i = 0; i < round.nentries; i++)
+	foreach (cell, round->plan.wanted)
 	{
-		const RosterEntry *entry = &round.entries[i];
+		const WantedWorker *wanted = lfirst(cell);
 
-		if (entry->pid != 0)
-			make_way(&round, entry->database);
-		if (!is_wanted(&round, entry))
-			roster_remove(entry);
-		else if (entry->kind == WORKER_SCHEDULER &&
-				 entry->state == WORKER_STARTING &&
-				 round.now < entry->launched_at + RESTART_INTERVAL)
-			round.starting = true;
+		if (kinds[wanted->kind].probes != probes)
+			continue;
+		if (wanted->obstacle)
+			show_waiting(wanted, wanted->obstacle);
+		else
+			keep_running(round, wanted);
 	}
+}
 
-	keep_http_running(&round, standby);
-	foreach (cell, round.databases)
-		if (!standby && !list_member_oid(unneeded, lfirst_oid(cell)))
-			keep_running(&round, WORKER_SCHEDULER, lfirst_oid(cell), 0);
+/* Returns when the next round is due, if nothing wakes the launcher first. */
+static MonoTime
+make_round(void)
+{
+	Round round = {.now = monotonic_now(), .next = NEVER};
+	bool standby = RecoveryInProgress();
 
-	/* Nothing tells us of a promotion. */
-	if (standby || round.starting)
+	round.plan.standby = standby;
+	round.plan.databases = list_databases();
+	round.entries = roster_copy(&round.nentries);
+	mark_unneeded_databases(&round);
+	for (int kind = 0; kind < num_kinds; kind++)
+		if (kinds[kind].plan)
+			kinds[kind].plan(&round.plan);
+
+	stop_unwanted_workers(&round);
+	start_wanted_workers(&round, false);
+	start_wanted_workers(&round, true);
+
+	/* Nothing wakes the launcher when a standby is promoted. */
+	if (standby || round.probing)
 		look_again_at(&round, round.now + RESTART_INTERVAL / 4);
 	roster_report(standby ? WORKER_WAITING : WORKER_RUNNING,
 				  standby ? "the server is a standby" : NULL);
@@ -289,6 +342,6 @@ errand_launcher_main(Datum arg)
 		worker_handle_signals();
 		MemoryContextReset(context);
 		MemoryContextSwitchTo(context);
-		worker_sleep(make_round());
+		worker_wait(make_round());
 	}
 }

@@ -17,21 +17,20 @@
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
-#include "utils/timestamp.h"
 
-/* Beyond those that can run: workers that wait, and say why. */
+/* Room for workers that cannot be started, so that each can say why. */
 #define SPARE_ENTRIES 256
 #define MAX_REQUESTS 32
 
 /* What one backend has asked for. */
 typedef struct Session
 {
-	Hold hold;
+	DatabaseHold hold;
 	Oid restoring;
 	int pid;
 } Session;
 
-/* All of it, and the sessions, are under the one lock. */
+/* One lock protects this and the array of sessions. */
 typedef struct Roster
 {
 	uint64 last_ticket;
@@ -80,6 +79,7 @@ roster_shmem_init(void)
 static RosterEntry *
 find_entry(WorkerKind kind, Oid database, int number)
 {
+	Assert(LWLockHeldByMe(lock));
 	for (int i = 0; i < num_entries(); i++)
 	{
 		RosterEntry *entry = &roster->entries[i];
@@ -109,19 +109,22 @@ make_entry(WorkerKind kind, Oid database, int number)
 static void
 set_state(RosterEntry *entry, WorkerState state, const char *detail)
 {
+	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
 	entry->state = state;
 	strlcpy(entry->detail, detail ? detail : "", sizeof(entry->detail));
 }
 
-static const Hold *
+static const DatabaseHold *
 find_hold(Oid database)
 {
+	Assert(LWLockHeldByMe(lock));
 	for (int i = 0; i < MaxBackends && OidIsValid(database); i++)
 		if (sessions[i].hold.database == database)
 			return &sessions[i].hold;
 	return NULL;
 }
 
+/* A FATAL error may have left our lock held, so this releases all first. */
 static void
 detach(int code, Datum arg)
 {
@@ -189,7 +192,7 @@ roster_report(WorkerState state, const char *detail)
 	set_state(own_entry, state, detail);
 	LWLockRelease(lock);
 
-	/* It starts one at a time. */
+	/* The launcher may be waiting for this before it starts the next. */
 	if (was_starting)
 		roster_wake_launcher();
 }
@@ -225,7 +228,7 @@ roster_set(WorkerKind kind, Oid database, int number, const char *why_waiting)
 uint64
 roster_issue_ticket(WorkerKind kind, Oid database, int number)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	MonoTime now = monotonic_now();
 	uint64 ticket = 0;
 	RosterEntry *entry;
 
@@ -326,7 +329,7 @@ roster_wake_launcher(void)
 void
 roster_stop_workers(Oid database, WorkerKind kind)
 {
-	/* A process cannot detach, and so its pid be reused, under the lock. */
+	/* While we hold the lock no worker can exit, so no pid can be reused. */
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	for (int i = 1; i < num_entries(); i++)
 	{
@@ -357,7 +360,7 @@ roster_has_workers(Oid database)
 void
 roster_hold(Oid database)
 {
-	Hold hold = {database, database == MyDatabaseId, GetCurrentTimestamp()};
+	DatabaseHold hold = {database, database == MyDatabaseId, monotonic_now()};
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	sessions[MyProcNumber].hold = hold;
@@ -372,9 +375,9 @@ roster_release_hold(void)
 }
 
 bool
-roster_find_hold(Oid database, Hold *copy)
+roster_find_hold(Oid database, DatabaseHold *copy)
 {
-	const Hold *hold;
+	const DatabaseHold *hold;
 
 	LWLockAcquire(lock, LW_SHARED);
 	hold = find_hold(database);
@@ -394,7 +397,7 @@ end_restore(int code, Datum arg)
 	LWLockRelease(lock);
 }
 
-/* Lasts until this session ends. */
+/* Marks this session as restoring a dump, until it disconnects. */
 void
 roster_begin_restore(void)
 {
@@ -410,7 +413,7 @@ roster_begin_restore(void)
 	LWLockRelease(lock);
 }
 
-/* Returns 0 if there is none. */
+/* A session that is restoring into this database, or 0 if there is none. */
 int
 roster_restoring_pid(void)
 {

@@ -5,10 +5,12 @@
 #ifndef ERRAND_ROSTER_H
 #define ERRAND_ROSTER_H
 
-#include "errand.h"
 #include "nodes/pg_list.h"
 #include "storage/latch.h"
 
+#include "util/clock.h"
+
+/* Each kind after the launcher has a row in the table in errand.c. */
 typedef enum WorkerKind
 {
 	WORKER_NONE,
@@ -32,9 +34,9 @@ typedef struct RosterEntry
 {
 	WorkerKind kind;
 	Oid database;
-	int number;	   /* among the HTTP workers */
+	int number;	   /* among those of its kind in its database */
 	uint64 ticket; /* nonzero from its launch to its exit */
-	TimestampTz launched_at;
+	MonoTime launched_at;
 	int pid; /* 0 if it has no process */
 	Latch *latch;
 	WorkerState state;
@@ -42,13 +44,13 @@ typedef struct RosterEntry
 	int64 note; /* for its siblings to read; 0 unless its process has set it */
 } RosterEntry;
 
-/* A command's claim to have a database to itself. */
-typedef struct Hold
+/* A command's request to have a database to itself. */
+typedef struct DatabaseHold
 {
 	Oid database;
 	bool inside; /* its own session is connected there */
-	TimestampTz since;
-} Hold;
+	MonoTime since;
+} DatabaseHold;
 
 /* For a worker.  None of these needs a transaction. */
 extern bool roster_attach(uint64 ticket, RosterEntry *entry);
@@ -74,7 +76,7 @@ extern bool roster_has_workers(Oid database);
 /* Keeping workers out of a database, for a command that needs it alone. */
 extern void roster_hold(Oid database);
 extern void roster_release_hold(void);
-extern bool roster_find_hold(Oid database, Hold *copy);
+extern bool roster_find_hold(Oid database, DatabaseHold *copy);
 
 /* Sessions that are restoring a dump into this database. */
 extern void roster_begin_restore(void);

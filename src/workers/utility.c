@@ -15,18 +15,17 @@
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
-#include "compat.h"
-#include "wakeup/mailbox.h"
-#include "policy/rate.h"
-#include "util/shmem.h"
-#include "store/dead_ranges.h"
-#include "metrics/stats.h"
-#include "wakeup/waiters.h"
 #include "tcop/utility.h"
 #include "utils/inval.h"
 #include "utils/resowner.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
+
+#include "compat.h"
+#include "util/shmem.h"
+#include "wakeup/mailbox.h"
+#include "wakeup/waiters.h"
+#include "workers/utility.h"
 #include "workers/worker.h"
 
 /* As long as the server itself waits for a database to empty. */
@@ -38,6 +37,7 @@
 PG_FUNCTION_INFO_V1(errand_installed);
 
 static ProcessUtility_hook_type next_hook = NULL;
+static void (*forget_database)(Oid database);
 
 /* What to do when this transaction ends. */
 static struct
@@ -77,9 +77,13 @@ find_option(List *options, const char *name)
 	return NULL;
 }
 
-/* Returns the database, if the command gets as far as needing it alone. */
+/*
+ * Keeps the workers out of the database until this transaction ends, and
+ * returns its OID.  Does nothing, and returns InvalidOid, if the server is
+ * going to refuse the command anyway.
+ */
 static Oid
-step_aside(const char *name, bool even_current)
+hold_database(const char *name, bool even_current)
 {
 	Oid database = get_database_oid(name, true);
 
@@ -92,16 +96,19 @@ step_aside(const char *name, bool even_current)
 	return database;
 }
 
-/* FORCE refuses an owner who may not terminate whoever is still connected. */
+/*
+ * DROP DATABASE (FORCE) refuses an owner who may not terminate every connected
+ * process, and ours are a superuser's.  So they must be gone before it looks.
+ */
 static void
 evict_workers(Oid database)
 {
-	TimestampTz deadline = GetCurrentTimestamp() + EVICTION_TIMEOUT;
+	MonoTime deadline = monotonic_now() + EVICTION_TIMEOUT;
 
 	roster_stop_workers(database, WORKER_NONE);
-	while (roster_has_workers(database) && GetCurrentTimestamp() < deadline)
+	while (roster_has_workers(database) && monotonic_now() < deadline)
 	{
-		worker_sleep(GetCurrentTimestamp() + USECS_PER_MSEC);
+		worker_wait(monotonic_now() + USECS_PER_MSEC);
 		CHECK_FOR_INTERRUPTS();
 	}
 }
@@ -114,7 +121,7 @@ before_command(Node *node, bool top_level)
 		RenameStmt *stmt = (RenameStmt *) node;
 
 		if (stmt->renameType == OBJECT_DATABASE && may_create_database())
-			step_aside(stmt->subname, false);
+			hold_database(stmt->subname, false);
 	}
 	else if (IsA(node, ListenStmt))
 	{
@@ -127,7 +134,7 @@ before_command(Node *node, bool top_level)
 	{
 		DropdbStmt *stmt = (DropdbStmt *) node;
 
-		pending.dropped = step_aside(stmt->dbname, false);
+		pending.dropped = hold_database(stmt->dbname, false);
 		if (OidIsValid(pending.dropped) && find_option(stmt->options, "force"))
 			evict_workers(pending.dropped);
 	}
@@ -137,14 +144,14 @@ before_command(Node *node, bool top_level)
 			find_option(((CreatedbStmt *) node)->options, "template");
 
 		if (template && template->arg && may_create_database())
-			step_aside(defGetString((DefElem *) template), true);
+			hold_database(defGetString((DefElem *) template), true);
 	}
 	else if (IsA(node, AlterDatabaseStmt))
 	{
 		AlterDatabaseStmt *stmt = (AlterDatabaseStmt *) node;
 
 		if (find_option(stmt->options, "tablespace"))
-			step_aside(stmt->dbname, false);
+			hold_database(stmt->dbname, false);
 	}
 }
 
@@ -174,9 +181,10 @@ after_prepared(void)
 	if (!roster_find(WORKER_SCHEDULER, MyDatabaseId, &entry) ||
 		entry.state == WORKER_STARTING || entry.state == WORKER_UNNEEDED)
 		roster_request_scheduler(MyDatabaseId);
-	mailbox_retry_holes();
+	mailbox_retry_held_rows();
 
-	/* A cron that was prepared before a restart left no hole to watch. */
+	/* The scheduler may not know of a cron that was prepared before a restart.
+	 */
 	mailbox_post(DUTY_CRON, "", 0, GetCurrentTimestamp() + CRON_RECHECK);
 	waiters_wake_database(true);
 }
@@ -206,7 +214,8 @@ after_command(Node *node)
 				((DropStmt *) node)->removeType == OBJECT_SCHEMA;
 			break;
 		case T_AlterExtensionStmt:
-			/* A new version alone would reach no session's cache. */
+			/* Sessions cache the version, and only this makes them read it
+			 * again. */
 			if (strcmp(((AlterExtensionStmt *) node)->extname, "errand") == 0)
 			{
 				CacheInvalidateRelcacheAll();
@@ -243,14 +252,6 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		after_command(node);
 }
 
-static void
-forget_database(Oid database)
-{
-	dead_ranges_forget(database);
-	rate_forget(database);
-	stats_reset(database);
-}
-
 /* Called by the install script. */
 Datum
 errand_installed(PG_FUNCTION_ARGS)
@@ -277,7 +278,10 @@ after_commit(void)
 	sweep_committed = pending.sweep;
 }
 
-/* Whoever woke at the commit itself would find its caches still valid. */
+/*
+ * The commit callback runs before the cache invalidations are sent, so a
+ * process that it woke could still see the old catalogs.  This runs after them.
+ */
 static void
 after_invalidations(ResourceReleasePhase phase, bool committed, bool top_level,
 					void *arg)
@@ -303,7 +307,10 @@ utility_at_xact(XactEvent event)
 	memset(&pending, 0, sizeof(pending));
 }
 
-/* The command failed.  Had it not, its lock would keep the workers out. */
+/*
+ * A failed command no longer needs its hold.  If the hold is from an earlier
+ * command that succeeded, that one's lock keeps the workers out anyway.
+ */
 void
 utility_at_subxact(SubXactEvent event)
 {
@@ -312,8 +319,9 @@ utility_at_subxact(SubXactEvent event)
 }
 
 void
-utility_install_hooks(void)
+utility_install_hooks(void (*forget)(Oid database))
 {
+	forget_database = forget;
 	next_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
 	RegisterResourceReleaseCallback(after_invalidations, NULL);

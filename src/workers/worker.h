@@ -57,14 +57,6 @@ extern void worker_wait(MonoTime until);
 /* Exits if asked to.  Returns whether it reloaded the settings. */
 extern bool worker_handle_signals(void);
 
-extern void launcher_register(void);
-extern void utility_install_hooks(void);
-extern void utility_at_xact(XactEvent event);
-extern void utility_at_subxact(SubXactEvent event);
-
-extern PGDLLEXPORT void errand_launcher_main(Datum arg);
-extern PGDLLEXPORT void errand_scheduler_main(Datum arg);
-
 /* In src/http. */
 extern PGDLLEXPORT void errand_http_main(Datum arg);
 

@@ -1,0 +1,19 @@
+/*
+ * utility.h
+ *	  The SQL commands that concern the workers and waiters.
+ */
+#ifndef ERRAND_UTILITY_H
+#define ERRAND_UTILITY_H
+
+#include "access/xact.h"
+
+/*
+ * The callback clears what shared memory holds for a database that is dropped,
+ * or has just got the extension.  A commit calls it, so it must not fail.
+ */
+extern void utility_install_hooks(void (*forget)(Oid database));
+
+extern void utility_at_xact(XactEvent event);
+extern void utility_at_subxact(SubXactEvent event);
+
+#endif /* ERRAND_UTILITY_H */
