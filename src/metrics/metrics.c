@@ -36,7 +36,8 @@
 	"  UNION ALL SELECT prepared FROM pg_prepared_xacts" \
 	"  WHERE database = current_database()) AS held (since)"
 
-/* A priority goes by when its jobs became ready, so its head stands for it. */
+/* Jobs of one priority are in the order that they became ready, so only the
+ * first is read. */
 static double
 oldest_ready_age(Store *store, const char *queue)
 {
@@ -68,11 +69,11 @@ oldest_ready_age(Store *store, const char *queue)
 }
 
 static List *
-add_queue(List *queues, const QueueStats *tally, bool has_counters)
+add_queue(List *queues, const QueueStats *stats, bool has_counters)
 {
 	QueueMetrics *queue = palloc0(sizeof(QueueMetrics));
 
-	queue->tally = *tally;
+	queue->tally = *stats;
 	queue->has_counters = has_counters;
 	return lappend(queues, queue);
 }
@@ -85,10 +86,10 @@ add_configured_queues(List *queues, Store *store)
 	while ((name = index_next_queue(store, INDEX_QUEUE, GetActiveSnapshot(),
 									name)) != NULL)
 	{
-		QueueStats tally = {0};
+		QueueStats stats = {0};
 
-		strlcpy(tally.queue, name, QUEUE_NAME_SIZE);
-		queues = add_queue(queues, &tally, false);
+		strlcpy(stats.queue, name, QUEUE_NAME_SIZE);
+		queues = add_queue(queues, &stats, false);
 	}
 	return queues;
 }
@@ -127,43 +128,43 @@ merge_queues(List *parts, Store *store)
 	return queues;
 }
 
-/* The board's tallies, with depths from the tables if it has none. */
+/* The shared statistics, with depths from the tables if it has none. */
 static List *
-read_tallies(Metrics *metrics, Store *store, RecountDelegate delegate)
+read_stats(Metrics *metrics, Store *store, RecountDelegate delegate)
 {
 	bool can_last = recount_can_last();
-	BoardReading board;
+	StatsReading reading;
 	List *parts = NIL;
 
 	if (!can_last)
 		stats_distrust_depths();
-	board_read(&board);
-	metrics->depths_known = board.depths_known;
-	if (!board.depths_known &&
+	shared_stats_read(&reading);
+	metrics->depths_known = reading.depths_known;
+	if (!reading.depths_known &&
 		(delegate == NULL || !can_last || recount_is_quick(store) ||
-		 !(board.counting || delegate(board.crowded))))
+		 !(reading.counting || delegate(reading.crowded))))
 	{
 		int count;
 		QueueStats *counted = recount_jobs(store, &count);
 
-		board_read(&board);
-		for (int i = 0; !board.depths_known && i < count; i++)
+		shared_stats_read(&reading);
+		for (int i = 0; !reading.depths_known && i < count; i++)
 			parts = add_queue(parts, &counted[i], false);
 		metrics->depths_known = true;
 	}
 
-	for (int i = 0; i < board.count; i++)
+	for (int i = 0; i < reading.count; i++)
 	{
-		QueueStats *tally = &board.tallies[i];
+		QueueStats *stats = &reading.stats[i];
 
 		/* Transactions add their changes in any order. */
 		for (int j = 0; j < NUM_DEPTHS; j++)
-			tally->depths[j] =
-				board.depths_known ? Max(tally->depths[j], 0) : 0;
-		parts = add_queue(parts, tally, true);
+			stats->depths[j] =
+				reading.depths_known ? Max(stats->depths[j], 0) : 0;
+		parts = add_queue(parts, stats, true);
 	}
-	metrics->crowded = board.crowded;
-	metrics->lateness = board.lateness;
+	metrics->crowded = reading.crowded;
+	metrics->lateness = reading.lateness;
 	return parts;
 }
 
@@ -210,7 +211,7 @@ metrics_read(RecountDelegate delegate)
 		List *parts;
 
 		metrics = palloc0(sizeof(Metrics));
-		parts = read_tallies(metrics, &store, delegate);
+		parts = read_stats(metrics, &store, delegate);
 		metrics->queues =
 			merge_queues(add_configured_queues(parts, &store), &store);
 		foreach (cell, metrics->queues)

@@ -28,12 +28,12 @@ typedef struct Metrics
 	int64 snapshot_transactions;
 } Metrics;
 
-/* Has another process take a census; false if none can be started. */
+/* Has another process take a recount; false if none can be started. */
 typedef bool (*RecountDelegate)(bool crowded);
 
 /*
  * metrics.c.  NULL if the role may read no queue.  With a delegate it does not
- * wait for a long census, and the depths are unknown until that has ended.
+ * wait for a long recount, and the depths are unknown until that has ended.
  */
 extern Metrics *metrics_read(RecountDelegate delegate);
 

@@ -3,7 +3,7 @@
  * recount.c
  *	  Counting the jobs in the tables, to start the depths from.
  *
- * tally_board.c explains how the count is paired with concurrent commits.
+ * shared_stats.c explains how the count is paired with concurrent commits.
  *
  *-------------------------------------------------------------------------
  */
@@ -43,11 +43,11 @@ recount_is_quick(Store *store)
 }
 
 static void
-count_table(Relation table, Snapshot snapshot, HTAB *tallies)
+count_table(Relation table, Snapshot snapshot, HTAB *stats)
 {
 	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
 	TupleDesc columns = RelationGetDescr(table);
-	QueueStats *tally = NULL;
+	QueueStats *entry = NULL;
 	HeapTuple row;
 
 	while ((row = heap_getnext(scan, ForwardScanDirection)) != NULL)
@@ -64,16 +64,16 @@ count_table(Relation table, Snapshot snapshot, HTAB *tallies)
 			continue;
 		text_to_cstring_buffer((text *) DatumGetPointer(name), queue,
 							   sizeof(queue));
-		if (tally == NULL || strcmp(tally->queue, queue) != 0)
+		if (entry == NULL || strcmp(entry->queue, queue) != 0)
 		{
 			bool found;
 
-			tally = hash_search(tallies, queue, HASH_ENTER, &found);
+			entry = hash_search(stats, queue, HASH_ENTER, &found);
 			if (!found)
-				memset((char *) tally + QUEUE_NAME_SIZE, 0,
+				memset((char *) entry + QUEUE_NAME_SIZE, 0,
 					   sizeof(QueueStats) - QUEUE_NAME_SIZE);
 		}
-		tally->depths[depth]++;
+		entry->depths[depth]++;
 	}
 	table_endscan(scan);
 }
@@ -85,32 +85,32 @@ count_tables(Store *store, Snapshot snapshot, int *count)
 	HASHCTL control = {.keysize = QUEUE_NAME_SIZE,
 					   .entrysize = sizeof(QueueStats),
 					   .hcxt = CurrentMemoryContext};
-	HTAB *tallies = hash_create("errand census", 64, &control,
-								HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	HTAB *stats = hash_create("errand recount", 64, &control,
+							  HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	HASH_SEQ_STATUS scan;
-	QueueStats *tally;
+	QueueStats *entry;
 	QueueStats *all;
 
 	/* Our own writes have not committed. */
 	snapshot->curcid = FirstCommandId;
 	for (size_t i = 0; i < lengthof(job_tables); i++)
-		count_table(store_table(store, job_tables[i]), snapshot, tallies);
+		count_table(store_table(store, job_tables[i]), snapshot, stats);
 	UnregisterSnapshot(snapshot);
 
-	all = palloc_extended(hash_get_num_entries(tallies) * sizeof(QueueStats),
+	all = palloc_extended(hash_get_num_entries(stats) * sizeof(QueueStats),
 						  MCXT_ALLOC_HUGE);
 	*count = 0;
-	hash_seq_init(&scan, tallies);
-	while ((tally = hash_seq_search(&scan)) != NULL)
-		all[(*count)++] = *tally;
-	hash_destroy(tallies);
+	hash_seq_init(&scan, stats);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+		all[(*count)++] = *entry;
+	hash_destroy(stats);
 	return all;
 }
 
 static void
-abandon_census(int code, Datum arg)
+abandon_recount(int code, Datum arg)
 {
-	board_end_census(NULL, 0);
+	shared_stats_end_recount(NULL, 0);
 }
 
 QueueStats *
@@ -118,7 +118,7 @@ recount_jobs(Store *store, int *count)
 {
 	bool can_last = recount_can_last();
 	Snapshot snapshot;
-	QueueStats *volatile tallies = NULL;
+	QueueStats *volatile stats = NULL;
 
 	/* No snapshot looks past a TRUNCATE of our own, which may roll back. */
 	for (size_t i = 0; i < lengthof(job_tables); i++)
@@ -127,15 +127,15 @@ recount_jobs(Store *store, int *count)
 									AccessExclusiveLock, false))
 			can_last = false;
 	}
-	if (!can_last || (snapshot = board_begin_census()) == NULL)
+	if (!can_last || (snapshot = shared_stats_begin_recount()) == NULL)
 		return count_tables(store, RegisterSnapshot(GetLatestSnapshot()),
 							count);
 
-	PG_ENSURE_ERROR_CLEANUP(abandon_census, 0);
+	PG_ENSURE_ERROR_CLEANUP(abandon_recount, 0);
 	{
-		tallies = count_tables(store, snapshot, count);
+		stats = count_tables(store, snapshot, count);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(abandon_census, 0);
-	board_end_census(tallies, *count);
-	return tallies;
+	PG_END_ENSURE_ERROR_CLEANUP(abandon_recount, 0);
+	shared_stats_end_recount(stats, *count);
+	return stats;
 }

@@ -8,13 +8,14 @@
 #include "metrics/shared_stats.h"
 #include "store/store.h"
 
-/* Whether the board can keep depths: not if another server writes the rows. */
+/* Whether shared memory can keep depths: not if another server writes the rows.
+ */
 extern bool recount_can_last(void);
 
 /* Whether the tables are small enough to count without a noticeable pause. */
 extern bool recount_is_quick(Store *store);
 
-/* The committed depths of every queue, which the board keeps if it can. */
+/* The committed depths of every queue, which shared memory keeps if it can. */
 extern QueueStats *recount_jobs(Store *store, int *count);
 
 #endif /* ERRAND_RECOUNT_H */

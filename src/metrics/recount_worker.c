@@ -38,7 +38,7 @@ recount_launch(bool crowded)
 void
 errand_recount_main(Datum arg)
 {
-	BoardReading board;
+	StatsReading reading;
 	Store store;
 	int count;
 
@@ -48,8 +48,8 @@ errand_recount_main(Datum arg)
 
 	worker_begin();
 	store_open(&store, NULL);
-	board_read(&board);
-	if (!board.depths_known && !board.counting)
+	shared_stats_read(&reading);
+	if (!reading.depths_known && !reading.counting)
 		recount_jobs(&store, &count);
 	store_close(&store);
 	worker_commit();

@@ -65,14 +65,14 @@ emit(const Sink *sink, const Family *family, const char *queue, double value)
 }
 
 static void
-emit_depths(const Sink *sink, const QueueStats *tally)
+emit_depths(const Sink *sink, const QueueStats *stats)
 {
-	Sample sample = {&depth, "", tally->queue, NULL, NULL, 0};
+	Sample sample = {&depth, "", stats->queue, NULL, NULL, 0};
 
 	for (int i = 0; i < NUM_DEPTHS; i++)
 	{
 		sample.state = state_name(depth_states[i]);
-		sample.value = (double) tally->depths[i];
+		sample.value = (double) stats->depths[i];
 		sink->reader(&sample, sink->arg);
 	}
 }

@@ -1,26 +1,26 @@
 /*-------------------------------------------------------------------------
  *
  * shared_stats.c
- *	  The committed tallies of every queue, in shared memory.
+ *	  The committed statistics of every queue, in shared memory.
  *
  * A transaction adds its changes just after it commits.  That is all that the
- * counters need.  Depths also need a starting point, from a census: a count of
- * the rows that one snapshot sees.  The census takes its snapshot and zeroes
- * the depths under the exclusive lock, so every change added earlier is in
- * the count.  One added later may be in it too, if its transaction had
+ * counters need.  Depths also need a starting point, from a recount: a count
+ * of the rows that one snapshot sees.  The recount takes its snapshot and
+ * zeroes the depths under the exclusive lock, so every change added earlier is
+ * in the count.  A change added later may be in it too, if its transaction had
  * committed but not yet come here.  So each transaction announces its id
- * before it commits, the census withdraws the ids that its snapshot sees as
+ * before it commits, the recount withdraws the ids that its snapshot sees as
  * finished, and such a transaction adds only its counters.  Neither side ever
  * waits for the other's transaction.
  *
- * COMMIT PREPARED runs no callback, so prepared changes wait in a stash until
- * a reader finds out what became of them.  A prepared transaction may have no
- * stash: it is from before a restart, or there was no room.  The census then
- * notes how many transactions that old are unfinished, and holds only as long
- * as that number does.
+ * COMMIT PREPARED runs no callback, so the changes of a prepared transaction
+ * are saved here until a reader finds out whether it committed.  They may not
+ * have been saved: it was prepared before a restart, or there was no room.
+ * The recount then notes how many transactions of that age are unfinished, and
+ * the depths are trusted only until that number changes.
  *
- * A queue with no slot has depths of zero, unless it was refused one, which
- * voids the census.
+ * A queue with no slot has depths of zero.  So if a queue with jobs is refused
+ * a slot, its database's depths become unknown.
  *
  *-------------------------------------------------------------------------
  */
@@ -33,71 +33,73 @@
 #include "storage/spin.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 #include "utils/xid8.h"
 
 #include "compat.h"
-#include "util/shmem.h"
 #include "metrics/shared_stats.h"
+#include "util/clock.h"
+#include "util/shmem.h"
 
-#define TRANCHE "errand_tally"
-#define SWEEP_INTERVAL_MS 1000
-#define CROWDED_FOR_MS 60000
+#define TRANCHE "errand stats"
+#define SWEEP_INTERVAL USECS_PER_SEC
+#define CROWDED_FOR USECS_PER_MINUTE
 
 /* The key of a slot is its database and the start of its QueueStats. */
 typedef struct Slot
 {
 	int64 database;
-	QueueStats tally;
-	slock_t mutex; /* for the tally, under the shared lock */
+	QueueStats stats;
+	slock_t mutex; /* for the stats, under the shared lock */
 } Slot;
 
-#define SLOT_KEY_SIZE (offsetof(Slot, tally.queue) + QUEUE_NAME_SIZE)
+#define SLOT_KEY_SIZE (offsetof(Slot, stats.queue) + QUEUE_NAME_SIZE)
 
 /* What is kept for a database.  Without one, its depths are unknown. */
-typedef struct Sheet
+typedef struct DatabaseStats
 {
 	Oid database;
 	bool depths_known;
-	int census_pid;		   /* 0 if none is under way, or it is void */
-	bool unstashed;		   /* the next census must set a horizon */
-	TransactionId horizon; /* unstashed transactions are before it */
-	int64 unfinished;	   /* before the horizon, at the census */
-	TimestampTz refused_at;
+	int recount_pid; /* 0 if none is under way, or its result is to be ignored
+					  */
+	bool unsaved;	 /* the next recount must set a horizon */
+	TransactionId horizon; /* unsaved transactions are before it */
+	int64 unfinished;	   /* before the horizon, at the recount */
+	MonoTime refused_at;
 	Histogram lateness;
-} Sheet;
+} DatabaseStats;
 
-typedef struct Stash
+typedef struct PreparedChange
 {
 	FullTransactionId xid;
 	Oid database;
 	QueueStats change;
-} Stash;
+} PreparedChange;
 
 /* All of it, and both hash tables, are protected by the lock. */
-typedef struct Board
+typedef struct StatsShared
 {
-	TimestampTz swept_at;
-	int nstashes;
-	Stash stashes[FLEXIBLE_ARRAY_MEMBER];
-} Board;
+	MonoTime next_sweep;
+	int nprepared;
+	PreparedChange prepared[FLEXIBLE_ARRAY_MEMBER];
+} StatsShared;
 
 static LWLock *lock;
-static Board *board;
+static StatsShared *shared;
 static HTAB *slots;
-static HTAB *sheets;
+static HTAB *databases;
 static pg_atomic_uint32 *announced; /* a transaction id for each backend */
 
 static int
-max_stashes(void)
+max_prepared_changes(void)
 {
 	return max_prepared_xacts > 0 ? 4 * max_prepared_xacts + 64 : 0;
 }
 
 static Size
-board_size(void)
+shared_size(void)
 {
-	return offsetof(Board, stashes) + mul_size(max_stashes(), sizeof(Stash));
+	return offsetof(StatsShared, prepared) +
+		   mul_size(max_prepared_changes(), sizeof(PreparedChange));
 }
 
 static uint32
@@ -105,7 +107,7 @@ hash_slot(const void *key, Size size)
 {
 	const Slot *slot = key;
 
-	return queue_hash((Oid) slot->database, slot->tally.queue);
+	return queue_hash((Oid) slot->database, slot->stats.queue);
 }
 
 static int
@@ -115,17 +117,17 @@ compare_slots(const void *key1, const void *key2, Size size)
 	const Slot *b = key2;
 
 	return a->database != b->database ||
-		   strcmp(a->tally.queue, b->tally.queue) != 0;
+		   strcmp(a->stats.queue, b->stats.queue) != 0;
 }
 
 void
 stats_shmem_request(void)
 {
-	RequestAddinShmemSpace(board_size());
+	RequestAddinShmemSpace(shared_size());
 	RequestAddinShmemSpace(MaxBackends * sizeof(pg_atomic_uint32));
 	RequestAddinShmemSpace(hash_estimate_size(errand_max_queues, sizeof(Slot)));
 	RequestAddinShmemSpace(
-		hash_estimate_size(errand_max_queues, sizeof(Sheet)));
+		hash_estimate_size(errand_max_queues, sizeof(DatabaseStats)));
 	RequestNamedLWLockTranche(TRANCHE, 1);
 }
 
@@ -136,50 +138,51 @@ stats_shmem_init(void)
 							.entrysize = sizeof(Slot),
 							.hash = hash_slot,
 							.match = compare_slots};
-	HASHCTL sheet_control = {.keysize = sizeof(Oid),
-							 .entrysize = sizeof(Sheet)};
+	HASHCTL database_control = {.keysize = sizeof(Oid),
+								.entrysize = sizeof(DatabaseStats)};
 	bool found;
 
 	lock = &GetNamedLWLockTranche(TRANCHE)->lock;
-	board = shmem_zeroed("errand tally board", board_size(), &found);
-	announced = shmem_zeroed("errand tally commits",
+	shared = shmem_zeroed("errand stats", shared_size(), &found);
+	announced = shmem_zeroed("errand stats commits",
 							 MaxBackends * sizeof(pg_atomic_uint32), &found);
 	for (int i = 0; !found && i < MaxBackends; i++)
 		pg_atomic_init_u32(&announced[i], InvalidTransactionId);
-	slots = ShmemInitHash("errand tally slots", errand_max_queues,
+	slots = ShmemInitHash("errand stats slots", errand_max_queues,
 						  errand_max_queues, &slot_control,
 						  HASH_ELEM | HASH_FUNCTION | HASH_COMPARE |
 							  HASH_FIXED_SIZE);
-	sheets = ShmemInitHash("errand tally sheets", errand_max_queues,
-						   errand_max_queues, &sheet_control,
-						   HASH_ELEM | HASH_BLOBS | HASH_FIXED_SIZE);
+	databases = ShmemInitHash("errand stats databases", errand_max_queues,
+							  errand_max_queues, &database_control,
+							  HASH_ELEM | HASH_BLOBS | HASH_FIXED_SIZE);
 }
 
 /* NULL if there is no room. */
-static Sheet *
-make_sheet(Oid database)
+static DatabaseStats *
+enter_database(Oid database)
 {
 	bool found;
-	Sheet *sheet = hash_search(sheets, &database, HASH_ENTER_NULL, &found);
+	DatabaseStats *entry =
+		hash_search(databases, &database, HASH_ENTER_NULL, &found);
 
-	if (sheet != NULL && !found)
-		*sheet = (Sheet){.database = database,
-						 .unstashed = max_prepared_xacts > 0,
-						 .refused_at = NO_TIME};
-	return sheet;
+	if (entry != NULL && !found)
+		*entry = (DatabaseStats){.database = database,
+								 .unsaved = max_prepared_xacts > 0,
+								 .refused_at = NO_TIME};
+	return entry;
 }
 
-static Sheet *
-void_census(Oid database)
+static DatabaseStats *
+invalidate_depths(Oid database)
 {
-	Sheet *sheet = make_sheet(database);
+	DatabaseStats *entry = enter_database(database);
 
-	if (sheet != NULL)
+	if (entry != NULL)
 	{
-		sheet->depths_known = false;
-		sheet->census_pid = 0;
+		entry->depths_known = false;
+		entry->recount_pid = 0;
 	}
-	return sheet;
+	return entry;
 }
 
 static Slot *
@@ -187,15 +190,17 @@ search_slots(Oid database, const char *queue, HASHACTION action)
 {
 	Slot key;
 
+	Assert(LWLockHeldByMe(lock));
 	key.database = database;
-	memcpy(key.tally.queue, queue, QUEUE_NAME_SIZE);
+	memcpy(key.stats.queue, queue, QUEUE_NAME_SIZE);
 	return hash_search(slots, &key, action, NULL);
 }
 
-/* The slot's memory stays, so own_slot() must be able to tell. */
+/* A backend may still point to it from own_slot(), so it is marked as free. */
 static void
 remove_slot(Slot *slot)
 {
+	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
 	hash_search(slots, slot, HASH_REMOVE, NULL);
 	slot->database = InvalidOid;
 }
@@ -207,17 +212,17 @@ own_slot(const char *queue)
 	static Slot *last = NULL;
 
 	if (last == NULL || last->database != MyDatabaseId ||
-		strcmp(last->tally.queue, queue) != 0)
+		strcmp(last->stats.queue, queue) != 0)
 		last = search_slots(MyDatabaseId, queue, HASH_FIND);
 	return last;
 }
 
 static bool
-is_empty(const QueueStats *tally)
+is_empty(const QueueStats *stats)
 {
 	for (int i = 0; i < NUM_DEPTHS; i++)
 	{
-		if (tally->depths[i] != 0)
+		if (stats->depths[i] != 0)
 			return false;
 	}
 	return true;
@@ -227,18 +232,17 @@ is_empty(const QueueStats *tally)
 static void
 sweep_slots(void)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	MonoTime now = monotonic_now();
 	HASH_SEQ_STATUS scan;
 	Slot *slot;
 
-	if (now >= board->swept_at &&
-		!TimestampDifferenceExceeds(board->swept_at, now, SWEEP_INTERVAL_MS))
+	if (now < shared->next_sweep)
 		return;
-	board->swept_at = now;
+	shared->next_sweep = now + SWEEP_INTERVAL;
 	hash_seq_init(&scan, slots);
 	while ((slot = hash_seq_search(&scan)) != NULL)
 	{
-		if (is_empty(&slot->tally))
+		if (is_empty(&slot->stats))
 			remove_slot(slot);
 	}
 }
@@ -262,33 +266,51 @@ make_slot(Oid database, const char *queue)
 	return slot;
 }
 
-/* Needs the exclusive lock. */
+static bool
+keeps_depths(Oid database)
+{
+	const DatabaseStats *entry =
+		hash_search(databases, &database, HASH_FIND, NULL);
+
+	return entry != NULL && (entry->depths_known || entry->recount_pid != 0);
+}
+
+/* Whether the slot of a queue that was just dropped holds nothing of use. */
+static bool
+is_unused(const Slot *slot)
+{
+	for (int i = 0; i < NUM_STATS_EVENTS; i++)
+	{
+		if (slot->stats.counters.events[i] != 0)
+			return false;
+	}
+	return is_empty(&slot->stats) || !keeps_depths((Oid) slot->database);
+}
+
 static void
 add_change(Oid database, const QueueStats *change)
 {
 	Slot *slot = make_slot(database, change->queue);
-	Counters none = {0};
-	Sheet *sheet;
+	DatabaseStats *entry;
 
+	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
 	if (slot != NULL)
 	{
-		stats_add(&slot->tally, change);
-		if (change->dropped && is_empty(&slot->tally) &&
-			memcmp(slot->tally.counters.events, none.events,
-				   sizeof(none.events)) == 0)
+		stats_add(&slot->stats, change);
+		if (change->dropped && is_unused(slot))
 			remove_slot(slot);
 	}
-	else if (!is_empty(change) && (sheet = void_census(database)) != NULL)
-		sheet->refused_at = GetCurrentTimestamp();
+	else if (!is_empty(change) && (entry = invalidate_depths(database)) != NULL)
+		entry->refused_at = monotonic_now();
 }
 
 void
-board_announce(TransactionId xid)
+shared_stats_announce(TransactionId xid)
 {
 	pg_atomic_write_u32(&announced[MyProcNumber], xid);
 }
 
-/* The change, without its depths if a census has counted them. */
+/* The change, without its depths if a recount has counted them. */
 static const QueueStats *
 uncounted_part(const QueueStats *change, QueueStats *buffer)
 {
@@ -300,7 +322,7 @@ uncounted_part(const QueueStats *change, QueueStats *buffer)
 }
 
 void
-board_commit(const QueueStats *(*next)(void) )
+shared_stats_commit(const QueueStats *(*next)(void) )
 {
 	const QueueStats *change;
 	QueueStats buffer;
@@ -314,7 +336,7 @@ board_commit(const QueueStats *(*next)(void) )
 			break;
 		change = uncounted_part(change, &buffer);
 		SpinLockAcquire(&slot->mutex);
-		stats_add(&slot->tally, change);
+		stats_add(&slot->stats, change);
 		SpinLockRelease(&slot->mutex);
 	}
 	LWLockRelease(lock);
@@ -340,40 +362,43 @@ transaction_status(FullTransactionId xid)
 	return call->isnull ? "" : TextDatumGetCString(status);
 }
 
-/* Adds or discards finished stashes.  Needs the exclusive lock. */
+/* Adds or discards the changes of prepared transactions that have ended. */
 static void
-settle_stashes(void)
+resolve_prepared(void)
 {
-	for (int i = board->nstashes - 1; i >= 0; i--)
+	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
+	for (int i = shared->nprepared - 1; i >= 0; i--)
 	{
-		Stash *stash = &board->stashes[i];
-		const char *status = transaction_status(stash->xid);
+		PreparedChange *saved = &shared->prepared[i];
+		const char *status = transaction_status(saved->xid);
 
 		if (strcmp(status, "in progress") == 0)
 			continue;
 		if (strcmp(status, "committed") == 0)
-			add_change(stash->database, &stash->change);
+			add_change(saved->database, &saved->change);
 		else if (strcmp(status, "aborted") != 0)
-			void_census(stash->database);
-		*stash = board->stashes[--board->nstashes];
+			invalidate_depths(saved->database);
+		*saved = shared->prepared[--shared->nprepared];
 	}
 }
 
 void
-board_stash(const QueueStats *(*next)(void), int count, bool outside)
+shared_stats_prepare(const QueueStats *(*next)(void), int count, bool outside)
 {
 	FullTransactionId xid = GetTopFullTransactionId();
 	const QueueStats *change;
-	Sheet *sheet;
+	DatabaseStats *entry;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	if (board->nstashes + count > max_stashes())
-		settle_stashes();
-	while ((change = next()) != NULL && board->nstashes < max_stashes())
-		board->stashes[board->nstashes++] = (Stash){xid, MyDatabaseId, *change};
+	if (shared->nprepared + count > max_prepared_changes())
+		resolve_prepared();
+	while ((change = next()) != NULL &&
+		   shared->nprepared < max_prepared_changes())
+		shared->prepared[shared->nprepared++] =
+			(PreparedChange){xid, MyDatabaseId, *change};
 	if ((change != NULL || outside) &&
-		(sheet = void_census(MyDatabaseId)) != NULL)
-		sheet->unstashed = true;
+		(entry = invalidate_depths(MyDatabaseId)) != NULL)
+		entry->unsaved = true;
 	LWLockRelease(lock);
 }
 
@@ -383,7 +408,8 @@ count_unfinished(Snapshot snapshot, TransactionId horizon)
 {
 	int64 count = 0;
 
-	/* One in the future has wrapped around, long after they all ended. */
+	/* A horizon that seems to be in the future is so old that it has wrapped.
+	 */
 	if (!TransactionIdIsValid(horizon) ||
 		TransactionIdFollows(horizon, ReadNextTransactionId()))
 		return 0;
@@ -395,37 +421,35 @@ count_unfinished(Snapshot snapshot, TransactionId horizon)
 }
 
 void
-board_read(BoardReading *reading)
+shared_stats_read(StatsReading *reading)
 {
 	HASH_SEQ_STATUS scan;
-	Sheet *sheet;
+	DatabaseStats *entry;
 	Slot *slot;
 
-	*reading = (BoardReading){0};
+	*reading = (StatsReading){0};
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	settle_stashes();
-	sheet = hash_search(sheets, &MyDatabaseId, HASH_FIND, NULL);
-	if (sheet != NULL)
+	resolve_prepared();
+	entry = hash_search(databases, &MyDatabaseId, HASH_FIND, NULL);
+	if (entry != NULL)
 	{
-		if (sheet->unfinished > 0 &&
-			sheet->unfinished !=
-				count_unfinished(GetLatestSnapshot(), sheet->horizon))
-			sheet->depths_known = false;
-		reading->depths_known = sheet->depths_known;
-		reading->counting = sheet->census_pid != 0;
-		reading->crowded =
-			sheet->refused_at >
-			TimestampTzPlusMilliseconds(GetCurrentTimestamp(), -CROWDED_FOR_MS);
-		reading->lateness = sheet->lateness;
+		if (entry->unfinished > 0 &&
+			entry->unfinished !=
+				count_unfinished(GetLatestSnapshot(), entry->horizon))
+			entry->depths_known = false;
+		reading->depths_known = entry->depths_known;
+		reading->counting = entry->recount_pid != 0;
+		reading->crowded = entry->refused_at > monotonic_now() - CROWDED_FOR;
+		reading->lateness = entry->lateness;
 	}
 
-	reading->tallies = palloc_extended(
+	reading->stats = palloc_extended(
 		hash_get_num_entries(slots) * sizeof(QueueStats), MCXT_ALLOC_HUGE);
 	hash_seq_init(&scan, slots);
 	while ((slot = hash_seq_search(&scan)) != NULL)
 	{
 		if (slot->database == MyDatabaseId)
-			reading->tallies[reading->count++] = slot->tally;
+			reading->stats[reading->count++] = slot->stats;
 	}
 	LWLockRelease(lock);
 }
@@ -452,15 +476,15 @@ start_depths_from(Snapshot snapshot)
 	while ((slot = hash_seq_search(&scan)) != NULL)
 	{
 		if (slot->database == MyDatabaseId)
-			memset(slot->tally.depths, 0, sizeof(slot->tally.depths));
+			memset(slot->stats.depths, 0, sizeof(slot->stats.depths));
 	}
-	for (int i = 0; i < board->nstashes; i++)
+	for (int i = 0; i < shared->nprepared; i++)
 	{
-		Stash *stash = &board->stashes[i];
+		PreparedChange *saved = &shared->prepared[i];
 
-		if (stash->database == MyDatabaseId &&
-			sees_as_finished(snapshot, XidFromFullTransactionId(stash->xid)))
-			memset(stash->change.depths, 0, sizeof(stash->change.depths));
+		if (saved->database == MyDatabaseId &&
+			sees_as_finished(snapshot, XidFromFullTransactionId(saved->xid)))
+			memset(saved->change.depths, 0, sizeof(saved->change.depths));
 	}
 	for (int i = 0; i < MaxBackends; i++)
 	{
@@ -474,45 +498,45 @@ start_depths_from(Snapshot snapshot)
 }
 
 Snapshot
-board_begin_census(void)
+shared_stats_begin_recount(void)
 {
 	Snapshot snapshot = NULL;
-	Sheet *sheet;
+	DatabaseStats *entry;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	sheet = make_sheet(MyDatabaseId);
-	if (sheet != NULL && sheet->census_pid == 0)
+	entry = enter_database(MyDatabaseId);
+	if (entry != NULL && entry->recount_pid == 0)
 	{
 		snapshot = RegisterSnapshot(GetLatestSnapshot());
-		sheet->depths_known = false;
+		entry->depths_known = false;
 		start_depths_from(snapshot);
-		if (sheet->unstashed)
-			sheet->horizon = ReadNextTransactionId();
-		sheet->unstashed = false;
-		sheet->unfinished = count_unfinished(snapshot, sheet->horizon);
-		if (sheet->unfinished == 0)
-			sheet->horizon = InvalidTransactionId;
-		sheet->census_pid = MyProcPid;
+		if (entry->unsaved)
+			entry->horizon = ReadNextTransactionId();
+		entry->unsaved = false;
+		entry->unfinished = count_unfinished(snapshot, entry->horizon);
+		if (entry->unfinished == 0)
+			entry->horizon = InvalidTransactionId;
+		entry->recount_pid = MyProcPid;
 	}
 	LWLockRelease(lock);
 	return snapshot;
 }
 
 void
-board_end_census(const QueueStats *counts, int count)
+shared_stats_end_recount(const QueueStats *counts, int count)
 {
-	Sheet *sheet;
+	DatabaseStats *entry;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	sheet = hash_search(sheets, &MyDatabaseId, HASH_FIND, NULL);
-	if (sheet != NULL && sheet->census_pid == MyProcPid)
+	entry = hash_search(databases, &MyDatabaseId, HASH_FIND, NULL);
+	if (entry != NULL && entry->recount_pid == MyProcPid)
 	{
-		sheet->census_pid = 0;
-		sheet->depths_known = counts != NULL;
+		entry->recount_pid = 0;
+		entry->depths_known = counts != NULL;
 		for (int i = 0; counts != NULL && i < count; i++)
 			add_change(MyDatabaseId, &counts[i]);
-		if (sheet->depths_known)
-			sheet->refused_at = NO_TIME;
+		if (entry->depths_known)
+			entry->refused_at = NO_TIME;
 	}
 	LWLockRelease(lock);
 }
@@ -520,11 +544,11 @@ board_end_census(const QueueStats *counts, int count)
 void
 stats_count_lateness(int64 usecs)
 {
-	Sheet *sheet;
+	DatabaseStats *entry;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	if ((sheet = make_sheet(MyDatabaseId)) != NULL)
-		histogram_add(&sheet->lateness, usecs);
+	if ((entry = enter_database(MyDatabaseId)) != NULL)
+		histogram_add(&entry->lateness, usecs);
 	LWLockRelease(lock);
 }
 
@@ -532,7 +556,7 @@ void
 stats_distrust_depths(void)
 {
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	void_census(MyDatabaseId);
+	invalidate_depths(MyDatabaseId);
 	LWLockRelease(lock);
 }
 
@@ -543,17 +567,17 @@ stats_reset(Oid database)
 	Slot *slot;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	hash_search(sheets, &database, HASH_REMOVE, NULL);
+	hash_search(databases, &database, HASH_REMOVE, NULL);
 	hash_seq_init(&scan, slots);
 	while ((slot = hash_seq_search(&scan)) != NULL)
 	{
 		if (slot->database == database)
 			remove_slot(slot);
 	}
-	for (int i = board->nstashes - 1; i >= 0; i--)
+	for (int i = shared->nprepared - 1; i >= 0; i--)
 	{
-		if (board->stashes[i].database == database)
-			board->stashes[i] = board->stashes[--board->nstashes];
+		if (shared->prepared[i].database == database)
+			shared->prepared[i] = shared->prepared[--shared->nprepared];
 	}
 	LWLockRelease(lock);
 }

@@ -1,6 +1,6 @@
 /*
  * shared_stats.h
- *	  The committed tallies of every queue, in shared memory.
+ *	  The committed statistics of every queue, in shared memory.
  */
 #ifndef ERRAND_SHARED_STATS_H
 #define ERRAND_SHARED_STATS_H
@@ -39,35 +39,35 @@ typedef struct QueueStats
 	Counters counters;
 } QueueStats;
 
-/* A copy of what the board knows about this database. */
-typedef struct BoardReading
+/* A copy of what shared memory knows about this database. */
+typedef struct StatsReading
 {
-	QueueStats *tallies; /* in no order */
+	QueueStats *stats; /* in no order */
 	int count;
 	bool depths_known;
-	bool counting; /* a census is under way */
+	bool counting; /* a recount is under way */
 	bool crowded;  /* a queue has lately found no slot */
 	Histogram lateness;
-} BoardReading;
+} StatsReading;
 
 extern int depth_index(JobState state); /* -1 if it has none */
 extern void histogram_add(Histogram *histogram, int64 usecs);
 extern void stats_add(QueueStats *sum, const QueueStats *change);
 
-/* For a transaction that is ending.  Only board_stash() can raise. */
-extern void board_announce(TransactionId xid);
-extern void board_commit(const QueueStats *(*next)(void) );
-extern void board_stash(const QueueStats *(*next)(void), int count,
-						bool outside);
+/* For a transaction that is ending.  Only shared_stats_prepare() can raise. */
+extern void shared_stats_announce(TransactionId xid);
+extern void shared_stats_commit(const QueueStats *(*next)(void) );
+extern void shared_stats_prepare(const QueueStats *(*next)(void), int count,
+								 bool outside);
 
-extern void board_read(BoardReading *reading);
+extern void shared_stats_read(StatsReading *reading);
 
 /*
- * A census counts the rows that its snapshot sees, with the tables already
+ * A recount counts the rows that its snapshot sees, with the tables already
  * locked.  It must end even after an error, then with NULL.  Beginning returns
- * a registered snapshot, or NULL if another census is under way.
+ * a registered snapshot, or NULL if another recount is under way.
  */
-extern Snapshot board_begin_census(void);
-extern void board_end_census(const QueueStats *counts, int count);
+extern Snapshot shared_stats_begin_recount(void);
+extern void shared_stats_end_recount(const QueueStats *counts, int count);
 
 #endif /* ERRAND_SHARED_STATS_H */

@@ -5,20 +5,17 @@
  *
  * Changes collect in a stack of frames, one for each queue at each open
  * subtransaction level.  A savepoint's frames are merged into its parent's or
- * thrown away when it ends, and the rest go to the board at commit.
+ * thrown away when it ends, and the rest go to shared memory at commit.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
 #include "metrics/shared_stats.h"
-
-/* The names that a backend remembers between transactions, at most. */
-#define KEPT_QUEUES 256
+#include "util/queue_table.h"
 
 typedef struct Frame
 {
@@ -43,8 +40,8 @@ const int64 bucket_limits[NUM_BUCKETS - 1] = {
 	1000,	  5000,		25000,	  100000,	 250000,	 1000000,	2500000,
 	10000000, 30000000, 60000000, 300000000, 1800000000, 3600000000};
 
-static HTAB *known_queues;
-static KnownQueue *last_known;
+static QueueTable known_queues = {.name = "errand pending stats",
+								  .entry_size = sizeof(KnownQueue)};
 static Frame *stack; /* in TopTransactionContext */
 static Frame *last_used;
 static int nframes;
@@ -91,31 +88,10 @@ stats_add(QueueStats *sum, const QueueStats *change)
 	counters->wait.usecs += change->counters.wait.usecs;
 }
 
-static KnownQueue *
-find_known(const char *queue)
-{
-	bool found;
-
-	if (last_known != NULL && strcmp(last_known->name, queue) == 0)
-		return last_known;
-	if (known_queues == NULL)
-	{
-		HASHCTL control = {.keysize = QUEUE_NAME_SIZE,
-						   .entrysize = sizeof(KnownQueue)};
-
-		known_queues = hash_create("errand tallied queues", 16, &control,
-								   HASH_ELEM | HASH_STRINGS);
-	}
-	last_known = hash_search(known_queues, queue, HASH_ENTER, &found);
-	if (!found)
-		last_known->innermost = NULL;
-	return last_known;
-}
-
 static pg_noinline Frame *
 find_frame(const char *queue, int level)
 {
-	KnownQueue *known = find_known(queue);
+	KnownQueue *known = queue_table_enter(&known_queues, queue);
 	Frame *frame;
 
 	if (known->innermost != NULL && known->innermost->level == level)
@@ -197,6 +173,7 @@ pop_change(void)
 	return stack != NULL ? &unlink_frame(&stack)->change : NULL;
 }
 
+/* The ending level's frames are on top of the stack; no others are walked. */
 void
 stats_at_subxact(SubXactEvent event)
 {
@@ -231,13 +208,7 @@ forget_changes(void)
 	while (stack != NULL)
 		unlink_frame(&stack);
 	wrote_outside = false;
-	if (known_queues != NULL &&
-		hash_get_num_entries(known_queues) > KEPT_QUEUES)
-	{
-		hash_destroy(known_queues);
-		known_queues = NULL;
-		last_known = NULL;
-	}
+	queue_table_trim(&known_queues);
 }
 
 void
@@ -249,14 +220,14 @@ stats_at_xact(XactEvent event)
 	switch (event)
 	{
 		case XACT_EVENT_PRE_COMMIT:
-			board_announce(GetTopTransactionIdIfAny());
+			shared_stats_announce(GetTopTransactionIdIfAny());
 			break;
 		case XACT_EVENT_PRE_PREPARE:
-			board_stash(pop_change, nframes, wrote_outside);
+			shared_stats_prepare(pop_change, nframes, wrote_outside);
 			forget_changes();
 			break;
 		case XACT_EVENT_COMMIT:
-			board_commit(pop_change);
+			shared_stats_commit(pop_change);
 			if (wrote_outside)
 				stats_distrust_depths();
 			forget_changes();

@@ -30,8 +30,7 @@ extern void stats_drop_queue(const char *queue);
 extern void stats_note_external_write(void);
 
 /* These act at once and never fail, so commit callbacks may call them. */
-extern void stats_count_lateness(
-	int64 usecs);						 /* of the scheduler, for one batch */
+extern void stats_count_lateness(int64 usecs); /* of a scheduler batch */
 extern void stats_distrust_depths(void); /* rows were written from outside */
 extern void stats_reset(Oid database); /* it or its extension is new, or gone */
 

@@ -1,6 +1,10 @@
 /*
  * wait.c
  *	  A backend that sleeps until there is work.
+ *
+ * claim(wait => ...) and CALL errand.wait() share one loop.  It lists the
+ * backend as a waiter on each queue, looks at the queues whenever one of the
+ * waiters is due, and sleeps in between.  Only what a look does differs.
  */
 #include "postgres.h"
 
@@ -20,19 +24,22 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-typedef struct Vigil
+/* A thousand years; it keeps a deadline from overflowing. */
+#define LONGEST_WAIT (365000 * USECS_PER_DAY)
+
+typedef struct QueueWait
 {
 	const char **queues;
 	int nqueues;
-	TimestampTz deadline;
+	MonoTime deadline;
 	bool commits; /* it may end the transaction, to sleep with no snapshot */
 
 	/* Looks at every queue, sets again[], and returns whether it is done. */
-	bool (*look)(struct Vigil *vigil);
+	bool (*look)(struct QueueWait *state);
 	TimestampTz *again;
 	Claim *claim;
 	const char *found;
-} Vigil;
+} QueueWait;
 
 static bool
 has_client(void)
@@ -54,12 +61,12 @@ check_client(void)
 
 /* Returns false if the client's socket has closed. */
 static bool
-sleep_until(TimestampTz now, TimestampTz until)
+sleep_until(MonoTime until)
 {
-	long timeout = (long) Min(
-		(until - now + USECS_PER_MSEC - 1) / USECS_PER_MSEC, INT_MAX);
+	long timeout = monotonic_timeout(until);
 	WaitEvent event = {0};
 
+	Assert(until != NEVER);
 	CHECK_FOR_INTERRUPTS();
 	if (has_client())
 	{
@@ -79,127 +86,146 @@ sleep_until(TimestampTz now, TimestampTz until)
 	return !(event.events & WL_SOCKET_CLOSED);
 }
 
+/* Looks once, and returns whether the wait is over. */
 static bool
-look(Vigil *vigil, Waiter **waiters, MemoryContext scratch)
+look(QueueWait *state, Waiter **waiters, MemoryContext scratch)
 {
 	MemoryContext old = MemoryContextSwitchTo(scratch);
+	bool needs_snapshot = !ActiveSnapshotSet();
 	bool done;
 
 	check_client();
-	for (int i = 0; i < vigil->nqueues; i++)
+	for (int i = 0; i < state->nqueues; i++)
 		waiter_begin_look(waiters[i]);
-	done = vigil->look(vigil);
-	for (int i = 0; i < vigil->nqueues; i++)
-		waiter_end_look(waiters[i], vigil->again[i]);
+
+	/* A commit leaves no snapshot, and reading a TOASTed value needs one. */
+	if (needs_snapshot)
+		PushActiveSnapshot(GetTransactionSnapshot());
+	done = state->look(state);
+	if (needs_snapshot)
+		PopActiveSnapshot();
+	for (int i = 0; i < state->nqueues; i++)
+		waiter_end_look(waiters[i], state->again[i]);
 	MemoryContextSwitchTo(old);
 	if (done)
 		return true;
 
 	MemoryContextReset(scratch);
-	if (vigil->commits)
+	if (state->commits)
 	{
+		/* With no snapshot of any kind, the sleep holds back no vacuum. */
 		SPI_commit();
 		InvalidateCatalogSnapshot();
 	}
-	for (int i = 0; i < vigil->nqueues; i++)
+	for (int i = 0; i < state->nqueues; i++)
 		waiter_set_sleepers(waiters[i], 1);
 	return false;
 }
 
 static void
-watch(Vigil *vigil, Waiter **waiters)
+look_until_done(QueueWait *state, Waiter **waiters)
 {
-	/* What the last look allocates is the result, so this is left to live. */
+	/* The last look allocates the result here, so this is not deleted. */
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand wait", ALLOCSET_DEFAULT_SIZES);
 
 	for (;;)
 	{
-		TimestampTz now = GetCurrentTimestamp();
-		TimestampTz due = NEVER;
+		MonoTime now = monotonic_now();
+		MonoTime due = NEVER;
 
-		for (int i = 0; i < vigil->nqueues; i++)
-			due = Min(due, waiter_due(waiters[i]));
-		if (due <= now && look(vigil, waiters, scratch))
+		for (int i = 0; i < state->nqueues; i++)
+			due = Min(due, waiter_next_look(waiters[i]));
+		if (due <= now && look(state, waiters, scratch))
 			return;
-		if (now >= vigil->deadline)
+		if (now >= state->deadline)
 			return;
-		if (due > now && !sleep_until(now, Min(due, vigil->deadline)))
+		if (due > now && !sleep_until(Min(due, state->deadline)))
 			check_client();
 	}
 }
 
 static void
-keep_vigil(Vigil *vigil)
+wait_on_queues(QueueWait *state)
 {
-	Waiter **waiters = palloc0(vigil->nqueues * sizeof(Waiter *));
+	Waiter **waiters = palloc0(state->nqueues * sizeof(Waiter *));
 
-	vigil->again = palloc(vigil->nqueues * sizeof(TimestampTz));
+	state->again = palloc(state->nqueues * sizeof(TimestampTz));
 	PG_TRY();
 	{
-		for (int i = 0; i < vigil->nqueues; i++)
-			waiters[i] = waiter_add(vigil->queues[i], WAIT_FOR_WORK);
-		watch(vigil, waiters);
+		for (int i = 0; i < state->nqueues; i++)
+			waiters[i] = waiter_add(state->queues[i], WAIT_FOR_WORK);
+		look_until_done(state, waiters);
 	}
 	PG_FINALLY();
 	{
-		for (int i = 0; i < vigil->nqueues && waiters[i]; i++)
+		for (int i = 0; i < state->nqueues && waiters[i]; i++)
 			waiter_remove(waiters[i]);
 	}
 	PG_END_TRY();
 }
 
-static bool
-look_to_claim(Vigil *vigil)
+/* Raises an error that names the argument if the span is negative or huge. */
+static MonoTime
+deadline_after(const char *argument, const Interval *span)
 {
-	vigil->claim->look_again = vigil->again;
-	queue_claim(vigil->claim);
-	return vigil->claim->njobs > 0;
+	TimestampTz now = GetCurrentTimestamp();
+	int64 usecs = check_time_after(argument, now, span) - now;
+
+	return monotonic_now() + Min(usecs, LONGEST_WAIT);
+}
+
+static bool
+look_to_claim(QueueWait *state)
+{
+	state->claim->look_again = state->again;
+	queue_claim(state->claim);
+	return state->claim->njobs > 0;
 }
 
 void
 queue_claim_waiting(Claim *claim, const Interval *wait)
 {
-	Vigil vigil = {.queues = claim->queues,
-				   .nqueues = claim->nqueues,
-				   .look = look_to_claim,
-				   .claim = claim};
+	QueueWait state = {.queues = claim->queues,
+					   .nqueues = claim->nqueues,
+					   .look = look_to_claim,
+					   .claim = claim};
 	bool waits =
 		wait && (wait->time != 0 || wait->day != 0 || wait->month != 0);
 
 	if (waits)
-		vigil.deadline = check_time_after("wait", GetCurrentTimestamp(), wait);
+		state.deadline = deadline_after("wait", wait);
 
 	/* A busy queue's consumers never need to be listed as waiters. */
 	queue_claim(claim);
 	if (claim->njobs == 0 && waits)
-		keep_vigil(&vigil);
+		wait_on_queues(&state);
 }
 
 static bool
-look_to_report(Vigil *vigil)
+look_to_report(QueueWait *state)
 {
-	for (int i = 0; i < vigil->nqueues; i++)
+	for (int i = 0; i < state->nqueues; i++)
 	{
 		bool several;
 
-		vigil->again[i] = queue_peek(vigil->queues[i], &several);
-		if (vigil->again[i] != AT_ONCE || vigil->found)
+		state->again[i] = queue_peek(state->queues[i], &several);
+		if (state->again[i] != AT_ONCE || state->found)
 			continue;
-		vigil->found = vigil->queues[i];
+		state->found = state->queues[i];
 
 		/* Our caller may never claim it, so another should look in a while. */
 		if (!several)
-			vigil->again[i] = GetCurrentTimestamp() + DOUBT_USECS;
+			state->again[i] = GetCurrentTimestamp() + DOUBT_USECS;
 	}
-	return vigil->found != NULL;
+	return state->found != NULL;
 }
 
 const char *
 queue_wait(const char **queues, int nqueues, const Interval *timeout,
 		   bool atomic)
 {
-	Vigil vigil = {
+	QueueWait state = {
 		.queues = queues, .nqueues = nqueues, .look = look_to_report};
 
 	require_preloaded();
@@ -207,16 +233,15 @@ queue_wait(const char **queues, int nqueues, const Interval *timeout,
 	check_queue_names(queues, nqueues);
 	for (int i = 0; i < nqueues; i++)
 		access_require(queues[i], ACCESS_CONSUME);
-	vigil.deadline =
-		check_time_after("timeout", GetCurrentTimestamp(), timeout);
+	state.deadline = deadline_after("timeout", timeout);
 
 	/* A commit must not take with it what the caller has written. */
-	vigil.commits = !atomic && !IsSubTransaction() &&
+	state.commits = !atomic && !IsSubTransaction() &&
 					!TransactionIdIsValid(GetTopTransactionIdIfAny());
-	if (vigil.commits)
+	if (state.commits)
 		SPI_connect_ext(SPI_OPT_NONATOMIC);
-	keep_vigil(&vigil);
-	if (vigil.commits)
+	wait_on_queues(&state);
+	if (state.commits)
 		SPI_finish();
-	return vigil.found;
+	return state.found;
 }

@@ -26,15 +26,16 @@ config_define(void)
 		PGC_SUSET, GUC_UNIT_BYTE, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"errand.max_queues", "Busy queues that shared memory has room for.",
-		"More work more slowly, but more with a rate limit must wait.",
+		"Queues beyond this number are slower.  Those with a rate limit wait "
+		"for room.",
 		&errand_max_queues, 4096, 4, 1000000, PGC_POSTMASTER, 0, NULL, NULL,
 		NULL);
 	DefineCustomIntVariable(
 		"errand.max_waiters",
 		"Pairs of a process and a queue it waits on that shared memory has "
 		"room for.",
-		"More still work, by polling.", &errand_max_waiters, 16384, 1, 4000000,
-		PGC_POSTMASTER, 0, NULL, NULL, NULL);
+		"Waiters beyond this number poll.", &errand_max_waiters, 16384, 1,
+		4000000, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"errand.spent_ranges",
 		"Stretches of dead index entries remembered for each queue.",

@@ -25,8 +25,6 @@ typedef enum Duty
 	DUTY_SWEEP		 /* find every queue's duties; the queue is "" */
 } Duty;
 
-#define DUTY_SQS_MOVE DUTY_FRONT_END
-
 /* The duties before DUTY_ADMIT take no argument. */
 #define NUM_PLAIN_DUTIES DUTY_ADMIT
 

@@ -4,8 +4,11 @@
  *
  * A waiter is listed before it looks, and its due time is cleared before each
  * look, so a commit that the look misses finds it and makes it due again.
- * A commit wakes one waiter.  One that leaves while it is due, or while work
- * is left, hands that on to the next.
+ * A commit wakes one waiter.  If a waiter leaves with a look still to do, or
+ * in the middle of one, it makes another waiter of the queue due instead.
+ *
+ * The waiters are in a hash table by queue, whose chains share a few locks.
+ * When it is full, further waiters stay in local memory, and poll.
  */
 #include "postgres.h"
 
@@ -40,6 +43,7 @@ struct Waiter
 	/* Under its chain's lock. */
 	dlist_node link;
 	MonoTime due;
+	dlist_node deferred_link; /* in use while is_deferred(due) */
 	int sleepers;
 
 	/* Its owner's alone. */
@@ -52,6 +56,7 @@ typedef struct WaitersShared
 	slock_t free_lock;
 	dlist_head free;
 	dlist_head chains[NUM_CHAINS];
+	dlist_head deferred[NUM_LOCKS]; /* those that will look at a set time */
 	Waiter waiters[FLEXIBLE_ARRAY_MEMBER];
 } WaitersShared;
 
@@ -93,6 +98,8 @@ waiters_shmem_init(void)
 	dlist_init(&shared->free);
 	for (int i = 0; i < NUM_CHAINS; i++)
 		dlist_init(&shared->chains[i]);
+	for (int i = 0; i < NUM_LOCKS; i++)
+		dlist_init(&shared->deferred[i]);
 	for (int i = 0; i < errand_max_waiters; i++)
 		dlist_push_tail(&shared->free, &shared->waiters[i].link);
 }
@@ -115,6 +122,28 @@ unlock_chain(int chain)
 {
 	if (chain >= 0)
 		LWLockRelease(&locks[chain % NUM_LOCKS].lock);
+}
+
+static bool
+is_deferred(MonoTime due)
+{
+	return due != AT_ONCE && due != NEVER;
+}
+
+static void
+set_due(Waiter *waiter, MonoTime due)
+{
+	if (waiter->chain >= 0)
+	{
+		int lock = waiter->chain % NUM_LOCKS;
+
+		Assert(LWLockHeldByMeInMode(&locks[lock].lock, LW_EXCLUSIVE));
+		if (is_deferred(waiter->due))
+			dlist_delete(&waiter->deferred_link);
+		if (is_deferred(due))
+			dlist_push_tail(&shared->deferred[lock], &waiter->deferred_link);
+	}
+	waiter->due = due;
 }
 
 static bool
@@ -188,6 +217,7 @@ waiter_remove(Waiter *waiter)
 	lock_chain(waiter->chain);
 	dlist_delete(&waiter->link);
 	owed = waiter->looking ? AT_ONCE : waiter->due;
+	set_due(waiter, NEVER);
 	unlock_chain(waiter->chain);
 	if (owed != NEVER && waiter->what == WAIT_FOR_WORK)
 		wake_by(waiter->queue, WAIT_FOR_WORK, owed);
@@ -219,7 +249,7 @@ waiters_wakeups(void)
 static void
 make_due(Waiter *waiter, MonoTime when)
 {
-	waiter->due = when;
+	set_due(waiter, when);
 	pg_atomic_fetch_add_u32(waiter->wakeups, 1);
 }
 
@@ -227,7 +257,7 @@ void
 waiter_begin_look(Waiter *waiter)
 {
 	lock_chain(waiter->chain);
-	waiter->due = NEVER;
+	set_due(waiter, NEVER);
 	unlock_chain(waiter->chain);
 	waiter->looking = true;
 }
@@ -243,7 +273,7 @@ waiter_end_look(Waiter *waiter, TimestampTz look_again)
 	if (again == NEVER)
 		return;
 	lock_chain(waiter->chain);
-	waiter->due = Min(waiter->due, again);
+	set_due(waiter, Min(waiter->due, again));
 	unlock_chain(waiter->chain);
 }
 
@@ -255,7 +285,7 @@ waiter_set_sleepers(Waiter *waiter, int sleepers)
 	unlock_chain(waiter->chain);
 }
 
-/* Sees to it that a waiter looks at the queue by then. */
+/* Makes one waiter for work, or every other kind, due by that time. */
 static void
 wake_by(const char *queue, WaitFor what, MonoTime when)
 {
@@ -281,11 +311,11 @@ wake_by(const char *queue, WaitFor what, MonoTime when)
 			SetLatch(waiter->latch);
 		}
 		else if (when != AT_ONCE && waiter->due != AT_ONCE)
-			break; /* it has the later look in hand */
+			break; /* this one will look by then anyway */
 	}
 	unlock_chain(chain);
 
-	/* The woken process wants the lock at once. */
+	/* Set after the unlock, since the woken process needs the lock at once. */
 	if (latch)
 		SetLatch(latch);
 }
@@ -319,19 +349,40 @@ visit_database(void (*visit)(Waiter *waiter, void *arg), void *arg)
 }
 
 static void
-wake_now(Waiter *waiter, void *only_in_doubt)
+wake_now(Waiter *waiter, void *arg)
 {
-	if (*(bool *) only_in_doubt && waiter->due == NEVER)
-		return;
 	make_due(waiter, AT_ONCE);
 	SetLatch(waiter->latch);
 }
 
-/* Wakes every waiter, or those that have put off a look. */
-void
-waiters_wake_database(bool only_in_doubt)
+/* Each COMMIT PREPARED comes here, so it must not walk the idle waiters. */
+static void
+wake_deferred(void)
 {
-	visit_database(wake_now, &only_in_doubt);
+	for (int lock = 0; lock < NUM_LOCKS; lock++)
+	{
+		dlist_mutable_iter iter;
+
+		lock_chain(lock);
+		dlist_foreach_modify (iter, &shared->deferred[lock])
+		{
+			Waiter *waiter = dlist_container(Waiter, deferred_link, iter.cur);
+
+			if (waiter->database == MyDatabaseId)
+				wake_now(waiter, NULL);
+		}
+		unlock_chain(lock);
+	}
+}
+
+/* Wakes every waiter, or only those that have put a look off until later. */
+void
+waiters_wake_database(bool only_deferred)
+{
+	if (only_deferred)
+		wake_deferred();
+	else
+		visit_database(wake_now, NULL);
 }
 
 static void

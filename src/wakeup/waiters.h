@@ -6,10 +6,10 @@
  *
  *		w = waiter_add(queue, WAIT_FOR_WORK);
  *		while (still wanted)
- *			if (waiter_due(w) <= now)
+ *			if (waiter_next_look(w) <= monotonic_now())
  *				waiter_begin_look(w), look, waiter_end_look(w, when_again);
  *			else
- *				sleep on MyLatch until waiter_due(w);
+ *				sleep on MyLatch until waiter_next_look(w);
  *		waiter_remove(w);
  */
 #ifndef ERRAND_WAITERS_H
@@ -40,6 +40,8 @@ extern TimestampTz waiter_due(Waiter *waiter);
 
 /* Changes whenever any waiter of this process is made due earlier. */
 extern uint32 waiters_wakeups(void);
+
+/* "again" is when to look next if nothing wakes it, on the system clock. */
 extern void waiter_begin_look(Waiter *waiter);
 extern void waiter_end_look(Waiter *waiter, TimestampTz again);
 
@@ -47,7 +49,7 @@ extern void waiter_end_look(Waiter *waiter, TimestampTz again);
 extern void waiter_set_sleepers(Waiter *waiter, int sleepers);
 
 extern void waiters_wake(const char *queue, WaitFor what, TimestampTz when);
-extern void waiters_wake_database(bool only_in_doubt);
+extern void waiters_wake_database(bool only_deferred);
 extern int waiters_count(const char *queue);
 extern List *waiters_queues(void); /* that consumers sleep on; may repeat */
 

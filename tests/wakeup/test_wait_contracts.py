@@ -14,8 +14,8 @@ def test_call_wait_reads_a_toasted_job_after_its_commit(db):
     db.call("configure_queue", "q", max_age="1h")
     woken = background(db.connect().value, "CALL errand.wait(ARRAY['q'], '30s')")
     db.wait_for_waiters("q")
-    db.enqueue("q", {"a": noise(500)}, unique_key=noise(512), group_key=noise(512),
-               metadata={"a": noise(500)})
+    db.enqueue("q", {"a": noise(480)}, unique_key=noise(512), group_key=noise(512),
+               metadata={"a": noise(480)})
     assert woken.result(30) == "q"
 
 
