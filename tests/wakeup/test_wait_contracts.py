@@ -12,11 +12,15 @@ def test_call_wait_reads_a_toasted_job_after_its_commit(db):
 
     generator = random.Random(1)
     db.call("configure_queue", "q", max_age="1h")
-    woken = background(db.connect().value, "CALL errand.wait(ARRAY['q'], '30s')")
-    db.wait_for_waiters("q")
-    db.enqueue("q", {"a": noise(480)}, unique_key=noise(512), group_key=noise(512),
-               metadata={"a": noise(480)})
-    assert woken.result(30) == "q"
+    waiter = db.connect()
+    # While the waiter's caches are cold, a catalog snapshot hides the lack of another.
+    for size in (480, 480, 500, 500):
+        woken = background(waiter.value, "CALL errand.wait('{q}', '30s')")
+        db.wait_for_waiters("q")
+        id = db.enqueue("q", {"a": noise(size)}, unique_key=noise(512), group_key=noise(512),
+                        metadata={"a": noise(size)})
+        assert woken.result(30) == "q"
+        db.call("cancel", id)
 
 
 def test_a_rollback_wakes_the_queues_of_released_inner_savepoints(db):
