@@ -3,6 +3,8 @@
 -- _NAME_0_1, and its successor is then created as in a fresh install.
 
 -- These gain arguments.  80-old-signatures.sql keeps the old ones for good.
+-- This paragraph is only for functions that have a "router" line.  One that the
+-- router writes by hand is renamed in sql/router/00-start.update.sql.
 -- router: same
 ALTER FUNCTION errand.enqueue RENAME TO _enqueue_0_1;
 ALTER FUNCTION errand.schedule RENAME TO _schedule_0_1;

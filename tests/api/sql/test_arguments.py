@@ -31,8 +31,12 @@ REQUIRED = {
     "drop_queue": {"queue": "'q'"},
 }
 MAY_BE_NULL = {"jobs", "receipts", "payload"}
-# Arguments that are declared, and refuse every value until their feature is built.
-NOT_BUILT = {("enqueue", "timeout"), ("schedule", "timeout"), ("configure_queue", "timeout")}
+# Arguments that are declared, and refuse a value until their feature is built.
+NOT_BUILT = {
+    ("enqueue", "timeout"): "'1 min'", ("enqueue", "unique_until"): "'finished'",
+    ("schedule", "timeout"): "'1 min'", ("schedule", "unique_until"): "'finished'",
+    ("configure_queue", "timeout"): "'1 min'",
+}
 
 NAMES = ["''", "'a*'", "'*'", "' a'", "'a '", "'.'", "'..'", r"E'a\nb'", r"E'a\x7f'",
          "repeat('a', 129)", "repeat('é', 65)"]
@@ -106,6 +110,11 @@ def test_bad_values_are_refused(db, refuse, function):
             refuse([BAD_VALUE], name.rstrip("s"), function, **{**extra, name: value})
     for name in REQUIRED[function].keys() - MAY_BE_NULL:
         refuse([MISSING], name, function, **{name: "NULL"})
+
+
+def test_an_argument_that_is_not_built_is_refused(refuse):
+    for (function, name), value in NOT_BUILT.items():
+        refuse(["0A000"], name, function, **{name: value})
 
 
 @pytest.mark.parametrize("function, name, value", [
