@@ -42,22 +42,22 @@ put_histogram(StringInfo out, const char *name, const Histogram *histogram)
 static void
 put_queue(StringInfo out, const QueueMetrics *queue, bool depths_known)
 {
-	const QueueStats *tally = &queue->tally;
+	const QueueStats *stats = &queue->tally;
 
 	put_raw(out, NULL, "{");
-	put_text(out, "queue", tally->queue);
+	put_text(out, "queue", stats->queue);
 	put_bool(out, "paused", queue->paused);
 	put_int(out, "waiters", queue->waiters);
 	put_seconds(out, "oldest_ready_age", queue->oldest_ready_age);
-	put_text(out, "stall_reason", queue_stall_reason(tally->queue));
+	put_text(out, "stall_reason", queue_stall_reason(stats->queue));
 	for (int i = 0; depths_known && i < NUM_DEPTHS; i++)
-		put_int(out, state_name(depth_states[i]), tally->depths[i]);
+		put_int(out, state_name(depth_states[i]), stats->depths[i]);
 	if (queue->has_counters)
 	{
 		for (int i = 0; i < NUM_STATS_EVENTS; i++)
 			put_int(out, psprintf("%s_total", event_names[i]),
-					tally->counters.events[i]);
-		put_histogram(out, "wait", &tally->counters.wait);
+					stats->counters.events[i]);
+		put_histogram(out, "wait", &stats->counters.wait);
 	}
 	appendStringInfoChar(out, '}');
 }
