@@ -9,7 +9,7 @@
  * Whoever frees a slot admits the next job, but cannot see an enqueue that
  * has yet to commit.  So a transaction that blocks a job has the scheduler
  * look at the group afterwards, and the scheduler keeps looking while any
- * open transaction is in the way.  No group strands.
+ * open transaction is in the way.  So no job stays blocked behind a free slot.
  *
  * A group is known by the hash of its key.  Two keys with one 64-bit hash
  * would share their slots, which keeps every promise about each.
@@ -28,7 +28,10 @@
 /* With more overdue jobs than this, any group may have one. */
 #define MAX_OVERDUE_SEARCH 100
 
-/* Since it joined its group: a retry or a move makes it fall due afresh. */
+/*
+ * Whether the job has been claimed since it joined its group.  A retry by hand
+ * or a move to another queue makes it join afresh.
+ */
 static bool
 has_started(const Job *job)
 {
@@ -60,7 +63,7 @@ free_slots(Store *store, const char *queue, int64 hash, bool *in_doubt)
 	return free;
 }
 
-/* An uncommitted enqueue has no place in the order yet. */
+/* Passes over uncommitted enqueues, which have no place in the order yet. */
 static bool
 next_blocked(QueueScan *scan, bool *in_doubt)
 {

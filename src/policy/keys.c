@@ -18,7 +18,10 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-/* Leaves the key locked, and *row ready to insert if it returns false. */
+/*
+ * Takes the key's brief lock and finds its row.  If there is none, this returns
+ * false, with *row ready to be inserted.
+ */
 static bool
 lock_and_find(Store *store, KeyLock *lock, const char *queue, const char *key,
 			  Row *row)
@@ -67,7 +70,7 @@ lock_holder(Store *store, Job *holder, bool changes)
 
 	store->now = GetCurrentTimestamp();
 
-	/* Whoever passes the job over must hear when we let go of it. */
+	/* Whoever passes the job over meanwhile must be woken when we commit. */
 	if (holder->state == JOB_READY)
 		pending_wake_consumer(holder->queue);
 	else if (holder->state == JOB_SCHEDULED)

@@ -16,7 +16,7 @@
 #include "store/scan.h"
 #include "utils/timestamp.h"
 
-/* A claim that is still open cannot lapse. */
+/* A lease counts until it lapses, which it cannot while its claim is open. */
 static bool
 lease_counts(const Store *store, const QueueScan *scan)
 {
@@ -55,7 +55,7 @@ count_running(Store *store, const char *queue, int64 enough)
 			continue;
 		}
 
-		/* A lease that is being extended is here twice. */
+		/* A lease that is being extended has two entries, so count by id. */
 		if (nchanging == capacity)
 		{
 			capacity *= 2;
@@ -83,7 +83,7 @@ limits_begin(Limits *limits, Store *store, const char *queue, bool lock)
 		lock && (settings->max_running > 0 || settings->rate_limit > 0);
 	if (limits->locked)
 	{
-		/* Any wait for the table comes first, as the lock must be brief. */
+		/* Opening the table can wait, which must not happen under the lock. */
 		store_table(store, TABLE_ACTIVE);
 		key_lock(&limits->lock, LOCK_RUNNING, queue, 0);
 		store->now = GetCurrentTimestamp();

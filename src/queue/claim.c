@@ -1,6 +1,11 @@
 /*
  * claim.c
  *	  Handing out jobs.
+ *
+ * A claim walks its queue's line, which is the index of ready jobs in order of
+ * priority and turn.  It passes over any row that another transaction holds,
+ * so it never waits for one.  Whatever cannot be claimed yet is kept out of the
+ * line, so the walk is as long as the claim is large.
  */
 #include "postgres.h"
 
@@ -18,12 +23,15 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-/* Turns that hold a claim's jobs, and those that other claims are taking. */
+/*
+ * How many turns of the line a claim expects to read: enough for its own jobs,
+ * and for those that other claims are taking.  A poor guess costs one seek.
+ */
 #define LEAST_WINDOW 16
 #define WINDOW_PER_JOB 8
 
-/* One claim's walk along one queue's line. */
-typedef struct Pass
+/* A claim under way.  The limits and the scan are those of one queue. */
+typedef struct ClaimState
 {
 	Store *store;
 	Claim *claim;
@@ -34,53 +42,54 @@ typedef struct Pass
 	bool too_new;	   /* it met a job that was not */
 	Limits limits;
 	QueueScan scan;
-} Pass;
+} ClaimState;
 
 static Jsonb *
-fetch_json(Pass *pass, Datum value)
+fetch_json(ClaimState *state, Datum value)
 {
 	Jsonb *json = value == 0 ? NULL : DatumGetJsonbP(value);
 
 	if (json)
-		pass->bytes_left -= VARSIZE(json);
+		state->bytes_left -= VARSIZE(json);
 	return json;
 }
 
 static void
-hand_out(Pass *pass, const Job *job)
+hand_out(ClaimState *state, const Job *job)
 {
-	Claim *claim = pass->claim;
+	Claim *claim = state->claim;
 	ClaimedJob *claimed;
 
-	if (claim->njobs == pass->capacity)
+	if (claim->njobs == state->capacity)
 	{
-		pass->capacity = Min(claim->max_jobs, Max(pass->capacity * 4, 128));
+		state->capacity = Min(claim->max_jobs, Max(state->capacity * 4, 128));
 		claim->jobs =
 			claim->jobs
-				? repalloc(claim->jobs, pass->capacity * sizeof(ClaimedJob))
-				: palloc(pass->capacity * sizeof(ClaimedJob));
+				? repalloc(claim->jobs, state->capacity * sizeof(ClaimedJob))
+				: palloc(state->capacity * sizeof(ClaimedJob));
 	}
 	claimed = &claim->jobs[claim->njobs++];
 	claimed->job = *job;
-	claimed->job.max_attempts = job_max_attempts(pass->store, job);
+	claimed->job.max_attempts = job_max_attempts(state->store, job);
 	receipt_format(job, claimed->receipt);
 	claimed->payload =
-		fetch_json(pass, JsonbPGetDatum(job_payload(pass->store, job)));
-	claimed->metadata = fetch_json(pass, job->metadata);
-	claimed->progress = fetch_json(pass, job->progress);
+		fetch_json(state, JsonbPGetDatum(job_payload(state->store, job)));
+	claimed->metadata = fetch_json(state, job->metadata);
+	claimed->progress = fetch_json(state, job->progress);
 }
 
 static bool
-wants_more(const Pass *pass)
+wants_more(const ClaimState *state)
 {
-	return pass->claim->njobs < pass->claim->max_jobs && pass->bytes_left > 0;
+	return state->claim->njobs < state->claim->max_jobs &&
+		   state->bytes_left > 0;
 }
 
 static bool
-may_take(Pass *pass)
+may_take(ClaimState *state)
 {
-	return wants_more(pass) &&
-		   limits_restraint(&pass->limits) == RESTRAINT_NONE;
+	return wants_more(state) &&
+		   limits_restraint(&state->limits) == RESTRAINT_NONE;
 }
 
 static bool
@@ -91,56 +100,59 @@ is_expired(Store *store, const Job *job)
 
 /* Returns false if another transaction has the job. */
 static bool
-take(Pass *pass, Job *job)
+take(ClaimState *state, Job *job)
 {
-	Store *store = pass->store;
-	const Interval *lease = pass->claim->lease;
+	Store *store = state->store;
+	const Interval *lease = state->claim->lease;
 	TimestampTz lease_until;
 
 	lease_until = check_time_after(
-		"lease", store->now, lease ? lease : &pass->limits.settings->lease);
+		"lease", store->now, lease ? lease : &state->limits.settings->lease);
 	if (!job_lock(store, job, LockTupleExclusive, LockWaitSkip))
 		return false;
-	job_start(store, job, lease_until, pass->worker);
-	limits_use(&pass->limits);
-	hand_out(pass, job);
+	job_start(store, job, lease_until, state->worker);
+	limits_use(&state->limits);
+	hand_out(state, job);
 	return true;
 }
 
 /* With group_batch, the jobs that follow in its group come along. */
 static bool
-take_with_followers(Pass *pass, Job *job)
+take_with_followers(ClaimState *state, Job *job)
 {
 	Job last = *job;
 
-	if (!take(pass, job))
+	if (!take(state, job))
 		return false;
-	while (last.group_key && pass->limits.settings->group_batch &&
-		   may_take(pass))
+	while (last.group_key && state->limits.settings->group_batch &&
+		   may_take(state))
 	{
 		Job follower;
 
-		if (!group_take_follower(pass->store, &last, pass->snapshot, &follower))
+		if (!group_take_follower(state->store, &last, state->snapshot,
+								 &follower))
 			break;
 		last = follower;
-		if (is_expired(pass->store, &follower))
+		if (is_expired(state->store, &follower))
 		{
-			job_expire(pass->store, &follower);
+			job_expire(state->store, &follower);
 			break;
 		}
-		take(pass, &follower);
+		take(state, &follower);
 	}
 	return true;
 }
 
+/* Whether the claim has a snapshot that does not see this version of the job.
+ */
 static bool
-is_too_new(Pass *pass, const Job *job)
+is_too_new(ClaimState *state, const Job *job)
 {
 	Datum id = Int64GetDatum(job->id);
 	Row row;
 
-	return pass->snapshot &&
-		   !(row_find_in(pass->store, INDEX_ACTIVE_ID, pass->snapshot, 1, &id,
+	return state->snapshot &&
+		   !(row_find_in(state->store, INDEX_ACTIVE_ID, state->snapshot, 1, &id,
 						 &row) &&
 			 ItemPointerEquals(&row.tid, (ItemPointer) &job->stored.tid));
 }
@@ -150,25 +162,28 @@ is_too_new(Pass *pass, const Job *job)
  * Returns false if one that must start before this job has not.
  */
 static bool
-take_predecessors(Pass *pass, const Job *job)
+take_predecessors(ClaimState *state, const Job *job)
 {
-	List *earlier = group_unstarted_before(pass->store, job);
+	List *earlier = group_unstarted_before(state->store, job);
 	ListCell *cell;
 
 	foreach (cell, earlier)
 	{
 		Job *other = lfirst(cell);
 
-		if (is_expired(pass->store, other))
+		if (is_expired(state->store, other))
 			continue;
-		if (is_too_new(pass, other))
+		if (is_too_new(state, other))
 		{
-			pass->too_new = true;
+			state->too_new = true;
 			return false;
 		}
 
-		/* One that is held has started, unless it is held for its key. */
-		if (!may_take(pass) || (!take(pass, other) && other->unique_key))
+		/*
+		 * If another transaction has the earlier job, that is a claim, and the
+		 * job has started.  But one with a key may be locked by a producer.
+		 */
+		if (!may_take(state) || (!take(state, other) && other->unique_key))
 			return false;
 	}
 	return true;
@@ -211,6 +226,7 @@ next_in_line(QueueScan *scan, Store *store, const Settings *settings)
 	return !expired;
 }
 
+/* A row that was held may be freed with no wake-up, so look again soon. */
 static TimestampTz
 after_empty_line(const Store *store, const QueueScan *scan)
 {
@@ -218,35 +234,38 @@ after_empty_line(const Store *store, const QueueScan *scan)
 }
 
 /*
- * Takes jobs until the claim or the queue has no more room.  Returns when to
- * look again; once the claim is full, that is right only if it was asked for.
+ * Takes jobs until the claim is full, or the queue has no more to give.
+ *
+ * Returns when the queue is next worth a look.  A waiting caller needs that to
+ * wake the next waiter, so for it a full claim reads one entry further.  For
+ * any other caller the result of a full claim means nothing.
  */
 static TimestampTz
-walk_line(Pass *pass)
+walk_line(ClaimState *state)
 {
-	QueueScan *scan = &pass->scan;
+	QueueScan *scan = &state->scan;
 
-	while ((wants_more(pass) || pass->claim->look_again) &&
-		   next_in_line(scan, pass->store, pass->limits.settings))
+	while ((wants_more(state) || state->claim->look_again) &&
+		   next_in_line(scan, state->store, state->limits.settings))
 	{
 		Job job;
 
-		if (limits_restraint(&pass->limits) != RESTRAINT_NONE)
-			return pass->limits.lifts;
-		if (!wants_more(pass))
+		if (limits_restraint(&state->limits) != RESTRAINT_NONE)
+			return state->limits.lifts;
+		if (!wants_more(state))
 			return AT_ONCE;
 		if (!scan->visible)
 		{
-			pass->too_new = true;
+			state->too_new = true;
 			continue;
 		}
 
 		job_from_scan(&job, scan);
 		if (job.group_key)
 		{
-			bool is_next = take_predecessors(pass, &job);
+			bool is_next = take_predecessors(state, &job);
 
-			if (!may_take(pass))
+			if (!may_take(state))
 				return AT_ONCE;
 			if (!is_next)
 			{
@@ -254,31 +273,34 @@ walk_line(Pass *pass)
 				continue;
 			}
 		}
-		if (!take_with_followers(pass, &job))
+		if (!take_with_followers(state, &job))
 			scan->in_doubt = true;
 	}
-	return pass->too_new ? AT_ONCE : after_empty_line(pass->store, scan);
+	return state->too_new ? AT_ONCE : after_empty_line(state->store, scan);
 }
 
 static TimestampTz
-claim_from(Pass *pass, const char *queue)
+claim_from(ClaimState *state, const char *queue)
 {
 	TimestampTz again = NEVER;
 
-	limits_begin(&pass->limits, pass->store, queue, true);
-	if (!pass->limits.settings->paused)
+	limits_begin(&state->limits, state->store, queue, true);
+	if (!state->limits.settings->paused)
 	{
-		begin_line(&pass->scan, pass->store, queue);
-		pass->scan.snapshot = pass->snapshot;
-		pass->scan.window =
-			LEAST_WINDOW + WINDOW_PER_JOB * pass->claim->max_jobs;
-		again = walk_line(pass);
-		scan_end(&pass->scan);
+		begin_line(&state->scan, state->store, queue);
+		state->scan.snapshot = state->snapshot;
+		state->scan.window =
+			LEAST_WINDOW + WINDOW_PER_JOB * state->claim->max_jobs;
+		again = walk_line(state);
+		scan_end(&state->scan);
 	}
-	limits_end(&pass->limits);
+	limits_end(&state->limits);
 
-	/* A listener that came up short now sleeps until it is notified. */
-	if (again != NEVER && again != AT_ONCE && wants_more(pass) &&
+	/*
+	 * A consumer that uses LISTEN and got less than it asked for now sleeps
+	 * until it is notified, so the scheduler must take the later look for it.
+	 */
+	if (again != NEVER && again != AT_ONCE && wants_more(state) &&
 		mailbox_has_listeners())
 		mailbox_post(DUTY_ANNOUNCE, queue, 0, again);
 	return again;
@@ -305,35 +327,40 @@ queue_claim(Claim *claim)
 {
 	const char *worker = claim->worker ? claim->worker : application_name;
 	Store store;
-	Pass pass;
+	ClaimState state;
 
 	store_open(&store, "claim");
 	check_claim(&store, claim);
 	claim->jobs = NULL;
 	claim->njobs = 0;
 
-	pass.store = &store;
-	pass.claim = claim;
-	pass.capacity = 0;
-	pass.bytes_left = claim->max_bytes > 0 ? claim->max_bytes : MAX_CLAIM_BYTES;
-	pass.worker = worker && worker[0] != '\0' ? CStringGetTextDatum(worker) : 0;
-	pass.too_new = false;
+	state.store = &store;
+	state.claim = claim;
+	state.capacity = 0;
+	state.bytes_left =
+		claim->max_bytes > 0 ? claim->max_bytes : MAX_CLAIM_BYTES;
+	state.worker =
+		worker && worker[0] != '\0' ? CStringGetTextDatum(worker) : 0;
+	state.too_new = false;
 
-	/* Its caller could not see what was committed along with a newer job. */
-	pass.snapshot = IsolationUsesXactSnapshot() && IsTransactionBlock()
-						? GetTransactionSnapshot()
-						: NULL;
+	/*
+	 * In a REPEATABLE READ block, a job newer than the snapshot must be left:
+	 * its consumer could not see the data that was committed along with it.
+	 */
+	state.snapshot = IsolationUsesXactSnapshot() && IsTransactionBlock()
+						 ? GetTransactionSnapshot()
+						 : NULL;
 
 	for (int i = 0; i < claim->nqueues; i++)
 	{
 		if (claim->look_again)
-			claim->look_again[i] = claim_from(&pass, claim->queues[i]);
-		else if (wants_more(&pass))
-			claim_from(&pass, claim->queues[i]);
+			claim->look_again[i] = claim_from(&state, claim->queues[i]);
+		else if (wants_more(&state))
+			claim_from(&state, claim->queues[i]);
 	}
 	store_close(&store);
 
-	if (claim->njobs == 0 && pass.too_new)
+	if (claim->njobs == 0 && state.too_new)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("could not serialize access due to newer jobs"),
 				errdetail("The only ready jobs were committed after this "

@@ -24,7 +24,7 @@
 #define BLOCK_DIGITS 8
 #define OFFSET_DIGITS 4
 
-/* About a page of history, and few enough for memory to be reused. */
+/* The completed jobs that are inserted together: about a page of them. */
 #define COMPLETE_BATCH 25
 
 typedef struct Receipt
@@ -35,12 +35,12 @@ typedef struct Receipt
 } Receipt;
 
 /* One call's state, for one receipt or many. */
-typedef struct Holder
+typedef struct ReceiptCall
 {
 	Store store;
 	bool lost_ok;
 	char allowed[QUEUE_NAME_SIZE]; /* the last queue whose access was checked */
-} Holder;
+} ReceiptCall;
 
 static char *
 put_hex(char *text, uint64 value, int digits)
@@ -98,25 +98,25 @@ receipt_job_id(const char *receipt)
 }
 
 static void
-holder_open(Holder *holder, const char *function, bool lost_ok)
+call_begin(ReceiptCall *call, const char *function, bool lost_ok)
 {
-	store_open(&holder->store, function);
-	holder->lost_ok = lost_ok;
-	holder->allowed[0] = '\0';
+	store_open(&call->store, function);
+	call->lost_ok = lost_ok;
+	call->allowed[0] = '\0';
 }
 
 static Job *
-holder_close(Holder *holder, Job *job)
+call_end(ReceiptCall *call, Job *job)
 {
-	store_close(&holder->store);
+	store_close(&call->store);
 	return job;
 }
 
 /* Raises, unless the caller asked for NULL instead. */
 static Job *
-lost(const Holder *holder, int64 id, const char *detail)
+lost(const ReceiptCall *call, int64 id, const char *detail)
 {
-	if (!holder->lost_ok)
+	if (!call->lost_ok)
 		ereport(ERROR, errcode(ERRCODE_RECEIPT_ENDED),
 				errmsg("the receipt for job %lld has ended", (long long) id),
 				errdetail_internal("%s", detail));
@@ -124,7 +124,7 @@ lost(const Holder *holder, int64 id, const char *detail)
 }
 
 static const char *
-fate_of(const Job *job)
+describe_fate(const Job *job)
 {
 	if (job->state == JOB_NONE)
 		return "The job no longer exists: it was removed, or finished and not "
@@ -151,43 +151,48 @@ find_job(Store *store, Receipt *receipt, Job *job)
 }
 
 static void
-check_access(Holder *holder, const Job *job, int64 token)
+check_access(ReceiptCall *call, const Job *job, int64 token)
 {
 	if (job->state == JOB_NONE)
-		access_check_job(&holder->store, NULL, ACCESS_CONSUME);
-	else if (strcmp(holder->allowed, job->queue) != 0)
+		access_check_job(&call->store, NULL, ACCESS_CONSUME);
+	else if (strcmp(call->allowed, job->queue) != 0)
 	{
-		/* Its holder may hear that a job has left for a dead-letter queue. */
+		/*
+		 * A job that has moved to a dead-letter queue has ended its receipt.
+		 * Its last consumer may be told so, without access to that queue.
+		 */
 		bool has_left =
 			(job->token == 0 || job->token != token) && job->source_queue &&
-			access_allowed(&holder->store, job->source_queue, ACCESS_CONSUME);
+			access_allowed(&call->store, job->source_queue, ACCESS_CONSUME);
 
 		if (has_left)
 			return;
-		access_check_job(&holder->store, job->queue, ACCESS_CONSUME);
-		strlcpy(holder->allowed, job->queue, sizeof(holder->allowed));
+		access_check_job(&call->store, job->queue, ACCESS_CONSUME);
+		strlcpy(call->allowed, job->queue, sizeof(call->allowed));
 	}
 }
 
 /*
- * Returns the receipt's job, locked, or if it is sure to leave its table,
- * taken.  The token is compared before any wait, so that the receipt of an
- * open claim fails at once in other transactions.
+ * Returns the receipt's job, owned by this transaction.  If the caller knows
+ * that the job "leaves" its table, deleting the row at once saves locking it.
+ *
+ * The token is compared before any wait, so the receipt of a claim that has not
+ * committed fails at once in other transactions.
  */
 static Job *
-own_job(Holder *holder, const char *text, bool leaves)
+own_job(ReceiptCall *call, const char *text, bool leaves)
 {
-	Store *store = &holder->store;
+	Store *store = &call->store;
 	Receipt receipt = parse_receipt(text);
 	Job *job = palloc(sizeof(Job));
 
 	find_job(store, &receipt, job);
 	for (;;)
 	{
-		check_access(holder, job, receipt.token);
+		check_access(call, job, receipt.token);
 		if (job->state == JOB_NONE || state_is_final(job->state) ||
 			job->token == 0 || job->token != receipt.token)
-			return lost(holder, receipt.id, fate_of(job));
+			return lost(call, receipt.id, describe_fate(job));
 		if ((leaves && job_take(store, job)) || job_lock_or_refresh(store, job))
 			return job;
 	}
@@ -196,21 +201,21 @@ own_job(Holder *holder, const char *text, bool leaves)
 Job *
 queue_inspect(const char *receipt, bool lost_ok)
 {
-	Holder holder;
+	ReceiptCall call;
 
-	holder_open(&holder, "extend", lost_ok);
-	return holder_close(&holder, own_job(&holder, receipt, false));
+	call_begin(&call, "extend", lost_ok);
+	return call_end(&call, own_job(&call, receipt, false));
 }
 
 static Job *
-complete(Holder *holder, const char *receipt, Jsonb *result, JobBatch *batch)
+complete(ReceiptCall *call, const char *receipt, Jsonb *result, JobBatch *batch)
 {
-	Job *job = own_job(holder, receipt, true);
+	Job *job = own_job(call, receipt, true);
 
 	if (job)
 	{
 		job->result = PointerGetDatum(result);
-		job_complete(&holder->store, job, batch);
+		job_complete(&call->store, job, batch);
 	}
 	return job;
 }
@@ -218,11 +223,11 @@ complete(Holder *holder, const char *receipt, Jsonb *result, JobBatch *batch)
 Job *
 queue_complete(const char *receipt, Jsonb *result, bool lost_ok)
 {
-	Holder holder;
+	ReceiptCall call;
 
-	holder_open(&holder, "complete", lost_ok);
+	call_begin(&call, "complete", lost_ok);
 	check_size("result", result);
-	return holder_close(&holder, complete(&holder, receipt, result, NULL));
+	return call_end(&call, complete(&call, receipt, result, NULL));
 }
 
 void
@@ -230,9 +235,9 @@ queue_complete_many(const char **receipts, int count, bool lost_ok, int64 *ids)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand complete", ALLOCSET_DEFAULT_SIZES);
-	Holder holder;
+	ReceiptCall call;
 
-	holder_open(&holder, "complete_many", lost_ok);
+	call_begin(&call, "complete_many", lost_ok);
 	for (int first = 0; first < count; first += COMPLETE_BATCH)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
@@ -242,15 +247,15 @@ queue_complete_many(const char **receipts, int count, bool lost_ok, int64 *ids)
 		CHECK_FOR_INTERRUPTS();
 		for (int i = first; i < end; i++)
 		{
-			const Job *job = complete(&holder, receipts[i], NULL, &batch);
+			const Job *job = complete(&call, receipts[i], NULL, &batch);
 
 			ids[i] = job ? job->id : 0;
 		}
-		job_batch_save(&holder.store, &batch);
+		job_batch_save(&call.store, &batch);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
-	holder_close(&holder, NULL);
+	call_end(&call, NULL);
 	MemoryContextDelete(scratch);
 }
 
@@ -258,51 +263,51 @@ Job *
 queue_fail(const char *receipt, const char *error, const Interval *retry_in,
 		   bool permanent, bool lost_ok)
 {
-	Holder holder;
-	Store *store = &holder.store;
+	ReceiptCall call;
+	Store *store = &call.store;
 	Job *job;
 
-	holder_open(&holder, "fail", lost_ok);
+	call_begin(&call, "fail", lost_ok);
 	if (retry_in)
 		check_duration("retry_in", retry_in);
-	job = own_job(&holder, receipt, true);
+	job = own_job(&call, receipt, true);
 	if (job)
 		job_fail(store, job, error,
 				 retry_in ? check_time_after("retry_in", store->now, retry_in)
 						  : NO_TIME,
 				 permanent);
-	return holder_close(&holder, job);
+	return call_end(&call, job);
 }
 
 Job *
 queue_release(const char *receipt, const Interval *delay, bool lost_ok)
 {
-	Holder holder;
-	Store *store = &holder.store;
+	ReceiptCall call;
+	Store *store = &call.store;
 	Job *job;
 
-	holder_open(&holder, "release", lost_ok);
+	call_begin(&call, "release", lost_ok);
 	if (delay)
 		check_duration("delay", delay);
-	job = own_job(&holder, receipt, false);
+	job = own_job(&call, receipt, false);
 	if (job)
 		job_release(store, job,
 					delay ? check_time_after("delay", store->now, delay)
 						  : store->now);
-	return holder_close(&holder, job);
+	return call_end(&call, job);
 }
 
 Job *
 queue_lapse(const char *receipt, bool lost_ok)
 {
-	Holder holder;
+	ReceiptCall call;
 	Job *job;
 
-	holder_open(&holder, "release", lost_ok);
-	job = own_job(&holder, receipt, false);
+	call_begin(&call, "release", lost_ok);
+	job = own_job(&call, receipt, false);
 	if (job && job->state == JOB_RUNNING)
-		job_lapse(&holder.store, job);
-	return holder_close(&holder, job);
+		job_lapse(&call.store, job);
+	return call_end(&call, job);
 }
 
 /* Why the job, if its lease has lapsed, cannot run on; or NULL. */
@@ -331,21 +336,25 @@ Job *
 queue_extend(const char *receipt, const Interval *lease, Jsonb *progress,
 			 bool lost_ok)
 {
-	Holder holder;
-	Store *store = &holder.store;
+	ReceiptCall call;
+	Store *store = &call.store;
 	const char *refusal;
 	Limits limits;
 	Job *job;
 
-	holder_open(&holder, "extend", lost_ok);
+	call_begin(&call, "extend", lost_ok);
 	if (lease)
 		check_duration("lease", lease);
 	check_size("progress", progress);
-	job = own_job(&holder, receipt, false);
+	job = own_job(&call, receipt, false);
 	if (job == NULL)
-		return holder_close(&holder, NULL);
+		return call_end(&call, NULL);
 
-	/* Under the lock, or a count of the leases could miss the one we move. */
+	/*
+	 * Extending moves the job's entry in the index of leases.  A claim that was
+	 * counting those for max_running could miss it, so this takes the same
+	 * lock.
+	 */
 	limits_begin(&limits, store, job->queue, true);
 	refusal = refusal_to_extend(&limits, job);
 	if (refusal == NULL)
@@ -359,6 +368,5 @@ queue_extend(const char *receipt, const Interval *lease, Jsonb *progress,
 			check_time_after("lease", store->now, lease ? lease : &as_claimed));
 	}
 	limits_end(&limits);
-	return holder_close(&holder,
-						refusal ? lost(&holder, job->id, refusal) : job);
+	return call_end(&call, refusal ? lost(&call, job->id, refusal) : job);
 }

@@ -18,7 +18,8 @@ from helpers import raises, wait_until
 from model import FINAL, Job, Model, Queue
 
 SEEDS = int(os.environ.get("ERRAND_MODEL_SEEDS", 2))
-STEPS = 700
+FULL_STEPS = 700
+STEPS = int(os.environ.get("ERRAND_MODEL_STEPS", FULL_STEPS))
 PRIORITIES = [-(2**63), -1, 0, 0, 0, 1, 2, 2**63 - 1]
 
 
@@ -403,4 +404,5 @@ def test_the_queue_agrees_with_the_model(cluster, db, spent_ranges, seed):
         simulation.run()
     finally:
         print(*simulation.history[-150:], sep="\n")
-    assert set(simulation.seen) == {*simulation.model.queues, "held key", "death"}
+    if STEPS >= FULL_STEPS:
+        assert set(simulation.seen) == {*simulation.model.queues, "held key", "death"}
