@@ -60,18 +60,19 @@ def test_redelivery_keeps_the_order_and_stops_at_a_hidden_message(fifo):
     assert bodies(receive_some(fifo)) == ["a"]
 
 
+@pytest.mark.parametrize("behind", [[], ["a2"]])
 @pytest.mark.parametrize("timed_out", [False, True])
-def test_a_message_that_comes_back_does_not_starve_other_groups(api, timed_out):
+def test_a_message_that_comes_back_does_not_starve_other_groups(api, timed_out, behind):
     fifo = create_queue(api, fifo=True)
-    for body, group in [("a1", "A"), ("b", "B"), ("a2", "A")]:
-        fifo.send(body, group)
+    for body in ["a1", "b", *behind]:
+        fifo.send(body, group=body[0])
     first = fifo.receive_one(VisibilityTimeout=1 if timed_out else 30)
     assert first["Body"] == "a1"
     if not timed_out:
         fifo.hide(first, 0)
-    wait_until(lambda: fifo.depths() == (3, 0, 0))
+    wait_until(lambda: fifo.depths() == (2 + len(behind), 0, 0))
     assert fifo.receive_one()["Body"] == "b"
-    assert bodies(receive_some(fifo)) == ["a1", "a2"]
+    assert bodies(receive_some(fifo)) == ["a1", *behind]
 
 
 @pytest.mark.parametrize("is_fifo", [False, True])
