@@ -63,37 +63,61 @@ extern bool pq_check_connection(void);
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #endif
 
-/* Whether store/leaf.c has been checked against this version's B-tree. */
-#define KNOWN_BTREE (PG_VERSION_NUM < 190000)
-
 #if PG_VERSION_NUM >= 170000
-#define search_leaf_to_write(index, table, key, buffer) \
-	_bt_search(index, table, key, buffer, BT_WRITE)
-#elif PG_VERSION_NUM >= 160000
-#define search_leaf_to_write(index, table, key, buffer) \
-	_bt_search(index, table, key, buffer, BT_WRITE, NULL)
+#define lock_held_by_me(tag, mode) LockHeldByMe(tag, mode, false)
 #else
-#define search_leaf_to_write(index, table, key, buffer) \
-	_bt_search(index, key, buffer, BT_WRITE, NULL)
+#define lock_held_by_me(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
-/* heap_update().  It waits only if told that the row is locked already. */
+/* The next of a sort of values that are passed by value. */
+#if PG_VERSION_NUM >= 160000
+#define next_sorted_datum(sort, value, isnull) \
+	tuplesort_getdatum(sort, true, false, value, isnull, NULL)
+#else
+#define next_sorted_datum(sort, value, isnull) \
+	tuplesort_getdatum(sort, true, value, isnull, NULL)
+#endif
+
+/* BEFORE ROW triggers, given the old row itself, so that they lock nothing. */
+#if PG_VERSION_NUM >= 180000
+#define fire_before_update(estate, target, old, slot) \
+	ExecBRUpdateTriggers(estate, NULL, target, NULL, old, slot, NULL, NULL, \
+						 false)
+#define fire_before_delete(estate, target, old) \
+	ExecBRDeleteTriggers(estate, NULL, target, NULL, old, NULL, NULL, NULL, \
+						 false)
+#elif PG_VERSION_NUM >= 160000
+#define fire_before_update(estate, target, old, slot) \
+	ExecBRUpdateTriggers(estate, NULL, target, NULL, old, slot, NULL, NULL)
+#define fire_before_delete(estate, target, old) \
+	ExecBRDeleteTriggers(estate, NULL, target, NULL, old, NULL, NULL, NULL)
+#else
+#define fire_before_update(estate, target, old, slot) \
+	ExecBRUpdateTriggers(estate, NULL, target, NULL, old, slot, NULL)
+#define fire_before_delete(estate, target, old) \
+	ExecBRDeleteTriggers(estate, NULL, target, NULL, old, NULL)
+#endif
+
+/*
+ * heap_update() of a row that this transaction has locked.  Sets *summarize if
+ * the update is heap-only, but summarizing indexes need an entry all the same.
+ */
 static inline TM_Result
-try_heap_update(Relation rel, ItemPointer tid, HeapTuple tuple, CommandId cid,
-				bool locked, bool *summarize)
+update_locked_tuple(Relation rel, ItemPointer tid, HeapTuple tuple,
+					CommandId cid, bool *summarize)
 {
 	TM_FailureData failure;
 	LockTupleMode mode;
 #if PG_VERSION_NUM >= 160000
 	TU_UpdateIndexes indexes = TU_None;
-	TM_Result result = heap_update(rel, tid, tuple, cid, InvalidSnapshot,
-								   locked, &failure, &mode, &indexes);
+	TM_Result result = heap_update(rel, tid, tuple, cid, InvalidSnapshot, true,
+								   &failure, &mode, &indexes);
 
 	*summarize = indexes == TU_Summarizing;
 	return result;
 #else
 	*summarize = false;
-	return heap_update(rel, tid, tuple, cid, InvalidSnapshot, locked, &failure,
+	return heap_update(rel, tid, tuple, cid, InvalidSnapshot, true, &failure,
 					   &mode);
 #endif
 }

@@ -5,9 +5,9 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
 #include "queue/errors.h"
 #include "queue/queue.h"
+#include "util/check.h"
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
@@ -50,8 +50,7 @@ errors_append(Job *job, const char *error, TimestampTz at)
 	}
 
 	if (error)
-		message = json_string(
-			error, pg_mbcliplen(error, (int) strlen(error), MAX_ERROR_LENGTH));
+		message = json_string(error, clipped_length(error, MAX_ERROR_LENGTH));
 	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
 	push_member(&state, "attempt",
 				(JsonbValue){.type = jbvNumeric,

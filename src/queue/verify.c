@@ -10,7 +10,9 @@
 #include "policy/groups.h"
 #include "queue/queue.h"
 #include "store/external_writes.h"
+#include "store/lost_rows.h"
 #include "store/spi.h"
+#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -38,17 +40,29 @@ verify_tables(FaultReporter report, void *arg)
 	spi_end(&session);
 }
 
+/* Reports the rows of a table as breaking the invariant. */
 static void
-verify_spent_ranges(Store *store, IndexId index, const char *queue,
-					FaultReporter report, void *arg)
+report_rows(List *rows, TableId table, const char *invariant,
+			FaultReporter report, void *arg)
 {
-	List *hidden = scan_hidden_rows(store, index, queue);
-	int id = index == INDEX_KEY_EXPIRY ? KEY_ID : COL_ID;
+	const TableDefinition *definition = &table_definitions[table];
 	ListCell *cell;
 
-	foreach (cell, hidden)
-		report("a spent range holds no row", queue,
-			   DatumGetInt64(((Row *) lfirst(cell))->values[id]), arg);
+	foreach (cell, rows)
+	{
+		const Row *row = lfirst(cell);
+		const char *queue = NULL;
+		int64 id = 0;
+
+		for (int i = 0; i < definition->ncolumns; i++)
+		{
+			if (strcmp(definition->columns[i].name, "queue") == 0)
+				queue = TextDatumGetCString(row->values[i]);
+			else if (strcmp(definition->columns[i].name, "id") == 0)
+				id = DatumGetInt64(row->values[i]);
+		}
+		report(invariant, queue, id, arg);
+	}
 }
 
 static void
@@ -87,14 +101,23 @@ queue_verify(FaultReporter report, void *arg)
 	access_require_owner("verify the queues");
 	verify_tables(report, arg);
 
-	/* Both are up to the primary's workers and shared memory. */
+	for (int index = 0; index < NUM_INDEXES; index++)
+		report_rows(rows_without_entry(&store, index),
+					index_definitions[index].table,
+					psprintf("a row has a live entry in index %s",
+							 index_definitions[index].name),
+					report, arg);
+
+	/* Dead ranges and admissions are kept up only where errand may write. */
 	for (int index = 0; index < NUM_HINTED_INDEXES && !RecoveryInProgress() &&
 						external_writer() == NULL;
 		 index++)
 		for (char *queue = "";
 			 (queue = index_next_queue(&store, index, SnapshotAny, queue));)
 		{
-			verify_spent_ranges(&store, index, queue, report, arg);
+			report_rows(rows_in_dead_ranges(&store, index, queue),
+						index_definitions[index].table,
+						"a dead range holds no row", report, arg);
 			if (index == INDEX_BLOCKED)
 				verify_groups(&store, queue, report, arg);
 		}

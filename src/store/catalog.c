@@ -1,16 +1,14 @@
 /*
  * catalog.c
- *	  The extension's tables and indexes, as the library knows them.
+ *	  Finding the extension's tables and indexes in this database.
  *
- * Direct access trusts the layout of what it opens, so that is checked here,
- * and again after any invalidation of a relation involved.
+ * Each backend caches their OIDs and the outcome of the layout check, until
+ * one of the relations is invalidated.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "catalog/pg_am.h"
-#include "catalog/pg_collation.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_subscription_rel.h"
 #include "catalog/pg_type.h"
@@ -26,56 +24,19 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-/* A letter for each column's type: see type_of_letter(). */
-#define JOB_COLUMNS "888ztjc4z8ztzzz84tt8jjjjt4z"
-
-static const struct
-{
-	const char *name;
-	const char *columns;
-} table_definitions[NUM_TABLES] = {
-	[TABLE_ACTIVE] = {"_active", JOB_COLUMNS},
-	[TABLE_WAITING] = {"_waiting", JOB_COLUMNS},
-	[TABLE_FINISHED] = {"_finished", JOB_COLUMNS},
-	[TABLE_PAYLOAD] = {"_payload", "8j"},
-	[TABLE_KEY] = {"_key", "tt8z"},
-	[TABLE_SLOT] = {"_slot", "88tt8b"},
-	[TABLE_QUEUE] = {"_queue", "tbi4iiii44i4btib"},
-	[TABLE_GRANT] = {"_grant", "btrt"},
-};
-
-/* clang-format off */
-const IndexDefinition index_definitions[NUM_INDEXES] = {
-	[INDEX_LINE] = {"_line", TABLE_ACTIVE, 3, {COL_QUEUE, COL_PRIORITY, COL_TURN}, FILTER_STATE_IS, JOB_READY},
-	[INDEX_LEASES] = {"_leases", TABLE_ACTIVE, 2, {COL_QUEUE, COL_LEASE_UNTIL}, FILTER_STATE_IS, JOB_RUNNING},
-	[INDEX_DUE] = {"_due", TABLE_WAITING, 3, {COL_QUEUE, COL_RUN_AT, COL_ID}, FILTER_STATE_IS, JOB_SCHEDULED},
-	[INDEX_BLOCKED] = {"_blocked", TABLE_WAITING, 3, {COL_QUEUE, COL_GROUP_HASH, COL_TURN}, FILTER_STATE_IS, JOB_BLOCKED},
-	[INDEX_DONE] = {"_done", TABLE_FINISHED, 2, {COL_QUEUE, COL_FINISHED_AT}, FILTER_STATE_IS_NOT, JOB_DEAD},
-	[INDEX_DEAD] = {"_dead", TABLE_FINISHED, 2, {COL_QUEUE, COL_FINISHED_AT}, FILTER_STATE_IS, JOB_DEAD},
-	[INDEX_KEY_EXPIRY] = {"_key_expiry", TABLE_KEY, 2, {KEY_QUEUE, KEY_HELD_UNTIL}, FILTER_NOT_NULL, 0},
-	[INDEX_SLOT_GROUPS] = {"_slot_groups", TABLE_SLOT, 3, {SLOT_QUEUE, SLOT_GROUP_HASH, SLOT_TURN}, FILTER_NONE, 0},
-	[INDEX_ACTIVE_ID] = {"_active_pkey", TABLE_ACTIVE, 1, {COL_ID}, FILTER_NONE, 0},
-	[INDEX_WAITING_ID] = {"_waiting_pkey", TABLE_WAITING, 1, {COL_ID}, FILTER_NONE, 0},
-	[INDEX_FINISHED_ID] = {"_finished_pkey", TABLE_FINISHED, 1, {COL_ID}, FILTER_NONE, 0},
-	[INDEX_ACTIVE_KEYS] = {"_active_keys", TABLE_ACTIVE, 2, {COL_QUEUE, COL_UNIQUE_KEY}, FILTER_NOT_NULL, 0},
-	[INDEX_WAITING_KEYS] = {"_waiting_keys", TABLE_WAITING, 2, {COL_QUEUE, COL_UNIQUE_KEY}, FILTER_NOT_NULL, 0},
-	[INDEX_PAYLOAD_ID] = {"_payload_pkey", TABLE_PAYLOAD, 1, {PAYLOAD_ID}, FILTER_NONE, 0},
-	[INDEX_KEY] = {"_key_pkey", TABLE_KEY, 2, {KEY_QUEUE, KEY_NAME}, FILTER_NONE, 0},
-	[INDEX_SLOT_ID] = {"_slot_pkey", TABLE_SLOT, 1, {SLOT_ID}, FILTER_NONE, 0},
-	[INDEX_QUEUE] = {"_queue_pkey", TABLE_QUEUE, 1, {0}, FILTER_NONE, 0},
-	[INDEX_GRANT] = {"_grant_pkey", TABLE_GRANT, 4, {GRANT_IS_PREFIX, GRANT_QUEUE, GRANT_ROLE, GRANT_ACCESS}, FILTER_NONE, 0},
-};
-/* clang-format on */
-
 typedef struct TableShape
 {
 	Oid oid;
-	bool inspected;
+	bool inspected; /* whether the next two are up to date */
+	TableAdditions additions;
 	List *other_indexes;
 	TupleDesc leading[MAX_TABLE_COLUMNS + 1];
 } TableShape;
 
-/* Callbacks only count, so nothing changes under an operation's feet. */
+/*
+ * An invalidation can arrive whenever a lock is taken.  So the callbacks only
+ * mark the cache as stale, and free nothing that an operation may be using.
+ */
 static uint64 invalidations = 1;
 static uint64 resolved_at = 0;
 static uint64 subscription_changes = 1;
@@ -107,16 +68,6 @@ static void
 count_change(Datum counter, int cache, uint32 hash)
 {
 	(*(uint64 *) DatumGetPointer(counter))++;
-}
-
-static void
-mismatch(const char *detail)
-{
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the errand library does not match the installed extension"),
-			errdetail_internal("%s", detail),
-			errhint("Run ALTER EXTENSION errand UPDATE, or install the "
-					"matching library and restart the server."));
 }
 
 static void
@@ -163,9 +114,10 @@ find_schema(void)
 						 RelationGetDescr(rel), &isnull));
 
 		if (strcmp(version, ERRAND_VERSION) != 0)
-			mismatch(psprintf("The library is version %s, and the extension "
-							  "version %s.",
-							  ERRAND_VERSION, version));
+			layout_mismatch(
+				psprintf("The library is version %s, and the extension "
+						 "version %s.",
+						 ERRAND_VERSION, version));
 		schema = form->extnamespace;
 		owner = form->extowner;
 		remember_dumped(tuple, RelationGetDescr(rel));
@@ -182,7 +134,7 @@ find_relation(const char *name, Oid schema)
 
 	/* A DROP EXTENSION can commit between two of these. */
 	if (!OidIsValid(oid))
-		mismatch(psprintf("Relation \"%s\" is missing.", name));
+		layout_mismatch(psprintf("Relation \"%s\" is missing.", name));
 	return oid;
 }
 
@@ -295,51 +247,11 @@ catalog_subscribed(void)
 	return subscribed;
 }
 
-static Oid
-type_of_letter(char letter)
-{
-	static const Oid types[] = {
-		['4'] = INT4OID,	['8'] = INT8OID,	 ['b'] = BOOLOID,
-		['c'] = CHAROID,	['i'] = INTERVALOID, ['j'] = JSONBOID,
-		['r'] = REGROLEOID, ['t'] = TEXTOID,	 ['z'] = TIMESTAMPTZOID};
-
-	return types[(int) letter];
-}
-
-static bool
-columns_match(Relation rel, const char *columns)
-{
-	TupleDesc desc = RelationGetDescr(rel);
-
-	if (rel->rd_rel->relkind != RELKIND_RELATION ||
-		rel->rd_rel->relam != HEAP_TABLE_AM_OID ||
-		desc->natts != (int) strlen(columns))
-		return false;
-	for (int i = 0; i < desc->natts; i++)
-		if (TupleDescAttr(desc, i)->atttypid != type_of_letter(columns[i]))
-			return false;
-	return true;
-}
-
-static bool
-index_matches(Oid oid, const IndexDefinition *definition)
-{
-	Relation index = index_open(oid, AccessShareLock);
-	bool matches = index->rd_rel->relam == BTREE_AM_OID &&
-				   index->rd_index->indisvalid &&
-				   index->rd_index->indnatts == definition->ncolumns;
-
-	for (int i = 0; matches && i < definition->ncolumns; i++)
-		matches =
-			index->rd_index->indkey.values[i] == definition->columns[i] + 1 &&
-			index->rd_indoption[i] == 0 &&
-			(index->rd_indcollation[i] == InvalidOid ||
-			 index->rd_indcollation[i] == C_COLLATION_OID);
-	index_close(index, AccessShareLock);
-	return matches;
-}
-
-void
+/*
+ * Raises 55000 unless the table, which the caller has locked, and its indexes
+ * are as schema.c says.  Returns what an administrator has added to it.
+ */
+TableAdditions
 catalog_inspect(TableId table, Relation rel)
 {
 	TableShape *shape = &tables[table];
@@ -350,9 +262,9 @@ catalog_inspect(TableId table, Relation rel)
 		List *others = RelationGetIndexList(rel);
 		MemoryContext old;
 
-		if (!columns_match(rel, table_definitions[table].columns))
-			mismatch(psprintf("Table \"%s\" has other columns than expected.",
-							  table_definitions[table].name));
+		layout_check_columns(rel, table_definitions[table].columns,
+							 table_definitions[table].ncolumns);
+		shape->additions = layout_additions(rel, &table_definitions[table]);
 		for (int i = 0; i < NUM_INDEXES; i++)
 		{
 			const IndexDefinition *definition = &index_definitions[i];
@@ -364,10 +276,10 @@ catalog_inspect(TableId table, Relation rel)
 
 			/* REINDEX CONCURRENTLY may just have swapped it. */
 			if ((!list_member_oid(others, indexes[i]) ||
-				 !index_matches(indexes[i], definition)) &&
+				 !layout_index_matches(rel, indexes[i], definition)) &&
 				started_at == invalidations)
-				mismatch(psprintf("Index \"%s\" is not as expected.",
-								  definition->name));
+				layout_mismatch(psprintf("Index \"%s\" is not as expected.",
+										 definition->name));
 			others = list_delete_oid(others, indexes[i]);
 		}
 
@@ -378,6 +290,11 @@ catalog_inspect(TableId table, Relation rel)
 		MemoryContextSwitchTo(old);
 		shape->inspected = started_at == invalidations;
 	}
+
+	/* Dropping a child table does not invalidate its parent. */
+	if (unlikely(shape->additions.unsupported))
+		shape->inspected = false;
+	return shape->additions;
 }
 
 Oid
@@ -386,6 +303,7 @@ catalog_index(IndexId index)
 	return indexes[index];
 }
 
+/* An administrator's indexes, and any that REINDEX CONCURRENTLY is building. */
 List *
 catalog_other_indexes(TableId table)
 {

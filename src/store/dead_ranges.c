@@ -9,6 +9,7 @@
  * that it found empty, less those cut since it began.
  *
  * Forgetting a range is always safe, so the hints are a cache of fixed size.
+ * README has the whole argument.
  */
 #include "postgres.h"
 
@@ -27,17 +28,17 @@
 #define NUM_GENERATIONS 64
 #define MAX_OPEN_SURVEYS 8
 
-/* All of it is under its bucket's lock. */
+/* What is known of one queue in one index.  Its bucket's lock protects it. */
 typedef struct Hint
 {
 	int bucket;
 	Oid database;
 	int index;
 	char queue[QUEUE_NAME_SIZE];
-	Oid file;		   /* the heap's, which TRUNCATE and the like change */
+	Oid file;		   /* the index's, which REINDEX and TRUNCATE change */
 	uint32 generation; /* the database's, when the ranges were last reset */
 	uint64 surveyor;   /* the token of the scan that may publish, or 0 */
-	RangeSet spent;
+	RangeSet dead;
 	HeldRange held;
 	RangeSet fresh; /* cut since the surveyor began */
 } Hint;
@@ -50,13 +51,13 @@ typedef struct Bucket
 	Hint hints[WAYS];
 } Bucket;
 
-typedef struct SpentShared
+typedef struct SharedHints
 {
 	pg_atomic_uint32 generations[NUM_GENERATIONS];
 	Bucket buckets[FLEXIBLE_ARRAY_MEMBER];
-} SpentShared;
+} SharedHints;
 
-static SpentShared *shared;
+static SharedHints *shared;
 static LWLockPadded *locks;
 
 /* Tokens that an abort must give up, innermost last. */
@@ -77,7 +78,7 @@ num_buckets(void)
 static Size
 shared_size(void)
 {
-	return add_size(offsetof(SpentShared, buckets),
+	return add_size(offsetof(SharedHints, buckets),
 					mul_size(num_buckets(), sizeof(Bucket)));
 }
 
@@ -85,7 +86,7 @@ void
 dead_ranges_shmem_request(void)
 {
 	RequestAddinShmemSpace(shared_size());
-	RequestNamedLWLockTranche("errand spent ranges", NUM_LOCKS);
+	RequestNamedLWLockTranche("errand dead ranges", NUM_LOCKS);
 }
 
 void
@@ -93,102 +94,10 @@ dead_ranges_shmem_init(void)
 {
 	bool found;
 
-	shared = shmem_zeroed("errand spent ranges", shared_size(), &found);
-	locks = GetNamedLWLockTranche("errand spent ranges");
+	shared = shmem_zeroed("errand dead ranges", shared_size(), &found);
+	locks = GetNamedLWLockTranche("errand dead ranges");
 	for (int i = 0; !found && i < NUM_GENERATIONS; i++)
 		pg_atomic_init_u32(&shared->generations[i], 0);
-}
-
-static void
-set_replace(RangeSet *set, int first, int removed, const Range *added,
-			int nadded)
-{
-	memmove(&set->ranges[first + nadded], &set->ranges[first + removed],
-			(set->count - first - removed) * sizeof(Range));
-	for (int i = 0; i < nadded; i++)
-		set->ranges[first + i] = added[i];
-	set->count += nadded - removed;
-}
-
-/*
- * Drops the ranges that save least.  The rest lose as much weight, so that
- * one whose entries were vacuumed long ago gives way in the end.
- */
-static void
-set_trim(RangeSet *set, int limit)
-{
-	while (set->count > limit)
-	{
-		int lightest = 0;
-		int64 weight;
-
-		for (int i = 1; i < set->count; i++)
-			if (set->ranges[i].dead < set->ranges[lightest].dead)
-				lightest = i;
-		weight = set->ranges[lightest].dead;
-		set_replace(set, lightest, 1, NULL, 0);
-		for (int i = 0; i < set->count; i++)
-			if (set->ranges[i].dead > weight * 2)
-				set->ranges[i].dead -= weight;
-	}
-}
-
-/* Joins the range to those that it overlaps or touches.  May use the spare. */
-static void
-set_add(RangeSet *set, Range range)
-{
-	int first = 0;
-	int end;
-
-	while (first < set->count &&
-		   position_before(set->ranges[first].to, range.from))
-		first++;
-	for (end = first;
-		 end < set->count && !position_before(range.to, set->ranges[end].from);
-		 end++)
-	{
-		const Range *other = &set->ranges[end];
-
-		if (position_before(other->from, range.from))
-			range.from = other->from;
-		if (position_before(range.to, other->to))
-			range.to = other->to;
-		range.dead += other->dead;
-	}
-	set_replace(set, first, end - first, &range, 1);
-}
-
-static void
-set_cut(RangeSet *set, Position from, Position to, int limit)
-{
-	for (int i = set->count - 1; i >= 0; i--)
-	{
-		Range range = set->ranges[i];
-		Range parts[2];
-		int nparts = 0;
-
-		if (!position_before(from, range.to))
-			break;
-		if (!position_before(range.from, to))
-			continue;
-		if (position_before(range.from, from))
-			parts[nparts++] = (Range){range.from, from, range.dead};
-		if (position_before(to, range.to))
-			parts[nparts++] = (Range){to, range.to, range.dead};
-		if (nparts == 2)
-			parts[0].dead = parts[1].dead = (range.dead + 1) / 2;
-		set_replace(set, i, 1, parts, nparts);
-	}
-	set_trim(set, limit);
-}
-
-static bool
-set_has_range_from(const RangeSet *set, Position from)
-{
-	for (int i = 0; i < set->count; i++)
-		if (!position_before(set->ranges[i].from, from))
-			return !position_before(from, set->ranges[i].from);
-	return false;
 }
 
 /* Keeps the part before the cut if there is one, or else the part after. */
@@ -217,7 +126,11 @@ lock_bucket(int bucket)
 	return lock;
 }
 
-/* Returns with *lock held, even if there is no hint. */
+/*
+ * Finds the queue's hint, or with "create" takes over the one in its bucket
+ * that was used longest ago.  Returns with *lock held, even if there is no
+ * hint.
+ */
 static Hint *
 find_hint(int index, const char *queue, bool create, LWLock **lock)
 {
@@ -251,6 +164,7 @@ find_hint(int index, const char *queue, bool create, LWLock **lock)
 	hint->index = index;
 	strlcpy(hint->queue, queue, sizeof(hint->queue));
 	hint->file = InvalidOid;
+	hint->surveyor = 0;
 	return hint;
 }
 
@@ -260,6 +174,10 @@ generation_of(Oid database)
 	return &shared->generations[database % NUM_GENERATIONS];
 }
 
+/*
+ * Copies the known ranges for a scan that is about to begin, and makes that
+ * scan the surveyor if there is none.  "file" is the index's file number.
+ */
 void
 survey_begin(Survey *survey, int index, const char *queue, Oid file)
 {
@@ -283,11 +201,12 @@ survey_begin(Survey *survey, int index, const char *queue, Oid file)
 		hint->file = file;
 		hint->generation = generation;
 		hint->surveyor = 0;
-		hint->spent.count = 0;
+		hint->dead.count = 0;
 		hint->held = (HeldRange){0};
 	}
 	survey->held = hint->held;
-	set_replace(&survey->known, 0, 0, hint->spent.ranges, hint->spent.count);
+	range_set_replace(&survey->known, 0, 0, hint->dead.ranges,
+					  hint->dead.count);
 	if (hint->surveyor == 0 && num_open_surveys < MAX_OPEN_SURVEYS)
 	{
 		hint->surveyor = ++shared->buckets[hint->bucket].clock;
@@ -306,21 +225,23 @@ survey_add(Survey *survey, Range range)
 {
 	if (survey->token == 0 || !position_before(range.from, range.to))
 		return;
-	set_add(&survey->found, range);
-	set_trim(&survey->found, MAX_DEAD_RANGES);
+	range_set_add(&survey->found, range);
+	range_set_trim(&survey->found, MAX_DEAD_RANGES);
 }
 
+/* Adds what the surveyor found, less what writers have cut since it began. */
 static void
 publish(Hint *hint, Survey *survey)
 {
 	RangeSet *found = &survey->found;
 
+	Assert(LWLockHeldByMe(&locks[hint->bucket % NUM_LOCKS].lock));
 	hint->held = survey->held;
 	for (int i = 0; i < hint->fresh.count; i++)
 	{
 		const Range *cut = &hint->fresh.ranges[i];
 
-		set_cut(found, cut->from, cut->to, MAX_DEAD_RANGES);
+		range_set_cut(found, cut->from, cut->to, MAX_DEAD_RANGES);
 		held_cut(&hint->held, cut->from, cut->to);
 	}
 	for (int i = 0; i < found->count; i++)
@@ -328,13 +249,18 @@ publish(Hint *hint, Survey *survey)
 		Range range = found->ranges[i];
 
 		/* One with no entries is worth having only to save a seek. */
-		if (range.dead == 0 && !set_has_range_from(&hint->spent, range.to))
+		if (range.dead == 0 && !range_set_has_range_from(&hint->dead, range.to))
 			continue;
-		set_add(&hint->spent, range);
-		set_trim(&hint->spent, errand_spent_ranges);
+		range_set_add(&hint->dead, range);
+		range_set_trim(&hint->dead, errand_spent_ranges);
 	}
 }
 
+/*
+ * Gives up the token, first publishing the survey if one is given.  If the hint
+ * was reset or evicted meanwhile, the token no longer matches and nothing is
+ * done.
+ */
 static void
 close_survey(Hint *hint, uint64 token, Survey *survey)
 {
@@ -368,7 +294,7 @@ dead_ranges_cut(int index, const char *queue, Position from, Position to)
 
 	if (hint)
 	{
-		set_cut(&hint->spent, from, to, MAX_DEAD_RANGES);
+		range_set_cut(&hint->dead, from, to, MAX_DEAD_RANGES);
 		held_cut(&hint->held, from, to);
 	}
 	if (hint && hint->surveyor != 0)
@@ -376,7 +302,7 @@ dead_ranges_cut(int index, const char *queue, Position from, Position to)
 		RangeSet *fresh = &hint->fresh;
 
 		/* This set may be widened, but must lose nothing. */
-		set_add(fresh, (Range){from, to, 0});
+		range_set_add(fresh, (Range){from, to, 0});
 		if (fresh->count > MAX_DEAD_RANGES)
 		{
 			fresh->count--;

@@ -2,7 +2,7 @@
  * entries.c
  *	  Index entries for the rows that are written.
  *
- * Every entry put in an index that has spent ranges is cut out of them here.
+ * Every entry put in an index that has dead ranges is cut out of them here.
  */
 #include "postgres.h"
 
@@ -11,17 +11,14 @@
 #include "executor/executor.h"
 #include "store/dead_ranges.h"
 #include "store/entries.h"
-#include "store/leaf.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
-
-/* Entries are made this many at a time: about half a page of them. */
-#define MAX_RUN 128
 
 /* Our own indexes hold no NULLs. */
 static bool no_nulls[MAX_INDEX_COLUMNS];
 
-static bool
+/* Whether the row meets the predicate of one of our own indexes. */
+bool
 index_holds(const IndexDefinition *index, const Row *row)
 {
 	switch (index->filter)
@@ -38,13 +35,7 @@ index_holds(const IndexDefinition *index, const Row *row)
 	return true;
 }
 
-static IndexUniqueCheck
-unique_check(Relation index)
-{
-	return index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO;
-}
-
-/* Entries inserted in one index and not yet cut out of its spent ranges. */
+/* Entries inserted in one index and not yet cut out of its dead ranges. */
 typedef struct Cut
 {
 	Datum queue; /* 0 if there are none */
@@ -64,7 +55,13 @@ apply_cut(IndexId index, const Cut *cut)
 	dead_ranges_cut(index, queue, cut->from, cut->to);
 }
 
-/* New rows come in rising turns, so one cut can cover a run of them. */
+/*
+ * Adds an entry's key to the cut, first applying the cut if it is elsewhere.
+ *
+ * New rows come in rising turns, so theirs is cut to the end of its priority,
+ * and covers the rest of a batch.  A job that returns to its old place has only
+ * its own key cut out, which keeps the dead entries after it skipped.
+ */
 static void
 extend_cut(IndexId index, Cut *cut, const Datum *key, bool is_new)
 {
@@ -91,91 +88,41 @@ key_of(IndexId id, const Row *row, Datum *key)
 		key[i] = row->values[index_definitions[id].columns[i]];
 }
 
-/* A B-tree needs no IndexInfo. */
+/* Our own indexes are B-trees, which need no IndexInfo. */
 static void
-add_one(Store *store, IndexId id, Row *row, IndexUniqueCheck check)
+fill_own_index(Store *store, IndexId id, Row *rows, int count, bool is_new)
 {
+	const IndexDefinition *index = &index_definitions[id];
 	Datum key[MAX_INDEX_COLUMNS] = {0};
 
-	key_of(id, row, key);
-	index_insert(store->indexes[id], key, no_nulls, &row->tid,
-				 store->tables[index_definitions[id].table], check, false,
-				 NULL);
-}
+	/* An update never changes a primary key. */
+	IndexUniqueCheck check =
+		is_new && index->unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO;
 
-static void
-add_many(Store *store, IndexId id, Row **rows, int count,
-		 IndexUniqueCheck check)
-{
-	Relation index = store->indexes[id];
-	Relation table = store->tables[index_definitions[id].table];
-	IndexTuple entries[MAX_RUN];
-	Datum key[MAX_INDEX_COLUMNS] = {0};
-
-	for (int i = 0; i < count; i++)
+	for (Row *row = rows; row < rows + count; row++)
 	{
-		key_of(id, rows[i], key);
-		entries[i] = index_form_tuple(RelationGetDescr(index), key, no_nulls);
-		entries[i]->t_tid = rows[i]->tid;
+		if (!index_holds(index, row))
+			continue;
+		key_of(id, row, key);
+		index_insert(store_index(store, id), key, no_nulls, &row->tid,
+					 store->tables[index->table], check, false, NULL);
 	}
-	for (int done = 0; done < count;)
-	{
-		int added =
-			leaf_add_run(index, table, entries + done, count - done, check);
-
-		done += added;
-		if (added == 0)
-			add_one(store, id, rows[done++], check);
-	}
-	for (int i = 0; i < count; i++)
-		pfree(entries[i]);
 }
 
 static void
-add_entries(Store *store, IndexId id, Row **rows, int count, bool is_new)
-{
-	Relation index = store_index(store, id);
-
-	/* An update keeps its unique key. */
-	IndexUniqueCheck check = is_new ? unique_check(index) : UNIQUE_CHECK_NO;
-
-	if (count > 1)
-		add_many(store, id, rows, count, check);
-	else
-		add_one(store, id, rows[0], check);
-}
-
-static void
-cut_entries(IndexId id, Row **rows, int count, bool is_new)
+cut_dead_ranges(IndexId id, Row *rows, int count, bool is_new)
 {
 	Datum key[MAX_INDEX_COLUMNS] = {0};
 	Cut cut = {0};
 
-	for (int i = 0; i < count; i++)
+	for (Row *row = rows; row < rows + count; row++)
 	{
-		key_of(id, rows[i], key);
+		if (!index_holds(&index_definitions[id], row))
+			continue;
+		key_of(id, row, key);
 		extend_cut(id, &cut, key, is_new);
 	}
 	apply_cut(id, &cut);
-}
-
-static void
-fill_own_index(Store *store, IndexId id, Row *rows, int count, bool is_new)
-{
-	for (Row *row = rows; row < rows + count;)
-	{
-		Row *run[MAX_RUN];
-		int length = 0;
-
-		for (; row < rows + count && length < MAX_RUN; row++)
-			if (index_holds(&index_definitions[id], row))
-				run[length++] = row;
-		if (length == 0)
-			return;
-		add_entries(store, id, run, length, is_new);
-		if (id < NUM_HINTED_INDEXES)
-			cut_entries(id, run, length, is_new);
-	}
 }
 
 /* An administrator's index, or the twin that REINDEX CONCURRENTLY builds. */
@@ -205,8 +152,12 @@ fill_other_index(Relation table, Oid oid, Row *rows, int count, bool summarize)
 		if (!ExecQual(predicate, econtext))
 			continue;
 		FormIndexDatum(info, slot, estate, key, nulls);
-		index_insert(index, key, nulls, &row->tid, table, unique_check(index),
+		index_insert(index, key, nulls, &row->tid, table,
+					 info->ii_Unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
 					 false, info);
+		if (info->ii_ExclusionOps)
+			check_exclusion_constraint(table, index, info, &row->tid, key,
+									   nulls, estate, false);
 	}
 	index_insert_cleanup(index, info);
 	ExecDropSingleTupleTableSlot(slot);
@@ -233,6 +184,15 @@ fill_indexes(Store *store, TableId table, Row *rows, int count, bool is_new)
 		if (index_definitions[id].table == table)
 			fill_own_index(store, id, rows, count, is_new);
 	fill_other_indexes(store, table, rows, count, false);
+
+	/*
+	 * Cut only now that every index has its entries.  While REINDEX
+	 * CONCURRENTLY swaps an index, others may be scanning what to us is still
+	 * its twin.
+	 */
+	for (int id = 0; id < NUM_HINTED_INDEXES; id++)
+		if (index_definitions[id].table == table)
+			cut_dead_ranges(id, rows, count, is_new);
 }
 
 void
@@ -244,17 +204,7 @@ entries_for_inserts(Store *store, TableId table, Row *rows, int count)
 void
 entries_for_update(Store *store, TableId table, Row *row)
 {
-	if (table != TABLE_ACTIVE || !store->defers_entries)
-	{
-		fill_indexes(store, table, row, 1, false);
-		return;
-	}
-	if (store->deferred == NULL)
-		store->deferred =
-			MemoryContextAlloc(store->context, MAX_RUN * sizeof(Row));
-	store->deferred[store->ndeferred++] = *row;
-	if (store->ndeferred == MAX_RUN)
-		entries_catch_up(store);
+	fill_indexes(store, table, row, 1, false);
 }
 
 /* A heap-only update needs no entries, but may widen a summary of its page. */
@@ -262,26 +212,4 @@ void
 entries_for_summaries(Store *store, TableId table, Row *row)
 {
 	fill_other_indexes(store, table, row, 1, true);
-}
-
-/*
- * Lets updates of TABLE_ACTIVE wait for their entries, to add them together.
- * They get them when this is turned off, or before one of that table's indexes
- * is next used, and the values that were written must last until then.
- */
-void
-entries_defer(Store *store, bool defer)
-{
-	store->defers_entries = defer;
-	entries_catch_up(store);
-}
-
-void
-entries_catch_up(Store *store)
-{
-	int count = store->ndeferred;
-
-	store->ndeferred = 0;
-	if (count > 0)
-		fill_indexes(store, TABLE_ACTIVE, store->deferred, count, false);
 }

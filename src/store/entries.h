@@ -12,7 +12,6 @@ extern void entries_for_inserts(Store *store, TableId table, Row *rows,
 extern void entries_for_update(Store *store, TableId table, Row *row);
 extern void entries_for_summaries(Store *store, TableId table, Row *row);
 
-extern void entries_defer(Store *store, bool defer);
-extern void entries_catch_up(Store *store);
+extern bool index_holds(const IndexDefinition *index, const Row *row);
 
 #endif /* ERRAND_ENTRIES_H */

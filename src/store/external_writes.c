@@ -4,28 +4,23 @@
  *
  * pg_restore, a subscription or an administrator writes through the executor,
  * which runs each table's CHECK (errand._written(...)).  Such rows were cut
- * out of no spent range and woke nobody, so their commit makes up for that.
- * While a restore or a subscription is filling the tables the gate is closed,
- * and nothing else writes to them.
+ * out of no dead range and woke nobody, so their commit makes up for that.
+ * While a restore or a subscription is filling the tables, errand refuses to
+ * write to them.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "commands/sequence.h"
 #include "wakeup/mailbox.h"
 #include "workers/roster.h"
 #include "store/dead_ranges.h"
 #include "wakeup/waiters.h"
-#include "storage/lmgr.h"
-#include "store/catalog.h"
 #include "store/external_writes.h"
+#include "store/store.h"
 #include "tcop/utility.h"
-#include "utils/fmgrprotos.h"
 #include "utils/guc.h"
 #include "utils/rls.h"
-
-#define MAX_STEPS 10000
 
 static bool written = false;
 static int64 highest_id = 0;
@@ -62,7 +57,10 @@ check_writable(const char *writer)
 				errmsg("errand accepts no changes now: %s", reason));
 }
 
-/* Every dump begins so; --enable-row-security changes only one setting. */
+/*
+ * Whether this session has the settings that every dump begins with.  One made
+ * with --enable-row-security leaves row_security on, but empties search_path.
+ */
 static bool
 is_restoring(void)
 {
@@ -70,6 +68,7 @@ is_restoring(void)
 		   (!row_security || namespace_search_path[0] == '\0');
 }
 
+/* Called by errand._written() for each row that the executor writes. */
 void
 external_writes_note(int64 id)
 {
@@ -97,44 +96,25 @@ external_writes_pending(void)
 	return written;
 }
 
-/* Neither a parallel restore nor a subscription sets it before the rows. */
-static void
-raise_sequence(void)
-{
-	/* Keeps out other outside writers, and in a restore the dump's setval. */
-	LOCKMODE mode =
-		is_restoring() ? ShareRowExclusiveLock : ShareUpdateExclusiveLock;
-	Oid sequence = catalog_sequence();
-	int64 last;
-	Oid user;
-	int security;
-
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(catalog_owner(), security | SECURITY_OWN_SQL);
-
-	LockRelationOid(sequence, mode);
-	last = nextval_internal(sequence, false);
-
-	/* Enqueues could cross a small gap meanwhile, and setval undo that. */
-	if (highest_id - last > MAX_STEPS)
-		DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence),
-							Int64GetDatum(highest_id));
-	else
-		while (last < highest_id)
-			last = nextval_internal(sequence, false);
-	UnlockRelationOid(sequence, mode);
-	SetUserIdAndSecContext(user, security);
-}
-
-/* Makes this transaction's outside writes safe to work with. */
+/*
+ * Lets scans find the rows that this transaction wrote by hand, and keeps their
+ * ids from being given out.  Called before each operation, and before commit.
+ */
 void
 external_writes_settle(void)
 {
 	if (likely(!written))
 		return;
 	dead_ranges_forget(MyDatabaseId);
+
+	/*
+	 * Neither a parallel restore nor a subscription sets the sequence before
+	 * the rows.  The stronger lock keeps out the dump's own setval().
+	 */
 	if (highest_id > 0 && !XactReadOnly && catalog_installed())
-		raise_sequence();
+		store_skip_ids_through(highest_id, is_restoring()
+											   ? ShareRowExclusiveLock
+											   : ShareUpdateExclusiveLock);
 	highest_id = 0;
 }
 

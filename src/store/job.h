@@ -8,37 +8,12 @@
 #include "store/scan.h"
 #include "utils/jsonb.h"
 
-#define QUEUE_MAX_ATTEMPTS (-1) /* the job follows its queue's setting */
+#define JOB_MEMBER(constant, name, kind, ...) KIND_##kind(C_TYPE) name;
 
-/* Times may be NO_TIME and pointers NULL.  A Datum is 0, or may be toasted. */
 typedef struct Job
 {
-	int64 id;
-	const char *queue;
-	JobState state;
-	int64 priority;
-	int64 turn;
-	Datum payload; /* read it with job_payload() */
-	Datum metadata;
-	Datum progress;
-	Datum errors;
-	Datum result;
-	Datum worker;
-	int32 attempt;
-	int32 earlier_attempts; /* in the queues that it came from */
-	int32 max_attempts;
-	int64 token; /* of its live receipt, or 0 */
-	int64 lease; /* the length it was claimed with, in microseconds */
-	TimestampTz run_at;
-	TimestampTz enqueued_at;
-	TimestampTz first_due_at;
-	TimestampTz first_started_at;
-	TimestampTz started_at;
-	TimestampTz lease_until;
-	TimestampTz finished_at;
-	const char *unique_key;
-	const char *group_key;
-	const char *source_queue;
+	/* One member for each column: see job_columns.h. */
+	JOB_COLUMNS(JOB_MEMBER, JOB_MEMBER, SKIP_COLUMN)
 
 	/* The row that it was read from or last written to. */
 	struct
@@ -67,10 +42,15 @@ extern void job_init(Job *job, const char *queue);
 extern void job_from_row(Job *job, const Row *row);
 extern void job_from_scan(Job *job, QueueScan *scan);
 extern bool job_find(Store *store, int64 id, Job *job);
+extern void job_to_row(const Job *job, Row *row);
+extern void job_mark_stored(Job *job, const Row *row);
 extern Jsonb *job_payload(Store *store, const Job *job);
 extern void job_set_payload(Store *store, Job *job, Jsonb *payload);
 
-/* Owning the row: false means that another transaction has or had it. */
+/*
+ * A transaction owns a job once it has locked, written or deleted its row.
+ * These return false if another transaction holds the row, or has changed it.
+ */
 extern bool job_lock(Store *store, Job *job, LockTupleMode mode,
 					 LockWaitPolicy wait);
 extern bool job_lock_or_refresh(Store *store, Job *job);

@@ -4,15 +4,16 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "miscadmin.h"
 #include "util/shmem.h"
-#include "storage/lmgr.h"
 #include "store/key_lock.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 /* SQL's advisory locks have 1 or 2 here, so no user can take one of ours. */
 #define FIRST_LOCK_CLASS 0x4552
+
+/* The lock of each kind that was last taken, for key_lock_held(). */
+static KeyLock last_taken[NUM_KEY_LOCK_KINDS];
 
 void
 key_lock(KeyLock *lock, KeyLockKind kind, const char *queue, int64 key_hash)
@@ -20,6 +21,7 @@ key_lock(KeyLock *lock, KeyLockKind kind, const char *queue, int64 key_hash)
 	SET_LOCKTAG_ADVISORY(*lock, MyDatabaseId, queue_hash(0, queue),
 						 (uint32) key_hash, FIRST_LOCK_CLASS + kind);
 	(void) LockAcquire(lock, ExclusiveLock, false, false);
+	last_taken[kind] = *lock;
 }
 
 void
@@ -28,28 +30,14 @@ key_unlock(KeyLock *lock)
 	LockRelease(lock, ExclusiveLock, false);
 }
 
-/*
- * Searches a unique index whose inserts are all made under the lock.  If an
- * open transaction is writing the row, this gives up the lock, waits for that
- * transaction and returns false: start again.
- */
+/* Whether this backend holds a brief lock.  For assertions. */
 bool
-key_find(Store *store, KeyLock *lock, IndexId index, int nkeys,
-		 const Datum *keys, Row *row, bool *found)
+key_lock_held(void)
 {
-	SnapshotData dirty;
-	TransactionId writer;
-
-	InitDirtySnapshot(dirty);
-	*found = row_find_in(store, index, &dirty, nkeys, keys, row);
-	if (!*found)
-		return true;
-	writer = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
-	if (!TransactionIdIsValid(writer))
-		return true;
-
-	key_unlock(lock);
-	XactLockTableWait(writer, NULL, NULL, XLTW_None);
-	store->now = GetCurrentTimestamp();
+	for (int kind = 0; kind < NUM_KEY_LOCK_KINDS; kind++)
+		if (kind != LOCK_DEAD_LETTERS &&
+			last_taken[kind].locktag_lockmethodid != 0 &&
+			lock_held_by_me(&last_taken[kind], ExclusiveLock))
+			return true;
 	return false;
 }

@@ -21,11 +21,16 @@ typedef enum KeyLockKind
 	LOCK_GROUP
 } KeyLockKind;
 
+#define NUM_KEY_LOCK_KINDS (LOCK_GROUP + 1)
+
 typedef LOCKTAG KeyLock;
 
 extern void key_lock(KeyLock *lock, KeyLockKind kind, const char *queue,
 					 int64 key_hash);
 extern void key_unlock(KeyLock *lock);
+extern bool key_lock_held(void);
+
+/* read.c */
 extern bool key_find(Store *store, KeyLock *lock, IndexId index, int nkeys,
 					 const Datum *keys, Row *row, bool *found);
 

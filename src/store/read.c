@@ -7,15 +7,17 @@
 #include "access/htup_details.h"
 #include "access/relscan.h"
 #include "access/tableam.h"
-#include "catalog/pg_collation.h"
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "compat.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/smgr.h"
-#include "store/store.h"
+#include "store/key_lock.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 void
 row_from_tuple(Row *row, Relation rel, HeapTuple tuple)
@@ -43,24 +45,64 @@ equality_for(Oid type)
 	}
 }
 
+/*
+ * In a SERIALIZABLE transaction, an index scan under an MVCC snapshot takes
+ * predicate locks, which would make consumers fail each other.  There we scan
+ * under SnapshotAny, which takes none, and test visibility ourselves.
+ */
+static void
+open_lookup(Lookup *lookup, Store *store, IndexId id, Snapshot snapshot,
+			int nkeys)
+{
+	Relation index = store_index(store, id);
+	Relation table = store_table(store, index_definitions[id].table);
+
+	lookup->filter =
+		IsolationIsSerializable() && IsMVCCSnapshot(snapshot) ? snapshot : NULL;
+	lookup->scan = begin_index_scan(
+		table, index, lookup->filter ? SnapshotAny : snapshot, nkeys);
+	lookup->slot = NULL;
+	lookup->context = CurrentMemoryContext;
+}
+
+/* Begins a search for the rows whose first nkeys index columns equal keys. */
 void
 lookup_begin(Lookup *lookup, Store *store, IndexId id, Snapshot snapshot,
 			 int nkeys, const Datum *keys)
 {
 	Relation index = store_index(store, id);
-	Relation table = store_table(store, index_definitions[id].table);
 	ScanKeyData scankeys[MAX_INDEX_COLUMNS];
 
+	Assert(nkeys <= index_definitions[id].ncolumns);
 	for (int i = 0; i < nkeys; i++)
 		ScanKeyInit(&scankeys[i], (AttrNumber) (i + 1), BTEqualStrategyNumber,
 					equality_for(index->rd_opcintype[i]), keys[i]);
-	lookup->scan = begin_index_scan(table, index, snapshot, nkeys);
-	lookup->slot = NULL;
-	lookup->context = CurrentMemoryContext;
+	open_lookup(lookup, store, id, snapshot, nkeys);
 	index_rescan(lookup->scan, scankeys, nkeys, NULL, 0);
 }
 
-/* Sets lookup->slot once the index has any entry, visible or not. */
+/* Fetches the first version of the current entry's row that is visible. */
+static bool
+fetch_visible(Lookup *lookup)
+{
+	IndexScanDesc scan = lookup->scan;
+
+	while (index_fetch_heap(scan, lookup->slot))
+	{
+		if (lookup->filter == NULL ||
+			table_tuple_satisfies_snapshot(scan->heapRelation, lookup->slot,
+										   lookup->filter))
+			return true;
+		if (!scan->xs_heap_continue)
+			break;
+	}
+	return false;
+}
+
+/*
+ * Moves to the next visible row.  The slot is made at the first index entry,
+ * visible or not, so a search that finds no entry pays for none.
+ */
 static bool
 advance(Lookup *lookup)
 {
@@ -71,16 +113,13 @@ advance(Lookup *lookup)
 		CHECK_FOR_INTERRUPTS();
 		if (lookup->slot == NULL)
 			lookup->slot = table_slot_create(scan->heapRelation, NULL);
-		if (index_fetch_heap(scan, lookup->slot))
-		{
-			/* One version of a row is enough, whatever the snapshot. */
-			scan->xs_heap_continue = false;
+		if (fetch_visible(lookup))
 			return true;
-		}
 	}
 	return false;
 }
 
+/* Returns false at the end.  With a NULL row, only lookup->slot is set. */
 bool
 lookup_next(Lookup *lookup, Row *row)
 {
@@ -88,7 +127,7 @@ lookup_next(Lookup *lookup, Row *row)
 	bool found = advance(lookup);
 
 	MemoryContextSwitchTo(old);
-	if (found)
+	if (found && row)
 		row_from_tuple(row, lookup->scan->heapRelation,
 					   ExecFetchSlotHeapTuple(lookup->slot, false, NULL));
 	return found;
@@ -116,9 +155,12 @@ row_find_in(Store *store, IndexId index, Snapshot snapshot, int nkeys,
 }
 
 /*
- * Finds the newest committed row, or our own.  SnapshotSelf takes no
- * predicate locks, but misses a row whose update commits during the scan, so
- * a miss among dead entries is confirmed with a snapshot.
+ * Finds the newest committed row, or our own.
+ *
+ * SnapshotSelf is cheap, but can miss a row whose update commits during the
+ * scan: the old version is then dead, and the new one's entry is not among
+ * those that the scan copied from the leaf page.  So a miss among dead entries
+ * is confirmed under a fresh MVCC snapshot.
  */
 bool
 row_find(Store *store, IndexId index, int nkeys, const Datum *keys, Row *row)
@@ -141,7 +183,11 @@ row_find(Store *store, IndexId index, int nkeys, const Datum *keys, Row *row)
 	return found;
 }
 
-/* The size last seen spares a system call: a truncation would have reset it. */
+/*
+ * Whether the locked table has this block.  The size that this backend last saw
+ * is a lower bound, and spares a system call: a truncation needs an exclusive
+ * lock, and sends an invalidation that resets it.
+ */
 static bool
 has_block(Relation rel, BlockNumber block)
 {
@@ -151,7 +197,10 @@ has_block(Relation rel, BlockNumber block)
 		   block < RelationGetNumberOfBlocks(rel);
 }
 
-/* The current row at a place that is only a guess, if there is one. */
+/*
+ * Reads the current row at a TID, if there is one.  The TID may be stale or
+ * made up, so the caller must check that the row is the one that it wants.
+ */
 bool
 row_fetch(Store *store, TableId table, ItemPointer tid, Row *row)
 {
@@ -175,16 +224,14 @@ row_fetch(Store *store, TableId table, ItemPointer tid, Row *row)
 char *
 index_next_queue(Store *store, IndexId id, Snapshot snapshot, const char *after)
 {
-	Relation index = store_index(store, id);
-	Relation table = store_table(store, index_definitions[id].table);
-	Lookup lookup = {begin_index_scan(table, index, snapshot, 1), NULL,
-					 CurrentMemoryContext};
+	Lookup lookup;
 	char *name = NULL;
 	ScanKeyData key;
 	bool isnull;
 
 	ScanKeyInit(&key, 1, BTGreaterStrategyNumber, F_TEXT_GT,
 				CStringGetTextDatum(after));
+	open_lookup(&lookup, store, id, snapshot, 1);
 	lookup.scan->xs_want_itup = true;
 	index_rescan(lookup.scan, &key, 1, NULL, 0);
 	if (snapshot == SnapshotAny
@@ -194,4 +241,32 @@ index_next_queue(Store *store, IndexId id, Snapshot snapshot, const char *after)
 			lookup.scan->xs_itup, 1, lookup.scan->xs_itupdesc, &isnull));
 	lookup_end(&lookup);
 	return name;
+}
+
+/*
+ * Searches a unique index whose inserts are all made under the lock.  If an
+ * open transaction is writing the row, this gives up the lock, waits for that
+ * transaction and returns false: start again.
+ */
+bool
+key_find(Store *store, KeyLock *lock, IndexId index, int nkeys,
+		 const Datum *keys, Row *row, bool *found)
+{
+	SnapshotData dirty;
+	TransactionId writer;
+
+	Assert(lock_held_by_me(lock, ExclusiveLock));
+	InitDirtySnapshot(dirty);
+	*found = row_find_in(store, index, &dirty, nkeys, keys, row);
+	if (!*found)
+		return true;
+	writer = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+	if (!TransactionIdIsValid(writer))
+		return true;
+
+	key_unlock(lock);
+	Assert(!key_lock_held());
+	XactLockTableWait(writer, NULL, NULL, XLTW_None);
+	store->now = GetCurrentTimestamp();
+	return false;
 }

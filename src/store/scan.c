@@ -1,24 +1,21 @@
 /*
  * scan.c
- *	  Walking one queue's part of an index, past the spent ranges.
+ *	  Walking one queue's part of an index, past the dead ranges.
  *
- * Each entry is judged on the newest state of its row, whatever the caller's
- * snapshot.  A row is gone only if no rollback can bring it back, so one that
- * this transaction deleted is not.  The stretches of gone entries met on the
- * way are offered as new spent ranges.  So is the longest that one open
- * transaction holds, or a bulk enqueue or claim would slow every other.
+ * A scan returns the entries whose rows are not gone.  As it goes it notes the
+ * stretches in between, which become new dead ranges, and the longest run of
+ * rows that one open transaction is writing.  README explains why that is safe.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/multixact.h"
 #include "access/relscan.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "compat.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
-#include "store/scan.h"
+#include "store/verdict.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
@@ -26,9 +23,10 @@
 /* Stepping over this many entries costs about as much as a seek. */
 #define MAX_STEPS 32
 
-/* A shorter run is not worth asking after its transaction for. */
+/* Walking a shorter run is cheaper than asking if its writer is still open. */
 #define MIN_HELD_RUN 256
 
+/* Scan keys: the queue, and up to three bounds. */
 #define NUM_KEYS 4
 
 static bool
@@ -37,7 +35,11 @@ has_minor(const QueueScan *scan)
 	return IndexRelationGetNumberOfAttributes(scan->index->indexRelation) == 3;
 }
 
-/* A hint can outlast the wraparound of its xid. */
+/*
+ * Whether the range's transaction is still open.  Shared memory may keep a
+ * range for so long that its xid is used again, so a very old one is not
+ * believed.
+ */
 static bool
 is_still_held(const HeldRange *held)
 {
@@ -46,11 +48,18 @@ is_still_held(const HeldRange *held)
 		   TransactionIdIsInProgress(held->xid);
 }
 
+/*
+ * Begins a scan of the queue's entries at or after "from".  The index must be
+ * one that has dead ranges.  Scans must end in the reverse order of their
+ * beginning.
+ */
 void
 scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 		   Position from)
 {
 	Relation index = store_index(store, id);
+
+	Assert(id < NUM_HINTED_INDEXES);
 
 	scan->to = POSITION_MAX;
 	scan->budget = PG_INT64_MAX;
@@ -72,17 +81,23 @@ scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 	scan->index = begin_index_scan(scan->table, index, SnapshotAny, NUM_KEYS);
 	scan->index->xs_want_itup = true;
 
-	/* Or the B-tree would walk them unseen, and they could not be spent. */
+	/*
+	 * Have the B-tree return killed entries too.  If it stepped over them
+	 * silently, we would not know that a dead range there saves any work.
+	 */
 	scan->index->ignore_killed_tuples = false;
 
-	survey_begin(&scan->survey, id, queue, RelationFileNumber(scan->table));
+	survey_begin(&scan->survey, id, queue, RelationFileNumber(index));
 	if (TransactionIdIsValid(scan->survey.held.xid) &&
 		!is_still_held(&scan->survey.held))
 		scan->survey.held = (HeldRange){0};
 	scan->skip = scan->survey.held;
 }
 
-/* Times are compared as the integers that they are. */
+/*
+ * Makes the key for "at or after from": a row comparison if the index has two
+ * columns after the queue.  Times are compared as the integers that they are.
+ */
 static void
 set_lower_bound(QueueScan *scan, ScanKey key, Position from)
 {
@@ -109,8 +124,11 @@ set_lower_bound(QueueScan *scan, ScanKey key, Position from)
 }
 
 /*
- * A B-tree tests and copies every match on a page before it returns the first.
- * A window ends the matches early.
+ * Descends the index to the first entry at or after "from".
+ *
+ * A B-tree tests and copies every match on a leaf page before it returns the
+ * first, which is wasted on a claim of one job.  So with a window, only that
+ * many minor values match at first; next_entry() seeks again if they run out.
  */
 static void
 seek(QueueScan *scan, Position from, int64 window)
@@ -164,6 +182,7 @@ entry_position(const QueueScan *scan)
 	return position;
 }
 
+/* Hands the current stretch to the survey, and begins an empty one. */
 static void
 begin_stretch(QueueScan *scan, Position from)
 {
@@ -172,8 +191,9 @@ begin_stretch(QueueScan *scan, Position from)
 }
 
 /*
- * The scan has got to this position: move the stretch past the known ranges
- * that begin by then.  Returns the last of those.
+ * The scan has got to this position.  For each known range that begins by then,
+ * ends the current stretch at its start, so that the two will be joined, and
+ * begins another at its end.  Returns the last such range, or NULL.
  */
 static const Range *
 pass_known_ranges(QueueScan *scan, Position position)
@@ -197,118 +217,6 @@ pass_known_ranges(QueueScan *scan, Position position)
 	return passed;
 }
 
-static void
-found_version(QueueScan *scan, Verdict verdict, TransactionId holder)
-{
-	scan->verdict = verdict;
-	scan->holder = holder;
-	scan->visible = scan->snapshot == NULL ||
-					HeapTupleSatisfiesVisibility(&scan->tuple, scan->snapshot,
-												 scan->buffer);
-}
-
-/* An open transaction that has locked the live row: another, if possible. */
-static TransactionId
-locker_of(HeapTupleHeader header)
-{
-	TransactionId xmax = HeapTupleHeaderGetRawXmax(header);
-	TransactionId locker = InvalidTransactionId;
-	MultiXactMember *members;
-	int count;
-
-	if ((header->t_infomask & HEAP_XMAX_INVALID) ||
-		HEAP_LOCKED_UPGRADED(header->t_infomask))
-		return InvalidTransactionId;
-	if (!(header->t_infomask & HEAP_XMAX_IS_MULTI))
-		return TransactionIdIsInProgress(xmax) ? xmax : InvalidTransactionId;
-
-	count = GetMultiXactIdMembers(xmax, &members, false,
-								  HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask));
-	for (int i = 0; i < count; i++)
-		if (!TransactionIdIsCurrentTransactionId(members[i].xid) &&
-			TransactionIdIsInProgress(members[i].xid))
-			locker = members[i].xid;
-	if (count > 0)
-		pfree(members);
-	return locker;
-}
-
-/* Returns false if the entry's row is gone.  The buffer is share-locked. */
-static bool
-judge_chain(QueueScan *scan, ItemPointerData tid)
-{
-	HeapTupleData version;
-	bool all_dead = false;
-	bool found = false;
-	bool removable = true;
-
-	for (bool first = true;
-		 heap_hot_search_buffer(&tid, scan->table, scan->buffer, SnapshotAny,
-								&version, &all_dead, first);
-		 first = false)
-	{
-		HeapTupleHeader header = version.t_data;
-		TransactionId xid;
-		HTSV_Result state =
-			HeapTupleSatisfiesVacuumHorizon(&version, scan->buffer, &xid);
-
-		if (state == HEAPTUPLE_RECENTLY_DEAD)
-			removable = removable && GlobalVisTestIsRemovableXid(
-										 GlobalVisTestFor(scan->table), xid);
-		if (state == HEAPTUPLE_DEAD || state == HEAPTUPLE_RECENTLY_DEAD)
-			continue;
-
-		found = true;
-		scan->tuple = version;
-		if (state == HEAPTUPLE_LIVE)
-			found_version(scan, ROW_LIVE, locker_of(header));
-		else if (state == HEAPTUPLE_INSERT_IN_PROGRESS)
-		{
-			xid = HeapTupleHeaderGetRawXmin(header);
-			found_version(scan,
-						  TransactionIdIsCurrentTransactionId(xid)
-							  ? ROW_LIVE
-							  : ROW_ARRIVING,
-						  xid);
-		}
-		else
-		{
-			xid = HeapTupleHeaderGetUpdateXid(header);
-			found_version(scan,
-						  TransactionIdIsCurrentTransactionId(xid)
-							  ? ROW_TAKEN
-							  : ROW_LEAVING,
-						  xid);
-		}
-
-		/* Only our own update can have a later version that is for us. */
-		if (scan->verdict != ROW_TAKEN)
-			break;
-	}
-
-	/*
-	 * Lets the B-tree reuse the entry's space without waiting for vacuum.
-	 * Killing an entry again is slow, so that is left to the surveyor.
-	 */
-	scan->index->kill_prior_tuple = !found && removable &&
-									scan->survey.token != 0 &&
-									!scan->index->xactStartedInRecovery;
-	return found;
-}
-
-static bool
-judge(QueueScan *scan, ItemPointer tid)
-{
-	bool found;
-
-	scan->buffer = ReleaseAndReadBuffer(scan->buffer, scan->table,
-										ItemPointerGetBlockNumber(tid));
-	LockBuffer(scan->buffer, BUFFER_LOCK_SHARE);
-	found = judge_chain(scan, *tid);
-	LockBuffer(scan->buffer, BUFFER_LOCK_UNLOCK);
-	return found;
-}
-
 static bool
 finish(QueueScan *scan, Position resume)
 {
@@ -318,8 +226,9 @@ finish(QueueScan *scan, Position resume)
 }
 
 /*
- * Entries can share a position, so a stretch takes in a gone entry only when
- * the scan has moved beyond that position without meeting a row there.
+ * Keeps the current stretch from including this position.  Entries can share a
+ * position, so a gone entry may have extended the stretch over one that has a
+ * row, or that the scan will not visit.
  */
 static void
 reach(QueueScan *scan, Position position)
@@ -339,7 +248,10 @@ keep_run_if_longest(QueueScan *scan)
 	}
 }
 
-/* Follows runs of entries that one xid is writing.  Others end a run. */
+/*
+ * Extends the current run if the same transaction is writing this entry's row
+ * in the same way.  Otherwise ends it, and begins another.
+ */
 static void
 follow_run(QueueScan *scan)
 {
@@ -360,7 +272,11 @@ follow_run(QueueScan *scan)
 		run->xid = scan->holder;
 }
 
-/* Seeks past the held range, if the position is in it and it is not for us. */
+/*
+ * Arranges a seek past the held range, if the position is in it and its rows
+ * are of no use to the caller: either this transaction has taken them, or
+ * another is writing them and the caller wants only free rows.
+ */
 static bool
 skip_held_range(QueueScan *scan, Position position)
 {
@@ -392,6 +308,19 @@ scan_is_free(const QueueScan *scan)
 			TransactionIdIsCurrentTransactionId(scan->holder));
 }
 
+/*
+ * Moves to the next entry whose row is not gone, and sets position, verdict,
+ * holder and visible.  Returns false, and sets resume, on reaching scan->to or
+ * the end of the queue, or when the budget is used up.  It never waits for a
+ * row and locks none, so a row may be taken before the caller gets to it.
+ *
+ * Rows that this transaction has deleted or replaced are passed over, and with
+ * only_free so are those that others hold.  The caller may write between calls.
+ *
+ * Each turn of the loop reads one index entry.  Throughout, every entry in
+ * scan->stretch has been seen to be gone: a gone entry extends the stretch, and
+ * any other ends it and begins the next one just behind itself.
+ */
 bool
 scan_next(QueueScan *scan)
 {
@@ -402,6 +331,8 @@ scan_next(QueueScan *scan)
 		Position position;
 
 		CHECK_FOR_INTERRUPTS();
+
+		/* Seek to the first position that no known range covers. */
 		if (scan->must_seek)
 		{
 			pass_known_ranges(scan, scan->stretch.from);
@@ -409,18 +340,28 @@ scan_next(QueueScan *scan)
 			seek(scan, scan->floor, scan->window);
 		}
 
+		/* The end of the queue counts as an entry after all others. */
 		tid = next_entry(scan);
 		position = tid ? entry_position(scan) : POSITION_MAX;
 		passed = pass_known_ranges(scan, position);
 		if (passed)
 			scan->floor = passed->to;
 
+		/*
+		 * The entry is in a known range.  Step through a short range, without
+		 * reading the heap; seek past one that is, or turns out to be, long.
+		 */
 		if (tid && position_before(position, scan->floor))
 		{
 			scan->must_seek = (passed && passed->dead > MAX_STEPS) ||
 							  ++scan->steps > MAX_STEPS;
 			continue;
 		}
+
+		/*
+		 * Stop at the caller's bound.  Stop for the budget only at a new
+		 * position, so that a scan that resumes there always makes progress.
+		 */
 		if (!position_before(position, scan->to) ||
 			(scan->budget-- <= 0 && position_before(scan->position, position)))
 		{
@@ -432,7 +373,7 @@ scan_next(QueueScan *scan)
 			continue;
 
 		scan->position = position;
-		if (judge(scan, tid))
+		if (judge_entry(scan, tid))
 		{
 			follow_run(scan);
 			reach(scan, position);
@@ -445,6 +386,7 @@ scan_next(QueueScan *scan)
 		}
 		else if (!position_before(position, scan->stretch.from))
 		{
+			/* Gone, and no row has been met at the same position. */
 			scan->stretch.to = position_after(position);
 			scan->stretch.dead++;
 		}
@@ -452,13 +394,17 @@ scan_next(QueueScan *scan)
 	return false;
 }
 
-/* Our pin keeps the tuple in place, and its data never changes. */
+/*
+ * Copies the current entry's row.  That needs no buffer lock: our pin keeps the
+ * tuple in place, and its data never changes.
+ */
 void
 scan_row(QueueScan *scan, Row *row)
 {
 	row_from_tuple(row, scan->table, &scan->tuple);
 }
 
+/* Ends the scan, and publishes the dead ranges that it found. */
 void
 scan_end(QueueScan *scan)
 {
@@ -468,39 +414,4 @@ scan_end(QueueScan *scan)
 	if (BufferIsValid(scan->buffer))
 		ReleaseBuffer(scan->buffer);
 	index_endscan(scan->index);
-}
-
-/*
- * Returns the Rows that lie in a spent range: none, unless there is a fault.
- * A row that the active snapshot sees was cut out before we read the ranges.
- */
-List *
-scan_hidden_rows(Store *store, IndexId index, const char *queue)
-{
-	List *rows = NIL;
-	RangeSet spent;
-	QueueScan scan;
-
-	scan_begin(&scan, store, index, queue, POSITION_MIN);
-	spent = scan.survey.known;
-	scan_end(&scan);
-
-	for (int i = 0; i < spent.count; i++)
-	{
-		scan_begin(&scan, store, index, queue, spent.ranges[i].from);
-		survey_end(&scan.survey);
-		scan.survey.token = 0;
-		scan.survey.known.count = 0;
-		scan.to = spent.ranges[i].to;
-		scan.snapshot = GetActiveSnapshot();
-		while (scan_next(&scan))
-		{
-			if (scan.verdict != ROW_LIVE || !scan.visible)
-				continue;
-			rows = lappend(rows, palloc(sizeof(Row)));
-			scan_row(&scan, llast(rows));
-		}
-		scan_end(&scan);
-	}
-	return rows;
 }

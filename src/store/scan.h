@@ -1,6 +1,6 @@
 /*
  * scan.h
- *	  Walking one queue's part of an index, past the spent ranges.
+ *	  Walking one queue's part of an index, past the dead ranges.
  */
 #ifndef ERRAND_SCAN_H
 #define ERRAND_SCAN_H
@@ -24,7 +24,7 @@ typedef struct QueueScan
 	int64 budget;	   /* the most entries to visit */
 	Snapshot snapshot; /* decides "visible" */
 	bool only_free;	   /* pass over rows that other transactions hold */
-	int64 window;	   /* the minor values that will likely do, or 0 */
+	int64 window;	   /* how many minor values to read first, or 0 */
 
 	/* The entry that scan_next() returned. */
 	Position position;
@@ -43,8 +43,8 @@ typedef struct QueueScan
 	IndexScanDesc index;
 	Datum queue;
 	Survey survey;
-	int next_known;
-	int steps;
+	int next_known;		 /* the first known range not yet passed */
+	int steps;			 /* entries stepped over in the current known range */
 	Position floor;		 /* entries before this are in a known range */
 	Range stretch;		 /* of gone entries, up to the last one met */
 	HeldRange skip;		 /* the held range, if it is of use to this scan */
@@ -59,12 +59,9 @@ typedef struct QueueScan
 
 extern void scan_begin(QueueScan *scan, Store *store, IndexId id,
 					   const char *queue, Position from);
-extern bool scan_next(
-	QueueScan *scan); /* the next entry whose row is not gone */
+extern bool scan_next(QueueScan *scan);
 extern bool scan_is_free(const QueueScan *scan);
 extern void scan_row(QueueScan *scan, Row *row);
 extern void scan_end(QueueScan *scan);
-
-extern List *scan_hidden_rows(Store *store, IndexId index, const char *queue);
 
 #endif /* ERRAND_SCAN_H */

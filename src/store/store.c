@@ -5,13 +5,13 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "commands/sequence.h"
 #include "compat.h"
 #include "storage/bufmgr.h"
 #include "storage/smgr.h"
-#include "store/entries.h"
 #include "store/external_writes.h"
+#include "store/triggers.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 /* More than one step of the scheduler adds. */
@@ -20,6 +20,9 @@
 void
 store_open(Store *store, const char *writer)
 {
+	/* It keeps vacuum from the TOAST data of the rows that we read. */
+	Assert(ActiveSnapshotSet());
+
 	catalog_require();
 	if (writer)
 		check_writable(writer);
@@ -31,10 +34,20 @@ store_open(Store *store, const char *writer)
 	store->context = CurrentMemoryContext;
 }
 
-/* Only a table that was written stays locked, so a sleeper holds nothing. */
+/*
+ * Fires the triggers for what was written, and closes the relations.  A writer
+ * must have ended its scans and released its key locks.
+ *
+ * A table stays locked only if a row of it was written or locked, so that a
+ * consumer that goes on to sleep blocks no DDL.  Therefore detoast what was
+ * only read before calling this.
+ */
 void
 store_close(Store *store)
 {
+	if (unlikely(store->changes != NIL))
+		triggers_fire(store);
+
 	for (int i = 0; i < NUM_INDEXES; i++)
 		if (store->indexes[i])
 			index_close(store->indexes[i],
@@ -47,6 +60,7 @@ store_close(Store *store)
 						store->keep_lock[i] ? NoLock : store->lockmode);
 }
 
+/* Opens and locks the table, and checks its layout, on first use. */
 Relation
 store_table(Store *store, TableId table)
 {
@@ -58,7 +72,7 @@ store_table(Store *store, TableId table)
 	if (rel == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("extension \"errand\" was dropped"));
-	catalog_inspect(table, rel);
+	store->additions[table] = catalog_inspect(table, rel);
 	store->tables[table] = rel;
 	return rel;
 }
@@ -66,8 +80,6 @@ store_table(Store *store, TableId table)
 Relation
 store_index(Store *store, IndexId index)
 {
-	if (store->ndeferred > 0 && index_definitions[index].table == TABLE_ACTIVE)
-		entries_catch_up(store);
 	if (store->indexes[index] == NULL)
 	{
 		store_table(store, index_definitions[index].table);
@@ -100,11 +112,4 @@ store_write_back(Store *store, TableId table)
 	for (int i = 0; i < NUM_INDEXES; i++)
 		if (store->indexes[i] && index_definitions[i].table == table)
 			write_back_tail(store->indexes[i]);
-}
-
-/* A job's id, or its turn in a line. */
-int64
-store_next_id(void)
-{
-	return nextval_internal(catalog_sequence(), false);
 }

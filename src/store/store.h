@@ -12,21 +12,22 @@
 #include "nodes/lockoptions.h"
 #include "store/catalog.h"
 
-/* The relations that one operation has opened.  An error closes them. */
+/*
+ * One operation's access to the tables: the counterpart of a statement.  It
+ * needs an active snapshot, and must be closed in the subtransaction that
+ * opened it.  An error closes it too.
+ */
 typedef struct Store
 {
-	TimestampTz now; /* when the operation began, or last waited */
-	LOCKMODE lockmode;
+	TimestampTz now;   /* when the operation began, or last waited */
+	LOCKMODE lockmode; /* RowExclusiveLock if it may write */
 	MemoryContext context;
-	Relation tables[NUM_TABLES];
-	bool keep_lock[NUM_TABLES];
+	Relation tables[NUM_TABLES]; /* NULL until first used */
+	TableAdditions additions[NUM_TABLES];
+	bool keep_lock[NUM_TABLES]; /* it has written or locked a row there */
 	Relation indexes[NUM_INDEXES];
 	List *settings; /* those read so far */
-
-	/* Updated rows that have no index entries yet: see entries_defer(). */
-	bool defers_entries;
-	int ndeferred;
-	struct Row *deferred;
+	List *changes;	/* for triggers.c, in the order that they were made */
 } Store;
 
 typedef struct Row
@@ -43,6 +44,7 @@ typedef struct Lookup
 {
 	IndexScanDesc scan;
 	TupleTableSlot *slot;
+	Snapshot filter;	   /* if set, the scan returns every version of a row */
 	MemoryContext context; /* for what must last until lookup_end() */
 } Lookup;
 
@@ -52,9 +54,12 @@ extern void store_close(Store *store);
 extern Relation store_table(Store *store, TableId table);
 extern Relation store_index(Store *store, IndexId index);
 extern void store_write_back(Store *store, TableId table);
-extern int64 store_next_id(void);
 
-/* read.c.  A Row points into memory of the current context. */
+/* ids.c */
+extern int64 store_next_id(void);
+extern void store_skip_ids_through(int64 id, LOCKMODE mode);
+
+/* read.c.  These take no predicate locks.  Rows go in the current context. */
 extern void row_from_tuple(Row *row, Relation rel, HeapTuple tuple);
 extern void lookup_begin(Lookup *lookup, Store *store, IndexId id,
 						 Snapshot snapshot, int nkeys, const Datum *keys);
@@ -68,7 +73,10 @@ extern bool row_fetch(Store *store, TableId table, ItemPointer tid, Row *row);
 extern char *index_next_queue(Store *store, IndexId id, Snapshot snapshot,
 							  const char *after);
 
-/* write.c.  Only row_lock() can wait; false means another has the row. */
+/*
+ * write.c.  false means that another transaction holds the row or has changed
+ * it.  Only a call that is given LockWaitBlock waits for a row.
+ */
 extern void row_clear(Row *row);
 extern void rows_insert(Store *store, TableId table, Row *rows, int count);
 extern bool row_update(Store *store, TableId table, Row *row);

@@ -2,15 +2,22 @@
  * write.c
  *	  Inserting, updating, deleting and locking rows, with their indexes.
  *
- * This does what the executor would, less triggers, constraints and defaults.
+ * This stands in for the executor, so it owes what the executor would do: the
+ * replica identity check, an entry in every index, and a new command id so that
+ * the next step sees the write.  Triggers and an administrator's constraints
+ * follow when the Store is closed: see triggers.c.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "compat.h"
+#include "executor/executor.h"
 #include "storage/bufmgr.h"
 #include "store/entries.h"
+#include "store/key_lock.h"
+#include "store/triggers.h"
+#include "utils/snapmgr.h"
 
 void
 row_clear(Row *row)
@@ -19,13 +26,38 @@ row_clear(Row *row)
 	row->locked = false;
 }
 
-static bool
-succeeded(Store *store, TableId table, TM_Result result)
+/* Opens the table, and raises if it cannot be written in this way. */
+static Relation
+table_to_write(Store *store, TableId table, CmdType command)
 {
-	store->keep_lock[table] |= result == TM_Ok;
-	return result == TM_Ok;
+	Relation rel = store_table(store, table);
+	const char *unsupported = store->additions[table].unsupported;
+
+	Assert(store->lockmode == RowExclusiveLock);
+	Assert(ActiveSnapshotSet());
+
+	if (unlikely(unsupported))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("errand cannot write to table \"%s\", because it %s",
+					   RelationGetRelationName(rel), unsupported),
+				errhint("Undo that change to the table."));
+	CheckCmdReplicaIdentity(rel, command);
+	return rel;
 }
 
+/* Follows every write of a row.  A TID that does not apply is NULL. */
+static void
+note_write(Store *store, TableId table, ItemPointer old, ItemPointer new)
+{
+	const TableAdditions *additions = &store->additions[table];
+
+	store->keep_lock[table] = true;
+	if (unlikely(additions->triggers || additions->constraints))
+		triggers_note_change(store, table, old, new);
+}
+
+/* The tuple leaves out its trailing NULLs, which often saves the NULL bitmap.
+ */
 static HeapTuple
 form_tuple(Relation rel, TableId table, Row *row)
 {
@@ -59,10 +91,11 @@ insert_many(Relation rel, TableId table, Row *rows, int count, CommandId cid)
 	pfree(slots);
 }
 
+/* Inserts the rows, and sets the tid of each. */
 void
 rows_insert(Store *store, TableId table, Row *rows, int count)
 {
-	Relation rel = store_table(store, table);
+	Relation rel = table_to_write(store, table, CMD_INSERT);
 	CommandId cid = GetCurrentCommandId(true);
 
 	if (count == 1)
@@ -75,11 +108,17 @@ rows_insert(Store *store, TableId table, Row *rows, int count)
 	}
 	else
 		insert_many(rel, table, rows, count, cid);
-	store->keep_lock[table] = true;
 	entries_for_inserts(store, table, rows, count);
+	for (int i = 0; i < count; i++)
+		note_write(store, table, NULL, &rows[i].tid);
 	CommandCounterIncrement();
 }
 
+/*
+ * Locks this version of a row, until the transaction ends.  A newer version is
+ * not followed: the job may have moved to another table, so the caller must
+ * look it up again.
+ */
 bool
 row_lock(Store *store, TableId table, ItemPointer tid, LockTupleMode mode,
 		 LockWaitPolicy wait)
@@ -88,63 +127,80 @@ row_lock(Store *store, TableId table, ItemPointer tid, LockTupleMode mode,
 	HeapTupleData tuple = {.t_self = *tid};
 	TM_FailureData failure;
 	Buffer buffer;
-	TM_Result result = heap_lock_tuple(rel, &tuple, GetCurrentCommandId(true),
-									   mode, wait, false, &buffer, &failure);
+	TM_Result result;
 
+	Assert(store->lockmode == RowExclusiveLock);
+	Assert(wait == LockWaitSkip || (wait == LockWaitBlock && !key_lock_held()));
+
+	result = heap_lock_tuple(rel, &tuple, GetCurrentCommandId(true), mode, wait,
+							 false, &buffer, &failure);
 	ReleaseBuffer(buffer);
-	return succeeded(store, table, result);
+	store->keep_lock[table] |= result == TM_Ok;
+	return result == TM_Ok;
 }
 
 /*
- * Locking a row first would cost a WAL record, so a write is tried without.
- * That fails on any lock, even our own: only then is the lock taken, after
- * which the write has nobody to wait for.
+ * Replaces the row at row->tid, and sets that to the new version.
+ *
+ * This never waits.  heap_update() has no way to give up on a row that is
+ * held, so the row is locked first, unless row->locked says that it has been.
  */
-static bool
-lock_after(TM_Result result, Store *store, TableId table, ItemPointer tid)
-{
-	return result == TM_BeingModified &&
-		   row_lock(store, table, tid, LockTupleExclusive, LockWaitSkip);
-}
-
-/* Replaces the row at row->tid, and sets that to the new version. */
 bool
 row_update(Store *store, TableId table, Row *row)
 {
-	Relation rel = store_table(store, table);
-	HeapTuple tuple = form_tuple(rel, table, row);
-	CommandId cid = GetCurrentCommandId(true);
+	Relation rel = table_to_write(store, table, CMD_UPDATE);
+	ItemPointerData old = row->tid;
+	HeapTuple tuple;
 	bool summarize;
-	TM_Result result =
-		try_heap_update(rel, &row->tid, tuple, cid, row->locked, &summarize);
+	bool updated;
 
-	if (lock_after(result, store, table, &row->tid))
-		result = try_heap_update(rel, &row->tid, tuple, cid, true, &summarize);
-	if (result == TM_Ok)
+	if (!row->locked &&
+		!row_lock(store, table, &old, LockTupleExclusive, LockWaitSkip))
+		return false;
+
+	tuple = form_tuple(rel, table, row);
+	updated = update_locked_tuple(rel, &old, tuple, GetCurrentCommandId(true),
+								  &summarize) == TM_Ok;
+	if (updated)
 	{
 		row->tid = tuple->t_self;
 		if (!HeapTupleIsHeapOnly(tuple))
 			entries_for_update(store, table, row);
 		else if (summarize)
 			entries_for_summaries(store, table, row);
+		note_write(store, table, &old, &row->tid);
 		CommandCounterIncrement();
 	}
 	heap_freetuple(tuple);
-	return succeeded(store, table, result);
+	return updated;
 }
 
+/*
+ * Deletes this version of a row.
+ *
+ * Unlike heap_update(), heap_delete() can be told not to wait, which saves the
+ * WAL record of a lock.  It then gives up on any lock, even our own.  Only in
+ * that case is the row locked first, after which there is nobody to wait for.
+ */
 bool
 row_delete(Store *store, TableId table, ItemPointer tid, LockWaitPolicy wait)
 {
-	Relation rel = store_table(store, table);
+	Relation rel = table_to_write(store, table, CMD_DELETE);
 	CommandId cid = GetCurrentCommandId(true);
 	TM_FailureData failure;
-	TM_Result result = heap_delete(rel, tid, cid, InvalidSnapshot,
-								   wait == LockWaitBlock, &failure, false);
+	TM_Result result;
 
-	if (lock_after(result, store, table, tid))
+	Assert(wait == LockWaitSkip || wait == LockWaitBlock);
+
+	result = heap_delete(rel, tid, cid, InvalidSnapshot, wait == LockWaitBlock,
+						 &failure, false);
+	if (result == TM_BeingModified &&
+		row_lock(store, table, tid, LockTupleExclusive, LockWaitSkip))
 		result =
 			heap_delete(rel, tid, cid, InvalidSnapshot, true, &failure, false);
+	if (result != TM_Ok)
+		return false;
+	note_write(store, table, tid, NULL);
 	CommandCounterIncrement();
-	return succeeded(store, table, result);
+	return true;
 }

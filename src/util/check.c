@@ -18,6 +18,20 @@
 /* About 146,000 years: adding it to the present cannot overflow. */
 #define MAX_USECS (PG_INT64_MAX / 2)
 
+/*
+ * How many bytes of the text fit in the limit without cutting a character.
+ * A SQL_ASCII database knows no characters, but its text is nearly always
+ * UTF-8, and a client that reads it as such gets an error for half of one.
+ */
+int
+clipped_length(const char *text, int limit)
+{
+	int encoding = GetDatabaseEncoding();
+
+	return pg_encoding_mbcliplen(encoding == PG_SQL_ASCII ? PG_UTF8 : encoding,
+								 text, (int) strnlen(text, limit), limit);
+}
+
 const char *
 excerpt(const char *text)
 {
@@ -25,8 +39,7 @@ excerpt(const char *text)
 
 	if (length <= EXCERPT_LENGTH)
 		return text;
-	return psprintf("%.*s...", pg_mbcliplen(text, length, EXCERPT_LENGTH),
-					text);
+	return psprintf("%.*s...", clipped_length(text, EXCERPT_LENGTH), text);
 }
 
 static bool

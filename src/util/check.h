@@ -24,6 +24,8 @@ extern TimestampTz check_time_after(const char *name, TimestampTz time,
 extern TimestampTz time_after(TimestampTz time, const Interval *duration);
 extern int64 duration_usecs(const Interval *duration);
 
+extern int clipped_length(const char *text, int limit);
+
 /* A user's text, shortened to fit in a message. */
 extern const char *excerpt(const char *text);
 

@@ -1,0 +1,213 @@
+/*
+ * layout.c
+ *	  Checking that a relation is what the library takes it for.
+ *
+ * Direct access forms tuples and index entries from what schema.c says, not
+ * from the catalogs.  If the two differed, it would corrupt the relation.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_inherits.h"
+#include "commands/trigger.h"
+#include "store/layout.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+void
+layout_mismatch(const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the errand library does not match the installed extension"),
+			errdetail_internal("%s", detail),
+			errhint("Run ALTER EXTENSION errand UPDATE, or install the "
+					"matching library and restart the server."));
+}
+
+/*
+ * A tuple leaves out its trailing NULLs.  If such a column was added with a
+ * default, the server would read that default in their place.
+ */
+static bool
+column_matches(Form_pg_attribute attribute, const ColumnDefinition *column)
+{
+	return strcmp(NameStr(attribute->attname), column->name) == 0 &&
+		   attribute->atttypid == column->type && attribute->atttypmod == -1 &&
+		   !attribute->atthasmissing &&
+		   (attribute->attnotnull || !column->not_null);
+}
+
+/* Raises 55000 unless this is a heap with exactly these columns. */
+void
+layout_check_columns(Relation table, const ColumnDefinition *columns,
+					 int ncolumns)
+{
+	TupleDesc desc = RelationGetDescr(table);
+
+	if (table->rd_rel->relkind != RELKIND_RELATION ||
+		table->rd_rel->relam != HEAP_TABLE_AM_OID || desc->natts != ncolumns)
+		layout_mismatch(psprintf("Table \"%s\" is not a heap with %d columns.",
+								 RelationGetRelationName(table), ncolumns));
+	for (int i = 0; i < ncolumns; i++)
+		if (!column_matches(TupleDescAttr(desc, i), &columns[i]))
+			layout_mismatch(
+				psprintf("Column \"%s\" of table \"%s\" is not as expected.",
+						 columns[i].name, RelationGetRelationName(table)));
+}
+
+static bool
+is_column(Node *node, int column)
+{
+	return IsA(node, Var) && ((Var *) node)->varattno == column + 1;
+}
+
+/* Whether the clause is "state = 'x'" or "state <> 'x'", as function says. */
+static bool
+compares_state(Node *clause, Oid function, char state)
+{
+	OpExpr *comparison = (OpExpr *) clause;
+	Const *value;
+
+	if (!IsA(clause, OpExpr) || get_opcode(comparison->opno) != function)
+		return false;
+	value = lsecond(comparison->args);
+	return is_column(linitial(comparison->args), COL_STATE) &&
+		   IsA(value, Const) && !value->constisnull &&
+		   DatumGetChar(value->constvalue) == state;
+}
+
+static bool
+predicate_matches(List *predicate, const IndexDefinition *definition)
+{
+	Node *clause;
+
+	if (definition->filter == FILTER_NONE)
+		return predicate == NIL;
+	if (list_length(predicate) != 1)
+		return false;
+	clause = linitial(predicate);
+	if (definition->filter == FILTER_NOT_NULL)
+		return IsA(clause, NullTest) &&
+			   ((NullTest *) clause)->nulltesttype == IS_NOT_NULL &&
+			   is_column((Node *) ((NullTest *) clause)->arg,
+						 definition->columns[definition->ncolumns - 1]);
+	return compares_state(
+		clause, definition->filter == FILTER_STATE_IS ? F_CHAREQ : F_CHARNE,
+		definition->state);
+}
+
+/* Whether key i is that column of the table, in its type's usual order. */
+static bool
+key_matches(Relation table, Relation index, int i, int column)
+{
+	Oid type = TupleDescAttr(RelationGetDescr(table), column)->atttypid;
+
+	return index->rd_index->indkey.values[i] == column + 1 &&
+		   index->rd_indoption[i] == 0 &&
+		   index->rd_opfamily[i] ==
+			   lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf &&
+		   (index->rd_indcollation[i] == InvalidOid ||
+			index->rd_indcollation[i] == C_COLLATION_OID);
+}
+
+bool
+layout_index_matches(Relation table, Oid oid, const IndexDefinition *definition)
+{
+	Relation index = index_open(oid, AccessShareLock);
+	bool matches =
+		index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
+		index->rd_index->indimmediate && !index->rd_index->indisexclusion &&
+		index->rd_index->indisunique == definition->unique &&
+		index->rd_index->indnatts == definition->ncolumns &&
+		index->rd_index->indnkeyatts == definition->ncolumns &&
+		predicate_matches(RelationGetIndexPredicate(index), definition);
+
+	for (int i = 0; matches && i < definition->ncolumns; i++)
+		matches = key_matches(table, index, i, definition->columns[i]);
+	index_close(index, AccessShareLock);
+	return matches;
+}
+
+static bool
+has_added_trigger(Relation table)
+{
+	const TriggerDesc *triggers = table->trigdesc;
+
+	for (int i = 0; triggers && i < triggers->numtriggers; i++)
+		if (triggers->triggers[i].tgenabled != TRIGGER_DISABLED &&
+			strcmp(triggers->triggers[i].tgname, OWN_TRIGGER_NAME) != 0)
+			return true;
+	return false;
+}
+
+static bool
+is_own_check(const char *name, const TableDefinition *definition)
+{
+	for (int i = 0; i < MAX_OWN_CHECKS && definition->checks[i]; i++)
+		if (strcmp(name, definition->checks[i]) == 0)
+			return true;
+	return false;
+}
+
+static bool
+has_added_constraint(Relation table, const TableDefinition *definition)
+{
+	TupleDesc desc = RelationGetDescr(table);
+
+	for (int i = 0; i < desc->natts; i++)
+		if (TupleDescAttr(desc, i)->attnotnull &&
+			!definition->columns[i].not_null)
+			return true;
+	for (int i = 0; desc->constr && i < desc->constr->num_check; i++)
+		if (!is_own_check(desc->constr->check[i].ccname, definition))
+			return true;
+	return false;
+}
+
+static bool
+has_deferrable_index(Relation table)
+{
+	List *indexes = RelationGetIndexList(table);
+	bool deferrable = false;
+	ListCell *cell;
+
+	foreach (cell, indexes)
+	{
+		HeapTuple tuple =
+			SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+
+		if (!HeapTupleIsValid(tuple))
+			elog(ERROR, "cache lookup failed for index %u", lfirst_oid(cell));
+		deferrable |= !((Form_pg_index) GETSTRUCT(tuple))->indimmediate;
+		ReleaseSysCache(tuple);
+	}
+	return deferrable;
+}
+
+/* The table's columns must have been checked. */
+TableAdditions
+layout_additions(Relation table, const TableDefinition *definition)
+{
+	TableAdditions additions = {has_added_trigger(table),
+								has_added_constraint(table, definition), NULL};
+
+	if (table->rd_rules)
+		additions.unsupported = "has a rule";
+	else if (table->rd_rel->relispartition)
+		additions.unsupported = "is a partition";
+	else if (find_inheritance_children(RelationGetRelid(table), NoLock) != NIL)
+		additions.unsupported = "has a child table";
+	else if (has_deferrable_index(table))
+		additions.unsupported =
+			"has a deferrable unique or exclusion constraint";
+
+	if (additions.triggers || additions.constraints)
+		elog(DEBUG1, "errand will run the triggers and constraints of \"%s\"",
+			 definition->name);
+	return additions;
+}

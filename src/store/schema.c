@@ -1,0 +1,91 @@
+/*
+ * schema.c
+ *	  The tables and indexes that the library reads and writes directly.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "errand.h"
+#include "store/schema.h"
+#include "store/settings.h"
+
+#define REQUIRED_COLUMN(constant, name, kind) \
+	{#name, KIND_##kind(SQL_TYPE), true},
+#define OPTIONAL_COLUMN(constant, name, kind, ...) \
+	{#name, KIND_##kind(SQL_TYPE), false},
+#define SETTING_COLUMN(constant, name, type, ...) {#name, type##OID, false},
+
+/* clang-format off */
+static const ColumnDefinition job_columns[] = {
+	JOB_COLUMNS(REQUIRED_COLUMN, OPTIONAL_COLUMN, OPTIONAL_COLUMN)
+};
+
+static const ColumnDefinition payload_columns[] = {
+	[PAYLOAD_ID] = {"id", INT8OID, true},
+	[PAYLOAD_VALUE] = {"payload", JSONBOID, true},
+};
+
+static const ColumnDefinition key_columns[] = {
+	[KEY_QUEUE] = {"queue", TEXTOID, true},
+	[KEY_NAME] = {"unique_key", TEXTOID, true},
+	[KEY_ID] = {"id", INT8OID, true},
+	[KEY_HELD_UNTIL] = {"held_until", TIMESTAMPTZOID, false},
+};
+
+static const ColumnDefinition slot_columns[] = {
+	[SLOT_ID] = {"id", INT8OID, true},
+	[SLOT_TURN] = {"turn", INT8OID, true},
+	[SLOT_QUEUE] = {"queue", TEXTOID, true},
+	[SLOT_GROUP_KEY] = {"group_key", TEXTOID, true},
+	[SLOT_GROUP_HASH] = {"group_hash", INT8OID, false},
+	[SLOT_FOLLOWER] = {"follower", BOOLOID, true},
+};
+
+static const ColumnDefinition queue_columns[] = {
+	{"queue", TEXTOID, true},
+	QUEUE_SETTINGS(SETTING_COLUMN)
+};
+
+static const ColumnDefinition grant_columns[] = {
+	[GRANT_IS_PREFIX] = {"is_prefix", BOOLOID, true},
+	[GRANT_QUEUE] = {"queue", TEXTOID, true},
+	[GRANT_ROLE] = {"role", REGROLEOID, true},
+	[GRANT_ACCESS] = {"access", TEXTOID, true},
+};
+
+StaticAssertDecl(lengthof(queue_columns) <= MAX_TABLE_COLUMNS, "a Row must hold a queue's settings");
+
+#define COLUMNS(array) array, lengthof(array)
+
+const TableDefinition table_definitions[NUM_TABLES] = {
+	[TABLE_ACTIVE] = {"_active", COLUMNS(job_columns), {"sound", "state", "written"}},
+	[TABLE_WAITING] = {"_waiting", COLUMNS(job_columns), {"sound", "state", "written"}},
+	[TABLE_FINISHED] = {"_finished", COLUMNS(job_columns), {"sound", "state", "written"}},
+	[TABLE_PAYLOAD] = {"_payload", COLUMNS(payload_columns), {"_payload_id_check"}},
+	[TABLE_KEY] = {"_key", COLUMNS(key_columns), {"_key_queue_check", "_key_id_check", "_key_held_until_check"}},
+	[TABLE_SLOT] = {"_slot", COLUMNS(slot_columns), {"_slot_turn_check", "_slot_queue_check", "_slot_check"}},
+	[TABLE_QUEUE] = {"_queue", COLUMNS(queue_columns), {"_queue_queue_check", "_queue_dead_letter_queue_check", "_queue_check"}},
+	[TABLE_GRANT] = {"_grant", COLUMNS(grant_columns), {"_grant_access_check", "_grant_check"}},
+};
+
+const IndexDefinition index_definitions[NUM_INDEXES] = {
+	[INDEX_LINE] = {"_line", TABLE_ACTIVE, 3, {COL_QUEUE, COL_PRIORITY, COL_TURN}, FILTER_STATE_IS, JOB_READY, false},
+	[INDEX_LEASES] = {"_leases", TABLE_ACTIVE, 2, {COL_QUEUE, COL_LEASE_UNTIL}, FILTER_STATE_IS, JOB_RUNNING, false},
+	[INDEX_DUE] = {"_due", TABLE_WAITING, 3, {COL_QUEUE, COL_RUN_AT, COL_ID}, FILTER_STATE_IS, JOB_SCHEDULED, false},
+	[INDEX_BLOCKED] = {"_blocked", TABLE_WAITING, 3, {COL_QUEUE, COL_GROUP_HASH, COL_TURN}, FILTER_STATE_IS, JOB_BLOCKED, false},
+	[INDEX_DONE] = {"_done", TABLE_FINISHED, 2, {COL_QUEUE, COL_FINISHED_AT}, FILTER_STATE_IS_NOT, JOB_DEAD, false},
+	[INDEX_DEAD] = {"_dead", TABLE_FINISHED, 2, {COL_QUEUE, COL_FINISHED_AT}, FILTER_STATE_IS, JOB_DEAD, false},
+	[INDEX_KEY_EXPIRY] = {"_key_expiry", TABLE_KEY, 2, {KEY_QUEUE, KEY_HELD_UNTIL}, FILTER_NOT_NULL, 0, false},
+	[INDEX_SLOT_GROUPS] = {"_slot_groups", TABLE_SLOT, 3, {SLOT_QUEUE, SLOT_GROUP_HASH, SLOT_TURN}, FILTER_NONE, 0, false},
+	[INDEX_ACTIVE_ID] = {"_active_pkey", TABLE_ACTIVE, 1, {COL_ID}, FILTER_NONE, 0, true},
+	[INDEX_WAITING_ID] = {"_waiting_pkey", TABLE_WAITING, 1, {COL_ID}, FILTER_NONE, 0, true},
+	[INDEX_FINISHED_ID] = {"_finished_pkey", TABLE_FINISHED, 1, {COL_ID}, FILTER_NONE, 0, true},
+	[INDEX_ACTIVE_KEYS] = {"_active_keys", TABLE_ACTIVE, 2, {COL_QUEUE, COL_UNIQUE_KEY}, FILTER_NOT_NULL, 0, false},
+	[INDEX_WAITING_KEYS] = {"_waiting_keys", TABLE_WAITING, 2, {COL_QUEUE, COL_UNIQUE_KEY}, FILTER_NOT_NULL, 0, false},
+	[INDEX_PAYLOAD_ID] = {"_payload_pkey", TABLE_PAYLOAD, 1, {PAYLOAD_ID}, FILTER_NONE, 0, true},
+	[INDEX_KEY] = {"_key_pkey", TABLE_KEY, 2, {KEY_QUEUE, KEY_NAME}, FILTER_NONE, 0, true},
+	[INDEX_SLOT_ID] = {"_slot_pkey", TABLE_SLOT, 1, {SLOT_ID}, FILTER_NONE, 0, true},
+	[INDEX_QUEUE] = {"_queue_pkey", TABLE_QUEUE, 1, {0}, FILTER_NONE, 0, true},
+	[INDEX_GRANT] = {"_grant_pkey", TABLE_GRANT, 4, {GRANT_IS_PREFIX, GRANT_QUEUE, GRANT_ROLE, GRANT_ACCESS}, FILTER_NONE, 0, true},
+};
+/* clang-format on */

@@ -1,0 +1,141 @@
+/*
+ * schema.h
+ *	  The tables and indexes that the library reads and writes directly.
+ *
+ * These must agree with sql/errand/10-tables.sql.  layout.c checks that.
+ */
+#ifndef ERRAND_SCHEMA_H
+#define ERRAND_SCHEMA_H
+
+#include "store/job_columns.h"
+
+typedef enum TableId
+{
+	TABLE_ACTIVE,
+	TABLE_WAITING,
+	TABLE_FINISHED,
+	TABLE_PAYLOAD,
+	TABLE_KEY,
+	TABLE_SLOT,
+	TABLE_QUEUE,
+	TABLE_GRANT
+} TableId;
+
+#define NUM_TABLES (TABLE_GRANT + 1)
+
+typedef enum IndexId
+{
+	/* With dead ranges: a queue, then one or two 8-byte columns. */
+	INDEX_LINE,
+	INDEX_LEASES,
+	INDEX_DUE,
+	INDEX_BLOCKED,
+	INDEX_DONE,
+	INDEX_DEAD,
+	INDEX_KEY_EXPIRY,
+	INDEX_SLOT_GROUPS,
+	/* Without. */
+	INDEX_ACTIVE_ID,
+	INDEX_WAITING_ID,
+	INDEX_FINISHED_ID,
+	INDEX_ACTIVE_KEYS,
+	INDEX_WAITING_KEYS,
+	INDEX_PAYLOAD_ID,
+	INDEX_KEY,
+	INDEX_SLOT_ID,
+	INDEX_QUEUE,
+	INDEX_GRANT,
+	INDEX_OTHER /* an administrator's, or one being rebuilt */
+} IndexId;
+
+#define NUM_HINTED_INDEXES INDEX_ACTIVE_ID
+#define NUM_INDEXES INDEX_OTHER
+#define MAX_INDEX_COLUMNS 4
+
+#define COLUMN_CONSTANT(constant, ...) constant,
+
+/* Columns of the three job tables. */
+enum
+{
+	JOB_COLUMNS(COLUMN_CONSTANT, COLUMN_CONSTANT, COLUMN_CONSTANT)
+	NUM_JOB_COLUMNS
+};
+
+/* No other table is wider. */
+#define MAX_TABLE_COLUMNS NUM_JOB_COLUMNS
+
+enum
+{
+	PAYLOAD_ID,
+	PAYLOAD_VALUE
+};
+
+enum
+{
+	KEY_QUEUE,
+	KEY_NAME,
+	KEY_ID,
+	KEY_HELD_UNTIL
+};
+
+enum
+{
+	SLOT_ID,
+	SLOT_TURN,
+	SLOT_QUEUE,
+	SLOT_GROUP_KEY,
+	SLOT_GROUP_HASH,
+	SLOT_FOLLOWER
+};
+
+enum
+{
+	GRANT_IS_PREFIX,
+	GRANT_QUEUE,
+	GRANT_ROLE,
+	GRANT_ACCESS
+};
+
+typedef struct ColumnDefinition
+{
+	const char *name;
+	Oid type;
+	bool not_null;
+} ColumnDefinition;
+
+#define MAX_OWN_CHECKS 4
+
+typedef struct TableDefinition
+{
+	const char *name;
+	const ColumnDefinition *columns;
+	int ncolumns;
+
+	/* The extension's own CHECK constraints, which its writes need not run. */
+	const char *checks[MAX_OWN_CHECKS];
+} TableDefinition;
+
+/* Which rows one of our own indexes holds. */
+typedef enum IndexFilter
+{
+	FILTER_NONE,
+	FILTER_STATE_IS,
+	FILTER_STATE_IS_NOT,
+	FILTER_NOT_NULL /* in its last column */
+} IndexFilter;
+
+typedef struct IndexDefinition
+{
+	const char *name;
+	TableId table;
+	int ncolumns;
+	int columns[MAX_INDEX_COLUMNS]; /* of the table, from 0 */
+	IndexFilter filter;
+	char state; /* that the filter compares with */
+	bool unique;
+} IndexDefinition;
+
+extern const TableDefinition table_definitions[NUM_TABLES];
+extern const IndexDefinition index_definitions[NUM_INDEXES];
+
+#endif /* ERRAND_SCHEMA_H */
