@@ -17,6 +17,7 @@
 #include "commands/extension.h"
 #include "tcop/utility.h"
 #include "utils/inval.h"
+#include "utils/memutils.h"
 #include "utils/resowner.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -46,7 +47,7 @@ static struct
 	bool wake_launcher;
 	bool sweep;
 	bool installed;
-	Oid restart; /* this database's workers, to read its new settings */
+	List *restart; /* databases whose workers must read their new settings */
 	Oid dropped;
 } pending;
 
@@ -161,7 +162,13 @@ after_setting(const AlterDatabaseSetStmt *stmt)
 	const char *name = stmt->setstmt->name;
 
 	if (name == NULL || pg_strncasecmp(name, "errand.", strlen("errand.")) == 0)
-		pending.restart = get_database_oid(stmt->dbname, true);
+	{
+		Oid database = get_database_oid(stmt->dbname, false);
+		MemoryContext old = MemoryContextSwitchTo(TopTransactionContext);
+
+		pending.restart = list_append_unique_oid(pending.restart, database);
+		MemoryContextSwitchTo(old);
+	}
 }
 
 /* No callback of ours runs for the work of a prepared transaction. */
@@ -267,10 +274,12 @@ errand_installed(PG_FUNCTION_ARGS)
 static void
 after_commit(void)
 {
+	ListCell *cell;
+
 	if (OidIsValid(pending.dropped))
 		forget_database(pending.dropped);
-	if (OidIsValid(pending.restart))
-		roster_stop_workers(pending.restart, WORKER_NONE);
+	foreach (cell, pending.restart)
+		roster_stop_workers(lfirst_oid(cell), WORKER_NONE);
 	if (pending.installed)
 		roster_request_scheduler(MyDatabaseId);
 	if (pending.wake_launcher)

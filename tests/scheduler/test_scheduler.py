@@ -147,6 +147,15 @@ def test_history_is_pruned_by_its_queues_setting(db, setting, pruned, set_first)
         assert db.state(id) == state
 
 
+def test_one_transaction_turns_off_the_schedulers_of_two_databases(cluster, db, make_db):
+    both = (db, make_db(cluster))
+    for each in both:
+        let_the_scheduler_pass(each)
+    db.run("".join(f"ALTER DATABASE {each.name} SET errand.scheduler = off;" for each in both))
+    for each in both:
+        wait_until(lambda: getattr(scheduler_of(each), "state", None) == "off")
+
+
 def test_the_scheduler_can_be_turned_off_for_one_database(cluster, db, make_db):
     def set_scheduler(value):
         db.run(f"ALTER DATABASE {db.name} SET errand.scheduler = {value}")
