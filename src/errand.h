@@ -17,7 +17,7 @@
 /* The ranges of dead index entries that one scan can be told to skip. */
 #define MAX_DEAD_RANGES 16
 
-/* An absent time; and deadlines before and after every real one. */
+/* A time that is absent, and deadlines before and after every real one. */
 #define NO_TIME DT_NOBEGIN
 #define AT_ONCE DT_NOBEGIN
 #define NEVER DT_NOEND

@@ -49,7 +49,7 @@ extern void scheduler_task_init(SchedulerTask *task, Duty duty,
 
 /* For any backend.  These never fail, so commit and abort may call them. */
 extern void mailbox_post(Duty duty, const char *queue, int64 arg,
-						 TimestampTz when);
+						 TimestampTz deadline);
 extern void mailbox_retry_held_rows(void);
 extern void mailbox_note_listener(void);
 extern bool mailbox_has_listeners(void);

@@ -234,12 +234,6 @@ waiter_next_look(Waiter *waiter)
 	return *(volatile MonoTime *) &waiter->due;
 }
 
-TimestampTz
-waiter_due(Waiter *waiter)
-{
-	return monotonic_to_wall(waiter_next_look(waiter));
-}
-
 uint32
 waiters_wakeups(void)
 {

@@ -31,19 +31,16 @@ typedef struct Waiter Waiter;
 extern Waiter *waiter_add(const char *queue, WaitFor what);
 extern void waiter_remove(Waiter *waiter); /* passes on a look that it owes */
 
-/*
- * When it should next look: AT_ONCE, a time or NEVER.  That is kept on the
- * monotonic clock; waiter_due() converts it to the system clock.
- */
+/* When it should next look: AT_ONCE, a time or NEVER. */
 extern MonoTime waiter_next_look(Waiter *waiter);
-extern TimestampTz waiter_due(Waiter *waiter);
 
 /* Changes whenever any waiter of this process is made due earlier. */
 extern uint32 waiters_wakeups(void);
 
-/* "again" is when to look next if nothing wakes it, on the system clock. */
+/* "look_again" is when to look next if nothing wakes it, on the system clock.
+ */
 extern void waiter_begin_look(Waiter *waiter);
-extern void waiter_end_look(Waiter *waiter, TimestampTz again);
+extern void waiter_end_look(Waiter *waiter, TimestampTz look_again);
 
 /* How many consumers it stands for in errand.queues; at first none. */
 extern void waiter_set_sleepers(Waiter *waiter, int sleepers);

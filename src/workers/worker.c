@@ -14,7 +14,6 @@
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 #include "workers/worker.h"
 
 /* A worker would inherit whatever the owner has set with ALTER DATABASE. */
@@ -119,34 +118,6 @@ worker_report_stats(void)
 {
 	return pgstat_report_stat(false) > 0 ? monotonic_now() + USECS_PER_SEC
 										 : NEVER;
-}
-
-TimestampTz
-worker_flush_stats(void)
-{
-	return monotonic_to_wall(worker_report_stats());
-}
-
-long
-worker_timeout(TimestampTz until)
-{
-	TimestampTz now;
-
-	if (until == NEVER)
-		return -1;
-	now = GetCurrentTimestamp();
-	if (until <= now)
-		return 0;
-
-	/* Wake now and then, in case the clock is set. */
-	return (long) ((Min(until - now, USECS_PER_MINUTE) + USECS_PER_MSEC - 1) /
-				   USECS_PER_MSEC);
-}
-
-void
-worker_sleep(TimestampTz until)
-{
-	worker_wait(monotonic_from_wall(until));
 }
 
 void

@@ -44,20 +44,12 @@ extern void worker_begin(void);
 extern void worker_commit(void);
 
 /* Call before sleeping: returns when to call again at the latest, or NEVER. */
-extern TimestampTz worker_flush_stats(void);
-
-/* The timeout for a latch wait, rounded up; -1 for NEVER. */
-extern long worker_timeout(TimestampTz until);
-extern void worker_sleep(TimestampTz until); /* or until the latch is set */
-
-/* The same on the monotonic clock; see also monotonic_timeout(). */
 extern MonoTime worker_report_stats(void);
+
+/* Sleeps until then, or until the latch is set. */
 extern void worker_wait(MonoTime until);
 
 /* Exits if asked to.  Returns whether it reloaded the settings. */
 extern bool worker_handle_signals(void);
-
-/* In src/http. */
-extern PGDLLEXPORT void errand_http_main(Datum arg);
 
 #endif /* ERRAND_WORKER_H */
