@@ -6,38 +6,8 @@
 #define ERRAND_SHARED_STATS_H
 
 #include "access/transam.h"
-#include "metrics/stats.h"
+#include "metrics/queue_stats.h"
 #include "utils/snapshot.h"
-
-#define NUM_DEPTHS 7
-#define NUM_BUCKETS 14
-
-/* The state that each depth counts. */
-extern const JobState depth_states[NUM_DEPTHS];
-
-/* Inclusive, in microseconds.  The last bucket has no limit. */
-extern const int64 bucket_limits[NUM_BUCKETS - 1];
-
-typedef struct Histogram
-{
-	int64 buckets[NUM_BUCKETS]; /* not cumulative */
-	double usecs;
-} Histogram;
-
-typedef struct Counters
-{
-	int64 events[NUM_STATS_EVENTS];
-	Histogram wait;
-} Counters;
-
-/* A queue's figures, or one transaction's change to them. */
-typedef struct QueueStats
-{
-	char queue[QUEUE_NAME_SIZE];
-	bool dropped; /* in a change: the counters start again */
-	int64 depths[NUM_DEPTHS];
-	Counters counters;
-} QueueStats;
 
 /* A copy of what shared memory knows about this database. */
 typedef struct StatsReading
@@ -49,10 +19,6 @@ typedef struct StatsReading
 	bool crowded;  /* a queue has lately found no slot */
 	Histogram lateness;
 } StatsReading;
-
-extern int depth_index(JobState state); /* -1 if it has none */
-extern void histogram_add(Histogram *histogram, int64 usecs);
-extern void stats_add(QueueStats *sum, const QueueStats *change);
 
 /* For a transaction that is ending.  Only shared_stats_prepare() can raise. */
 extern void shared_stats_announce(TransactionId xid);

@@ -1,0 +1,56 @@
+/*
+ * queue_stats.c
+ *	  A queue's depths, counters and histogram, and how they are added up.
+ */
+#include "postgres.h"
+
+#include "metrics/queue_stats.h"
+
+const JobState depth_states[NUM_DEPTHS] = {
+	JOB_SCHEDULED, JOB_BLOCKED,	  JOB_READY,	JOB_RUNNING,
+	JOB_DEAD,	   JOB_COMPLETED, JOB_CANCELLED};
+
+const int64 bucket_limits[NUM_BUCKETS - 1] = {
+	1000,	  5000,		25000,	  100000,	 250000,	 1000000,	2500000,
+	10000000, 30000000, 60000000, 300000000, 1800000000, 3600000000};
+
+int
+depth_index(JobState state)
+{
+	for (int i = 0; i < NUM_DEPTHS; i++)
+	{
+		if (depth_states[i] == state)
+			return i;
+	}
+	return -1;
+}
+
+void
+histogram_add(Histogram *histogram, int64 usecs)
+{
+	int bucket = 0;
+
+	while (bucket < NUM_BUCKETS - 1 && usecs > bucket_limits[bucket])
+		bucket++;
+	histogram->buckets[bucket]++;
+	histogram->usecs += (double) Max(usecs, 0);
+}
+
+void
+stats_add(QueueStats *sum, const QueueStats *change)
+{
+	Counters *counters = &sum->counters;
+
+	if (change->dropped)
+	{
+		sum->dropped = true;
+		memset(counters, 0, sizeof(Counters));
+	}
+	for (int i = 0; i < NUM_DEPTHS; i++)
+		sum->depths[i] += change->depths[i];
+	for (int i = 0; i < NUM_STATS_EVENTS; i++)
+		counters->events[i] += change->counters.events[i];
+	for (int i = 0; i < NUM_BUCKETS; i++)
+		counters->wait.buckets[i] += change->counters.wait.buckets[i];
+	counters->wait.usecs += change->counters.wait.usecs;
+}
