@@ -95,6 +95,7 @@ static DutyInfo duties[NUM_DUTIES] = {
 
 static TimestampTz (*front_end_step)(TimestampTz now);
 static TimestampTz mail_lost_at = NO_TIME;
+static bool wakeups_lost = false;
 
 static bool
 promote_rows(Store *store, Row *rows, int count)
@@ -249,6 +250,11 @@ await_unknown_transactions(void)
 				 await_xact_arg(xid, DUTY_BIT(DUTY_SWEEP)));
 	}
 	spi_end(&session);
+
+	/* Others may have ended already, with no one to wake their waiters. */
+	if (wakeups_lost)
+		waiters_wake_database(false);
+	wakeups_lost = false;
 }
 
 /*
@@ -309,6 +315,7 @@ void
 duties_note_lost_mail(void)
 {
 	mail_lost_at = Max(mail_lost_at, GetCurrentTimestamp());
+	wakeups_lost = true;
 }
 
 void

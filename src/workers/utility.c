@@ -175,7 +175,7 @@ after_setting(const AlterDatabaseSetStmt *stmt)
 static void
 after_prepared(void)
 {
-	RosterEntry entry;
+	RosterEntry entry = {0};
 
 	if (!OidIsValid(get_extension_oid("errand", true)))
 	{
@@ -193,7 +193,9 @@ after_prepared(void)
 	/* The scheduler may not know of a cron that was prepared before a restart.
 	 */
 	mailbox_post(DUTY_CRON, "", 0, GetCurrentTimestamp() + CRON_RECHECK);
-	waiters_wake_database(true);
+
+	/* With no scheduler to say which queues it touched, all must look. */
+	waiters_wake_database(entry.pid != 0);
 }
 
 static void

@@ -36,3 +36,14 @@ def test_a_rollback_wakes_the_queues_of_released_inner_savepoints(db):
         assert claimed.result(30).id == ids[queue]
     assert db.claim("kept") == []
     holder.run("COMMIT")
+
+
+def test_a_prepared_resume_wakes_a_waiter_with_no_scheduler(make_cluster, make_db):
+    db = make_db(make_cluster({"max_worker_processes": 0}))
+    id = db.enqueue("q")
+    db.call("pause_queue", "q")
+    db.run("BEGIN; SELECT errand.resume_queue('q'); PREPARE TRANSACTION 'resume'")
+    claimed = background(db.connect().claim_one, "q", wait="10min")
+    db.wait_for_waiters("q")
+    db.run("COMMIT PREPARED 'resume'")
+    assert claimed.result(30).id == id
