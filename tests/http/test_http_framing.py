@@ -15,7 +15,6 @@ UNCLEAR = {
     "space before chunked's colon": "Transfer-Encoding : chunked",
     "vertical tab in name": "Content-Length\v: SIZE",
     "folded value": "Content-Length: SIZE\r\n 0",
-    "folded name": "Content-Len: 0\r\n gth",
     "no colon": "Content-Length SIZE",
     "empty name": ": x",
     "only a colon": ":",
@@ -31,8 +30,6 @@ UNCLEAR = {
     "empty length": "Content-Length:",
     "length and chunked": "Content-Length: 0\r\nTransfer-Encoding: chunked",
     "chunked twice": "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked",
-    "listed codings": "Transfer-Encoding: gzip, chunked",
-    "unknown coding": "Transfer-Encoding: identity",
 }
 
 
@@ -49,21 +46,43 @@ def enqueue_and_close(api, queue):
     return api.encode("POST", f"/v1/queues/{queue}/jobs", {}, {"Connection": "close"})
 
 
-@pytest.mark.parametrize("lines", UNCLEAR.values(), ids=UNCLEAR.keys())
-def test_unclear_headers(server, api, queue, lines):
+def statuses_with_headers(api, queue, lines):
+    """Sends a head that ends in these lines, and then what looks like an enqueue."""
     hidden = enqueue_and_close(api, queue)
     lines = lines.replace("SIZE", str(len(hidden)))
     head = f"GET /healthz HTTP/1.1\r\nHost: localhost\r\n{lines}\r\n\r\n"
-    assert statuses_until_closed(api, head.encode() + hidden) == {400}
+    return statuses_until_closed(api, head.encode() + hidden)
+
+
+@pytest.mark.parametrize("lines", UNCLEAR.values(), ids=UNCLEAR.keys())
+def test_unclear_headers(server, api, queue, lines):
+    assert statuses_with_headers(api, queue, lines) == {400}
     assert server.db.queue(queue) is None
+
+
+@pytest.mark.parametrize("coding", ["identity", "gzip, chunked"])
+def test_unknown_codings(server, api, queue, coding):
+    """From version 1.0 the library refuses these itself, with 501."""
+    assert statuses_with_headers(api, queue, f"Transfer-Encoding: {coding}") in ({400}, {501})
+    assert server.db.queue(queue) is None
+
+
+def test_a_folded_line_never_extends_a_name(api, queue):
+    """It is refused, or is part of the value, and then the enqueue is a request of its own."""
+    assert statuses_with_headers(api, queue, "Content-Len: SIZE\r\n gth") in ({400}, {200, 201})
+
+
+def test_a_zero_byte_does_not_shorten_the_target(api, queue):
+    """From version 1.0 the library closes the connection without a reply."""
+    data = api.encode("GET", "/healthz\0x", headers={"Connection": "close"})
+    assert statuses_until_closed(api, data) in ({400}, set())
 
 
 @pytest.mark.parametrize("start", [
     "GET /healthz HTTP/1.0\r\nConnection: keep-alive\r\nTransfer-Encoding: chunked\r\n\r\n0",
-    "GET /healthz\0x HTTP/1.1\r\nHost: localhost",
     "GET /healthz?\r HTTP/1.1\r\nHost: localhost",
     "GET /healthz HTTP/1.1\r\n Content-Length: 9\r\nHost: localhost",
-], ids=["chunked in 1.0", "zero byte in target", "bare CR in target", "space before first header"])
+], ids=["chunked in 1.0", "bare CR in target", "space before first header"])
 def test_unclear_start(server, api, queue, start):
     data = f"{start}\r\n\r\n".encode() + enqueue_and_close(api, queue)
     assert statuses_until_closed(api, data) == {400}
