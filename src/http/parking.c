@@ -22,6 +22,8 @@
 
 #include "http/buffers.h"
 #include "http/parking.h"
+#include "http/run.h"
+#include "policy/rate.h"
 #include "wakeup/waiters.h"
 
 /* How long a wait list rests after one of its polls has met a lock. */
@@ -33,6 +35,9 @@
  * a fraction of the worker's time.
  */
 #define FINISH_PAUSE_USECS 200
+
+/* About as many bytes of jobs as can be claimed within the time budget. */
+#define SHORT_CLAIM_BYTES ((int64) 4 * 1024 * 1024)
 
 #define CLIENT_LEFT "client has closed its side of the connection"
 
@@ -237,6 +242,17 @@ park(Exchange *exchange, const char **queues, int count, WaitFor what,
 	return true;
 }
 
+static bool
+has_rate_limit(const Claim *claim)
+{
+	for (int i = 0; i < claim->nqueues; i++)
+	{
+		if (rate_is_logged(claim->queues[i]))
+			return true;
+	}
+	return false;
+}
+
 bool
 request_claim(Request *request, Claim *claim, TimestampTz deadline)
 {
@@ -246,6 +262,13 @@ request_claim(Request *request, Claim *claim, TimestampTz deadline)
 	if (exchange_client_has_left(exchange))
 		ereport(ERROR,
 				(errcode(ERRCODE_CONNECTION_FAILURE), errmsg(CLIENT_LEFT)));
+
+	/*
+	 * A claim that is rolled back still counts against a rate limit, so running
+	 * it again elsewhere could find nothing left.  Keep it short instead.
+	 */
+	if (has_rate_limit(claim) && run_lift_budget())
+		room = Min(room, SHORT_CLAIM_BYTES);
 
 	if (claim->max_bytes == 0 || claim->max_bytes > room)
 		claim->max_bytes = room;

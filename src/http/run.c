@@ -134,6 +134,17 @@ run_set_budget(void)
 }
 
 bool
+run_lift_budget(void)
+{
+	bool had_budget = has_budget;
+
+	/* A cancel that the budget has asked for already must happen now. */
+	has_budget = false;
+	CHECK_FOR_INTERRUPTS();
+	return had_budget;
+}
+
+bool
 run_was_over_budget(const ErrorData *error)
 {
 	return over_budget && error->sqlerrcode == ERRCODE_QUERY_CANCELED;

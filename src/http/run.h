@@ -43,6 +43,7 @@ extern ErrorData *run_alone(RunFunction *function, void *argument);
 extern void run_start_clock(void);
 extern void run_stop_clock(void);
 extern void run_set_budget(void);
+extern bool run_lift_budget(void); /* returns whether there was one */
 extern bool run_was_over_budget(const ErrorData *error);
 
 /*

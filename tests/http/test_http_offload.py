@@ -4,8 +4,6 @@
 import contextlib
 import json
 
-import pytest
-
 from helpers import wait_until
 from http_helpers import Server, answered, api, listening, queue, read_reply, server
 
@@ -71,6 +69,18 @@ def test_replies_and_errors_come_back_whole(server, api, queue):
     assert api.request("PUT", path, large({})).headers["Allow"] == "POST, GET"
 
 
+def test_a_long_claim_wastes_none_of_a_rate_limit(server, api, queue):
+    server.db.call("configure_queue", queue, rate_limit=201, rate_period="1 hour")
+    assert api.enqueue(queue) == api.claim(queue)[0]["id"]
+    query = "SELECT count(errand.enqueue(%s, p)) FROM generate_series(1, 200), " \
+        "(SELECT to_jsonb(repeat('x', 400000))) payload(p)"
+    server.db.run(query, queue)
+    claimed = 0
+    while jobs := api.claim(queue, max_jobs=200):
+        claimed += len(jobs)
+    assert claimed == 200
+
+
 def test_an_offloaded_poll_still_waits(server, api, queue):
     with api.start("POST", f"/v1/queues/{queue}/claim", large({"wait": 120})) as poll:
         server.wait_for_polls(queue)
@@ -86,6 +96,18 @@ def test_one_token_cannot_take_every_worker(server, api, queue):
         api.enqueue(queue)
         assert server.db.column(BLOCKED_WORKERS) == pids and not any(map(answered, socks))
     assert sorted(read_reply(sock).status for sock in socks) == [200, 200, 201]
+
+
+def test_a_token_with_long_requests_still_gets_short_ones_served(server, api, queue):
+    """They are deferred behind other tokens' requests, but not behind its own long ones."""
+    api.enqueue(queue)
+    with held(server, queue):
+        socks = [start_blocked(api, queue) for _ in range(2)]
+        wait_for_blocked(server)
+        with api.poll(queue + "x") as poll:
+            server.wait_for_polls(queue + "x")
+            assert api.enqueue(queue + "x") == read_reply(poll).ok()["jobs"][0]["id"]
+    assert sorted(read_reply(sock).status for sock in socks) == [200, 201]
 
 
 def test_a_worker_that_is_stopped_has_no_effect(server, api, queue):

@@ -1,0 +1,51 @@
+/*-------------------------------------------------------------------------
+ *
+ * dashboard.c
+ *	  The front end for the dashboard, and its table of routes.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "api/dashboard/dashboard.h"
+#include "api/rest/bearer.h"
+#include "api/rest/monitor.h"
+#include "api/rest/router.h"
+
+static const Route routes[] = {
+	{"GET", "/", route_ui_redirect, PUBLIC | QUERY},
+	{"GET", "/ui", route_ui_redirect, PUBLIC | QUERY},
+	{"GET", "/ui/data/overview", route_ui_overview, 0},
+	{"GET", "/ui/data/queues/*/*", route_ui_queue, QUERY},
+	{"GET", "/ui/**", route_ui_file, PUBLIC | QUERY},
+	{0},
+};
+
+static bool
+accepts(const Request *request)
+{
+	const char *path = request->path;
+
+	return strcmp(path, "/") == 0 || strcmp(path, "/ui") == 0 ||
+		   strncmp(path, "/ui/", strlen("/ui/")) == 0;
+}
+
+static Oid
+authenticate(Request *request)
+{
+	return router_authenticate(routes, request);
+}
+
+static void
+handle(Request *request)
+{
+	router_handle(routes, request);
+}
+
+const FrontEnd dashboard_front_end = {
+	.accepts = accepts,
+	.identify = bearer_identify,
+	.authenticate = authenticate,
+	.handle = handle,
+	.render_error = router_render_error,
+};

@@ -1,0 +1,106 @@
+/*-------------------------------------------------------------------------
+ *
+ * bearer.c
+ *	  Checking a request's bearer token.
+ *
+ * Most requests of a batch have the same few tokens, so each is looked up only
+ * once in a batch.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+
+#include "api/rest/bearer.h"
+#include "api/rest/routes.h"
+#include "store/catalog.h"
+#include "store/token.h"
+#include "util/secret.h"
+
+#define CACHED_TOKENS 8
+
+/* A token that is known to be valid for the rest of one batch. */
+typedef struct KnownToken
+{
+	uint64 batch;
+	char token[TOKEN_LENGTH];
+	char name[MAX_KEY_LENGTH + 1];
+	Oid role;
+	uint64 credential; /* for Request.credential */
+} KnownToken;
+
+static KnownToken known_tokens[CACHED_TOKENS];
+static const KnownToken *current_token;
+
+/* NULL if it is not a token.  "token" has TOKEN_LENGTH bytes. */
+static const KnownToken *
+look_up(const char *token)
+{
+	static int next;
+	KnownToken *known;
+	char *name;
+	Oid role;
+
+	for (known = known_tokens; known < known_tokens + CACHED_TOKENS; known++)
+	{
+		if (known->batch == batch_number() &&
+			secret_equal(known->token, token, TOKEN_LENGTH))
+			return known;
+	}
+
+	role = token_find(pnstrdup(token, TOKEN_LENGTH), &name);
+	if (!OidIsValid(role))
+		return NULL;
+	known = &known_tokens[next];
+	next = (next + 1) % CACHED_TOKENS;
+	known->batch = batch_number();
+	known->role = role;
+	known->credential = hash_bytes_extended((const unsigned char *) name,
+											(int) strlen(name), 0);
+	memcpy(known->token, token, TOKEN_LENGTH);
+	strlcpy(known->name, name, sizeof(known->name));
+	return known;
+}
+
+const char *
+api_token_name(void)
+{
+	return current_token->name;
+}
+
+void
+bearer_identify(Request *request)
+{
+	const char *header = request_header(request, "Authorization");
+	size_t length;
+
+	if (header == NULL ||
+		pg_strncasecmp(header, "Bearer ", strlen("Bearer ")) != 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+			errmsg("request has no bearer token"),
+			errhint(
+				"Send \"Authorization: Bearer TOKEN\", with a token from errand.create_token()."));
+
+	catalog_require();
+	header += strlen("Bearer");
+	header += strspn(header, " \t");
+	length = strlen(header);
+	while (length > 0 && isspace((unsigned char) header[length - 1]))
+		length--;
+	current_token = length == TOKEN_LENGTH ? look_up(header) : NULL;
+	if (current_token == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+			errmsg("bearer token is not valid"),
+			errdetail("It has been dropped, or is not one of this database."));
+	request->credential = current_token->credential;
+}
+
+Oid
+bearer_authenticate(Request *request)
+{
+	bearer_identify(request);
+	return current_token->role;
+}

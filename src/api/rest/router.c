@@ -1,0 +1,135 @@
+/*-------------------------------------------------------------------------
+ *
+ * router.c
+ *	  Finding a request in a table of routes, and calling its handler.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "api/rest/bearer.h"
+#include "api/rest/json.h"
+#include "api/rest/router.h"
+#include "util/form.h"
+
+#define MAX_ROUTE_ARGS 2
+
+/* Also sets "args" to the decoded text of each "*", unless it is NULL. */
+static bool
+path_matches(const char *pattern, const char *path, const char **args)
+{
+	while (*pattern != '\0')
+	{
+		bool rest = pattern[0] == '*' && pattern[1] == '*';
+		int length;
+
+		if (*pattern != '*')
+		{
+			if (*pattern++ != *path++)
+				return false;
+			continue;
+		}
+		length = (int) strcspn(path, rest ? "" : "/");
+		if (length == 0 && !rest)
+			return false;
+		if (args != NULL)
+			*args++ = path_decode_text(path, length);
+		path += length;
+		pattern += rest ? 2 : 1;
+	}
+	return *path == '\0';
+}
+
+static const Route *
+find_route(const Route *routes, const Request *request)
+{
+	const char *method =
+		strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
+
+	for (const Route *route = routes; route->method != NULL; route++)
+	{
+		if (strcmp(route->method, method) == 0 &&
+			path_matches(route->pattern, request->path, NULL))
+			return route;
+	}
+	return NULL;
+}
+
+/* Also finds the route, and leaves it or NULL in request->state. */
+Oid
+router_authenticate(const Route *routes, Request *request)
+{
+	const Route *route = find_route(routes, request);
+
+	request->state = unconstify(Route *, route);
+	if (route != NULL && (route->flags & PUBLIC))
+		return InvalidOid;
+	return bearer_authenticate(request);
+}
+
+void
+router_render_error(Request *request, const ErrorData *error, int status)
+{
+	StringInfo out = reply_object(request, status);
+
+	put_raw(out, "error", "{");
+	put_text(out, "code",
+			 unpack_sql_state(status == 401 ? ERRCODE_INSUFFICIENT_PRIVILEGE
+											: error->sqlerrcode));
+	if (error->context &&
+		strncmp(error->context, "jobs[", strlen("jobs[")) == 0)
+		put_text(out, "message",
+				 psprintf("%s: %s", error->context, error->message));
+	else
+		put_text(out, "message", error->message);
+	put_text(out, "detail", error->detail);
+	put_text(out, "hint", error->hint);
+	appendStringInfoString(out, "}}");
+	if (status == 401)
+		reply_header(request, "WWW-Authenticate", "Bearer realm=\"errand\"");
+}
+
+/* 405 if the path has routes for other methods, or else 404. */
+static void
+refuse_unrouted(const Route *routes, Request *request)
+{
+	StringInfoData allowed;
+
+	initStringInfo(&allowed);
+	for (const Route *route = routes; route->method != NULL; route++)
+	{
+		if (path_matches(route->pattern, request->path, NULL))
+			appendStringInfo(&allowed, "%s%s", allowed.len > 0 ? ", " : "",
+							 route->method);
+	}
+	if (allowed.len == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_NO_DATA_FOUND),
+			errmsg("there is no route \"%s\"", request->path),
+			errhint(
+				"/openapi.json lists the routes.  Write a \"/\" in a name as \"%%2F\"."));
+	reply_refusal(
+		request, 405, ERRCODE_FEATURE_NOT_SUPPORTED,
+		psprintf("this route takes %s, not %s", allowed.data, request->method),
+		NULL);
+	reply_header(request, "Allow", allowed.data);
+}
+
+void
+router_handle(const Route *routes, Request *request)
+{
+	const Route *route = request->state;
+	const char *args[MAX_ROUTE_ARGS] = {0};
+
+	if (route == NULL)
+	{
+		refuse_unrouted(routes, request);
+		return;
+	}
+	path_matches(route->pattern, request->path, args);
+	if (!(route->flags & QUERY))
+		query_read(request, NULL, 0, NULL);
+	if (!(route->flags & (BODY | PUBLIC)) && request->body.len > 0)
+		fields_read(body_object(request, false), NULL, 0, NULL);
+	route->handler(request, args);
+}

@@ -1,0 +1,33 @@
+/*
+ * router.h
+ *	  The parts of a FrontEnd that serves a table of routes, with bearer tokens
+ *	  and errors in JSON.
+ */
+#ifndef ERRAND_ROUTER_H
+#define ERRAND_ROUTER_H
+
+#include "api/rest/api.h"
+
+/* A route's flags. */
+#define PUBLIC 1 /* needs no token */
+#define QUERY 2	 /* its handler reads the query; otherwise one is refused */
+#define BODY 4	 /* likewise for the body, which may otherwise only be {} */
+
+typedef struct Route
+{
+	const char *method;
+	const char *pattern;
+	RouteHandler *handler;
+	int flags;
+} Route;
+
+/*
+ * "routes" ends with a row of zeros, and the first that matches is taken.  A
+ * request that matches none needs a token, and then gets 404 or 405.
+ */
+extern Oid router_authenticate(const Route *routes, Request *request);
+extern void router_handle(const Route *routes, Request *request);
+extern void router_render_error(Request *request, const ErrorData *error,
+								int status);
+
+#endif /* ERRAND_ROUTER_H */
