@@ -175,3 +175,18 @@ def test_a_long_request_is_served_even_with_no_worker_slot(make_cluster):
     wait_until(lambda: server.db.value(running) == 3)
     server.login().post("/v1/queues/q/jobs", large({})).ok(201)
     assert "could not start a worker for a long HTTP request" in server.cluster.log()
+
+
+def test_a_worker_does_not_stop_drop_database(make_cluster):
+    cluster = make_cluster(listening({"errand.http_database": "app"}))
+    with cluster.connect() as admin:
+        admin.execute("CREATE DATABASE app")
+        server = Server(cluster).install()
+        api = server.login()
+        fill(server, "q", 100000)
+        server.db.disconnect()
+        with api.start("POST", "/v1/queues/q/purge") as purge:
+            wait_until(lambda: answered(purge) or admin.execute(WORKERS).fetchall())
+            admin.execute("DROP DATABASE app")
+            assert read_reply(purge).status in (200, 503)
+        assert admin.execute(WORKERS).fetchall() == []
