@@ -1,5 +1,8 @@
 """Direct access does what the executor would have done, or refuses."""
 
+import os
+import signal
+import struct
 import threading
 
 import pytest
@@ -90,11 +93,13 @@ def test_pg_repack_loses_no_job(db):
 
 def test_a_crash_after_asynchronous_commits_strands_no_job(make_cluster, make_db):
     cluster = make_cluster({"errand.scheduler": "off", "autovacuum": "off",
-                            "wal_writer_delay": "10s", "bgwriter_lru_maxpages": 0})
+                            "bgwriter_lru_maxpages": 0})
     db = make_db(cluster)
     db.run("CREATE EXTENSION pageinspect")
     ids = [db.enqueue("q") for _ in range(5)]
     db.run("CHECKPOINT; SET synchronous_commit = off")
+    wal_writer = db.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")
+    os.kill(wal_writer, signal.SIGSTOP)
     for _ in ids:
         db.claim_one("q")
     db.claim("q")
@@ -102,14 +107,21 @@ def test_a_crash_after_asynchronous_commits_strands_no_job(make_cluster, make_db
     # The leaf may reach the disk at any time: no WAL that is unflushed has changed it.
     path = db.value("SELECT current_setting('data_directory') || '/'"
                     " || pg_relation_filepath('errand._line')")
-    leaf = db.value("SELECT get_raw_page('errand._line', 1)")
+    page, checksum = db.row(
+        "SELECT page, page_checksum(page, 1) FROM get_raw_page('errand._line', 1) page")
+    leaf = page[:8] + struct.pack("h", checksum) + page[10:]
     cluster.kill()
     with open(path, "r+b") as file:
         file.seek(len(leaf))
         file.write(leaf)
     cluster.start()
     db.reconnect()
-    assert db.rows("SELECT * FROM errand.verify()") == []
+    ready = "SELECT id FROM errand._active WHERE queue = 'q' AND state = 'r' ORDER BY id"
+    db.run("SET enable_indexscan = off; SET enable_bitmapscan = off")
+    returned = db.column(ready)
+    assert returned
+    db.run("SET enable_bitmapscan = on; SET enable_seqscan = off")
+    assert db.column(ready) == returned
 
 
 def test_verify_reports_a_row_with_no_entry_and_reindex_mends_it(db):
