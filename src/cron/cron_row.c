@@ -1,176 +1,301 @@
 /*
  * cron_row.c
- *	  Reading and writing errand._cron.  It is never hot, so this uses SQL.
+ *	  Reading and writing errand._cron.
+ *
+ * A cron can fire every second, and leaves an old version of its row each time.
+ * So the table is one of the store's, whose scans and updates do not visit the
+ * old versions that a long transaction keeps from being removed.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "cron/cron_row.h"
-#include "store/spi.h"
-
-/* read_cron() and the two add_ functions take these in order. */
-#define DEFINITION \
-	"spec, timezone, queue, payload, priority, missed, overlap, max_attempts"
-#define PROGRESS "next_run_at, last_run_at, last_job_id, last_error, retry_at"
-
-#define SELECT_CRON \
-	"SELECT name, " DEFINITION ", " PROGRESS " FROM errand._cron"
-
-/* As in the index _cron_due. */
-#define DUE_AT "greatest(next_run_at, retry_at)"
-#define UNPAUSED "next_run_at IS NOT NULL"
+#include "store/key_lock.h"
+#include "store/scan.h"
 
 /* What errors call the operation, as in a read-only transaction. */
 #define WRITER "a cron change"
 
-static void
-add_definition(SpiParams *params, const Cron *cron)
+/* What _cron_due has where the other indexes with dead ranges have a queue. */
+#define EVERY_QUEUE "*"
+
+static int64
+name_hash(const char *name)
 {
-	spi_add_text(params, cron->spec);
-	spi_add_text(params, cron->timezone);
-	spi_add_text(params, cron->queue);
-	spi_add(params, JSONBOID, JsonbPGetDatum(cron->payload));
-	spi_add_int64(params, cron->priority);
-	spi_add_text(params, cron->missed);
-	spi_add(params, BOOLOID, BoolGetDatum(cron->overlap));
-	spi_add_nullable(params, INT4OID, Int32GetDatum(cron->max_attempts),
-					 cron->has_max_attempts);
+	return (int64) hash_bytes_extended((const unsigned char *) name,
+									   (int) strlen(name), 0);
 }
 
 static void
-add_progress(SpiParams *params, const Cron *cron)
+set_nullable(Row *row, int column, Datum value, bool present)
 {
-	spi_add_time(params, cron->next_run_at);
-	spi_add_time(params, cron->last_run_at);
-	spi_add_nullable(params, INT8OID, Int64GetDatum(cron->last_job_id),
-					 cron->last_job_id != 0);
-	spi_add_text(params, cron->last_error);
-	spi_add_time(params, cron->retry_at);
+	row->values[column] = value;
+	row->nulls[column] = !present;
 }
 
-/* Fills in the cron from the result of a SELECT_CRON; false if it is empty. */
+static void
+set_text(Row *row, int column, const char *value)
+{
+	set_nullable(row, column, value ? CStringGetTextDatum(value) : 0,
+				 value != NULL);
+}
+
+static void
+set_time(Row *row, int column, TimestampTz value)
+{
+	set_nullable(row, column, TimestampTzGetDatum(value), value != NO_TIME);
+}
+
+static char *
+get_text(const Row *row, int column)
+{
+	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
+}
+
+static TimestampTz
+get_time(const Row *row, int column)
+{
+	return row->nulls[column] ? NO_TIME
+							  : DatumGetTimestampTz(row->values[column]);
+}
+
+/* The store computes no generated columns, so these two set them as well. */
+static void
+set_definition(Row *row, const Cron *cron)
+{
+	set_text(row, CRON_NAME, cron->name);
+	set_text(row, CRON_SPEC, cron->spec);
+	set_text(row, CRON_TIMEZONE, cron->timezone);
+	set_text(row, CRON_QUEUE, cron->queue);
+	row_set(row, CRON_PAYLOAD, JsonbPGetDatum(cron->payload));
+	row_set(row, CRON_PRIORITY, Int64GetDatum(cron->priority));
+	set_text(row, CRON_MISSED, cron->missed);
+	row_set(row, CRON_OVERLAP, BoolGetDatum(cron->overlap));
+	set_nullable(row, CRON_MAX_ATTEMPTS, Int32GetDatum(cron->max_attempts),
+				 cron->has_max_attempts);
+	set_text(row, CRON_SCOPE, EVERY_QUEUE);
+	row_set(row, CRON_NAME_HASH, Int64GetDatum(name_hash(cron->name)));
+}
+
+static void
+set_progress(Row *row, const Cron *cron)
+{
+	set_time(row, CRON_NEXT_RUN_AT, cron->next_run_at);
+	set_time(row, CRON_LAST_RUN_AT, cron->last_run_at);
+	set_nullable(row, CRON_LAST_JOB_ID, Int64GetDatum(cron->last_job_id),
+				 cron->last_job_id != 0);
+	set_text(row, CRON_LAST_ERROR, cron->last_error);
+	set_time(row, CRON_RETRY_AT, cron->retry_at);
+	set_time(row, CRON_DUE_AT,
+			 cron->next_run_at == NO_TIME
+				 ? NEVER
+				 : Max(cron->next_run_at, cron->retry_at));
+}
+
+/* The table must be open, since this may fetch a long payload. */
+static void
+read_cron(const Row *row, Cron *cron)
+{
+	*cron = (Cron){
+		.name = get_text(row, CRON_NAME),
+		.spec = get_text(row, CRON_SPEC),
+		.timezone = get_text(row, CRON_TIMEZONE),
+		.queue = get_text(row, CRON_QUEUE),
+		.payload = DatumGetJsonbP(row->values[CRON_PAYLOAD]),
+		.priority = DatumGetInt64(row->values[CRON_PRIORITY]),
+		.missed = get_text(row, CRON_MISSED),
+		.overlap = DatumGetBool(row->values[CRON_OVERLAP]),
+		.has_max_attempts = !row->nulls[CRON_MAX_ATTEMPTS],
+		.max_attempts = DatumGetInt32(row->values[CRON_MAX_ATTEMPTS]),
+		.next_run_at = get_time(row, CRON_NEXT_RUN_AT),
+		.last_run_at = get_time(row, CRON_LAST_RUN_AT),
+		.last_job_id = row->nulls[CRON_LAST_JOB_ID]
+						   ? 0
+						   : DatumGetInt64(row->values[CRON_LAST_JOB_ID]),
+		.last_error = get_text(row, CRON_LAST_ERROR),
+		.retry_at = get_time(row, CRON_RETRY_AT),
+		.row = palloc(sizeof(Row)),
+	};
+	*cron->row = *row;
+}
+
+/* Finds the newest version of the row.  With lock, it waits to lock it. */
 static bool
-read_cron(const SpiRows *rows, Cron *cron)
+find_row(Store *store, Datum name, bool lock, Row *row)
 {
-	int column = 0;
-
-	if (rows->count == 0)
-		return false;
-	cron->name = spi_text(rows, 0, column++);
-	cron->spec = spi_text(rows, 0, column++);
-	cron->timezone = spi_text(rows, 0, column++);
-	cron->queue = spi_text(rows, 0, column++);
-	cron->payload = DatumGetJsonbP(spi_value(rows, 0, column++, 0));
-	cron->priority = spi_int64(rows, 0, column++);
-	cron->missed = spi_text(rows, 0, column++);
-	cron->overlap = DatumGetBool(spi_value(rows, 0, column++, 0));
-	cron->max_attempts =
-		DatumGetInt32(spi_value(rows, 0, column++, Int32GetDatum(-1)));
-	cron->has_max_attempts = cron->max_attempts >= 0;
-	cron->next_run_at = spi_time(rows, 0, column++);
-	cron->last_run_at = spi_time(rows, 0, column++);
-	cron->last_job_id = spi_int64(rows, 0, column++);
-	cron->last_error = spi_text(rows, 0, column++);
-	cron->retry_at = spi_time(rows, 0, column++);
-	return true;
+	while (row_find(store, INDEX_CRON, 1, &name, row))
+	{
+		if (!lock || row_lock(store, TABLE_CRON, &row->tid, LockTupleExclusive,
+							  LockWaitBlock))
+			return true;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return false;
 }
 
 bool
 cron_find(const char *name, bool lock, Cron *cron)
 {
-	const char *sql = lock ? SELECT_CRON " WHERE name = $1 FOR UPDATE"
-						   : SELECT_CRON " WHERE name = $1";
+	Store store;
+	Row row;
+	bool found;
 
-	return read_cron(spi_query(WRITER, sql, spi_texts(name)), cron);
+	store_open(&store, WRITER);
+	found = find_row(&store, CStringGetTextDatum(name), lock, &row);
+	if (found)
+	{
+		row.locked = lock;
+		read_cron(&row, cron);
+	}
+	store_close(&store);
+	return found;
+}
+
+/*
+ * The scan meets the rows of open and prepared transactions too, so "next"
+ * holds whether they commit or not.
+ */
+DueCrons
+cron_find_due(Store *store, int limit)
+{
+	DueCrons due = {.rows = palloc(limit * sizeof(Row)), .next = NEVER};
+	QueueScan scan;
+
+	scan_begin(&scan, store, INDEX_CRON_DUE, EVERY_QUEUE, POSITION_MIN);
+	while (scan_next(&scan))
+	{
+		if (scan.position.major > store->now || due.count == limit)
+		{
+			due.next = scan.position.major;
+			break;
+		}
+		if (scan_is_free(&scan))
+			scan_row(&scan, &due.rows[due.count++]);
+		else
+			due.some_held = true;
+	}
+	scan_end(&scan);
+	return due;
 }
 
 bool
-cron_take_due(TimestampTz now, Cron *cron)
+cron_try_lock(const Row *row, Cron *cron)
 {
-	const char *sql =
-		SELECT_CRON " WHERE " UNPAUSED " AND " DUE_AT " <= $1"
-					" ORDER BY " DUE_AT " LIMIT 1 FOR UPDATE SKIP LOCKED";
-	SpiParams params = {0};
+	Row copy = *row;
+	Store store;
 
-	spi_add_time(&params, now);
-	return read_cron(spi_query(WRITER, sql, &params), cron);
-}
-
-TimestampTz
-cron_first_due(TimestampTz after)
-{
-	SpiParams params = {0};
-	SpiRows *due;
-
-	/* Not spi_add_time(), to which the earliest time would mean a null. */
-	spi_add(&params, TIMESTAMPTZOID, TimestampTzGetDatum(after));
-	due =
-		spi_query(WRITER,
-				  "SELECT " DUE_AT " FROM errand._cron"
-				  " WHERE " UNPAUSED " AND " DUE_AT " > $1 ORDER BY 1 LIMIT 1",
-				  &params);
-	return due->count > 0 ? spi_time(due, 0, 0) : NEVER;
+	store_open(&store, WRITER);
+	copy.locked = row_lock(&store, TABLE_CRON, &copy.tid, LockTupleExclusive,
+						   LockWaitSkip);
+	if (copy.locked)
+		read_cron(&copy, cron);
+	store_close(&store);
+	return copy.locked;
 }
 
 bool
 cron_insert(const Cron *cron)
 {
-	const char *sql =
-		"INSERT INTO errand._cron (name, " DEFINITION ", " PROGRESS ")"
-		" VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12,"
-		" $13, $14) ON CONFLICT DO NOTHING";
-	SpiParams *params = spi_texts(cron->name);
+	Datum name = CStringGetTextDatum(cron->name);
+	Store store;
+	KeyLock lock;
+	Row row;
+	bool found = true;
 
-	add_definition(params, cron);
-	add_progress(params, cron);
-	return spi_query(WRITER, sql, params)->count > 0;
+	store_open(&store, WRITER);
+
+	/* Opening these can wait, which the holder of a key lock must not. */
+	store_index(&store, INDEX_CRON);
+	key_lock(&lock, LOCK_SETTINGS, EVERY_QUEUE, name_hash(cron->name));
+	if (!key_find(&store, &lock, INDEX_CRON, 1, &name, &row, &found))
+	{
+		store_close(&store);
+		return false;
+	}
+	if (!found)
+	{
+		row_clear(&row);
+		set_definition(&row, cron);
+		set_progress(&row, cron);
+		rows_insert(&store, TABLE_CRON, &row, 1);
+	}
+	key_unlock(&lock);
+	store_close(&store);
+	return !found;
 }
 
 void
-cron_write_definition(const Cron *cron)
+cron_write(const Cron *cron)
 {
-	SpiParams *params = spi_texts(cron->name);
-
-	add_definition(params, cron);
-	spi_query(WRITER,
-			  "UPDATE errand._cron SET (" DEFINITION ")"
-			  " = ($2, $3, $4, $5, $6, $7, $8, $9) WHERE name = $1",
-			  params);
+	set_definition(cron->row, cron);
+	cron_write_progress(cron);
 }
 
+/* The other columns stay as they were read, so a long payload is not copied. */
 void
 cron_write_progress(const Cron *cron)
 {
-	SpiParams *params = spi_texts(cron->name);
+	Store store;
 
-	add_progress(params, cron);
-	spi_query(WRITER,
-			  "UPDATE errand._cron SET (" PROGRESS ")"
-			  " = ($2, $3, $4, $5, $6) WHERE name = $1",
-			  params);
+	Assert(cron->row->locked);
+	store_open(&store, WRITER);
+	set_progress(cron->row, cron);
+	if (!row_update(&store, TABLE_CRON, cron->row))
+		elog(ERROR, "cron \"%s\" changed while it was locked", cron->name);
+	store_close(&store);
 }
 
 void
 cron_delete(const Cron *cron)
 {
-	spi_query(WRITER, "DELETE FROM errand._cron WHERE name = $1",
-			  spi_texts(cron->name));
+	Store store;
+
+	Assert(cron->row->locked);
+	store_open(&store, WRITER);
+	if (!row_delete(&store, TABLE_CRON, &cron->row->tid, LockWaitBlock))
+		elog(ERROR, "cron \"%s\" changed while it was locked", cron->name);
+	store_close(&store);
 }
 
-int64
-cron_count_of_queue(const char *queue)
+bool
+cron_exists_in_queue(const char *queue)
 {
-	const char *sql = "SELECT count(*) FROM errand._cron WHERE queue = $1";
+	Datum key = CStringGetTextDatum(queue);
+	Store store;
+	bool found;
 
-	return spi_int64(spi_query(WRITER, sql, spi_texts(queue)), 0, 0);
+	store_open(&store, NULL);
+	found = row_find(&store, INDEX_CRON_QUEUE, 1, &key, NULL);
+	store_close(&store);
+	return found;
 }
 
 int64
 cron_delete_of_queue(const char *queue)
 {
-	const char *sql = "DELETE FROM errand._cron WHERE queue = $1";
+	Datum key = CStringGetTextDatum(queue);
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	int64 count = 0;
+	Store store;
+	Lookup lookup;
+	Row row;
 
-	return spi_query(WRITER, sql, spi_texts(queue))->count;
+	store_open(&store, WRITER);
+	lookup_begin(&lookup, &store, INDEX_CRON_QUEUE, latest, 1, &key);
+	while (lookup_next(&lookup, &row))
+	{
+		/* Since the snapshot it may have fired, or moved to another queue. */
+		if (find_row(&store, row.values[CRON_NAME], true, &row) &&
+			strcmp(get_text(&row, CRON_QUEUE), queue) == 0)
+			count += row_delete(&store, TABLE_CRON, &row.tid, LockWaitBlock);
+	}
+	lookup_end(&lookup);
+	store_close(&store);
+	UnregisterSnapshot(latest);
+	return count;
 }

@@ -5,7 +5,7 @@
 #ifndef ERRAND_CRON_ROW_H
 #define ERRAND_CRON_ROW_H
 
-#include "errand.h"
+#include "store/store.h"
 #include "utils/jsonb.h"
 
 typedef struct Cron
@@ -28,26 +28,43 @@ typedef struct Cron
 	int64 last_job_id;		 /* or 0 */
 	const char *last_error;	 /* why it cannot fire, or NULL */
 	TimestampTz retry_at;	 /* with last_error */
+
+	Row *row; /* that it was read from, or NULL */
 } Cron;
+
+typedef struct DueCrons
+{
+	Row *rows; /* those due longest, of the ones that no one else holds */
+	int count;
+	bool some_held;	  /* another transaction holds a cron that is due */
+	TimestampTz next; /* when the first of the others is due, or NEVER */
+} DueCrons;
 
 /* With lock, this waits for the row.  False if there is none. */
 extern bool cron_find(const char *name, bool lock, Cron *cron);
 
-/* Locks the cron that has been due longest, of those that no one else has. */
-extern bool cron_take_due(TimestampTz now, Cron *cron);
+/* Finds up to "limit" crons that are due at store->now.  Locks none. */
+extern DueCrons cron_find_due(Store *store, int limit);
 
-/* When the first cron falls due after that time, or NEVER. */
-extern TimestampTz cron_first_due(TimestampTz after);
+/* Locks and reads one of those.  False if it has been changed or is held. */
+extern bool cron_try_lock(const Row *row, Cron *cron);
 
-/* False if the name is taken.  Waits for a concurrent insert of that name. */
+/* False if the name is taken, or after waiting for another writer of it. */
 extern bool cron_insert(const Cron *cron);
 
-/* The caller must have locked the cron's row. */
-extern void cron_write_definition(const Cron *cron);
+/* The caller must have locked cron->row. */
+extern void cron_write(const Cron *cron);
 extern void cron_write_progress(const Cron *cron);
 extern void cron_delete(const Cron *cron);
 
-extern int64 cron_count_of_queue(const char *queue);
+extern bool cron_exists_in_queue(const char *queue);
 extern int64 cron_delete_of_queue(const char *queue);
+
+static inline void
+cron_clear_error(Cron *cron)
+{
+	cron->last_error = NULL;
+	cron->retry_at = NO_TIME;
+}
 
 #endif /* ERRAND_CRON_ROW_H */

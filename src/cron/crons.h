@@ -35,12 +35,6 @@ extern TimestampTz crons_set(const CronSpec *spec);
 extern bool crons_drop(const char *name);
 extern bool crons_set_paused(const char *name, bool paused);
 
-/*
- * The scheduler's step.  Fires a bounded batch, and returns when to call it
- * again, or NEVER.
- */
-extern TimestampTz crons_fire(TimestampTz now);
-
 /* For a QueueAttachment. */
 extern bool crons_use_queue(const char *queue);
 extern int64 crons_drop_queue(const char *queue);

@@ -17,7 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "cron/crons.h"
+#include "cron/firing.h"
 #include "queue/queue.h"
 #include "scheduler/duties.h"
 #include "scheduler/sweeps.h"
@@ -175,7 +175,7 @@ announce(TaskStep *step, Store *store)
 static void
 fire_crons(TaskStep *step, Store *store)
 {
-	step->next = crons_fire(store->now);
+	step->next = crons_fire(store);
 }
 
 static void

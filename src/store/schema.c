@@ -41,6 +41,26 @@ static const ColumnDefinition slot_columns[] = {
 	[SLOT_FOLLOWER] = {"follower", BOOLOID, true},
 };
 
+static const ColumnDefinition cron_columns[] = {
+	[CRON_NAME] = {"name", TEXTOID, true},
+	[CRON_SPEC] = {"spec", TEXTOID, true},
+	[CRON_TIMEZONE] = {"timezone", TEXTOID, true},
+	[CRON_QUEUE] = {"queue", TEXTOID, true},
+	[CRON_PAYLOAD] = {"payload", JSONBOID, true},
+	[CRON_PRIORITY] = {"priority", INT8OID, true},
+	[CRON_MISSED] = {"missed", TEXTOID, true},
+	[CRON_OVERLAP] = {"overlap", BOOLOID, true},
+	[CRON_MAX_ATTEMPTS] = {"max_attempts", INT4OID, false},
+	[CRON_NEXT_RUN_AT] = {"next_run_at", TIMESTAMPTZOID, false},
+	[CRON_LAST_RUN_AT] = {"last_run_at", TIMESTAMPTZOID, false},
+	[CRON_LAST_JOB_ID] = {"last_job_id", INT8OID, false},
+	[CRON_LAST_ERROR] = {"last_error", TEXTOID, false},
+	[CRON_RETRY_AT] = {"retry_at", TIMESTAMPTZOID, false},
+	[CRON_SCOPE] = {"scope", TEXTOID, false},
+	[CRON_DUE_AT] = {"due_at", TIMESTAMPTZOID, false},
+	[CRON_NAME_HASH] = {"name_hash", INT8OID, false},
+};
+
 static const ColumnDefinition queue_columns[] = {
 	{"queue", TEXTOID, true},
 	QUEUE_SETTINGS(SETTING_COLUMN)
@@ -53,6 +73,7 @@ static const ColumnDefinition grant_columns[] = {
 	[GRANT_ACCESS] = {"access", TEXTOID, true},
 };
 
+StaticAssertDecl(lengthof(cron_columns) <= MAX_TABLE_COLUMNS, "a Row must hold a cron");
 StaticAssertDecl(lengthof(queue_columns) <= MAX_TABLE_COLUMNS, "a Row must hold a queue's settings");
 
 #define COLUMNS(array) array, lengthof(array)
@@ -64,6 +85,8 @@ const TableDefinition table_definitions[NUM_TABLES] = {
 	[TABLE_PAYLOAD] = {"_payload", COLUMNS(payload_columns), {"_payload_id_check"}},
 	[TABLE_KEY] = {"_key", COLUMNS(key_columns), {"_key_queue_check", "_key_id_check", "_key_held_until_check"}},
 	[TABLE_SLOT] = {"_slot", COLUMNS(slot_columns), {"_slot_turn_check", "_slot_queue_check", "_slot_check"}},
+	[TABLE_CRON] = {"_cron", COLUMNS(cron_columns), {"_cron_queue_check", "_cron_missed_check", "_cron_max_attempts_check",
+		"_cron_next_run_at_check", "_cron_last_run_at_check", "_cron_last_job_id_check", "_cron_retry_at_check", "_cron_last_job_id_check1"}},
 	[TABLE_QUEUE] = {"_queue", COLUMNS(queue_columns), {"_queue_queue_check", "_queue_dead_letter_queue_check", "_queue_check"}},
 	[TABLE_GRANT] = {"_grant", COLUMNS(grant_columns), {"_grant_access_check", "_grant_check"}},
 };
@@ -85,6 +108,9 @@ const IndexDefinition index_definitions[NUM_INDEXES] = {
 	[INDEX_PAYLOAD_ID] = {"_payload_pkey", TABLE_PAYLOAD, 1, {PAYLOAD_ID}, FILTER_NONE, 0, true},
 	[INDEX_KEY] = {"_key_pkey", TABLE_KEY, 2, {KEY_QUEUE, KEY_NAME}, FILTER_NONE, 0, true},
 	[INDEX_SLOT_ID] = {"_slot_pkey", TABLE_SLOT, 1, {SLOT_ID}, FILTER_NONE, 0, true},
+	[INDEX_CRON_DUE] = {"_cron_due", TABLE_CRON, 3, {CRON_SCOPE, CRON_DUE_AT, CRON_NAME_HASH}, FILTER_NONE, 0, false},
+	[INDEX_CRON] = {"_cron_pkey", TABLE_CRON, 1, {CRON_NAME}, FILTER_NONE, 0, true},
+	[INDEX_CRON_QUEUE] = {"_cron_queue", TABLE_CRON, 1, {CRON_QUEUE}, FILTER_NONE, 0, false},
 	[INDEX_QUEUE] = {"_queue_pkey", TABLE_QUEUE, 1, {0}, FILTER_NONE, 0, true},
 	[INDEX_GRANT] = {"_grant_pkey", TABLE_GRANT, 4, {GRANT_IS_PREFIX, GRANT_QUEUE, GRANT_ROLE, GRANT_ACCESS}, FILTER_NONE, 0, true},
 };

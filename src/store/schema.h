@@ -17,6 +17,7 @@ typedef enum TableId
 	TABLE_PAYLOAD,
 	TABLE_KEY,
 	TABLE_SLOT,
+	TABLE_CRON,
 	TABLE_QUEUE,
 	TABLE_GRANT
 } TableId;
@@ -33,6 +34,7 @@ typedef enum IndexId
 	INDEX_DONE,
 	INDEX_DEAD,
 	INDEX_KEY_EXPIRY,
+	INDEX_CRON_DUE,
 	INDEX_SLOT_GROUPS,
 	/* Without. */
 	INDEX_ACTIVE_ID,
@@ -43,6 +45,8 @@ typedef enum IndexId
 	INDEX_PAYLOAD_ID,
 	INDEX_KEY,
 	INDEX_SLOT_ID,
+	INDEX_CRON,
+	INDEX_CRON_QUEUE,
 	INDEX_QUEUE,
 	INDEX_GRANT,
 	INDEX_OTHER /* an administrator's, or one being rebuilt */
@@ -90,6 +94,27 @@ enum
 
 enum
 {
+	CRON_NAME,
+	CRON_SPEC,
+	CRON_TIMEZONE,
+	CRON_QUEUE,
+	CRON_PAYLOAD,
+	CRON_PRIORITY,
+	CRON_MISSED,
+	CRON_OVERLAP,
+	CRON_MAX_ATTEMPTS,
+	CRON_NEXT_RUN_AT,
+	CRON_LAST_RUN_AT,
+	CRON_LAST_JOB_ID,
+	CRON_LAST_ERROR,
+	CRON_RETRY_AT,
+	CRON_SCOPE,
+	CRON_DUE_AT,
+	CRON_NAME_HASH
+};
+
+enum
+{
 	GRANT_IS_PREFIX,
 	GRANT_QUEUE,
 	GRANT_ROLE,
@@ -103,7 +128,7 @@ typedef struct ColumnDefinition
 	bool not_null;
 } ColumnDefinition;
 
-#define MAX_OWN_CHECKS 4
+#define MAX_OWN_CHECKS 12
 
 typedef struct TableDefinition
 {

@@ -1,0 +1,243 @@
+/*
+ * firing.c
+ *	  Turning the ticks of recurring jobs into jobs.
+ *
+ * A cron's row holds its first tick that has not been dealt with.  The
+ * scheduler locks the row, enqueues and advances it in one transaction, so each
+ * tick is dealt with exactly once.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "cron/firing.h"
+#include "queue/queue.h"
+#include "util/check.h"
+#include "util/subxact.h"
+
+/* A tick more than this late is missed. */
+#define GRACE_SECS 60
+#define MAX_MISSED_TICKS 1000
+#define MAX_DUE_TICKS (MAX_MISSED_TICKS + GRACE_SECS + 1)
+
+/*
+ * Where a batch ends.  Each cron is a subtransaction, and more than 64 would
+ * slow every snapshot in the cluster.
+ */
+#define BATCH_CRONS 32
+#define BATCH_JOBS 1000
+#define BATCH_BYTES ((int64) 16 * 1024 * 1024)
+
+/* How far an update of the zone database is taken to move a tick. */
+#define ZONE_SHIFT_USECS (3 * USECS_PER_HOUR)
+
+#define RETRY_BROKEN_USECS USECS_PER_MINUTE
+#define RETRY_LOCKED_USECS (250 * USECS_PER_MSEC)
+
+int
+cron_missed_ticks_to_run(const char *missed)
+{
+	if (strcmp(missed, "once") == 0)
+		return 1;
+	if (strcmp(missed, "all") == 0)
+		return MAX_MISSED_TICKS;
+	if (strcmp(missed, "skip") == 0)
+		return 0;
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("missed must be \"once\", \"all\" or \"skip\", "
+						   "not \"%s\"",
+						   excerpt(missed))));
+}
+
+TimestampTz
+cron_tick_after(const CronSchedule *schedule, TimestampTz after)
+{
+	TimestampTz tick;
+
+	if (!cron_next_tick(schedule, after, &tick))
+		ereport(ERROR, (errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+						errmsg("the cron's next run is out of range")));
+	return tick;
+}
+
+static bool
+last_job_unfinished(const Cron *cron)
+{
+	Store store;
+	Job job;
+	bool unfinished;
+
+	if (cron->last_job_id == 0)
+		return false;
+	store_open(&store, NULL);
+
+	/* One in a dead-letter queue has died, as far as its cron goes. */
+	unfinished = job_find(&store, cron->last_job_id, &job) &&
+				 !state_is_final(job.state) && job.source_queue == NULL;
+	store_close(&store);
+	return unfinished;
+}
+
+/*
+ * The time up to which ticks have been dealt with.  If the saved tick is a tick
+ * no longer, its zone's rules have changed, and may have moved it earlier.
+ */
+static TimestampTz
+dealt_with_until(const Cron *cron, const CronSchedule *schedule)
+{
+	if (cron_tick_after(schedule, cron->next_run_at - 1) == cron->next_run_at)
+		return cron->next_run_at - 1;
+	return Max(cron->next_run_at - ZONE_SHIFT_USECS - 1, cron->last_run_at);
+}
+
+/* Stores the ticks up to now that get a job, oldest first; returns how many. */
+static int
+due_ticks(const Cron *cron, const CronSchedule *schedule, TimestampTz now,
+		  TimestampTz *ticks)
+{
+	TimestampTz dealt_with = dealt_with_until(cron, schedule);
+	TimestampTz last_missed = now - GRACE_SECS * USECS_PER_SEC - 1;
+	int count;
+
+	if (!cron->overlap && last_job_unfinished(cron))
+		return 0;
+	count = cron_latest_ticks(schedule, dealt_with, last_missed,
+							  cron_missed_ticks_to_run(cron->missed), ticks);
+	count += cron_latest_ticks(schedule, Max(dealt_with, last_missed), now,
+							   GRACE_SECS + 1, ticks + count);
+	return cron->overlap ? count : Min(count, 1);
+}
+
+/* Enqueues a locked cron's due ticks and advances it.  Returns how many. */
+static int
+fire(Cron *cron, TimestampTz now)
+{
+	TimestampTz ticks[MAX_DUE_TICKS];
+	CronSchedule schedule;
+	int due;
+	int count;
+
+	cron_parse(cron->spec, cron->timezone, &schedule);
+	due = due_ticks(cron, &schedule, now, ticks);
+	count = (int) Min(due, BATCH_BYTES / VARSIZE(cron->payload) + 1);
+
+	if (count > 0)
+	{
+		JobSpec *jobs = palloc(count * sizeof(JobSpec));
+
+		for (int i = 0; i < count; i++)
+			jobs[i] = (JobSpec){
+				.payload = cron->payload,
+				.priority = cron->priority,
+				.has_run_at = true,
+				.run_at = ticks[i],
+				.keep_run_at = true,
+				.has_max_attempts = cron->has_max_attempts,
+				.max_attempts = cron->max_attempts,
+			};
+		queue_enqueue(cron->queue, jobs, count);
+		cron->last_run_at = ticks[count - 1];
+		cron->last_job_id = jobs[count - 1].id;
+	}
+	cron->next_run_at =
+		count < due ? ticks[count] : cron_tick_after(&schedule, now);
+	cron_clear_error(cron);
+	cron_write_progress(cron);
+	return count;
+}
+
+/* An error that comes of the server's state, and would meet any cron. */
+static bool
+error_is_passing(int sqlerrcode)
+{
+	int category = ERRCODE_TO_CATEGORY(sqlerrcode);
+
+	return category == ERRCODE_TRANSACTION_ROLLBACK ||
+		   category == ERRCODE_INSUFFICIENT_RESOURCES ||
+		   category == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE ||
+		   category == ERRCODE_OPERATOR_INTERVENTION;
+}
+
+/* Leaves a cron that cannot fire for later, with its ticks still due. */
+static void
+set_aside(Cron *cron, const ErrorData *error, TimestampTz now)
+{
+	if (cron->last_error == NULL ||
+		strcmp(cron->last_error, error->message) != 0)
+		ereport(WARNING, (errcode(error->sqlerrcode),
+						  errmsg("errand could not fire cron \"%s\": %s",
+								 cron->name, error->message)));
+	cron->last_error = error->message;
+	cron->retry_at = now + RETRY_BROKEN_USECS;
+	cron_write_progress(cron);
+}
+
+typedef struct Firing
+{
+	Row *row;
+	TimestampTz now;
+	const ErrorData *error; /* of an attempt to fire it, if that has failed */
+
+	/* Results. */
+	int jobs;
+	int64 bytes;
+} Firing;
+
+/* Fires the cron, or sets it aside if that has been tried and has failed. */
+static void
+run_firing(void *argument)
+{
+	Firing *firing = argument;
+	Cron cron;
+
+	if (!cron_try_lock(firing->row, &cron))
+		return;
+	if (firing->error != NULL)
+		set_aside(&cron, firing->error, firing->now);
+	else
+		firing->jobs = fire(&cron, firing->now);
+	firing->bytes = (int64) Max(firing->jobs, 1) * VARSIZE(cron.payload);
+}
+
+/* In a subtransaction, so that one broken cron does not stop the rest. */
+static Firing
+try_to_fire(Row *row, TimestampTz now)
+{
+	Firing firing = {.row = row, .now = now};
+	ErrorData *error = try_in_subxact(run_firing, &firing);
+
+	if (error == NULL)
+		return firing;
+	if (error_is_passing(error->sqlerrcode))
+		ReThrowError(error);
+	firing.error = error;
+	run_firing(&firing);
+	return firing;
+}
+
+TimestampTz
+crons_fire(Store *store)
+{
+	TimestampTz now = store->now;
+	DueCrons due = cron_find_due(store, BATCH_CRONS);
+	int64 jobs = 0;
+	int64 bytes = 0;
+
+	for (int i = 0; i < due.count; i++)
+	{
+		Firing firing = try_to_fire(&due.rows[i], now);
+
+		jobs += firing.jobs;
+		bytes += firing.bytes;
+		if (jobs >= BATCH_JOBS || bytes >= BATCH_BYTES)
+			return AT_ONCE;
+	}
+
+	/* Those that fired have new times, which the next step will find. */
+	if (due.count > 0)
+		return AT_ONCE;
+
+	/* A rollback of the transaction that holds a due cron wakes no one. */
+	return due.some_held ? Min(due.next, now + RETRY_LOCKED_USECS) : due.next;
+}

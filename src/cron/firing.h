@@ -1,0 +1,24 @@
+/*
+ * firing.h
+ *	  Turning the ticks of recurring jobs into jobs.
+ */
+#ifndef ERRAND_FIRING_H
+#define ERRAND_FIRING_H
+
+#include "cron/cron.h"
+#include "cron/cron_row.h"
+
+/*
+ * The scheduler's step.  Fires a bounded batch, and returns when to call it
+ * again, or NEVER.
+ */
+extern TimestampTz crons_fire(Store *store);
+
+/* How many of its latest missed ticks a cron runs.  Raises on a bad word. */
+extern int cron_missed_ticks_to_run(const char *missed);
+
+/* As cron_next_tick(), but raises if there is none. */
+extern TimestampTz cron_tick_after(const CronSchedule *schedule,
+								   TimestampTz after);
+
+#endif /* ERRAND_FIRING_H */

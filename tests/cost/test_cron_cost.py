@@ -1,0 +1,49 @@
+"""What a cron's firing touches must not grow with the firings before it, or with other crons."""
+
+from helpers import wait_until
+
+# The scheduler's own counts, for errand._cron and its indexes.
+TOTALS = """
+    SELECT pg_stat_get_tuples_updated('errand._cron'::regclass),
+        sum(pg_stat_get_blocks_fetched(oid) + pg_stat_get_tuples_returned(oid))::bigint
+    FROM pg_class WHERE relnamespace = 'errand'::regnamespace AND relname LIKE '\\_cron%%'"""
+
+
+def add_crons(db, first, last):
+    db.run("""SELECT errand.set_cron('c' || n, '* * * * * *', 'q' || n %% 50)
+        FROM generate_series(%s::int, %s) n""", first, last)
+
+
+def cost_of_a_firing(db):
+    """Pages and index entries, after two reports in which the dead rows are learnt."""
+    def after_more_firings(last):
+        return wait_until(lambda: (now := tuple(db.row(TOTALS)))[0] > last[0] and now,
+                          what="the scheduler to report more firings")
+
+    db.run("SELECT pg_stat_force_next_flush()")
+    before = after_more_firings(after_more_firings(tuple(db.row(TOTALS))))
+    after = after_more_firings(before)
+    return (after[1] - before[1]) / (after[0] - before[0])
+
+
+def test_the_cost_of_a_firing_is_flat_under_an_old_snapshot(db):
+    add_crons(db, 1, 50)
+    clean = cost_of_a_firing(db)
+    db.connect().run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    costs = []
+    for versions in (30, 270):
+        # Each change leaves an old version behind, as a firing does.
+        db.run(f"""DO $$ BEGIN LOCK errand._cron; FOR i IN 1 .. {versions} LOOP
+            UPDATE errand._cron SET next_run_at = next_run_at - interval '1 us'; END LOOP; END $$""")
+        costs.append(cost_of_a_firing(db))
+    print("clean, at one size, at ten times:", clean, *costs)
+    assert 0 < costs[1] <= min(1.4 * costs[0] + 8, 3 * clean)
+
+
+def test_the_cost_of_a_firing_is_flat_in_the_crons_that_are_due_with_it(db):
+    add_crons(db, 1, 50)
+    few = cost_of_a_firing(db)
+    add_crons(db, 51, 500)
+    many = cost_of_a_firing(db)
+    print("among 50, among 500:", few, many)
+    assert 0 < many <= 1.4 * few + 8
