@@ -34,7 +34,8 @@ def test_the_cost_of_a_firing_is_flat_under_an_old_snapshot(db):
     for versions in (30, 270):
         # Each change leaves an old version behind, as a firing does.
         db.run(f"""DO $$ BEGIN LOCK errand._cron; FOR i IN 1 .. {versions} LOOP
-            UPDATE errand._cron SET next_run_at = next_run_at - interval '1 us'; END LOOP; END $$""")
+            UPDATE errand._cron SET next_run_at = next_run_at - interval '1 us';
+            END LOOP; END $$""")
         costs.append(cost_of_a_firing(db))
     print("clean, at one size, at ten times:", clean, *costs)
     assert 0 < costs[1] <= min(1.4 * costs[0] + 8, 3 * clean)

@@ -108,10 +108,11 @@ def dump_of(db):
 
 
 def stored(db):
-    """Each table's rows, without their NULLs, which is what a new column holds."""
+    """Each table's rows, without what a new column holds: NULL, or a generated value."""
     tables = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'errand'")
     return {table: db.column(
-        f"SELECT jsonb_strip_nulls(to_jsonb(t)) FROM errand.{table} t ORDER BY 1")
+        f"SELECT jsonb_strip_nulls(to_jsonb(t)) - %s::text[] FROM errand.{table} t ORDER BY 1",
+        ["scope", "due_at", "name_hash"] if table == "_cron" else [])
         for table in tables}
 
 
@@ -176,12 +177,13 @@ def check_filled(db, filled):
     api.post("/v1/queues/q/jobs", {}).refused(403, "42501")
 
 
-def test_the_update_keeps_everything_and_rewrites_nothing(stage, old, make_db):
+def test_the_update_keeps_everything_and_rewrites_only_the_crons(stage, old, make_db):
     filled = fill(old)
     before = files(old)
+    crons = set(old.rows("SELECT oid, relfilenode FROM pg_class WHERE relname = '_cron'"))
     restart_with(stage, old)
     old.connect().run("ALTER EXTENSION errand UPDATE")
-    assert before <= files(old)
+    assert before - files(old) == crons
 
     fresh = make_db(old.cluster)
     fresh.call("set_node", 0)
