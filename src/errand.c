@@ -15,6 +15,7 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
+#include "api/sql/old_signatures.h"
 #include "api/sqs/drop.h"
 #include "api/sqs/moves.h"
 #include "cron/crons.h"
@@ -23,11 +24,13 @@
 #include "http/worker_plan.h"
 #include "metrics/stats.h"
 #include "policy/rate.h"
+#include "policy/slot_bounds.h"
 #include "queue/queue.h"
 #include "scheduler/duties.h"
 #include "scheduler/scheduler.h"
 #include "store/dead_ranges.h"
 #include "store/external_writes.h"
+#include "store/passed_over.h"
 #include "util/shmem.h"
 #include "wakeup/mailbox.h"
 #include "wakeup/pending_wakeups.h"
@@ -67,6 +70,8 @@ static const struct
 	{rate_shmem_request, rate_shmem_init},
 	{roster_shmem_request, roster_shmem_init},
 	{dead_ranges_shmem_request, dead_ranges_shmem_init},
+	{passed_over_shmem_request, passed_over_shmem_init},
+	{slot_bounds_shmem_request, slot_bounds_shmem_init},
 	{stats_shmem_request, stats_shmem_init},
 	{waiters_shmem_request, waiters_shmem_init},
 };
@@ -145,6 +150,7 @@ _PG_init(void)
 	RegisterSubXactCallback(at_subxact, NULL);
 	spec_reserve_metadata_key("sqs", "the SQS endpoint");
 	utility_install_hooks(forget_database);
+	old_signatures_install_hook();
 	duties_set_front_end("move messages", sqs_move_step);
 	queue_set_attachments(attachments, lengthof(attachments));
 	launcher_register(worker_kinds, lengthof(worker_kinds));

@@ -15,7 +15,7 @@ import signal
 import pytest
 from psycopg import sql
 
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("cost", "helpers")
 
 from helpers import Database, Session  # noqa: E402
 from tools.cluster import Cluster  # noqa: E402

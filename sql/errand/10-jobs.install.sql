@@ -78,10 +78,10 @@ ALTER TABLE errand._active ADD CONSTRAINT state
 
 CREATE INDEX _line ON errand._active (queue, priority, turn) WHERE state = 'r';
 CREATE INDEX _leases ON errand._active (queue, lease_until) WHERE state = 'n';
-CREATE INDEX _active_keys ON errand._active (queue, unique_key) WHERE unique_key IS NOT NULL;
+CREATE INDEX _active_keys ON errand._active (queue, unique_key, id) WHERE unique_key IS NOT NULL;
 CREATE INDEX _due ON errand._waiting (queue, run_at, id) WHERE state = 's';
 CREATE INDEX _blocked ON errand._waiting (queue, group_hash, turn) WHERE state = 'b';
-CREATE INDEX _waiting_keys ON errand._waiting (queue, unique_key) WHERE unique_key IS NOT NULL;
+CREATE INDEX _waiting_keys ON errand._waiting (queue, unique_key, id) WHERE unique_key IS NOT NULL;
 CREATE INDEX _done ON errand._finished (queue, finished_at) WHERE state <> 'd';
 CREATE INDEX _dead ON errand._finished (queue, finished_at) WHERE state = 'd';
 
@@ -91,13 +91,14 @@ CREATE TABLE errand._payload (
 	payload jsonb NOT NULL
 ) USING heap WITH (vacuum_truncate = off, toast.vacuum_truncate = off);
 
--- Which job holds each unique key.
+-- Which job holds each unique key.  src/policy/keys.c keeps a key to one row, and
+-- says why the id is in the primary key.
 CREATE TABLE errand._key (
 	queue text COLLATE "C" CHECK (octet_length(queue) BETWEEN 1 AND 128),
 	unique_key text COLLATE "C",
 	id bigint NOT NULL CHECK (errand._written(id)),
 	held_until timestamptz CHECK (isfinite(held_until)),	-- with unique_for
-	PRIMARY KEY (queue, unique_key)
+	PRIMARY KEY (queue, unique_key, id)
 ) USING heap WITH (vacuum_truncate = off, autovacuum_vacuum_scale_factor = 0.05);
 
 CREATE INDEX _key_expiry ON errand._key (queue, held_until) WHERE held_until IS NOT NULL;

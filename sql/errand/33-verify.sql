@@ -22,6 +22,9 @@ UNION ALL
 	SELECT 'a final job has no receipt', queue, id
 	FROM errand._finished WHERE token IS NOT NULL
 UNION ALL
+	SELECT 'a key has one holder', queue, max(id)
+	FROM errand._key GROUP BY queue, unique_key HAVING count(*) > 1
+UNION ALL
 	SELECT 'a key is held by an unclaimed job', k.queue, k.id
 	FROM errand._key k
 	WHERE k.held_until IS NULL AND NOT EXISTS (

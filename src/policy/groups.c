@@ -17,6 +17,8 @@
 #include "postgres.h"
 
 #include "policy/groups.h"
+#include "policy/slot_bounds.h"
+#include "store/passed_over.h"
 #include "store/settings.h"
 #include "wakeup/pending_wakeups.h"
 #include "store/key_lock.h"
@@ -24,6 +26,9 @@
 #include "utils/snapmgr.h"
 
 #define ADMIT_BATCH 500
+
+/* Fewer slots than this are counted each time. */
+#define MIN_BOUNDED_SLOTS 8
 
 /* With more overdue jobs than this, any group may have one. */
 #define MAX_OVERDUE_SEARCH 100
@@ -42,43 +47,67 @@ static void
 scan_group(QueueScan *scan, Store *store, IndexId index, const char *queue,
 		   int64 hash, int64 from_turn)
 {
-	scan_begin(scan, store, index, queue, (Position){hash, from_turn});
-	scan->to = (Position){hash, PG_INT64_MAX};
+	scan_begin_group(scan, store, index, queue, Int64GetDatum(hash), from_turn);
 }
 
+/* Passes over uncommitted enqueues, which have no place in the order yet. */
+static void
+scan_blocked(QueueScan *scan, Store *store, const char *queue, int64 hash)
+{
+	scan_group(scan, store, INDEX_BLOCKED, queue, hash, 0);
+	scan->only_committed = true;
+}
+
+/*
+ * Counts the group's free slots, and sets *in_doubt if an open transaction may
+ * yet free one.  The count holds while the caller has the group's lock.
+ */
 static int64
 free_slots(Store *store, const char *queue, int64 hash, bool *in_doubt)
 {
-	int64 free = settings_get(store, queue)->group_concurrency;
+	int64 concurrency = settings_get(store, queue)->group_concurrency;
+	int64 used = 0;
 	QueueScan scan;
 
 	*in_doubt = false;
 	scan_group(&scan, store, INDEX_SLOT_GROUPS, queue, hash, 0);
-	while (free > 0 && scan_next(&scan))
+	while (used < concurrency && scan_next(&scan))
 	{
 		*in_doubt |= scan.verdict != ROW_LIVE;
-		free--;
+		used++;
 	}
 	scan_end(&scan);
-	return free;
+	return concurrency - used;
 }
 
-/* Passes over uncommitted enqueues, which have no place in the order yet. */
+/*
+ * Whether a job could have a slot.  A wide group is counted once, and after
+ * that only when its bound reaches group_concurrency.  The caller holds its
+ * lock.
+ */
 static bool
-next_blocked(QueueScan *scan, bool *in_doubt)
+has_free_slot(Store *store, const char *queue, int64 hash)
 {
-	while (scan_next(scan))
-	{
-		if (scan->verdict != ROW_ARRIVING)
-			return true;
-		*in_doubt = true;
-	}
-	return false;
+	int64 concurrency = settings_get(store, queue)->group_concurrency;
+	int64 used;
+	bool in_doubt;
+
+	if (concurrency > MIN_BOUNDED_SLOTS &&
+		slot_bound_get(store, queue, hash) < concurrency)
+		return true;
+	used = concurrency - free_slots(store, queue, hash, &in_doubt);
+
+	/* The count leaves out the slots that we have freed, but may roll back. */
+	if (used >= MIN_BOUNDED_SLOTS && used < concurrency)
+		slot_bound_set(store, queue, hash, used + slots_freed());
+	return used < concurrency;
 }
 
 static bool
 take_blocked(Store *store, QueueScan *scan, Job *job)
 {
+	if (!scan_is_free(scan))
+		passed_over_note(scan);
 	if (!scan_is_free(scan) || !scan->visible)
 		return false;
 	job_from_scan(job, scan);
@@ -107,8 +136,28 @@ give_slot(Store *store, const Job *job, int64 hash, bool follower)
 	row_set(&slot, SLOT_GROUP_KEY, CStringGetTextDatum(job->group_key));
 	row_set(&slot, SLOT_GROUP_HASH, Int64GetDatum(hash));
 	row_set(&slot, SLOT_FOLLOWER, BoolGetDatum(follower));
+	slot_bound_add_one(job->queue, hash);
 	rows_insert(store, TABLE_SLOT, &slot, 1);
 	pending_admission(job->queue, hash, false);
+}
+
+static void
+free_slot(Store *store, Row *slot)
+{
+	row_delete(store, TABLE_SLOT, &slot->tid, LockWaitBlock);
+	slots_note_freed();
+}
+
+bool
+group_has_blocked(Store *store, const char *queue, int64 hash)
+{
+	QueueScan scan;
+	bool found;
+
+	scan_blocked(&scan, store, queue, hash);
+	found = scan_next(&scan) || scan.in_doubt;
+	scan_end(&scan);
+	return found;
 }
 
 JobState
@@ -118,7 +167,6 @@ group_join(Store *store, Job *job, bool *freed_slot)
 	KeyLock lock;
 	Row slot;
 	QueueScan scan;
-	bool in_doubt;
 	bool admitted;
 
 	if (find_slot(store, job, &slot))
@@ -127,20 +175,17 @@ group_join(Store *store, Job *job, bool *freed_slot)
 			return JOB_READY;
 
 		/* Its batch is over: back to its old place in the group. */
-		row_delete(store, TABLE_SLOT, &slot.tid, LockWaitBlock);
+		free_slot(store, &slot);
 		job->turn = DatumGetInt64(slot.values[SLOT_TURN]);
 		*freed_slot = true;
 		return JOB_BLOCKED;
 	}
 
 	key_lock(&lock, LOCK_GROUP, job->queue, hash);
-	admitted = free_slots(store, job->queue, hash, &in_doubt) > 0;
-	if (admitted)
-	{
-		scan_group(&scan, store, INDEX_BLOCKED, job->queue, hash, 0);
-		admitted = !next_blocked(&scan, &in_doubt);
-		scan_end(&scan);
-	}
+	scan_blocked(&scan, store, job->queue, hash);
+	admitted = !scan_next(&scan);
+	scan_end(&scan);
+	admitted = admitted && has_free_slot(store, job->queue, hash);
 	if (admitted)
 		give_slot(store, job, hash, false);
 	key_unlock(&lock);
@@ -173,15 +218,19 @@ group_admit(Store *store, const char *queue, int64 hash, List **admitted)
 {
 	KeyLock lock;
 	QueueScan scan;
-	int64 free;
-	bool in_doubt;
+	int64 free = 0;
+	bool in_doubt = false;
+	bool more;
 
-	key_lock(&lock, LOCK_GROUP, queue, hash);
-	free = free_slots(store, queue, hash, &in_doubt);
-	scan_group(&scan, store, INDEX_BLOCKED, queue, hash, 0);
 	*admitted = NIL;
-	while (list_length(*admitted) < Min(free, ADMIT_BATCH) &&
-		   next_blocked(&scan, &in_doubt))
+	key_lock(&lock, LOCK_GROUP, queue, hash);
+	scan_blocked(&scan, store, queue, hash);
+
+	/* Slots are counted only if a job is waiting for one. */
+	more = scan_next(&scan);
+	if (more)
+		free = Min(free_slots(store, queue, hash, &in_doubt), ADMIT_BATCH);
+	while (more && free > 0)
 	{
 		Job *job = palloc(sizeof(Job));
 
@@ -192,7 +241,9 @@ group_admit(Store *store, const char *queue, int64 hash, List **admitted)
 		}
 		give_slot(store, job, hash, false);
 		*admitted = lappend(*admitted, job);
+		more = --free > 0 && scan_next(&scan);
 	}
+	in_doubt |= scan.in_doubt;
 	scan_end(&scan);
 	key_unlock(&lock);
 
@@ -210,7 +261,7 @@ group_leave(Store *store, const Job *job)
 		return false;
 	if (find_slot(store, job, &slot))
 	{
-		row_delete(store, TABLE_SLOT, &slot.tid, LockWaitBlock);
+		free_slot(store, &slot);
 		return true;
 	}
 
@@ -230,10 +281,12 @@ row_id(QueueScan *scan)
 }
 
 List *
-group_unstarted_before(Store *store, const Job *job)
+group_unstarted_before(Store *store, const Job *job, const Job *started)
 {
 	List *ids = NIL;
 	List *unstarted = NIL;
+	int64 from_turn = 0;
+	int64 to_turn;
 	Row slot;
 	QueueScan scan;
 
@@ -242,9 +295,16 @@ group_unstarted_before(Store *store, const Job *job)
 		!find_slot(store, job, &slot))
 		return NIL;
 
+	to_turn = DatumGetInt64(slot.values[SLOT_TURN]);
+	if (started && started->group_key &&
+		strcmp(started->group_key, job->group_key) == 0 &&
+		strcmp(started->queue, job->queue) == 0 &&
+		find_slot(store, started, &slot))
+		from_turn = DatumGetInt64(slot.values[SLOT_TURN]);
+
 	scan_group(&scan, store, INDEX_SLOT_GROUPS, job->queue,
-			   group_hash(job->group_key), 0);
-	scan.to.minor = DatumGetInt64(slot.values[SLOT_TURN]);
+			   group_hash(job->group_key), from_turn);
+	scan.to.minor = to_turn;
 	while (scan_next(&scan))
 		if (scan.verdict == ROW_LIVE)
 		{
@@ -273,7 +333,6 @@ group_take_follower(Store *store, const Job *job, Snapshot snapshot,
 {
 	int64 hash = group_hash(job->group_key);
 	Position next_holder = {hash, PG_INT64_MAX};
-	bool in_doubt = false;
 	bool taken;
 	KeyLock lock;
 	Row slot;
@@ -290,11 +349,10 @@ group_take_follower(Store *store, const Job *job, Snapshot snapshot,
 		next_holder = scan.position;
 	scan_end(&scan);
 
-	scan_group(&scan, store, INDEX_BLOCKED, job->queue, hash, 0);
+	scan_blocked(&scan, store, job->queue, hash);
 	scan.to = next_holder;
 	scan.snapshot = snapshot;
-	taken =
-		next_blocked(&scan, &in_doubt) && take_blocked(store, &scan, follower);
+	taken = scan_next(&scan) && take_blocked(store, &scan, follower);
 	scan_end(&scan);
 	if (taken)
 		give_slot(store, follower, hash, true);
@@ -329,8 +387,8 @@ group_stranded_job(Store *store, const char *queue, int64 hash)
 
 	if (free_slots(store, queue, hash, &in_doubt) <= 0)
 		return 0;
-	scan_group(&scan, store, INDEX_BLOCKED, queue, hash, 0);
-	if (next_blocked(&scan, &in_doubt) && !TransactionIdIsValid(scan.holder))
+	scan_blocked(&scan, store, queue, hash);
+	if (scan_next(&scan) && !TransactionIdIsValid(scan.holder))
 		id = row_id(&scan);
 	scan_end(&scan);
 	return id;

@@ -34,8 +34,16 @@ extern bool group_leave(Store *store, const Job *job);
 extern Admission group_admit(Store *store, const char *queue, int64 hash,
 							 List **admitted);
 
-/* The ready jobs that must start before this one, in order. */
-extern List *group_unstarted_before(Store *store, const Job *job);
+/* Whether the group has a blocked job, even one that is not committed. */
+extern bool group_has_blocked(Store *store, const char *queue, int64 hash);
+
+/*
+ * The ready Jobs that must start before this one, in order.  "started" is any
+ * job that has just been claimed, or NULL: in the same group, it saves
+ * searching the slots before it.
+ */
+extern List *group_unstarted_before(Store *store, const Job *job,
+									const Job *started);
 
 /* Takes the blocked job that follows this one, and gives it a slot. */
 extern bool group_take_follower(Store *store, const Job *job, Snapshot snapshot,

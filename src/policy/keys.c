@@ -3,9 +3,14 @@
  *	  Unique keys.
  *
  * A row of errand._key says which job holds a key.  Rows are inserted under a
- * brief lock, after a search that waits out open transactions, so the unique
- * index never objects.  A caller that finds a holder locks that job's row
- * until it commits, which makes claims pass the job over meanwhile.
+ * brief lock, after a search that waits out open transactions, so a key has
+ * one row at most.  The id is part of the primary key so that the rows of past
+ * holders, which an old snapshot keeps, can be skipped as a dead range.
+ *
+ * A producer that finds a holder locks that job's row until it commits.  Claims
+ * pass the job over meanwhile, so its run sees the producer's changes.  Once it
+ * has been passed over, a producer that would prolong the wait treats the job
+ * as claimed instead, and the job runs as soon as the earlier ones have ended.
  */
 #include "postgres.h"
 
@@ -13,30 +18,65 @@
 #include "util/check.h"
 #include "policy/keys.h"
 #include "wakeup/pending_wakeups.h"
+#include "storage/lmgr.h"
 #include "store/key_lock.h"
+#include "store/passed_over.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 /*
+ * Finds the key's row.  If another open transaction is writing it, this returns
+ * that one's id instead.  The caller holds the key's lock.
+ */
+static TransactionId
+find_key(Store *store, const KeyRequest *request, Row *row, bool *found)
+{
+	TransactionId writer = InvalidTransactionId;
+	QueueScan scan;
+
+	scan_begin_group(&scan, store, INDEX_KEY, request->queue,
+					 CStringGetTextDatum(request->key), 0);
+	*found = scan_next(&scan);
+	if (*found && scan.verdict != ROW_LIVE)
+		writer = scan.holder;
+	else if (*found)
+		scan_row(&scan, row);
+	scan_end(&scan);
+	return writer;
+}
+
+/*
  * Takes the key's brief lock and finds its row.  If there is none, this returns
- * false, with *row ready to be inserted.
+ * false, with *row ready to be inserted.  Sets *waited if another transaction
+ * was writing the row.
  */
 static bool
-lock_and_find(Store *store, KeyLock *lock, const char *queue, const char *key,
-			  Row *row)
+lock_and_find(Store *store, KeyLock *lock, const KeyRequest *request, Row *row,
+			  bool *waited)
 {
-	Datum keys[2] = {CStringGetTextDatum(queue), CStringGetTextDatum(key)};
+	TransactionId writer;
 	bool found;
 
-	do
-		key_lock(lock, LOCK_UNIQUE_KEY, queue, group_hash(key));
-	while (!key_find(store, lock, INDEX_KEY, 2, keys, row, &found));
+	/* Opening the index can wait, which must not happen under the lock. */
+	store_index(store, INDEX_KEY);
+	for (;;)
+	{
+		key_lock(lock, LOCK_UNIQUE_KEY, request->queue,
+				 group_hash(request->key));
+		writer = find_key(store, request, row, &found);
+		if (!TransactionIdIsValid(writer))
+			break;
+		key_unlock(lock);
+		XactLockTableWait(writer, NULL, NULL, XLTW_None);
+		*waited = true;
+		store->now = GetCurrentTimestamp();
+	}
 	if (!found)
 	{
 		row_clear(row);
-		row_set(row, KEY_QUEUE, keys[0]);
-		row_set(row, KEY_NAME, keys[1]);
+		row_set(row, KEY_QUEUE, CStringGetTextDatum(request->queue));
+		row_set(row, KEY_NAME, CStringGetTextDatum(request->key));
 	}
 	return found;
 }
@@ -59,6 +99,18 @@ is_unclaimed(const Job *job, const char *queue)
 {
 	return job->started_at == NO_TIME && !state_is_final(job->state) &&
 		   strcmp(job->queue, queue) == 0;
+}
+
+/*
+ * Whether locking the job would keep it from running for yet longer.  Producers
+ * that renew unique_for line up at the key's row, so each finds the job free
+ * when its turn comes.  For them it is enough that they had to wait.
+ */
+static bool
+is_starving(Store *store, const Job *holder, bool had_to_wait)
+{
+	return was_passed_over(holder) &&
+		   (had_to_wait || job_is_held(store, holder));
 }
 
 static bool
@@ -89,9 +141,10 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 		Row row;
 		int64 id;
 		bool timed;
+		bool waited = false;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!lock_and_find(store, &lock, request->queue, request->key, &row))
+		if (!lock_and_find(store, &lock, request, &row, &waited))
 		{
 			row_set(&row, KEY_ID, Int64GetDatum(request->id));
 			set_held_until(store, request, &row);
@@ -108,7 +161,8 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 			DatumGetTimestampTz(row.values[KEY_HELD_UNTIL]) > store->now)
 		{
 			if (job_find(store, id, holder) &&
-				is_unclaimed(holder, request->queue))
+				is_unclaimed(holder, request->queue) &&
+				!is_starving(store, holder, timed && waited))
 			{
 				if (lock_holder(store, holder, request->changes_holder))
 					return KEY_FOUND;
@@ -119,7 +173,7 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 				return KEY_RETAINED;
 		}
 
-		/* Its time is up, or its job was claimed as we looked. */
+		/* Its time is up, or its job has been claimed or is about to be. */
 		row_delete(store, TABLE_KEY, &row.tid, LockWaitBlock);
 	}
 }
@@ -129,8 +183,9 @@ key_renew(Store *store, const KeyRequest *request, const Job *holder)
 {
 	KeyLock lock;
 	Row row;
+	bool waited = false;
 
-	if (lock_and_find(store, &lock, holder->queue, request->key, &row) &&
+	if (lock_and_find(store, &lock, request, &row, &waited) &&
 		DatumGetInt64(row.values[KEY_ID]) == holder->id &&
 		(request->hold_for || !row.nulls[KEY_HELD_UNTIL]))
 	{
@@ -144,55 +199,18 @@ key_renew(Store *store, const KeyRequest *request, const Job *holder)
 void
 key_release(Store *store, const Job *job)
 {
-	Datum keys[2];
+	Datum keys[3];
 	Row row;
 
 	if (job->unique_key == NULL || job->started_at != NO_TIME)
 		return;
 	keys[0] = CStringGetTextDatum(job->queue);
 	keys[1] = CStringGetTextDatum(job->unique_key);
+	keys[2] = Int64GetDatum(job->id);
 
 	/* If this fails, key_acquire() sees that the holder has moved on. */
-	if (row_find(store, INDEX_KEY, 2, keys, &row) &&
-		DatumGetInt64(row.values[KEY_ID]) == job->id &&
-		row.nulls[KEY_HELD_UNTIL])
+	if (row_find(store, INDEX_KEY, 3, keys, &row) && row.nulls[KEY_HELD_UNTIL])
 		row_delete(store, TABLE_KEY, &row.tid, LockWaitSkip);
-}
-
-static List *
-add_jobs_with_key(List *jobs, Store *store, IndexId index, Snapshot snapshot,
-				  const Datum *keys)
-{
-	Lookup lookup;
-	Row row;
-
-	lookup_begin(&lookup, store, index, snapshot, 2, keys);
-	while (lookup_next(&lookup, &row))
-	{
-		jobs = lappend(jobs, palloc(sizeof(Job)));
-		job_from_row(llast(jobs), &row);
-	}
-	lookup_end(&lookup);
-	return jobs;
-}
-
-List *
-key_jobs(Store *store, const char *queue, const char *key, bool only_waiting)
-{
-	Datum keys[2] = {CStringGetTextDatum(queue), CStringGetTextDatum(key)};
-	Snapshot latest;
-	List *jobs;
-
-	if (only_waiting)
-		return add_jobs_with_key(NIL, store, INDEX_WAITING_KEYS, SnapshotSelf,
-								 keys);
-
-	/* One snapshot for both tables sees a job that moves between them. */
-	latest = RegisterSnapshot(GetLatestSnapshot());
-	jobs = add_jobs_with_key(NIL, store, INDEX_WAITING_KEYS, latest, keys);
-	jobs = add_jobs_with_key(jobs, store, INDEX_ACTIVE_KEYS, latest, keys);
-	UnregisterSnapshot(latest);
-	return jobs;
 }
 
 int64

@@ -38,12 +38,12 @@ extern void key_renew(Store *store, const KeyRequest *request,
 /* Frees the key of an owned job, if it holds one until its first claim. */
 extern void key_release(Store *store, const Job *job);
 
-/*
- * The unfinished Jobs that were enqueued with the key, or only those of them
- * that are scheduled or blocked.  They are not locked.
- */
-extern List *key_jobs(Store *store, const char *queue, const char *key,
-					  bool only_waiting);
+/* The unfinished Jobs that were enqueued with the key.  They are not locked. */
+extern List *key_jobs(Store *store, const char *queue, const char *key);
+
+/* Those of them that are scheduled or blocked, but for the key's holder. */
+extern List *key_other_waiting_jobs(Store *store, const KeyRequest *request,
+									int64 holder);
 
 /* Frees the keys that a queue holds by unique_for.  Returns how many. */
 extern int64 keys_forget(Store *store, const char *queue);

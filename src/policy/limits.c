@@ -141,7 +141,8 @@ limits_expiry(Store *store, const Job *job)
 {
 	const Settings *settings = settings_get(store, job->queue);
 
-	return settings->has_max_age && job->first_due_at != NO_TIME
+	return setting_is_set(settings, SETTING_MAX_AGE) &&
+				   job->first_due_at != NO_TIME
 			   ? time_after(job->first_due_at, &settings->max_age)
 			   : NEVER;
 }

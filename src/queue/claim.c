@@ -18,6 +18,7 @@
 #include "policy/limits.h"
 #include "queue/queue.h"
 #include "queue/receipt.h"
+#include "store/passed_over.h"
 #include "wakeup/mailbox.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -109,7 +110,10 @@ take(ClaimState *state, Job *job)
 	lease_until = check_time_after(
 		"lease", store->now, lease ? lease : &state->limits.settings->lease);
 	if (!job_lock(store, job, LockTupleExclusive, LockWaitSkip))
+	{
+		passed_over_note_job(job);
 		return false;
+	}
 	job_start(store, job, lease_until, state->worker);
 	limits_use(&state->limits);
 	hand_out(state, job);
@@ -164,7 +168,10 @@ is_too_new(ClaimState *state, const Job *job)
 static bool
 take_predecessors(ClaimState *state, const Job *job)
 {
-	List *earlier = group_unstarted_before(state->store, job);
+	const Claim *claim = state->claim;
+	List *earlier = group_unstarted_before(
+		state->store, job,
+		claim->njobs > 0 ? &claim->jobs[claim->njobs - 1].job : NULL);
 	ListCell *cell;
 
 	foreach (cell, earlier)
@@ -189,41 +196,45 @@ take_predecessors(ClaimState *state, const Job *job)
 	return true;
 }
 
-static void
-begin_line(QueueScan *scan, Store *store, const char *queue)
+/* A ScanFilter.  The scheduler may take a while to remove such jobs. */
+static bool
+rejects_expired(QueueScan *scan, void *store)
 {
-	scan_begin(scan, store, INDEX_LINE, queue, POSITION_MIN);
+	static MemoryContext scratch = NULL;
+	MemoryContext old;
+	bool expired;
+	Job job;
+
+	if (scratch == NULL)
+		scratch = AllocSetContextCreate(TopMemoryContext, "errand max_age",
+										ALLOCSET_DEFAULT_SIZES);
+	old = MemoryContextSwitchTo(scratch);
+	job_from_scan(&job, scan);
+	expired = is_expired(store, &job);
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(scratch);
+	return expired;
+}
+
+static void
+begin_line(QueueScan *scan, Store *store, const Settings *settings)
+{
+	ScanFilter filter = {rejects_expired, store,
+						 Max(duration_usecs(&settings->max_age), 1)};
+
+	if (setting_is_set(settings, SETTING_MAX_AGE))
+		scan_begin_filtered(scan, store, INDEX_LINE, settings->queue, &filter);
+	else
+		scan_begin(scan, store, INDEX_LINE, settings->queue, POSITION_MIN);
 	scan->only_free = true;
 }
 
-/* Passes over jobs past max_age, which the scheduler has yet to come to. */
-static bool
-next_in_line(QueueScan *scan, Store *store, const Settings *settings)
+static void
+end_line(QueueScan *scan, const char *queue)
 {
-	MemoryContext scratch;
-	bool expired = true;
-	int passed = 0;
-
-	if (!settings->has_max_age)
-		return scan_next(scan);
-
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "errand max_age",
-									ALLOCSET_SMALL_SIZES);
-	while (expired && scan_next(scan))
-	{
-		MemoryContext old = MemoryContextSwitchTo(scratch);
-		Job job;
-
-		job_from_scan(&job, scan);
-		expired = is_expired(store, &job);
-		passed += expired;
-		MemoryContextSwitchTo(old);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	if (passed > 0)
-		mailbox_post(DUTY_EXPIRE, settings->queue, 0, AT_ONCE);
-	return !expired;
+	if (scan->rejected > 0)
+		mailbox_post(DUTY_EXPIRE, queue, 0, AT_ONCE);
+	scan_end(scan);
 }
 
 /* A row that was held may be freed with no wake-up, so look again soon. */
@@ -245,8 +256,7 @@ walk_line(ClaimState *state)
 {
 	QueueScan *scan = &state->scan;
 
-	while ((wants_more(state) || state->claim->look_again) &&
-		   next_in_line(scan, state->store, state->limits.settings))
+	while ((wants_more(state) || state->claim->look_again) && scan_next(scan))
 	{
 		Job job;
 
@@ -287,12 +297,12 @@ claim_from(ClaimState *state, const char *queue)
 	limits_begin(&state->limits, state->store, queue, true);
 	if (!state->limits.settings->paused)
 	{
-		begin_line(&state->scan, state->store, queue);
+		begin_line(&state->scan, state->store, state->limits.settings);
 		state->scan.snapshot = state->snapshot;
 		state->scan.window =
 			LEAST_WINDOW + WINDOW_PER_JOB * state->claim->max_jobs;
 		again = walk_line(state);
-		scan_end(&state->scan);
+		end_line(&state->scan, queue);
 	}
 	limits_end(&state->limits);
 
@@ -380,17 +390,16 @@ queue_peek(const char *queue, bool *several)
 	check_queue_name("queue", queue);
 	access_check(&store, queue, ACCESS_CONSUME);
 	limits_begin(&limits, &store, queue, false);
-	begin_line(&scan, &store, queue);
-	if (!next_in_line(&scan, &store, limits.settings))
+	begin_line(&scan, &store, limits.settings);
+	if (!scan_next(&scan))
 		again = after_empty_line(&store, &scan);
 	else if (limits_restraint(&limits) != RESTRAINT_NONE)
 		again = limits.lifts;
 	else
 		again = AT_ONCE;
 	if (several)
-		*several =
-			again == AT_ONCE && next_in_line(&scan, &store, limits.settings);
-	scan_end(&scan);
+		*several = again == AT_ONCE && scan_next(&scan);
+	end_line(&scan, queue);
 	limits_end(&limits);
 	store_close(&store);
 	return again;

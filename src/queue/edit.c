@@ -138,9 +138,10 @@ cancel_jobs(Store *store, const char *queue, List *jobs,
 }
 
 void
-cancel_retries_by_key(Store *store, const char *queue, const char *key)
+cancel_retries_by_key(Store *store, const KeyRequest *request, int64 holder)
 {
-	cancel_jobs(store, queue, key_jobs(store, queue, key, true), awaits_retry);
+	cancel_jobs(store, request->queue,
+				key_other_waiting_jobs(store, request, holder), awaits_retry);
 }
 
 int64
@@ -153,9 +154,8 @@ queue_cancel_by_key(const char *queue, const char *unique_key)
 	check_queue_name("queue", queue);
 	check_key("unique_key", unique_key);
 	access_check(&store, queue, ACCESS_PRODUCE);
-	cancelled =
-		cancel_jobs(&store, queue, key_jobs(&store, queue, unique_key, false),
-					has_not_ended);
+	cancelled = cancel_jobs(&store, queue, key_jobs(&store, queue, unique_key),
+							has_not_ended);
 	store_close(&store);
 	return cancelled;
 }

@@ -5,10 +5,10 @@
 #ifndef ERRAND_EDIT_H
 #define ERRAND_EDIT_H
 
-#include "store/store.h"
+#include "policy/keys.h"
 
-/* Cancels the jobs with that key that wait for a retry.  It can wait. */
-extern void cancel_retries_by_key(Store *store, const char *queue,
-								  const char *key);
+/* Cancels the key's earlier jobs that wait for a retry.  It can wait. */
+extern void cancel_retries_by_key(Store *store, const KeyRequest *request,
+								  int64 holder);
 
 #endif /* ERRAND_EDIT_H */

@@ -119,7 +119,7 @@ enqueue_keyed(Store *store, const char *queue, JobSpec *spec)
 		replace_job(store, &holder, spec);
 	}
 	if (outcome != KEY_RETAINED && request.changes_holder)
-		cancel_retries_by_key(store, queue, spec->unique_key);
+		cancel_retries_by_key(store, &request, spec->id);
 }
 
 /* By key, and then by place in the batch. */

@@ -36,12 +36,8 @@ typedef struct JobSpec
 	Jsonb *metadata;
 
 	/* What only errand's own producers can ask for. */
-	union
-	{
-		bool reserved_metadata_ok;
-		bool from_sqs;
-	};
-	bool keep_run_at; /* even if it is past, as a cron's tick may be */
+	bool reserved_metadata_ok; /* see spec_reserve_metadata_key() */
+	bool keep_run_at;		   /* even if it is past, as a cron's tick may be */
 
 	/* Private: the earlier entry of its batch that does its work, or NULL. */
 	const struct JobSpec *repeats;

@@ -113,7 +113,7 @@ extern int64 queue_retry_dead(const char *queue);
 extern int64 queue_purge(const char *queue, const JobState *states, int count);
 extern bool queue_drop(const char *queue, bool force);
 
-/* inspect.c */
+/* listing.c and stall_reason.c */
 extern List *queue_names(void); /* the readable ones, in order */
 extern char *queue_stall_reason(const char *queue);
 

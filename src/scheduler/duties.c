@@ -192,7 +192,7 @@ admit(TaskStep *step, Store *store)
 	Admission admission;
 
 	/* If the group has no blocked job, whoever holds its rows is no concern. */
-	if (!group_next_blocked(store, queue, &hash) || hash != step->task->arg)
+	if (!group_has_blocked(store, queue, hash))
 		return;
 	admission = maintenance_admit(store, queue, hash);
 	step->met_held_rows = admission == ADMIT_IN_DOUBT;

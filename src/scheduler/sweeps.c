@@ -119,7 +119,7 @@ sweep_for_expired(TaskStep *step, Store *store)
 	MonoTime began = monotonic_now();
 	MonoTime ended;
 
-	if (!settings->has_max_age)
+	if (!setting_is_set(settings, SETTING_MAX_AGE))
 	{
 		progress->midway = false;
 		return;

@@ -26,21 +26,25 @@
 #define WAYS 8
 #define NUM_LOCKS 64
 #define NUM_GENERATIONS 64
+#define NUM_CUT_COUNTS 1024
 #define MAX_OPEN_SURVEYS 8
 
-/* What is known of one queue in one index.  Its bucket's lock protects it. */
+/* What is known under one HintKey.  Its bucket's lock protects it. */
 typedef struct Hint
 {
 	int bucket;
 	Oid database;
 	int index;
 	char queue[QUEUE_NAME_SIZE];
-	Oid file;		   /* the index's, which REINDEX and TRUNCATE change */
-	uint32 generation; /* the database's, when the ranges were last reset */
-	uint64 surveyor;   /* the token of the scan that may publish, or 0 */
+	bool is_group;
+	int64 group;
+	uint64 epoch;	 /* from dead_ranges_epoch(), when it was last reset */
+	uint64 surveyor; /* the token of the scan that may publish, or 0 */
 	RangeSet dead;
 	HeldRange held;
-	RangeSet fresh; /* cut since the surveyor began */
+	Condition condition;
+	RangeSet conditional; /* of rows that are gone, or meet the condition */
+	RangeSet fresh;		  /* cut since the surveyor began */
 } Hint;
 
 typedef struct Bucket
@@ -54,6 +58,7 @@ typedef struct Bucket
 typedef struct SharedHints
 {
 	pg_atomic_uint32 generations[NUM_GENERATIONS];
+	pg_atomic_uint32 group_cuts[NUM_CUT_COUNTS];
 	Bucket buckets[FLEXIBLE_ARRAY_MEMBER];
 } SharedHints;
 
@@ -68,7 +73,9 @@ static struct
 } open_surveys[MAX_OPEN_SURVEYS];
 static int num_open_surveys = 0;
 
-/* A busy queue uses three indexes: its line, leases and history. */
+static uint32 subtransaction_aborts = 0;
+
+/* A busy queue uses three hints: for its line, leases and history. */
 static int
 num_buckets(void)
 {
@@ -98,6 +105,8 @@ dead_ranges_shmem_init(void)
 	locks = GetNamedLWLockTranche("errand dead ranges");
 	for (int i = 0; !found && i < NUM_GENERATIONS; i++)
 		pg_atomic_init_u32(&shared->generations[i], 0);
+	for (int i = 0; !found && i < NUM_CUT_COUNTS; i++)
+		pg_atomic_init_u32(&shared->group_cuts[i], 0);
 }
 
 /* Keeps the part before the cut if there is one, or else the part after. */
@@ -127,43 +136,69 @@ lock_bucket(int bucket)
 }
 
 /*
- * Finds the queue's hint, or with "create" takes over the one in its bucket
- * that was used longest ago.  Returns with *lock held, even if there is no
- * hint.
+ * The way of the bucket that was used longest ago.  But once groups have half
+ * of the ways, they take no more from queues: there can be far more of them.
+ */
+static int
+way_to_evict(const Bucket *bucket, bool for_group)
+{
+	int groups = 0;
+	int oldest = -1;
+
+	for (int way = 0; way < WAYS; way++)
+		groups += bucket->hints[way].is_group;
+	for (int way = 0; way < WAYS; way++)
+	{
+		if (for_group && groups >= WAYS / 2 && bucket->used[way] != 0 &&
+			!bucket->hints[way].is_group)
+			continue;
+		if (oldest < 0 || bucket->used[way] < bucket->used[oldest])
+			oldest = way;
+	}
+	return oldest;
+}
+
+/*
+ * Finds the key's hint, or with "create" takes over another.  Returns with
+ * *lock held, even if there is no hint.
  */
 static Hint *
-find_hint(int index, const char *queue, bool create, LWLock **lock)
+find_hint(const HintKey *key, bool create, LWLock **lock)
 {
-	uint32 hash = queue_hash(MyDatabaseId, queue) ^ murmurhash32(~index);
+	uint32 hash = hash_combine(queue_hash(MyDatabaseId, key->queue) ^
+								   murmurhash32(~key->index),
+							   murmurhash32((uint32) key->group));
 	int number = (int) (hash % num_buckets());
 	Bucket *bucket = &shared->buckets[number];
-	int oldest = 0;
 	Hint *hint;
+	int way;
 
 	*lock = lock_bucket(number);
-	for (int way = 0; way < WAYS; way++)
+	for (way = 0; way < WAYS; way++)
 	{
 		hint = &bucket->hints[way];
 		if (bucket->hashes[way] == hash && hint->database == MyDatabaseId &&
-			hint->index == index && strcmp(hint->queue, queue) == 0)
+			hint->index == key->index && hint->is_group == key->is_group &&
+			hint->group == key->group && strcmp(hint->queue, key->queue) == 0)
 		{
 			bucket->used[way] = ++bucket->clock;
 			return hint;
 		}
-		if (bucket->used[way] < bucket->used[oldest])
-			oldest = way;
 	}
 	if (!create)
 		return NULL;
 
-	bucket->hashes[oldest] = hash;
-	bucket->used[oldest] = ++bucket->clock;
-	hint = &bucket->hints[oldest];
+	way = way_to_evict(bucket, key->is_group);
+	bucket->hashes[way] = hash;
+	bucket->used[way] = ++bucket->clock;
+	hint = &bucket->hints[way];
 	hint->bucket = number;
 	hint->database = MyDatabaseId;
-	hint->index = index;
-	strlcpy(hint->queue, queue, sizeof(hint->queue));
-	hint->file = InvalidOid;
+	hint->index = key->index;
+	strlcpy(hint->queue, key->queue, sizeof(hint->queue));
+	hint->is_group = key->is_group;
+	hint->group = key->group;
+	hint->epoch = 0;
 	hint->surveyor = 0;
 	return hint;
 }
@@ -175,43 +210,98 @@ generation_of(Oid database)
 }
 
 /*
+ * A number that changes whenever an index may have gained entries that were not
+ * cut out.  "file" is the index's file number.
+ */
+uint64
+dead_ranges_epoch(Oid file)
+{
+	return (uint64) file << 32 |
+		   pg_atomic_read_u32(generation_of(MyDatabaseId));
+}
+
+static bool
+is_conditional(const Condition *condition)
+{
+	return condition->filter != 0 || condition->taker != 0;
+}
+
+static uint64
+own_full_xid(void)
+{
+	return U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
+}
+
+/* Whether a scan with that filter, in this transaction, may skip those rows. */
+static bool
+condition_applies(const Condition *condition, int64 filter)
+{
+	return is_conditional(condition) &&
+		   (condition->filter == 0 || condition->filter == filter) &&
+		   (condition->taker == 0 ||
+			(condition->taker == own_full_xid() &&
+			 condition->aborts == subtransaction_aborts));
+}
+
+static void
+copy_ranges(RangeSet *to, const RangeSet *from)
+{
+	to->count = 0;
+	range_set_replace(to, 0, 0, from->ranges, from->count);
+}
+
+/*
  * Copies the known ranges for a scan that is about to begin, and makes that
- * scan the surveyor if there is none.  "file" is the index's file number.
+ * scan the surveyor if there is none.  "file" is the index's file number, and
+ * "filter" the tag of the scan's filter, or 0.
+ *
+ * A group has no hint until dead_ranges_adopt() gives it one, so survey->hint
+ * may be NULL.
  */
 void
-survey_begin(Survey *survey, int index, const char *queue, Oid file)
+survey_begin(Survey *survey, const HintKey *key, Oid file, int64 filter)
 {
 	LWLock *lock;
 	Hint *hint;
-	uint32 generation;
+	uint64 epoch;
 
 	survey->known.count = 0;
 	survey->found.count = 0;
 	survey->held = (HeldRange){0};
+	survey->condition = survey->wanted = (Condition){0};
+	survey->hint = NULL;
 	survey->token = 0;
 
 	/* Replay cuts nothing out. */
 	if (RecoveryInProgress())
 		return;
 
-	hint = find_hint(index, queue, true, &lock);
-	generation = pg_atomic_read_u32(generation_of(MyDatabaseId));
-	if (hint->file != file || hint->generation != generation)
+	hint = survey->hint = find_hint(key, !key->is_group, &lock);
+	if (hint == NULL)
 	{
-		hint->file = file;
-		hint->generation = generation;
+		LWLockRelease(lock);
+		return;
+	}
+
+	epoch = dead_ranges_epoch(file);
+	if (hint->epoch != epoch)
+	{
+		hint->epoch = epoch;
 		hint->surveyor = 0;
-		hint->dead.count = 0;
+		hint->dead.count = hint->conditional.count = 0;
 		hint->held = (HeldRange){0};
+		hint->condition = (Condition){0};
 	}
 	survey->held = hint->held;
-	range_set_replace(&survey->known, 0, 0, hint->dead.ranges,
-					  hint->dead.count);
+	if (condition_applies(&hint->condition, filter))
+		survey->condition = hint->condition;
+	copy_ranges(&survey->known, is_conditional(&survey->condition)
+									? &hint->conditional
+									: &hint->dead);
 	if (hint->surveyor == 0 && num_open_surveys < MAX_OPEN_SURVEYS)
 	{
 		hint->surveyor = ++shared->buckets[hint->bucket].clock;
 		hint->fresh.count = 0;
-		survey->hint = hint;
 		survey->token = hint->surveyor;
 		open_surveys[num_open_surveys].hint = hint;
 		open_surveys[num_open_surveys++].token = survey->token;
@@ -229,11 +319,42 @@ survey_add(Survey *survey, Range range)
 	range_set_trim(&survey->found, MAX_DEAD_RANGES);
 }
 
+/*
+ * Asks that later scans also skip the rows which that filter rejects, or which
+ * this transaction has taken.  This scan has walked many of them.
+ */
+void
+survey_want(Survey *survey, int64 filter, bool taken)
+{
+	survey->wanted = survey->condition;
+	if (filter != 0)
+		survey->wanted.filter = filter;
+	if (taken)
+	{
+		survey->wanted.taker = own_full_xid();
+		survey->wanted.aborts = subtransaction_aborts;
+	}
+}
+
+/* Gives a group a hint, which its next scan will fill. */
+void
+dead_ranges_adopt(const HintKey *key)
+{
+	LWLock *lock;
+
+	(void) find_hint(key, true, &lock);
+	LWLockRelease(lock);
+}
+
 /* Adds what the surveyor found, less what writers have cut since it began. */
 static void
 publish(Hint *hint, Survey *survey)
 {
 	RangeSet *found = &survey->found;
+
+	/* Only a surveyor changes the condition, so it is still the same. */
+	RangeSet *ranges =
+		is_conditional(&survey->condition) ? &hint->conditional : &hint->dead;
 
 	Assert(LWLockHeldByMe(&locks[hint->bucket % NUM_LOCKS].lock));
 	hint->held = survey->held;
@@ -249,10 +370,17 @@ publish(Hint *hint, Survey *survey)
 		Range range = found->ranges[i];
 
 		/* One with no entries is worth having only to save a seek. */
-		if (range.dead == 0 && !range_set_has_range_from(&hint->dead, range.to))
+		if (range.dead == 0 && !range_set_has_range_from(ranges, range.to))
 			continue;
-		range_set_add(&hint->dead, range);
-		range_set_trim(&hint->dead, errand_spent_ranges);
+		range_set_add(ranges, range);
+		range_set_trim(ranges, errand_spent_ranges);
+	}
+
+	if (is_conditional(&survey->wanted))
+	{
+		hint->condition = survey->wanted;
+		if (ranges != &hint->conditional)
+			copy_ranges(&hint->conditional, ranges);
 	}
 }
 
@@ -285,16 +413,31 @@ survey_end(Survey *survey)
 		num_open_surveys--;
 }
 
+/*
+ * A number that changes before any transaction commits an entry of that group,
+ * in whichever index.  Other groups may change it too.
+ */
+uint32
+dead_ranges_group_cuts(int64 group)
+{
+	return pg_atomic_fetch_add_u32(
+		&shared->group_cuts[(uint64) group % NUM_CUT_COUNTS], 0);
+}
+
 /* Call after inserting index entries in [from, to). */
 void
-dead_ranges_cut(int index, const char *queue, Position from, Position to)
+dead_ranges_cut(const HintKey *key, Position from, Position to)
 {
 	LWLock *lock;
-	Hint *hint = find_hint(index, queue, false, &lock);
+	Hint *hint = find_hint(key, false, &lock);
 
-	if (hint)
+	if (key->is_group)
+		pg_atomic_fetch_add_u32(
+			&shared->group_cuts[(uint64) key->group % NUM_CUT_COUNTS], 1);
+	if (hint && hint->epoch != 0)
 	{
 		range_set_cut(&hint->dead, from, to, MAX_DEAD_RANGES);
+		range_set_cut(&hint->conditional, from, to, MAX_DEAD_RANGES);
 		held_cut(&hint->held, from, to);
 	}
 	if (hint && hint->surveyor != 0)
@@ -341,5 +484,8 @@ void
 dead_ranges_at_subxact(SubXactEvent event)
 {
 	if (event == SUBXACT_EVENT_ABORT_SUB)
+	{
 		abandon_surveys();
+		subtransaction_aborts++;
+	}
 }

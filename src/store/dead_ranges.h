@@ -13,28 +13,54 @@
 typedef struct HeldRange
 {
 	Range range;
-	TransactionId xid; /* invalid if there is no such range */
-	bool taken; /* xid is deleting them, so its own scans skip them too */
+	TransactionId xid;		   /* invalid if there is no such range */
+	bool inserting;			   /* rather than deleting or updating them */
 	FullTransactionId horizon; /* the next xid when it was found */
 } HeldRange;
 
-/* One scan's view of the ranges of one queue in one index. */
+/* What one set of ranges is about: a queue in an index, or one of its groups.
+ */
+typedef struct HintKey
+{
+	int index;
+	const char *queue;
+	bool is_group;
+	int64 group; /* the major value of all its positions */
+} HintKey;
+
+/*
+ * Rows that are not gone, but that certain scans have no use for.  A zeroed
+ * Condition names none.
+ */
+typedef struct Condition
+{
+	int64 filter;  /* those that a ScanFilter with this tag rejects */
+	uint64 taker;  /* those that the transaction with this full xid has taken */
+	uint32 aborts; /* the taker's rollbacks to a savepoint, which void it */
+} Condition;
+
+/* One scan's view of the ranges under one HintKey. */
 typedef struct Survey
 {
 	RangeSet known; /* as they were when it began */
 	RangeSet found;
-	HeldRange held; /* as it was, and then as it should be */
+	HeldRange held;		 /* as it was, and then as it should be */
+	Condition condition; /* the rows that count as gone in known and found */
+	Condition wanted;	 /* those that later scans should skip as well */
 	struct Hint *hint;
 	uint64 token; /* 0 if it may not publish */
 } Survey;
 
-extern void survey_begin(Survey *survey, int index, const char *queue,
-						 Oid file);
+extern void survey_begin(Survey *survey, const HintKey *key, Oid file,
+						 int64 filter);
 extern void survey_add(Survey *survey, Range range);
+extern void survey_want(Survey *survey, int64 filter, bool taken);
 extern void survey_end(Survey *survey);
 
-extern void dead_ranges_cut(int index, const char *queue, Position from,
-							Position to);
+extern void dead_ranges_adopt(const HintKey *key);
+extern void dead_ranges_cut(const HintKey *key, Position from, Position to);
+extern uint32 dead_ranges_group_cuts(int64 group);
+extern uint64 dead_ranges_epoch(Oid file);
 extern void dead_ranges_forget(Oid database);
 
 extern void dead_ranges_shmem_request(void);

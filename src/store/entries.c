@@ -7,12 +7,15 @@
 #include "postgres.h"
 
 #include "catalog/index.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "compat.h"
 #include "executor/executor.h"
 #include "store/dead_ranges.h"
 #include "store/entries.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/timestamp.h"
 
 /* Our own indexes hold no NULLs. */
 static bool no_nulls[MAX_INDEX_COLUMNS];
@@ -28,11 +31,31 @@ index_holds(const IndexDefinition *index, const Row *row)
 		case FILTER_STATE_IS_NOT:
 			return DatumGetChar(row->values[COL_STATE]) != index->state;
 		case FILTER_NOT_NULL:
-			return !row->nulls[index->columns[index->ncolumns - 1]];
+			return !row->nulls[index->columns[1]];
 		case FILTER_NONE:
 			break;
 	}
 	return true;
+}
+
+/*
+ * The major value of the position of an entry with this second column.  For
+ * text it is a hash, seeded so that nobody can make two texts share their dead
+ * ranges.
+ */
+int64
+entry_major(IndexId id, Datum value)
+{
+	const IndexDefinition *index = &index_definitions[id];
+	text *string;
+
+	if (table_definitions[index->table].columns[index->columns[1]].type !=
+		TEXTOID)
+		return DatumGetInt64(value);
+	string = DatumGetTextPP(value);
+	return (int64) hash_bytes_extended((unsigned char *) VARDATA_ANY(string),
+									   (int) VARSIZE_ANY_EXHDR(string),
+									   PgStartTime);
 }
 
 /* Entries inserted in one index and not yet cut out of its dead ranges. */
@@ -52,7 +75,12 @@ apply_cut(IndexId index, const Cut *cut)
 		return;
 	text_to_cstring_buffer((text *) DatumGetPointer(cut->queue), queue,
 						   sizeof(queue));
-	dead_ranges_cut(index, queue, cut->from, cut->to);
+	if (index < NUM_HINTED_INDEXES)
+		dead_ranges_cut(&(HintKey){.index = index, .queue = queue}, cut->from,
+						cut->to);
+	if (index_definitions[index].grouped)
+		dead_ranges_cut(&(HintKey){index, queue, true, cut->from.major},
+						cut->from, cut->to);
 }
 
 /*
@@ -66,7 +94,7 @@ static void
 extend_cut(IndexId index, Cut *cut, const Datum *key, bool is_new)
 {
 	bool has_minor = index_definitions[index].ncolumns == 3;
-	Position position = {DatumGetInt64(key[1]),
+	Position position = {entry_major(index, key[1]),
 						 has_minor ? DatumGetInt64(key[2]) : 0};
 
 	if (cut->queue != 0 && !position_before(position, cut->from) &&
@@ -95,7 +123,7 @@ fill_own_index(Store *store, IndexId id, Row *rows, int count, bool is_new)
 	const IndexDefinition *index = &index_definitions[id];
 	Datum key[MAX_INDEX_COLUMNS] = {0};
 
-	/* An update never changes a primary key. */
+	/* An update never changes a primary key, and so need not check it. */
 	IndexUniqueCheck check =
 		is_new && index->unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO;
 
@@ -190,8 +218,9 @@ fill_indexes(Store *store, TableId table, Row *rows, int count, bool is_new)
 	 * CONCURRENTLY swaps an index, others may be scanning what to us is still
 	 * its twin.
 	 */
-	for (int id = 0; id < NUM_HINTED_INDEXES; id++)
-		if (index_definitions[id].table == table)
+	for (int id = 0; id < NUM_INDEXES; id++)
+		if (index_definitions[id].table == table &&
+			(id < NUM_HINTED_INDEXES || index_definitions[id].grouped))
 			cut_dead_ranges(id, rows, count, is_new);
 }
 

@@ -12,6 +12,7 @@ extern void entries_for_inserts(Store *store, TableId table, Row *rows,
 extern void entries_for_update(Store *store, TableId table, Row *row);
 extern void entries_for_summaries(Store *store, TableId table, Row *row);
 
+extern int64 entry_major(IndexId id, Datum value);
 extern bool index_holds(const IndexDefinition *index, const Row *row);
 
 #endif /* ERRAND_ENTRIES_H */

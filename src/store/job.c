@@ -7,6 +7,7 @@
 #include "compat.h"
 #include "wakeup/pending_wakeups.h"
 #include "store/job.h"
+#include "store/verdict.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -175,6 +176,15 @@ job_lock_or_refresh(Store *store, Job *job)
 		job->state = JOB_NONE;
 	store->now = GetCurrentTimestamp();
 	return locked;
+}
+
+/* Whether another open transaction has locked the job, or is changing it. */
+bool
+job_is_held(Store *store, const Job *job)
+{
+	ItemPointerData tid = job->stored.tid;
+
+	return row_is_held(store, table_for(job->stored.state), &tid);
 }
 
 /* Owns the job by deleting its row: cheaper than a lock, if it is to move. */

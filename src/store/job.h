@@ -55,6 +55,7 @@ extern bool job_lock(Store *store, Job *job, LockTupleMode mode,
 					 LockWaitPolicy wait);
 extern bool job_lock_or_refresh(Store *store, Job *job);
 extern bool job_take(Store *store, Job *job);
+extern bool job_is_held(Store *store, const Job *job);
 
 /* These never wait, and fail only for a row that is not owned yet. */
 extern bool job_write(Store *store, Job *job);

@@ -95,7 +95,7 @@ predicate_matches(List *predicate, const IndexDefinition *definition)
 		return IsA(clause, NullTest) &&
 			   ((NullTest *) clause)->nulltesttype == IS_NOT_NULL &&
 			   is_column((Node *) ((NullTest *) clause)->arg,
-						 definition->columns[definition->ncolumns - 1]);
+						 definition->columns[1]);
 	return compares_state(
 		clause, definition->filter == FILTER_STATE_IS ? F_CHAREQ : F_CHARNE,
 		definition->state);

@@ -61,6 +61,7 @@ open_lookup(Lookup *lookup, Store *store, IndexId id, Snapshot snapshot,
 		IsolationIsSerializable() && IsMVCCSnapshot(snapshot) ? snapshot : NULL;
 	lookup->scan = begin_index_scan(
 		table, index, lookup->filter ? SnapshotAny : snapshot, nkeys);
+	lookup->direction = ForwardScanDirection;
 	lookup->slot = NULL;
 	lookup->context = CurrentMemoryContext;
 }
@@ -79,6 +80,13 @@ lookup_begin(Lookup *lookup, Store *store, IndexId id, Snapshot snapshot,
 					equality_for(index->rd_opcintype[i]), keys[i]);
 	open_lookup(lookup, store, id, snapshot, nkeys);
 	index_rescan(lookup->scan, scankeys, nkeys, NULL, 0);
+
+	/*
+	 * The versions of one row are in the order of their TIDs.  While vacuum can
+	 * remove none of them, the newest is nearly always among the last.
+	 */
+	if (index_definitions[id].unique && nkeys == index_definitions[id].ncolumns)
+		lookup->direction = BackwardScanDirection;
 }
 
 /* Fetches the first version of the current entry's row that is visible. */
@@ -108,7 +116,7 @@ advance(Lookup *lookup)
 {
 	IndexScanDesc scan = lookup->scan;
 
-	while (index_getnext_tid(scan, ForwardScanDirection))
+	while (index_getnext_tid(scan, lookup->direction))
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (lookup->slot == NULL)

@@ -15,6 +15,8 @@
 #include "compat.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
+#include "store/entries.h"
+#include "store/passed_over.h"
 #include "store/verdict.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -26,8 +28,21 @@
 /* Walking a shorter run is cheaper than asking if its writer is still open. */
 #define MIN_HELD_RUN 256
 
+/* A group gets a hint once a scan of it has visited this many in vain. */
+#define MIN_GROUP_WASTE 3
+
+/* Rows that are taken or rejected are worth skipping from this many on. */
+#define MIN_UNWANTED 8
+
 /* Scan keys: the queue, and up to three bounds. */
 #define NUM_KEYS 4
+
+typedef enum EntryUse
+{
+	ENTRY_GONE,	  /* it may become part of a range */
+	ENTRY_PASSED, /* it may not, but it is not for the caller either */
+	ENTRY_RETURNED
+} EntryUse;
 
 static bool
 has_minor(const QueueScan *scan)
@@ -48,29 +63,25 @@ is_still_held(const HeldRange *held)
 		   TransactionIdIsInProgress(held->xid);
 }
 
-/*
- * Begins a scan of the queue's entries at or after "from".  The index must be
- * one that has dead ranges.  Scans must end in the reverse order of their
- * beginning.
- */
-void
-scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
-		   Position from)
+/* The caller has set hint_key and filter. */
+static void
+begin(QueueScan *scan, Store *store, Position from)
 {
+	IndexId id = scan->hint_key.index;
 	Relation index = store_index(store, id);
-
-	Assert(id < NUM_HINTED_INDEXES);
 
 	scan->to = POSITION_MAX;
 	scan->budget = PG_INT64_MAX;
 	scan->snapshot = NULL;
 	scan->only_free = false;
+	scan->only_committed = false;
 	scan->window = 0;
+	scan->rejected = scan->taken = scan->gone = 0;
 	scan->in_doubt = false;
 	scan->position = POSITION_MIN;
 	scan->run = (HeldRange){0};
 	scan->table = store_table(store, index_definitions[id].table);
-	scan->queue = CStringGetTextDatum(queue);
+	scan->queue = CStringGetTextDatum(scan->hint_key.queue);
 	scan->next_known = 0;
 	scan->steps = 0;
 	scan->stretch = (Range){from, from, 0};
@@ -87,11 +98,58 @@ scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 	 */
 	scan->index->ignore_killed_tuples = false;
 
-	survey_begin(&scan->survey, id, queue, RelationFileNumber(index));
+	survey_begin(&scan->survey, &scan->hint_key, RelationFileNumber(index),
+				 scan->filter.tag);
 	if (TransactionIdIsValid(scan->survey.held.xid) &&
 		!is_still_held(&scan->survey.held))
 		scan->survey.held = (HeldRange){0};
 	scan->skip = scan->survey.held;
+}
+
+/*
+ * Begins a scan of the queue's entries at or after "from".  The index must be
+ * one that has dead ranges.  Scans must end in the reverse order of their
+ * beginning, and the queue's name must last until then.
+ */
+void
+scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
+		   Position from)
+{
+	Assert(id < NUM_HINTED_INDEXES);
+	scan->hint_key = (HintKey){.index = id, .queue = queue};
+	scan->filter = (ScanFilter){0};
+	begin(scan, store, from);
+}
+
+/* The same from the queue's first entry, less the rows that a filter rejects.
+ */
+void
+scan_begin_filtered(QueueScan *scan, Store *store, IndexId id,
+					const char *queue, const ScanFilter *filter)
+{
+	Assert(id < NUM_HINTED_INDEXES && filter->tag != 0);
+	scan->hint_key = (HintKey){.index = id, .queue = queue};
+	scan->filter = *filter;
+	begin(scan, store, POSITION_MIN);
+}
+
+/*
+ * Begins a scan of the entries that have one value in the second column of an
+ * index that is "grouped": those of one group, say, or of one unique key.  Each
+ * such value has dead ranges of its own, however many there are in the queue.
+ */
+void
+scan_begin_group(QueueScan *scan, Store *store, IndexId id, const char *queue,
+				 Datum group, int64 from_minor)
+{
+	int64 major = entry_major(id, group);
+
+	Assert(index_definitions[id].grouped);
+	scan->hint_key = (HintKey){id, queue, true, major};
+	scan->group = group;
+	scan->filter = (ScanFilter){0};
+	begin(scan, store, (Position){major, from_minor});
+	scan->to = (Position){major, PG_INT64_MAX};
 }
 
 /*
@@ -136,7 +194,20 @@ seek(QueueScan *scan, Position from, int64 window)
 	ScanKeyData keys[NUM_KEYS];
 
 	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, scan->queue);
-	if (window > 0 && from.minor >= 0 && from.minor < PG_INT64_MAX - window)
+	if (scan->hint_key.is_group)
+	{
+		bool is_text = scan->index->indexRelation->rd_opcintype[1] == TEXTOID;
+
+		scan->window_end = POSITION_MAX;
+		ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber,
+					is_text ? F_TEXTEQ : F_INT8EQ, scan->group);
+		ScanKeyInit(&keys[2], 3, BTGreaterEqualStrategyNumber, F_INT8GE,
+					Int64GetDatum(from.minor));
+		ScanKeyInit(&keys[3], 3, BTLessStrategyNumber, F_INT8LT,
+					Int64GetDatum(scan->to.minor));
+	}
+	else if (window > 0 && from.minor >= 0 &&
+			 from.minor < PG_INT64_MAX - window)
 	{
 		scan->window_end = (Position){from.major, from.minor + window};
 		ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT8EQ,
@@ -176,7 +247,10 @@ entry_position(const QueueScan *scan)
 	Position position = {0, 0};
 	bool isnull;
 
-	position.major = DatumGetInt64(index_getattr(tuple, 2, desc, &isnull));
+	position.major =
+		scan->hint_key.is_group
+			? scan->hint_key.group
+			: DatumGetInt64(index_getattr(tuple, 2, desc, &isnull));
 	if (has_minor(scan))
 		position.minor = DatumGetInt64(index_getattr(tuple, 3, desc, &isnull));
 	return position;
@@ -240,7 +314,9 @@ reach(QueueScan *scan, Position position)
 static void
 keep_run_if_longest(QueueScan *scan)
 {
+	/* Others could not skip the rows that a conditional survey has skipped. */
 	if (scan->run.range.dead >= MIN_HELD_RUN &&
+		scan->survey.condition.filter == 0 && !scan_skips_taken(scan) &&
 		scan->run.range.dead >= scan->survey.held.range.dead)
 	{
 		scan->survey.held = scan->run;
@@ -256,10 +332,10 @@ static void
 follow_run(QueueScan *scan)
 {
 	HeldRange *run = &scan->run;
-	bool taken = scan->verdict == ROW_TAKEN;
+	bool inserting = scan->verdict == ROW_ARRIVING;
 
 	if (scan->verdict != ROW_LIVE && run->xid == scan->holder &&
-		run->taken == taken)
+		run->inserting == inserting)
 	{
 		run->range.to = scan->position;
 		run->range.dead++;
@@ -267,31 +343,29 @@ follow_run(QueueScan *scan)
 	}
 	keep_run_if_longest(scan);
 	*run = (HeldRange){.range = {scan->stretch.from, scan->stretch.from, 0},
-					   .taken = taken};
+					   .inserting = inserting};
 	if (scan->verdict != ROW_LIVE)
 		run->xid = scan->holder;
 }
 
 /*
- * Arranges a seek past the held range, if the position is in it and its rows
- * are of no use to the caller: either this transaction has taken them, or
- * another is writing them and the caller wants only free rows.
+ * Arranges a seek past the held range, if the position is in it and the caller
+ * would have each of its rows passed over.
  */
 static bool
 skip_held_range(QueueScan *scan, Position position)
 {
 	const HeldRange *held = &scan->skip;
-	bool own;
 
 	if (!TransactionIdIsValid(held->xid) ||
 		position_before(position, held->range.from) ||
 		!position_before(position, held->range.to))
 		return false;
-	own = TransactionIdIsCurrentTransactionId(held->xid);
-	if (own ? !held->taken : !scan->only_free)
+	if (TransactionIdIsCurrentTransactionId(held->xid) ||
+		!(scan->only_free || (scan->only_committed && held->inserting)))
 		return false;
 
-	scan->in_doubt |= !own;
+	scan->in_doubt = true;
 	scan->run = *held;
 	reach(scan, position);
 	begin_stretch(scan, held->range.to);
@@ -308,14 +382,56 @@ scan_is_free(const QueueScan *scan)
 			TransactionIdIsCurrentTransactionId(scan->holder));
 }
 
+/* Whether rows that this transaction has taken may go uncounted. */
+bool
+scan_skips_taken(const QueueScan *scan)
+{
+	return scan->survey.condition.taker != 0;
+}
+
+/*
+ * Judges the current entry.  A row that is taken or rejected counts as gone
+ * only if the survey's ranges are kept under a condition that says so.
+ */
+static EntryUse
+use_of_entry(QueueScan *scan, ItemPointer tid)
+{
+	if (!judge_entry(scan, tid))
+	{
+		scan->gone++;
+		return ENTRY_GONE;
+	}
+	if (scan->verdict == ROW_TAKEN)
+	{
+		scan->taken++;
+		return scan_skips_taken(scan) ? ENTRY_GONE : ENTRY_PASSED;
+	}
+	if (scan->verdict == ROW_LIVE && scan->filter.rejects &&
+		scan->filter.rejects(scan, scan->filter.argument))
+	{
+		scan->rejected++;
+		return scan->survey.condition.filter != 0 ? ENTRY_GONE : ENTRY_PASSED;
+	}
+	if ((scan->only_free && !scan_is_free(scan)) ||
+		(scan->only_committed && scan->verdict == ROW_ARRIVING))
+	{
+		scan->in_doubt = true;
+		if (scan->verdict != ROW_ARRIVING)
+			passed_over_note(scan);
+		return ENTRY_PASSED;
+	}
+	return ENTRY_RETURNED;
+}
+
 /*
  * Moves to the next entry whose row is not gone, and sets position, verdict,
  * holder and visible.  Returns false, and sets resume, on reaching scan->to or
  * the end of the queue, or when the budget is used up.  It never waits for a
  * row and locks none, so a row may be taken before the caller gets to it.
  *
- * Rows that this transaction has deleted or replaced are passed over, and with
- * only_free so are those that others hold.  The caller may write between calls.
+ * Rows that this transaction has deleted or replaced are passed over, as are
+ * those that only_free, only_committed or a filter rule out.  The caller may
+ * write between calls.
  *
  * Each turn of the loop reads one index entry.  Throughout, every entry in
  * scan->stretch has been seen to be gone: a gone entry extends the stretch, and
@@ -329,6 +445,7 @@ scan_next(QueueScan *scan)
 		const Range *passed;
 		ItemPointer tid;
 		Position position;
+		EntryUse use;
 
 		CHECK_FOR_INTERRUPTS();
 
@@ -373,16 +490,14 @@ scan_next(QueueScan *scan)
 			continue;
 
 		scan->position = position;
-		if (judge_entry(scan, tid))
+		use = use_of_entry(scan, tid);
+		if (use != ENTRY_GONE)
 		{
 			follow_run(scan);
 			reach(scan, position);
 			begin_stretch(scan, position_after(position));
-			if (scan->verdict == ROW_TAKEN)
-				continue;
-			if (!scan->only_free || scan_is_free(scan))
+			if (use == ENTRY_RETURNED)
 				return true;
-			scan->in_doubt = true;
 		}
 		else if (!position_before(position, scan->stretch.from))
 		{
@@ -410,7 +525,15 @@ scan_end(QueueScan *scan)
 {
 	survey_add(&scan->survey, scan->stretch);
 	keep_run_if_longest(scan);
+	if (scan->taken >= MIN_UNWANTED || scan->rejected >= MIN_UNWANTED)
+		survey_want(&scan->survey,
+					scan->rejected >= MIN_UNWANTED ? scan->filter.tag : 0,
+					scan->taken >= MIN_UNWANTED);
 	survey_end(&scan->survey);
+	if (scan->hint_key.is_group && scan->survey.hint == NULL &&
+		(scan->gone + scan->taken >= MIN_GROUP_WASTE ||
+		 scan->survey.held.range.dead > 0))
+		dead_ranges_adopt(&scan->hint_key);
 	if (BufferIsValid(scan->buffer))
 		ReleaseBuffer(scan->buffer);
 	index_endscan(scan->index);

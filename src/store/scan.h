@@ -17,14 +17,28 @@ typedef enum Verdict
 	ROW_TAKEN	  /* the same by this one; scan_next() passes over it */
 } Verdict;
 
+struct QueueScan;
+
+/*
+ * Rows that a caller will never want again, such as jobs past max_age.  Scans
+ * pass over them, and learn to skip long stretches of them.
+ */
+typedef struct ScanFilter
+{
+	bool (*rejects)(struct QueueScan *scan, void *argument);
+	void *argument;
+	int64 tag; /* not 0; the same for filters that reject the same rows */
+} ScanFilter;
+
 typedef struct QueueScan
 {
 	/* The caller may set these after scan_begin(). */
-	Position to;	   /* exclusive */
-	int64 budget;	   /* the most entries to visit */
-	Snapshot snapshot; /* decides "visible" */
-	bool only_free;	   /* pass over rows that other transactions hold */
-	int64 window;	   /* how many minor values to read first, or 0 */
+	Position to;		 /* exclusive */
+	int64 budget;		 /* the most entries to visit */
+	Snapshot snapshot;	 /* decides "visible" */
+	bool only_free;		 /* pass over rows that other transactions hold */
+	bool only_committed; /* pass over rows that others are inserting */
+	int64 window;		 /* how many minor values to read first, or 0 */
 
 	/* The entry that scan_next() returned. */
 	Position position;
@@ -35,13 +49,19 @@ typedef struct QueueScan
 	/* Once it has returned false: where to go on; POSITION_MAX at the end. */
 	Position resume;
 
-	/* With only_free: whether it passed over any. */
-	bool in_doubt;
+	/* What it has passed over so far. */
+	bool in_doubt;	/* any row, for only_free or only_committed */
+	int64 rejected; /* rows, for its filter */
+	int64 taken;	/* rows that this transaction has deleted or replaced */
 
 	/* Private. */
 	Relation table;
 	IndexScanDesc index;
+	HintKey hint_key;
 	Datum queue;
+	Datum group; /* the second column's value, for a scan of one group */
+	ScanFilter filter;
+	int64 gone; /* entries that it had to visit to find so */
 	Survey survey;
 	int next_known;		 /* the first known range not yet passed */
 	int steps;			 /* entries stepped over in the current known range */
@@ -59,7 +79,12 @@ typedef struct QueueScan
 
 extern void scan_begin(QueueScan *scan, Store *store, IndexId id,
 					   const char *queue, Position from);
+extern void scan_begin_filtered(QueueScan *scan, Store *store, IndexId id,
+								const char *queue, const ScanFilter *filter);
+extern void scan_begin_group(QueueScan *scan, Store *store, IndexId id,
+							 const char *queue, Datum group, int64 from_minor);
 extern bool scan_next(QueueScan *scan);
+extern bool scan_skips_taken(const QueueScan *scan);
 extern bool scan_is_free(const QueueScan *scan);
 extern void scan_row(QueueScan *scan, Row *row);
 extern void scan_end(QueueScan *scan);

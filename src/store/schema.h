@@ -2,7 +2,7 @@
  * schema.h
  *	  The tables and indexes that the library reads and writes directly.
  *
- * These must agree with sql/errand/10-tables.sql.  layout.c checks that.
+ * These must agree with the tables in sql/errand.  layout.c checks that.
  */
 #ifndef ERRAND_SCHEMA_H
 #define ERRAND_SCHEMA_H
@@ -36,7 +36,7 @@ typedef enum IndexId
 	INDEX_KEY_EXPIRY,
 	INDEX_CRON_DUE,
 	INDEX_SLOT_GROUPS,
-	/* Without. */
+	/* Without, unless for each value of the second column. */
 	INDEX_ACTIVE_ID,
 	INDEX_WAITING_ID,
 	INDEX_FINISHED_ID,
@@ -146,7 +146,7 @@ typedef enum IndexFilter
 	FILTER_NONE,
 	FILTER_STATE_IS,
 	FILTER_STATE_IS_NOT,
-	FILTER_NOT_NULL /* in its last column */
+	FILTER_NOT_NULL /* in its second column */
 } IndexFilter;
 
 typedef struct IndexDefinition
@@ -158,6 +158,10 @@ typedef struct IndexDefinition
 	IndexFilter filter;
 	char state; /* that the filter compares with */
 	bool unique;
+
+	/* Each value of the second column has dead ranges: see scan_begin_group().
+	 */
+	bool grouped;
 } IndexDefinition;
 
 extern const TableDefinition table_definitions[NUM_TABLES];

@@ -99,7 +99,6 @@ read_row(const Row *row, Settings *settings)
 	for (Setting setting = FIRST_SETTING; setting < NUM_SETTINGS; setting++)
 		if (!row->nulls[setting])
 			read_setting(settings, setting, row->values[setting]);
-	settings->has_max_age = setting_is_set(settings, SETTING_MAX_AGE);
 }
 
 /* Looks first where the row was the last time, which spares the index. */

@@ -65,7 +65,6 @@ typedef struct Settings
 	const char *queue;
 	bool stored;	/* false if the queue has no row, and so only defaults */
 	uint64 columns; /* a bit for each setting that the row has a value for */
-	bool has_max_age;
 	QUEUE_SETTINGS(SETTING_MEMBER)
 } Settings;
 

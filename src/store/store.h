@@ -43,6 +43,7 @@ typedef struct Row
 typedef struct Lookup
 {
 	IndexScanDesc scan;
+	ScanDirection direction;
 	TupleTableSlot *slot;
 	Snapshot filter;	   /* if set, the scan returns every version of a row */
 	MemoryContext context; /* for what must last until lookup_end() */

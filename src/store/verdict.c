@@ -132,6 +132,30 @@ judge_chain(QueueScan *scan, ItemPointerData tid)
 	return found;
 }
 
+/* Whether another open transaction has locked the row, or is changing it. */
+bool
+row_is_held(Store *store, TableId table, ItemPointer tid)
+{
+	Relation rel = store_table(store, table);
+	HeapTupleData tuple = {.t_self = *tid};
+	Buffer buffer;
+	HTSV_Result state;
+	TransactionId xid;
+	bool held;
+
+	if (!heap_fetch(rel, SnapshotSelf, &tuple, &buffer, false))
+		return false;
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	state = HeapTupleSatisfiesVacuumHorizon(&tuple, buffer, &xid);
+	xid = state == HEAPTUPLE_LIVE ? locker_of(tuple.t_data)
+								  : InvalidTransactionId;
+	held = state == HEAPTUPLE_DELETE_IN_PROGRESS ||
+		   (TransactionIdIsValid(xid) &&
+			!TransactionIdIsCurrentTransactionId(xid));
+	UnlockReleaseBuffer(buffer);
+	return held;
+}
+
 /*
  * Returns false if the row of the scan's current index entry is gone.
  * Otherwise sets verdict, holder, visible and tuple, and keeps the page pinned.

@@ -7,6 +7,7 @@
 
 #include "store/scan.h"
 
+extern bool row_is_held(Store *store, TableId table, ItemPointer tid);
 extern bool judge_entry(QueueScan *scan, ItemPointer tid);
 
 #endif /* ERRAND_VERDICT_H */

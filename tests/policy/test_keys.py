@@ -322,3 +322,41 @@ def test_a_batch_that_repeats_keys_ends_as_single_calls_do(db, seed):
         return len(jobs), [id and jobs[id] for id in ids[queue]]
 
     assert outcome("batch") == outcome("single")
+
+
+@pytest.mark.parametrize("mode", ["keep", "skip", "update", "replace"])
+@pytest.mark.parametrize("options", [{}, {"delay": "1ms"}, {"unique_for": "1h"}], ids=str)
+def test_overlapping_producers_do_not_starve_their_job(db, mode, options):
+    """There is never a moment when no producer has the job locked, or waits to."""
+    if mode == "replace" and "delay" in options:
+        options = {}  # or it would be put off for ever, as it asks
+    db.run("CREATE TABLE changes (n serial)")
+    db.enqueue("q", unique_key="k", **options)
+    producers = [db.connect() for _ in range(3)]
+
+    def begin(producer):
+        producer.run("BEGIN; INSERT INTO changes DEFAULT VALUES")
+        call = background(producer.enqueue, "q", unique_key="k", on_conflict=mode, **options)
+        wait_until(lambda: call.done() or db.value("SELECT pg_blocking_pids(%s)", producer.pid))
+        return call
+
+    def consume():
+        """The changes that a run sees, if there is a job to run."""
+        for job in db.claim("q", wait="5ms"):
+            db.call("complete", job.receipt)
+            return db.value("SELECT count(*) FROM changes")
+
+    call, runs = begin(producers[0]), []
+    for turn in range(1, 25):
+        call.result(30)
+        call = begin(producers[turn % 3])
+        producers[(turn - 1) % 3].run("COMMIT")
+        call.result(30)
+        runs.append(consume())
+    assert any(seen is not None for seen in runs)
+
+    producers[turn % 3].run("COMMIT")
+    if "unique_for" in options:
+        assert db.value("SELECT count(*) FROM errand.jobs") == 1
+    else:
+        wait_until(lambda: consume() == 25, what="a run that sees the last change")

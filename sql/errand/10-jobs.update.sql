@@ -1,0 +1,5 @@
+-- With the id in them, scans can skip the entries of a key's past holders.
+ALTER TABLE errand._key DROP CONSTRAINT _key_pkey, ADD PRIMARY KEY (queue, unique_key, id);
+DROP INDEX errand._active_keys, errand._waiting_keys;
+CREATE INDEX _active_keys ON errand._active (queue, unique_key, id) WHERE unique_key IS NOT NULL;
+CREATE INDEX _waiting_keys ON errand._waiting (queue, unique_key, id) WHERE unique_key IS NOT NULL;
