@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
 
@@ -15,7 +16,10 @@
 #include "util/check.h"
 #include "api/sql/args.h"
 #include "api/sqs/tables.h"
-#include "api/sqs/text.h"
+#include "store/spi.h"
+
+#define ID_CHARACTERS \
+	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
 PG_FUNCTION_INFO_V1(errand_create_sqs_key);
 PG_FUNCTION_INFO_V1(errand_drop_sqs_key);
@@ -36,7 +40,10 @@ random_word(int length)
 static void
 check_credentials(const char *access_key_id, const char *secret)
 {
-	if (!text_is_word(access_key_id, ALPHANUMERICS "_.-", MAX_ACCESS_KEY_ID))
+	size_t length = strspn(access_key_id, ID_CHARACTERS);
+
+	if (length == 0 || length > MAX_ACCESS_KEY_ID ||
+		access_key_id[length] != '\0')
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid access_key_id \"%s\"", excerpt(access_key_id)),
@@ -66,15 +73,18 @@ errand_create_sqs_key(PG_FUNCTION_ARGS)
 	const char *secret = text_or_random(fcinfo, "secret", 40);
 	Datum values[2] = {CStringGetTextDatum(id), CStringGetTextDatum(secret)};
 	bool nulls[2] = {false, false};
+	SpiParams *params = spi_texts(name, id, secret);
 	TupleDesc columns;
 
 	check_key("name", name);
 	check_credentials(id, secret);
-	if (table_query(
+	spi_add(params, REGROLEOID, ObjectIdGetDatum(role));
+	if (spi_query(
 			"create_sqs_key",
-			"INSERT INTO errand._sqs_key (name, role, access_key_id, secret)"
-			" VALUES ($1, $2::oid, $3, $4) ON CONFLICT DO NOTHING RETURNING 1",
-			name, int_text(role), id, secret) == NIL)
+			"INSERT INTO errand._sqs_key (name, access_key_id, secret, role)"
+			" VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+			params)
+			->count == 0)
 		ereport(
 			ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 			errmsg(
@@ -96,8 +106,8 @@ errand_drop_sqs_key(PG_FUNCTION_ARGS)
 	const char *name = required_text_arg(fcinfo, "name");
 
 	access_require_owner("drop an SQS key");
-	PG_RETURN_BOOL(
-		table_query("drop_sqs_key",
-					"DELETE FROM errand._sqs_key WHERE name = $1 RETURNING 1",
-					name) != NIL);
+	PG_RETURN_BOOL(spi_query("drop_sqs_key",
+							 "DELETE FROM errand._sqs_key WHERE name = $1",
+							 spi_texts(name))
+					   ->count > 0);
 }

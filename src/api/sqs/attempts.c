@@ -17,7 +17,7 @@
 #define WINDOW "interval '5 minutes'"
 
 bool
-attempt_repeat(const Call *call, const char *attempt_id, Claim *claim)
+attempt_repeat(const SqsCall *call, const char *attempt_id, Claim *claim)
 {
 	SpiRows *leases = spi_query(
 		NULL,
@@ -52,7 +52,7 @@ attempt_repeat(const Call *call, const char *attempt_id, Claim *claim)
 }
 
 void
-attempt_record(const Call *call, const char *attempt_id, const Claim *claim)
+attempt_record(const SqsCall *call, const char *attempt_id, const Claim *claim)
 {
 	StringInfo leases = makeStringInfo();
 

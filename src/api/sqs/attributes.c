@@ -107,8 +107,8 @@ parse_policy(const Attribute *attribute, const char *text)
 }
 
 static const char *
-check_free_text(const Call *call, const char *name, const Attribute *attribute,
-				const char *text)
+check_free_text(const SqsCall *call, const char *name,
+				const Attribute *attribute, const char *text)
 {
 	const Parameter *policy;
 
@@ -128,7 +128,7 @@ check_free_text(const Call *call, const char *name, const Attribute *attribute,
 
 /* Returns the value as it will be reported. */
 static const char *
-check_value(const Call *call, const char *name, const Attribute *attribute,
+check_value(const SqsCall *call, const char *name, const Attribute *attribute,
 			const Parameter *given)
 {
 	const char *text = param_as_text(given);
@@ -157,7 +157,7 @@ check_value(const Call *call, const char *name, const Attribute *attribute,
 }
 
 Parameter *
-attributes_check(const Call *call, const char *name, List *given)
+attributes_check(const SqsCall *call, const char *name, List *given)
 {
 	Parameter *checked = param_new(PARAM_MAP, "Attributes");
 	ListCell *cell;
@@ -188,7 +188,7 @@ seconds_text(const Interval *duration)
 }
 
 Parameter *
-attributes_read(const Call *call, const char *name)
+attributes_read(const SqsCall *call, const char *name)
 {
 	Parameter *result = sqs_queue_stored_attributes(name);
 	const Settings *settings = queue_settings(name);
@@ -276,7 +276,7 @@ redelay_waiting(const char *name, int64 delay)
 }
 
 void
-attributes_write(const Call *call, const char *name, Parameter *changes,
+attributes_write(const SqsCall *call, const char *name, Parameter *changes,
 				 bool create)
 {
 	const char *delay = param_text(changes, "DelaySeconds");

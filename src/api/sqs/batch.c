@@ -12,7 +12,7 @@
 #define MAX_ENTRY_ID 80
 
 List *
-batch_entries(const Call *call)
+batch_entries(const SqsCall *call)
 {
 	List *entries = param_children(call->params, "Entries", PARAM_LIST);
 
@@ -41,7 +41,7 @@ batch_entries(const Call *call)
 }
 
 void
-batch_reply(Call *call, List *entries, Fault **faults,
+batch_reply(SqsCall *call, List *entries, Fault **faults,
 			ResultWriter *write_result, void *results)
 {
 	Output *out = call->out;

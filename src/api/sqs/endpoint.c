@@ -15,7 +15,7 @@
 
 #include "util/check.h"
 #include "api/sqs/endpoint.h"
-#include "api/sqs/memo.h"
+#include "api/sqs/xact_cache.h"
 #include "api/sqs/signature.h"
 #include "api/sqs/tables.h"
 
@@ -70,7 +70,7 @@ typedef struct Key
 	char secret[FLEXIBLE_ARRAY_MEMBER];
 } Key;
 
-static Memo keys;
+static XactCache keys;
 
 static bool
 begins_with(const char *text, const char *prefix)
@@ -108,7 +108,7 @@ accepts(const Request *request)
 static const Key *
 find_key(const char *access_key_id)
 {
-	const Key *known = memo_find(&keys, access_key_id);
+	const Key *known = xact_cache_find(&keys, access_key_id);
 	char *secret;
 	Oid role;
 	Key *key;
@@ -118,7 +118,8 @@ find_key(const char *access_key_id)
 	/* To the server, no role would mean a superuser. */
 	if (!table_find_key(access_key_id, &secret, &role) || !OidIsValid(role))
 		refuse(FAULT_UNKNOWN_KEY, "the access key id is not known");
-	key = memo_add(&keys, access_key_id, sizeof(Key) + strlen(secret) + 1);
+	key =
+		xact_cache_add(&keys, access_key_id, sizeof(Key) + strlen(secret) + 1);
 	key->role = role;
 	memcpy(key->secret, secret, strlen(secret) + 1);
 	return key;
@@ -161,6 +162,20 @@ authenticate(Request *request)
 	return key->role;
 }
 
+/* A client that lists several types, as browsers do, still gets XML. */
+static OutputFormat
+reply_format(const Request *request)
+{
+	const char *accept = request_header(request, "Accept");
+
+	if (speaks_json(request))
+		return FORMAT_JSON;
+	return begins_with(accept, "application/json") &&
+				   strchr(accept, ',') == NULL
+			   ? FORMAT_QUERY_JSON
+			   : FORMAT_QUERY_XML;
+}
+
 static void
 output_init(Output *out, const Request *request)
 {
@@ -169,7 +184,7 @@ output_init(Output *out, const Request *request)
 	char *id = hex_text((const uint8 *) bits, sizeof(bits));
 
 	out->buffer = makeStringInfo();
-	out->json = speaks_json(request);
+	out->format = reply_format(request);
 	out->request_id = psprintf("%.8s-%.4s-4%.3s-8%.3s-%.12s", id, id + 8,
 							   id + 12, id + 15, id + 18);
 }
@@ -177,8 +192,12 @@ output_init(Output *out, const Request *request)
 static void
 send_output(Request *request, int status, const Output *out)
 {
-	StringInfo reply = reply_begin(request, status,
-								   out->json ? JSON_PROTOCOL_TYPE : "text/xml");
+	static const char *const types[] = {
+		[FORMAT_JSON] = JSON_PROTOCOL_TYPE,
+		[FORMAT_QUERY_XML] = "text/xml",
+		[FORMAT_QUERY_JSON] = "application/json",
+	};
+	StringInfo reply = reply_begin(request, status, types[out->format]);
 
 	appendBinaryStringInfo(reply, out->buffer->data, out->buffer->len);
 	reply_header(request, "x-amzn-RequestId", out->request_id);
@@ -186,13 +205,13 @@ send_output(Request *request, int status, const Output *out)
 
 /* Sets the call's parameters, and returns the name of its action or NULL. */
 static const char *
-decode(Call *call)
+decode(SqsCall *call)
 {
 	const Request *request = call->request;
 	Bytes body = {request->body.data, request->body.len};
 	const char *target;
 
-	if (!call->out->json)
+	if (call->out->format != FORMAT_JSON)
 	{
 		call->params = params_from_fields(list_concat(
 			form_fields(bytes_of(request->query)), form_fields(body)));
@@ -223,7 +242,7 @@ static void
 handle(Request *request)
 {
 	Output out;
-	Call call = {.request = request, .region = request->state, .out = &out};
+	SqsCall call = {.request = request, .region = request->state, .out = &out};
 	const Action *action;
 
 	if (strcmp(request->method, "POST") != 0 &&
@@ -249,7 +268,7 @@ render_error(Request *request, const ErrorData *error, int status)
 	output_init(&out, request);
 	out_fault(&out, fault);
 	send_output(request, fault->status, &out);
-	if (out.json)
+	if (out.format == FORMAT_JSON)
 		reply_header(request, "x-amzn-query-error",
 					 psprintf("%s;%s", fault->code, fault_party(fault)));
 }

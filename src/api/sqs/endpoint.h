@@ -11,18 +11,18 @@
 
 extern const FrontEnd sqs_front_end;
 
-/* One run of an action, as the key's role. */
-typedef struct Call
+/* A request's decoded action and its reply, for one run as the key's role. */
+typedef struct SqsCall
 {
 	Request *request;
 	const char *action;
 	const char *region; /* the one that the client signed for */
 	Parameter *params;
 	Output *out; /* for the members of the result */
-	bool parked;
-} Call;
+	bool parked; /* it waits for a message, and has no reply yet */
+} SqsCall;
 
-typedef void ActionHandler(Call *call);
+typedef void ActionHandler(SqsCall *call);
 
 /* send.c */
 extern ActionHandler sqs_send_message;

@@ -120,7 +120,7 @@ change_visibility(void *arg)
 }
 
 static void
-run_batch(Call *call, void (*function)(void *))
+run_batch(SqsCall *call, void (*function)(void *))
 {
 	HandleEntry entry = {addressed_queue(call, ACCESS_CONSUME), NULL};
 	List *entries = batch_entries(call);
@@ -135,7 +135,7 @@ run_batch(Call *call, void (*function)(void *))
 }
 
 void
-sqs_delete_message(Call *call)
+sqs_delete_message(SqsCall *call)
 {
 	HandleEntry entry = {addressed_queue(call, ACCESS_CONSUME), call->params};
 
@@ -150,13 +150,13 @@ sqs_delete_message(Call *call)
 }
 
 void
-sqs_delete_message_batch(Call *call)
+sqs_delete_message_batch(SqsCall *call)
 {
 	run_batch(call, delete_message);
 }
 
 void
-sqs_change_visibility(Call *call)
+sqs_change_visibility(SqsCall *call)
 {
 	HandleEntry entry = {addressed_queue(call, ACCESS_CONSUME), call->params};
 
@@ -164,7 +164,7 @@ sqs_change_visibility(Call *call)
 }
 
 void
-sqs_change_visibility_batch(Call *call)
+sqs_change_visibility_batch(SqsCall *call)
 {
 	run_batch(call, change_visibility);
 }

@@ -83,7 +83,7 @@ type_agrees(const char *name, const Parameter *attributes)
 }
 
 static void
-check_unchanged(const Call *call, const char *name, const Parameter *given)
+check_unchanged(const SqsCall *call, const char *name, const Parameter *given)
 {
 	const Parameter *current = attributes_read(call, name);
 	ListCell *cell;
@@ -102,11 +102,11 @@ check_unchanged(const Call *call, const char *name, const Parameter *given)
 }
 
 void
-sqs_create_queue(Call *call)
+sqs_create_queue(SqsCall *call)
 {
 	const char *name = param_required(call->params, "QueueName");
-	const Parameter *tags =
-		param_find(call->params, call->out->json ? "tags" : "Tags");
+	const Parameter *tags = param_find(
+		call->params, call->out->format == FORMAT_JSON ? "tags" : "Tags");
 	Parameter *attributes;
 
 	if (!name_is_valid(name))
@@ -133,7 +133,7 @@ sqs_create_queue(Call *call)
 }
 
 void
-sqs_set_attributes(Call *call)
+sqs_set_attributes(SqsCall *call)
 {
 	const char *name = addressed_queue(call, ACCESS_ADMIN)->name;
 	Parameter *changes = attributes_check(
@@ -191,7 +191,7 @@ kms_is_turned_off(const char *queue)
 }
 
 void
-sqs_get_attributes(Call *call)
+sqs_get_attributes(SqsCall *call)
 {
 	const char *name = addressed_visible_queue(call)->name;
 	Parameter *stored = attributes_read(call, name);
@@ -222,7 +222,7 @@ sqs_get_attributes(Call *call)
 }
 
 void
-sqs_get_queue_url(Call *call)
+sqs_get_queue_url(SqsCall *call)
 {
 	const SqsQueue *queue =
 		sqs_queue_named(param_required(call->params, "QueueName"));
@@ -231,7 +231,7 @@ sqs_get_queue_url(Call *call)
 }
 
 void
-sqs_delete_queue(Call *call)
+sqs_delete_queue(SqsCall *call)
 {
 	const SqsQueue *queue = addressed_queue(call, ACCESS_ADMIN);
 
@@ -240,7 +240,7 @@ sqs_delete_queue(Call *call)
 }
 
 void
-sqs_purge_queue(Call *call)
+sqs_purge_queue(SqsCall *call)
 {
 	static const JobState unfinished[] = {JOB_SCHEDULED, JOB_BLOCKED, JOB_READY,
 										  JOB_RUNNING};
@@ -253,7 +253,7 @@ sqs_purge_queue(Call *call)
 
 /* The name to list from.  A NextToken is the previous page's last name. */
 static const char *
-page_start(const Call *call)
+page_start(const SqsCall *call)
 {
 	const char *token = param_text(call->params, "NextToken");
 	Bytes name;
@@ -295,7 +295,7 @@ list_valid_names(NameLister *lister, const char *argument, const char *after,
 
 /* As in SQS, only a request that gives MaxResults gets a NextToken. */
 static void
-list_urls(Call *call, const char *member, NameLister *lister,
+list_urls(SqsCall *call, const char *member, NameLister *lister,
 		  const char *argument)
 {
 	int max_results = param_int(call->params, "MaxResults", 1, MAX_LISTED, 0);
@@ -313,7 +313,7 @@ list_urls(Call *call, const char *member, NameLister *lister,
 }
 
 void
-sqs_list_queues(Call *call)
+sqs_list_queues(SqsCall *call)
 {
 	const char *prefix = param_text(call->params, "QueueNamePrefix");
 
@@ -322,7 +322,7 @@ sqs_list_queues(Call *call)
 }
 
 void
-sqs_list_source_queues(Call *call)
+sqs_list_source_queues(SqsCall *call)
 {
 	list_urls(call, "queueUrls", queue_names_with_dead_letter,
 			  addressed_visible_queue(call)->name);

@@ -34,11 +34,11 @@ extern char *message_attributes_digest(List *attributes); /* NULL for none */
 extern const char *message_body(Jsonb *payload);
 
 /* batch.c.  A batch is refused whole, or each of its entries has a result. */
-extern List *batch_entries(const Call *call);
+extern List *batch_entries(const SqsCall *call);
 
 /* write_result, if given, adds the members of a successful entry's result. */
-typedef void ResultWriter(Call *call, void *results, int index);
-extern void batch_reply(Call *call, List *entries, Fault **faults,
+typedef void ResultWriter(SqsCall *call, void *results, int index);
+extern void batch_reply(SqsCall *call, List *entries, Fault **faults,
 						ResultWriter *write_result, void *results);
 
 /*
@@ -46,9 +46,9 @@ extern void batch_reply(Call *call, List *entries, Fault **faults,
  * ReceiveRequestAttemptId.  attempt_repeat() hands out those same jobs again as
  * the results of a claim, or returns false if it cannot.
  */
-extern bool attempt_repeat(const Call *call, const char *attempt_id,
+extern bool attempt_repeat(const SqsCall *call, const char *attempt_id,
 						   Claim *claim);
-extern void attempt_record(const Call *call, const char *attempt_id,
+extern void attempt_record(const SqsCall *call, const char *attempt_id,
 						   const Claim *claim);
 
 #endif /* ERRAND_SQS_MESSAGE_H */

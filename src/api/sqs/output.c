@@ -1,9 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * output.c
- *	  Writing a reply in either protocol.
+ *	  Writing a reply in any of the three formats.
  *
  * In XML, lists and maps have no element of their own: their items repeat.
+ * The Query protocol's JSON keeps the envelope of the XML, and writes a map as
+ * a list of pairs.
  *
  *-------------------------------------------------------------------------
  */
@@ -54,14 +56,42 @@ append_tag(StringInfo buffer, const char *opening, const char *name)
 	appendStringInfoChar(buffer, '>');
 }
 
-/* Counts a value of the open level, and returns its name in JSON, if any. */
+static bool
+writes_json(const Output *out)
+{
+	return out->format != FORMAT_QUERY_XML;
+}
+
+static bool
+is_json_array(const Output *out, const OutputLevel *level)
+{
+	return level->item != NULL &&
+		   (level->key == NULL || out->format == FORMAT_QUERY_JSON);
+}
+
+/* Starts a value of the open level, and returns its name in JSON, if any. */
 static const char *
 begin_json_value(Output *out, const char *name)
 {
 	OutputLevel *parent = &out->levels[out->depth];
 
 	parent->count++;
-	return parent->item == NULL || parent->key != NULL ? name : NULL;
+	if (!is_json_array(out, parent))
+		return name;
+	if (parent->key == NULL)
+		return NULL;
+	put_raw(out->buffer, NULL, "{");
+	put_text(out->buffer, parent->key, name);
+	return "Value";
+}
+
+static void
+end_json_value(Output *out)
+{
+	const OutputLevel *parent = &out->levels[out->depth];
+
+	if (is_json_array(out, parent) && parent->key != NULL)
+		appendStringInfoChar(out->buffer, '}');
 }
 
 static void
@@ -94,9 +124,10 @@ out_text(Output *out, const char *name, const char *text)
 {
 	if (text == NULL)
 		return;
-	if (out->json)
+	if (writes_json(out))
 	{
 		put_text(out->buffer, begin_json_value(out, name), text);
+		end_json_value(out);
 		return;
 	}
 	begin_xml_value(out, name);
@@ -108,8 +139,11 @@ out_text(Output *out, const char *name, const char *text)
 static void
 out_literal(Output *out, const char *name, const char *literal)
 {
-	if (out->json)
+	if (writes_json(out))
+	{
 		put_raw(out->buffer, begin_json_value(out, name), literal);
+		end_json_value(out);
+	}
 	else
 		out_text(out, name, literal);
 }
@@ -135,9 +169,9 @@ out_map(Output *out, const char *name, const char *item, const char *key)
 	OutputLevel level = {name, item, key, out->buffer->len, 0};
 
 	Assert(out->depth + 1 < MAX_OUTPUT_DEPTH);
-	if (out->json)
+	if (writes_json(out))
 		put_raw(out->buffer, begin_json_value(out, name),
-				item != NULL && key == NULL ? "[" : "{");
+				is_json_array(out, &level) ? "[" : "{");
 	else if (item == NULL)
 		begin_xml_value(out, name);
 	out->levels[++out->depth] = level;
@@ -146,6 +180,11 @@ out_map(Output *out, const char *name, const char *item, const char *key)
 void
 out_list(Output *out, const char *name, const char *item)
 {
+	/* SQS spells these two differently in the Query protocol's JSON. */
+	if (out->format == FORMAT_QUERY_JSON && strcmp(name, "Messages") == 0)
+		name = "messages";
+	else if (out->format == FORMAT_QUERY_JSON && strcmp(name, "QueueUrls") == 0)
+		name = "queueUrls";
 	out_map(out, name, item, NULL);
 }
 
@@ -155,77 +194,98 @@ out_struct(Output *out, const char *name)
 	out_map(out, name, NULL, NULL);
 }
 
+static void
+truncate_output(Output *out, int length)
+{
+	out->buffer->len = length;
+	out->buffer->data[length] = '\0';
+}
+
 void
 out_close(Output *out)
 {
 	OutputLevel *level = &out->levels[out->depth--];
 
-	if (!out->json)
+	if (!writes_json(out))
 	{
 		if (level->item == NULL)
 			end_xml_value(out, level->name);
 	}
-	else if (level->item != NULL && level->count == 0)
+	else if (level->item == NULL || level->count > 0)
 	{
-		/* SQS leaves out an empty list or map. */
-		out->buffer->len = level->start;
-		out->buffer->data[level->start] = '\0';
-		out->levels[out->depth].count--;
+		appendStringInfoChar(out->buffer,
+							 is_json_array(out, level) ? ']' : '}');
+		end_json_value(out);
 	}
 	else
-		appendStringInfoChar(
-			out->buffer, level->item != NULL && level->key == NULL ? ']' : '}');
+	{
+		/* Take back the opening of an empty list or map. */
+		truncate_output(out, level->start);
+		if (out->format == FORMAT_QUERY_JSON)
+			put_raw(out->buffer, level->name, "null");
+	}
+}
+
+static void
+start_document(Output *out)
+{
+	resetStringInfo(out->buffer);
+	out->depth = 0;
+	out->levels[0] = (OutputLevel){0};
+	appendStringInfoString(out->buffer, writes_json(out) ? "{" : XML_PROLOG);
 }
 
 void
 out_begin(Output *out, const char *action, bool has_result)
 {
-	resetStringInfo(out->buffer);
-	out->depth = 0;
-	out->levels[0] = (OutputLevel){0};
-	if (out->json)
-	{
-		appendStringInfoChar(out->buffer, '{');
-		return;
-	}
-	appendStringInfo(out->buffer, XML_PROLOG "<%sResponse" XML_NAMESPACE ">",
-					 action);
-	if (has_result)
-		appendStringInfo(out->buffer, "<%sResult>", action);
+	start_document(out);
+	if (out->format == FORMAT_QUERY_XML)
+		appendStringInfo(out->buffer, "<%sResponse" XML_NAMESPACE ">", action);
+	else if (out->format == FORMAT_QUERY_JSON)
+		put_raw(out->buffer, psprintf("%sResponse", action), "{");
+	if (has_result && out->format != FORMAT_JSON)
+		out_struct(out, psprintf("%sResult", action));
 }
 
 void
 out_end(Output *out, const char *action, bool has_result)
 {
-	if (out->json)
+	if (out->format == FORMAT_JSON)
 	{
 		appendStringInfoChar(out->buffer, '}');
 		return;
 	}
 	if (has_result)
-		appendStringInfo(out->buffer, "</%sResult>", action);
+		out_close(out);
 	out_struct(out, "ResponseMetadata");
 	out_text(out, "RequestId", out->request_id);
 	out_close(out);
-	appendStringInfo(out->buffer, "</%sResponse>", action);
+	if (out->format == FORMAT_QUERY_XML)
+		appendStringInfo(out->buffer, "</%sResponse>", action);
+	else
+		appendStringInfoString(out->buffer, "}}");
 }
 
 void
 out_fault(Output *out, const Fault *fault)
 {
-	out_begin(out, "Error", false);
-	if (out->json)
+	start_document(out);
+	if (out->format == FORMAT_QUERY_XML)
+		appendStringInfoString(out->buffer, "<ErrorResponse" XML_NAMESPACE ">");
+	if (out->format == FORMAT_JSON)
 	{
 		out_text(out, "__type", psprintf("com.amazonaws.sqs#%s", fault->shape));
 		out_text(out, "message", fault->message);
-		appendStringInfoChar(out->buffer, '}');
-		return;
 	}
-	out_struct(out, "Error");
-	out_text(out, "Type", fault_party(fault));
-	out_text(out, "Code", fault->code);
-	out_text(out, "Message", fault->message);
-	out_close(out);
-	out_text(out, "RequestId", out->request_id);
-	append_tag(out->buffer, "</", "ErrorResponse");
+	else
+	{
+		out_struct(out, "Error");
+		out_text(out, "Type", fault_party(fault));
+		out_text(out, "Code", fault->code);
+		out_text(out, "Message", fault->message);
+		out_close(out);
+		out_text(out, "RequestId", out->request_id);
+	}
+	appendStringInfoString(out->buffer,
+						   writes_json(out) ? "}" : "</ErrorResponse>");
 }

@@ -1,6 +1,6 @@
 /*
  * output.h
- *	  Writing a reply in either protocol.
+ *	  Writing a reply in any of the three formats.
  */
 #ifndef ERRAND_SQS_OUTPUT_H
 #define ERRAND_SQS_OUTPUT_H
@@ -10,6 +10,13 @@
 #include "api/sqs/fault.h"
 
 #define MAX_OUTPUT_DEPTH 6
+
+typedef enum OutputFormat
+{
+	FORMAT_JSON,	  /* the JSON protocol */
+	FORMAT_QUERY_XML, /* the Query protocol */
+	FORMAT_QUERY_JSON /* the same, for a client that accepts only JSON */
+} OutputFormat;
 
 typedef struct OutputLevel
 {
@@ -23,20 +30,21 @@ typedef struct OutputLevel
 typedef struct Output
 {
 	StringInfo buffer;
-	bool json;
+	OutputFormat format;
 	const char *request_id;
 	int depth;
 	OutputLevel levels[MAX_OUTPUT_DEPTH];
 } Output;
 
-/* These follow the caller's setting of the first three members. */
+/* The caller must first set buffer, format and request_id. */
 extern void out_begin(Output *out, const char *action, bool has_result);
 extern void out_end(Output *out, const char *action, bool has_result);
 extern void out_fault(Output *out, const Fault *fault);
 
 /*
  * name is a member's in a structure and a key in a map; a list ignores it.
- * A NULL text, an empty list and an empty map are left out.
+ * A NULL text is left out.  So is an empty list or map, except that
+ * FORMAT_QUERY_JSON writes null.
  */
 extern void out_text(Output *out, const char *name, const char *text);
 extern void out_int(Output *out, const char *name, int64 value);

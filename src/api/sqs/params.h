@@ -36,8 +36,6 @@ typedef struct Parameter
 	List *children;
 } Parameter;
 
-typedef FormField Field;
-
 /* form.c.  form_fields() is form_parse() with the errors of SQS. */
 extern List *form_fields(Bytes form);
 extern Parameter *params_from_fields(List *fields);

@@ -30,7 +30,7 @@ static const char *const edit_sql =
 	" jsonb_path_query_array(policy, '$.Statement[*] ? (!exists(@ ? (@.Sid == $label)))', label) kept";
 
 static void
-edit_policy(Call *call, const char *name, const char *label,
+edit_policy(SqsCall *call, const char *name, const char *label,
 			const char *statement)
 {
 	const char *policy = param_text(attributes_read(call, name), "Policy");
@@ -56,7 +56,7 @@ edit_policy(Call *call, const char *name, const char *label,
 }
 
 static const char *
-read_label(const Call *call)
+read_label(const SqsCall *call)
 {
 	const char *label = param_required(call->params, "Label");
 
@@ -69,7 +69,7 @@ read_label(const Call *call)
 
 /* A list parameter as JSON, where IAM writes a single item without brackets. */
 static char *
-json_items(const Call *call, const char *name, const char *before,
+json_items(const SqsCall *call, const char *name, const char *before,
 		   const char *after)
 {
 	List *items = param_children(call->params, name, PARAM_LIST);
@@ -91,7 +91,7 @@ json_items(const Call *call, const char *name, const char *before,
 }
 
 void
-sqs_add_permission(Call *call)
+sqs_add_permission(SqsCall *call)
 {
 	const char *name = addressed_queue(call, ACCESS_ADMIN)->name;
 	const char *label = read_label(call);
@@ -110,7 +110,7 @@ sqs_add_permission(Call *call)
 }
 
 void
-sqs_remove_permission(Call *call)
+sqs_remove_permission(SqsCall *call)
 {
 	const char *name = addressed_queue(call, ACCESS_ADMIN)->name;
 

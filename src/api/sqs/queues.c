@@ -13,7 +13,7 @@
 #include "miscadmin.h"
 
 #include "util/check.h"
-#include "api/sqs/memo.h"
+#include "api/sqs/xact_cache.h"
 #include "api/sqs/queues.h"
 #include "api/sqs/tables.h"
 #include "queue/lookup.h"
@@ -22,7 +22,7 @@
 #define MAX_NAME 80
 
 /* The queues that this transaction's requests have looked up. */
-static Memo queues;
+static XactCache queues;
 
 bool
 name_is_fifo(const char *name)
@@ -53,7 +53,7 @@ name_from_arn(const char *arn)
 }
 
 char *
-name_to_arn(const Call *call, const char *name)
+name_to_arn(const SqsCall *call, const char *name)
 {
 	return psprintf("arn:aws:sqs:%s:" SQS_ACCOUNT ":%s", call->region, name);
 }
@@ -63,7 +63,7 @@ name_to_arn(const Call *call, const char *name)
  * the client reaches us.
  */
 char *
-name_to_url(const Call *call, const char *name)
+name_to_url(const SqsCall *call, const char *name)
 {
 	const char *host = request_header(call->request, "Host");
 	const char *forwarded = request_header(call->request, "X-Forwarded-Proto");
@@ -112,7 +112,7 @@ sqs_queue_stored_attributes(const char *name)
 SqsQueue *
 sqs_queue_find(const char *name)
 {
-	SqsQueue *known = memo_find(&queues, name);
+	SqsQueue *known = xact_cache_find(&queues, name);
 	SqsQueue queue = {.fifo = name_is_fifo(name)};
 	Parameter *attributes;
 
@@ -134,7 +134,7 @@ sqs_queue_find(const char *name)
 	queue.max_size = param_int(attributes, "MaximumMessageSize", 1,
 							   MAX_MESSAGE_SIZE, MAX_MESSAGE_SIZE);
 
-	known = memo_add(&queues, name, sizeof(SqsQueue));
+	known = xact_cache_add(&queues, name, sizeof(SqsQueue));
 	*known = queue;
 	return known;
 }
@@ -142,7 +142,7 @@ sqs_queue_find(const char *name)
 void
 sqs_queue_changing(void)
 {
-	memo_suspend(&queues);
+	xact_cache_suspend(&queues);
 }
 
 void
@@ -177,7 +177,7 @@ sqs_queue_named(const char *name)
 
 /* The last segment of QueueUrl, or else of the path that was requested. */
 static const char *
-addressed_name(const Call *call)
+addressed_name(const SqsCall *call)
 {
 	const char *url = param_text(call->params, "QueueUrl");
 	int start, end;
@@ -195,13 +195,13 @@ addressed_name(const Call *call)
 }
 
 const SqsQueue *
-addressed_visible_queue(const Call *call)
+addressed_visible_queue(const SqsCall *call)
 {
 	return sqs_queue_named(addressed_name(call));
 }
 
 const SqsQueue *
-addressed_queue(const Call *call, Access access)
+addressed_queue(const SqsCall *call, Access access)
 {
 	SqsQueue *queue = require_queue(addressed_name(call));
 

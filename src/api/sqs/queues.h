@@ -36,8 +36,8 @@ typedef struct SqsQueue
 extern bool name_is_valid(const char *name);
 extern bool name_is_fifo(const char *name);
 extern const char *name_from_arn(const char *arn); /* NULL if malformed */
-extern char *name_to_arn(const Call *call, const char *name);
-extern char *name_to_url(const Call *call, const char *name);
+extern char *name_to_arn(const SqsCall *call, const char *name);
+extern char *name_to_url(const SqsCall *call, const char *name);
 
 /*
  * NULL unless the queue has settings, and a name that SQS allows.  It checks no
@@ -59,8 +59,8 @@ extern void sqs_queue_check_visible(const char *name);
  * all for the first two, and the given one for the last.
  */
 extern const SqsQueue *sqs_queue_named(const char *name);
-extern const SqsQueue *addressed_visible_queue(const Call *call);
-extern const SqsQueue *addressed_queue(const Call *call, Access access);
+extern const SqsQueue *addressed_visible_queue(const SqsCall *call);
+extern const SqsQueue *addressed_queue(const SqsCall *call, Access access);
 
 /* The messages that are neither delayed nor in flight; it stops at "most". */
 extern int64 messages_count_visible(const char *name, int64 most);
@@ -79,20 +79,21 @@ change_setting(SettingsChange *change, Setting setting, Datum value)
  * attributes_check() returns the given ones as they will be reported, which is
  * the form that attributes_write() takes.  attributes_read() returns them all.
  */
-extern Parameter *attributes_check(const Call *call, const char *name,
+extern Parameter *attributes_check(const SqsCall *call, const char *name,
 								   List *given);
-extern Parameter *attributes_read(const Call *call, const char *name);
-extern void attributes_write(const Call *call, const char *name,
+extern Parameter *attributes_read(const SqsCall *call, const char *name);
+extern void attributes_write(const SqsCall *call, const char *name,
 							 Parameter *changes, bool create);
 
 /* redrive.c.  The first two return the policy as it is reported. */
-extern char *redrive_check(const Call *call, const char *name,
+extern char *redrive_check(const SqsCall *call, const char *name,
 						   const Parameter *policy);
-extern char *redrive_report(const Call *call, const char *target, int limit);
+extern char *redrive_report(const SqsCall *call, const char *target, int limit);
 extern void redrive_allow_check(const Parameter *policy);
 extern void redrive_to_settings(const char *policy, SettingsChange *change);
 
 /* tags.c */
-extern void tags_add(const Call *call, const char *name, const Parameter *tags);
+extern void tags_add(const SqsCall *call, const char *name,
+					 const Parameter *tags);
 
 #endif /* ERRAND_SQS_QUEUES_H */

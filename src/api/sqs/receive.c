@@ -43,7 +43,7 @@ is_wanted(List *filters, const char *name)
 }
 
 static List *
-read_filters(const Call *call, const char *name)
+read_filters(const SqsCall *call, const char *name)
 {
 	List *filters = param_children(call->params, name, PARAM_LIST);
 	ListCell *cell;
@@ -101,7 +101,7 @@ epoch_milliseconds(TimestampTz time)
 }
 
 static void
-write_system_attributes(Call *call, List *wanted, const Job *job,
+write_system_attributes(SqsCall *call, List *wanted, const Job *job,
 						const MessageMetadata *meta)
 {
 	bool fifo = name_is_fifo(job->queue);
@@ -160,7 +160,7 @@ write_custom_attributes(Output *out, List *wanted, List *attributes)
 }
 
 static void
-write_message(Call *call, const WantedAttributes *wanted,
+write_message(SqsCall *call, const WantedAttributes *wanted,
 			  const ClaimedJob *claimed, const char *body)
 {
 	Output *out = call->out;
@@ -186,7 +186,7 @@ write_message(Call *call, const WantedAttributes *wanted,
  * Returns the total size of those that failed.
  */
 static int64
-deliver(Call *call, const WantedAttributes *wanted, Claim *claim)
+deliver(SqsCall *call, const WantedAttributes *wanted, Claim *claim)
 {
 	int64 failed = 0;
 	int kept = 0;
@@ -225,7 +225,7 @@ end_zero_leases(const Claim *claim)
 
 /* Claims again if every job was too large, until a bounded size has failed. */
 static void
-claim_and_deliver(Call *call, const WantedAttributes *wanted, Claim *claim,
+claim_and_deliver(SqsCall *call, const WantedAttributes *wanted, Claim *claim,
 				  TimestampTz deadline)
 {
 	int64 failed = 0;
@@ -240,7 +240,7 @@ claim_and_deliver(Call *call, const WantedAttributes *wanted, Claim *claim,
 }
 
 void
-sqs_receive_message(Call *call)
+sqs_receive_message(SqsCall *call)
 {
 	const SqsQueue *queue = addressed_queue(call, ACCESS_CONSUME);
 	const Parameter *params = call->params;

@@ -96,7 +96,7 @@ target_allows(const char *target, const char *source)
 }
 
 char *
-redrive_report(const Call *call, const char *target, int limit)
+redrive_report(const SqsCall *call, const char *target, int limit)
 {
 	StringInfo text = makeStringInfo();
 
@@ -107,7 +107,7 @@ redrive_report(const Call *call, const char *target, int limit)
 }
 
 char *
-redrive_check(const Call *call, const char *name, const Parameter *policy)
+redrive_check(const SqsCall *call, const char *name, const Parameter *policy)
 {
 	int limit;
 	const char *target = read_policy(policy, &limit);

@@ -16,7 +16,7 @@
 /* One message of a request, as it is checked and turned into a job. */
 typedef struct NewMessage
 {
-	const Call *call;
+	const SqsCall *call;
 	const SqsQueue *queue;
 	const Parameter *entry;
 	const char *body;
@@ -167,7 +167,7 @@ prepare(void *arg)
 
 /* A duplicate gets the first message's ids, but its own digests. */
 static void
-write_result(Call *call, void *results, int index)
+write_result(SqsCall *call, void *results, int index)
 {
 	const NewMessage *message = (NewMessage *) results + index;
 	Output *out = call->out;
@@ -185,7 +185,7 @@ write_result(Call *call, void *results, int index)
 }
 
 void
-sqs_send_message(Call *call)
+sqs_send_message(SqsCall *call)
 {
 	const SqsQueue *queue = addressed_queue(call, ACCESS_PRODUCE);
 	JobSpec spec;
@@ -199,7 +199,7 @@ sqs_send_message(Call *call)
 }
 
 void
-sqs_send_message_batch(Call *call)
+sqs_send_message_batch(SqsCall *call)
 {
 	const SqsQueue *queue = addressed_queue(call, ACCESS_PRODUCE);
 	List *entries = batch_entries(call);

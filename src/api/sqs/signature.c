@@ -87,7 +87,7 @@ query_value(List *query, const char *name)
 
 	foreach (cell, query)
 	{
-		const Field *field = lfirst(cell);
+		const FormField *field = lfirst(cell);
 
 		if (strcmp(field->name.data, name) == 0)
 			return field->value.data;
@@ -180,11 +180,11 @@ check_freshness(const Signature *signature, TimestampTz now)
 			query_value(signature->query, "X-Amz-Expires"), "X-Amz-Expires");
 
 		if (!text_is_word(expires, DIGITS, 6) ||
-			int_of(expires) > MAX_EXPIRY_SECONDS)
+			strtol(expires, NULL, 10) > MAX_EXPIRY_SECONDS)
 			refuse(FAULT_INCOMPLETE_SIGNATURE,
 				   "X-Amz-Expires must be at most %d seconds",
 				   MAX_EXPIRY_SECONDS);
-		lifetime = int_of(expires) * USECS_PER_SEC;
+		lifetime = strtol(expires, NULL, 10) * USECS_PER_SEC;
 	}
 	/* SDKs correct their clocks when they see these words. */
 	if (now > signed_at + lifetime)
@@ -301,7 +301,7 @@ append_query(StringInfo canonical, List *query)
 
 	foreach (cell, query)
 	{
-		const Field *field = lfirst(cell);
+		const FormField *field = lfirst(cell);
 		Pair *pair = palloc(sizeof(Pair));
 
 		pair->name = percent_encode(field->name);

@@ -33,7 +33,7 @@ check_tag(const char *key, const char *value)
 }
 
 void
-tags_add(const Call *call, const char *name, const Parameter *tags)
+tags_add(const SqsCall *call, const char *name, const Parameter *tags)
 {
 	SpiRows *count;
 	ListCell *cell;
@@ -59,7 +59,7 @@ tags_add(const Call *call, const char *name, const Parameter *tags)
 }
 
 void
-sqs_tag_queue(Call *call)
+sqs_tag_queue(SqsCall *call)
 {
 	const SqsQueue *queue = addressed_queue(call, ACCESS_ADMIN);
 
@@ -70,7 +70,7 @@ sqs_tag_queue(Call *call)
 }
 
 void
-sqs_untag_queue(Call *call)
+sqs_untag_queue(SqsCall *call)
 {
 	const SqsQueue *queue = addressed_queue(call, ACCESS_ADMIN);
 	Parameter *keys = param_new(PARAM_MAP, "TagKeys");
@@ -88,7 +88,7 @@ sqs_untag_queue(Call *call)
 }
 
 void
-sqs_list_tags(Call *call)
+sqs_list_tags(SqsCall *call)
 {
 	const SqsQueue *queue = addressed_visible_queue(call);
 	SpiRows *tags = spi_query(

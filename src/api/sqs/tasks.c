@@ -20,7 +20,7 @@
  * where ACCESS_READ stands for any.
  */
 static const char *
-queue_of_arn(const Call *call, const char *parameter, Access access)
+queue_of_arn(const SqsCall *call, const char *parameter, Access access)
 {
 	const char *name = name_from_arn(param_required(call->params, parameter));
 
@@ -62,7 +62,7 @@ allowed_destinations(const char *source, const char *destination)
 }
 
 void
-sqs_start_move(Call *call)
+sqs_start_move(SqsCall *call)
 {
 	const char *source = queue_of_arn(call, "SourceArn", ACCESS_CONSUME);
 	const char *arn = param_text(call->params, "DestinationArn");
@@ -103,7 +103,7 @@ sqs_start_move(Call *call)
 }
 
 void
-sqs_list_moves(Call *call)
+sqs_list_moves(SqsCall *call)
 {
 	const char *source = queue_of_arn(call, "SourceArn", ACCESS_READ);
 	int count = param_int(call->params, "MaxResults", 1, MAX_KEPT, 1);
@@ -141,7 +141,7 @@ sqs_list_moves(Call *call)
 }
 
 void
-sqs_cancel_move(Call *call)
+sqs_cancel_move(SqsCall *call)
 {
 	const char *handle = param_required(call->params, "TaskHandle");
 	SpiRows *task;

@@ -142,6 +142,32 @@ def test_errors_have_both_names(endpoint):
     assert error.findtext(f"{XMLNS}RequestId") == reply.getheader("x-amzn-RequestId")
 
 
+def test_a_query_request_can_ask_for_json(endpoint, queue):
+    def ask(action, accept="application/json", **params):
+        return endpoint.post(urlencode({"Action": action, "QueueUrl": queue.url, **params}),
+                             headers={**FORM, "Accept": accept})
+
+    def result(action, **params):
+        reply = ask(action, **params)
+        assert reply.getheader("Content-Type") == "application/json"
+        response = json.loads(reply.text)[f"{action}Response"]
+        assert response["ResponseMetadata"] == {"RequestId": reply.getheader("x-amzn-RequestId")}
+        return response.get(f"{action}Result")
+
+    assert result("ReceiveMessage") == {"messages": None}
+    attributes = {"k": {"DataType": "String", "StringValue": "v"}}
+    queue.send('"x"', MessageAttributes=attributes)
+    (message,) = result("ReceiveMessage", **{"MessageAttributeName.1": "All"})["messages"]
+    assert message["Body"] == '"x"'
+    assert message["MessageAttributes"] == [{"Name": "k", "Value": attributes["k"]}]
+    assert result("DeleteMessage", ReceiptHandle=message["ReceiptHandle"]) is None
+    assert result("GetQueueAttributes", **{"AttributeName.1": "DelaySeconds"}) == {
+        "Attributes": [{"Name": "DelaySeconds", "Value": "0"}]}
+    assert queue.url in result("ListQueues")["queueUrls"]
+    assert json.loads(ask("GetQueueUrl", QueueName="absent").text)["Error"]["Code"] == NO_QUEUE
+    assert ask("ListQueues", "application/json, */*").getheader("Content-Type") == "text/xml"
+
+
 def test_malformed_requests(endpoint, queue):
     send = f"Action=SendMessage&QueueUrl={queue.url}&MessageBody="
     for code, body in [
