@@ -34,8 +34,8 @@ SETTINGS = {
 # These build programs or install packages. They get a longer time limit, and in a
 # parallel run they start first, so that no worker is left with one at the end.
 SLOW_FILES = {
-    "test_backups.py", "test_bench.py", "test_drivers.py", "test_packages.py",
-    "test_sqs_clients.py",
+    "test_backups.py", "test_bench.py", "test_drivers.py", "test_from_0_1_0.py",
+    "test_packages.py", "test_sqs_clients.py",
 }
 SLOW_FACTOR = 3
 

@@ -141,6 +141,9 @@ CREATE TABLE errand._queue (
 	CHECK (errand._written(NULL))
 ) USING heap;
 
+CREATE INDEX _queue_sources ON errand._queue (dead_letter_queue, queue)
+	WHERE dead_letter_queue IS NOT NULL;
+
 CREATE TABLE errand._grant (
 	is_prefix boolean,
 	queue text COLLATE "C",		-- without its *

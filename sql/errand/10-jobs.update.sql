@@ -3,3 +3,6 @@ ALTER TABLE errand._key DROP CONSTRAINT _key_pkey, ADD PRIMARY KEY (queue, uniqu
 DROP INDEX errand._active_keys, errand._waiting_keys;
 CREATE INDEX _active_keys ON errand._active (queue, unique_key, id) WHERE unique_key IS NOT NULL;
 CREATE INDEX _waiting_keys ON errand._waiting (queue, unique_key, id) WHERE unique_key IS NOT NULL;
+
+CREATE INDEX _queue_sources ON errand._queue (dead_letter_queue, queue)
+	WHERE dead_letter_queue IS NOT NULL;

@@ -73,7 +73,7 @@ add_queue(List *queues, const QueueStats *stats, bool has_counters)
 {
 	QueueMetrics *queue = palloc0(sizeof(QueueMetrics));
 
-	queue->tally = *stats;
+	queue->stats = *stats;
 	queue->has_counters = has_counters;
 	return lappend(queues, queue);
 }
@@ -97,8 +97,8 @@ add_configured_queues(List *queues, Store *store)
 static int
 compare_queues(const ListCell *a, const ListCell *b)
 {
-	return strcmp(((QueueMetrics *) lfirst(a))->tally.queue,
-				  ((QueueMetrics *) lfirst(b))->tally.queue);
+	return strcmp(((QueueMetrics *) lfirst(a))->stats.queue,
+				  ((QueueMetrics *) lfirst(b))->stats.queue);
 }
 
 /* Sums the parts that have one name, and keeps the readable queues. */
@@ -114,15 +114,15 @@ merge_queues(List *parts, Store *store)
 	{
 		QueueMetrics *part = lfirst(cell);
 
-		part->tally.dropped = false;
-		if (last != NULL && strcmp(last->tally.queue, part->tally.queue) == 0)
+		part->stats.dropped = false;
+		if (last != NULL && strcmp(last->stats.queue, part->stats.queue) == 0)
 		{
-			stats_add(&last->tally, &part->tally);
+			stats_add(&last->stats, &part->stats);
 			last->has_counters |= part->has_counters;
 			continue;
 		}
 		last = part;
-		if (access_allowed(store, part->tally.queue, ACCESS_READ))
+		if (access_allowed(store, part->stats.queue, ACCESS_READ))
 			queues = lappend(queues, part);
 	}
 	return queues;
@@ -187,13 +187,13 @@ read_oldest_snapshot(Metrics *metrics, Store *store)
 static void
 inspect_queue(QueueMetrics *queue, const Metrics *metrics, Store *store)
 {
-	const char *name = queue->tally.queue;
+	const char *name = queue->stats.queue;
 
 	queue->has_counters |= !metrics->crowded;
 	queue->paused = settings_get(store, name)->paused;
 	queue->waiters = waiters_count(name);
 	if (!metrics->depths_known ||
-		queue->tally.depths[depth_index(JOB_READY)] > 0)
+		queue->stats.depths[depth_index(JOB_READY)] > 0)
 		queue->oldest_ready_age = oldest_ready_age(store, name);
 }
 

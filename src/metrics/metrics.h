@@ -10,7 +10,7 @@
 
 typedef struct QueueMetrics
 {
-	QueueStats tally;
+	QueueStats stats;
 	bool has_counters; /* false if it found no slot in shared memory */
 	bool paused;
 	int waiters;

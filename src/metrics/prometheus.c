@@ -9,28 +9,13 @@
 
 #include <math.h>
 
-#include "api/rest/monitor.h"
 #include "metrics/prometheus.h"
-#include "metrics/recount_worker.h"
 
 typedef struct Exposition
 {
 	StringInfo out;
 	const Family *family; /* the last one described */
 } Exposition;
-
-Metrics *
-require_metrics(void)
-{
-	Metrics *metrics = metrics_read(recount_launch);
-
-	if (metrics == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("permission denied to read any queue"),
-				 errhint("Grant it with errand.grant_access(role, 'read').")));
-	return metrics;
-}
 
 static void
 append_label(StringInfo out, char *opener, const char *name, const char *value)
@@ -77,13 +62,4 @@ prometheus_write(StringInfo out, const Metrics *metrics)
 	Exposition exposition = {.out = out};
 
 	metrics_samples(metrics, append_sample, &exposition);
-}
-
-void
-route_metrics(Request *request, const char *const *args)
-{
-	Metrics *metrics = require_metrics();
-
-	prometheus_write(reply_begin(request, 200, PROMETHEUS_CONTENT_TYPE),
-					 metrics);
 }

@@ -102,11 +102,11 @@ emit_histogram(const Sink *sink, const Family *family, const char *queue,
 static void
 emit_queue(const Sink *sink, const Family *family, const QueueMetrics *queue)
 {
-	const Counters *counters = &queue->tally.counters;
-	const char *name = queue->tally.queue;
+	const Counters *counters = &queue->stats.counters;
+	const char *name = queue->stats.queue;
 
 	if (family == &depth)
-		emit_depths(sink, &queue->tally);
+		emit_depths(sink, &queue->stats);
 	else if (family == &oldest_ready)
 		emit(sink, family, name, queue->oldest_ready_age);
 	else if (family == &paused)

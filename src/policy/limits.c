@@ -125,8 +125,7 @@ limits_use(Limits *limits)
 	if (settings->max_running > 0)
 		limits->room--;
 	if (settings->rate_limit > 0)
-		rate_take(settings->queue, settings->rate_limit,
-				  duration_usecs(&settings->rate_period), limits->store->now);
+		rate_take(settings->queue, duration_usecs(&settings->rate_period));
 }
 
 void

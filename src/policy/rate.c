@@ -261,7 +261,7 @@ rate_peek(const char *queue, int limit, int64 period, TimestampTz now)
 }
 
 void
-rate_take(const char *queue, int limit, int64 period, TimestampTz now)
+rate_take(const char *queue, int64 period)
 {
 	MonoTime actual;
 	RateLog *log;

@@ -20,8 +20,7 @@ extern TimestampTz rate_peek(const char *queue, int limit, int64 period,
  * Records a claim that rate_peek() has just allowed.  The caller must hold the
  * queue's lock from one call to the other, and peek at no other queue between.
  */
-extern void rate_take(const char *queue, int limit, int64 period,
-					  TimestampTz now);
+extern void rate_take(const char *queue, int64 period);
 
 /* If not, and rate_peek() refuses, it is because there is no room for a log. */
 extern bool rate_is_logged(const char *queue);

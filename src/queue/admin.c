@@ -117,3 +117,13 @@ queue_drop(const char *queue, bool force)
 	store_close(&store);
 	return removed > 0;
 }
+
+void
+queue_forget_keys(const char *queue)
+{
+	Store store;
+
+	open_queue(&store, "purge_queue", queue);
+	keys_forget(&store, queue);
+	store_close(&store);
+}

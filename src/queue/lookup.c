@@ -187,14 +187,3 @@ queue_delayed_jobs(const char *queue, const char *metadata_key)
 		" AND enqueued_at IS NOT NULL AND metadata ? $2 ORDER BY id",
 		spi_texts(queue, metadata_key));
 }
-
-void
-queue_forget_keys(const char *queue)
-{
-	Store store;
-
-	store_open(&store, "purge_queue");
-	access_check(&store, queue, ACCESS_ADMIN);
-	keys_forget(&store, queue);
-	store_close(&store);
-}

@@ -54,7 +54,4 @@ extern List *queue_dead_letter_sources(const char *queue);
  */
 extern SpiRows *queue_delayed_jobs(const char *queue, const char *metadata_key);
 
-/* Frees the keys that the queue still holds for unique_for.  Needs admin. */
-extern void queue_forget_keys(const char *queue);
-
 #endif /* ERRAND_LOOKUP_H */

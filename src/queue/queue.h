@@ -111,6 +111,7 @@ extern Setting setting_from_name(const char *name);
 extern void queue_set_paused(const char *queue, bool paused);
 extern int64 queue_retry_dead(const char *queue);
 extern int64 queue_purge(const char *queue, const JobState *states, int count);
+extern void queue_forget_keys(const char *queue); /* those of unique_for */
 extern bool queue_drop(const char *queue, bool force);
 
 /* listing.c and stall_reason.c */

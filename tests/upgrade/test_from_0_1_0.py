@@ -253,9 +253,6 @@ def test_an_administrators_privileges_outlast_the_update_and_a_dump(stage, old, 
     assert [name for name, acl in old.rows(PRIVILEGES) if "app=" in "".join(acl)] == []
 
 
-@pytest.mark.xfail(
-    "old_signatures_install_hook" not in (ROOT / "src/errand.c").read_text(),
-    reason="_PG_init does not install the hook yet", strict=True)
 def test_a_dump_of_the_release_may_grant_on_the_old_signatures(stage, old, make_db):
     old.run(LOCK_DOWN)
     before = dict(old.rows(PRIVILEGES))

@@ -9,7 +9,7 @@
 
 #include "api/dashboard/dashboard.h"
 #include "api/rest/bearer.h"
-#include "api/rest/monitor.h"
+#include "api/dashboard/ui.h"
 #include "api/rest/router.h"
 
 static const Route routes[] = {

@@ -10,7 +10,7 @@
 #include "common/string.h"
 
 #include "api/rest/embedded.h"
-#include "api/rest/monitor.h"
+#include "api/dashboard/ui.h"
 
 /* Only our own files run, and no script may turn a string into markup. */
 #define CONTENT_SECURITY_POLICY \

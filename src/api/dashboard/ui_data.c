@@ -14,7 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "api/rest/json.h"
-#include "api/rest/monitor.h"
+#include "api/dashboard/ui.h"
 #include "api/rest/routes.h"
 #include "queue/job_listing.h"
 
@@ -42,7 +42,7 @@ put_histogram(StringInfo out, const char *name, const Histogram *histogram)
 static void
 put_queue(StringInfo out, const QueueMetrics *queue, bool depths_known)
 {
-	const QueueStats *stats = &queue->tally;
+	const QueueStats *stats = &queue->stats;
 
 	put_raw(out, NULL, "{");
 	put_text(out, "queue", stats->queue);

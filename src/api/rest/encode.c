@@ -9,6 +9,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "api/rest/api.h"
 #include "api/rest/json.h"
 
@@ -46,6 +48,7 @@ put_rows(StringInfo out, const char *name, const SpiRows *rows, int64 max_bytes)
 	put_raw(out, name, "[");
 	while (row < rows->count && (row == 0 || out->len < max_bytes))
 	{
+		CHECK_FOR_INTERRUPTS();
 		put_raw(out, NULL, "{");
 		put_columns(out, rows, row++);
 		appendStringInfoChar(out, '}');
