@@ -52,13 +52,19 @@ mark_of(int64 id, JobState state, TimestampTz run_at)
 	return hash_bytes_extended((unsigned char *) parts, sizeof(parts), 0);
 }
 
+static void
+leave_mark(int64 id, JobState state, TimestampTz run_at)
+{
+	uint64 mark = mark_of(id, state, run_at);
+
+	pg_atomic_write_u64(&marks[mark % NUM_MARKS], mark);
+}
+
 void
 passed_over_note_job(const Job *job)
 {
-	uint64 mark = mark_of(job->id, job->state, job->run_at);
-
 	if (job->unique_key)
-		pg_atomic_write_u64(&marks[mark % NUM_MARKS], mark);
+		leave_mark(job->id, job->state, job->run_at);
 }
 
 void
@@ -67,17 +73,15 @@ passed_over_note(const QueueScan *scan)
 	TableId table = index_definitions[scan->hint_key.index].table;
 	HeapTuple tuple = (HeapTuple) &scan->tuple;
 	Row row;
-	Job job;
 
 	if ((table != TABLE_ACTIVE && table != TABLE_WAITING) ||
 		heap_attisnull(tuple, COL_UNIQUE_KEY + 1, NULL))
 		return;
 	heap_deform_tuple(tuple, RelationGetDescr(scan->table), row.values,
 					  row.nulls);
-	row.tid = tuple->t_self;
-	row.xmin = InvalidTransactionId;
-	job_from_row(&job, &row);
-	passed_over_note_job(&job);
+	leave_mark(DatumGetInt64(row.values[COL_ID]),
+			   DatumGetChar(row.values[COL_STATE]),
+			   DatumGetTimestampTz(row.values[COL_RUN_AT]));
 }
 
 bool
