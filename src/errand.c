@@ -22,6 +22,7 @@
 #include "errand.h"
 #include "http/settings.h"
 #include "http/worker_plan.h"
+#include "metrics/last_claim.h"
 #include "metrics/stats.h"
 #include "policy/rate.h"
 #include "policy/slot_bounds.h"
@@ -66,6 +67,7 @@ static const struct
 	void (*request)(void);
 	void (*init)(void);
 } modules[] = {
+	{last_claim_shmem_request, last_claim_shmem_init},
 	{mailbox_shmem_request, mailbox_shmem_init},
 	{rate_shmem_request, rate_shmem_init},
 	{roster_shmem_request, roster_shmem_init},

@@ -10,5 +10,8 @@ ALTER FUNCTION errand.enqueue RENAME TO _enqueue_0_1;
 ALTER FUNCTION errand.schedule RENAME TO _schedule_0_1;
 ALTER FUNCTION errand.configure_queue RENAME TO _configure_queue_0_1;
 
+-- The same, but the router does not have it.
+ALTER FUNCTION errand.set_cron RENAME TO _set_cron_0_1;
+
 -- Only errand's own views call this, so 95-finish.update.sql drops the old one.
 ALTER FUNCTION errand._settings RENAME TO __settings_0_1;

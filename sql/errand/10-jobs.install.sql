@@ -34,6 +34,9 @@ CREATE TABLE errand._active (
 	source_queue text COLLATE "C",
 	earlier_attempts integer,	-- made before a move to a dead-letter queue
 	first_started_at timestamptz,	-- NULL: started_at
+	timeout interval,			-- NULL: the queue's
+	unique_until_finished boolean,	-- NULL: false
+	cron text COLLATE "C",
 	CONSTRAINT sound CHECK (
 		id BETWEEN 1 AND 9007199254740991 AND turn BETWEEN 0 AND 9007199254740991
 		AND octet_length(queue) BETWEEN 1 AND 128 AND isfinite(run_at)
@@ -138,6 +141,7 @@ CREATE TABLE errand._queue (
 	dead_letter_queue text COLLATE "C" CHECK (octet_length(dead_letter_queue) BETWEEN 1 AND 128),
 	max_age interval,
 	expire_in_place boolean,	-- max_age passes by dead_letter_queue, as in SQS
+	timeout interval,
 	CHECK (errand._written(NULL))
 ) USING heap;
 

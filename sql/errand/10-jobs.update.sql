@@ -6,3 +6,18 @@ CREATE INDEX _waiting_keys ON errand._waiting (queue, unique_key, id) WHERE uniq
 
 CREATE INDEX _queue_sources ON errand._queue (dead_letter_queue, queue)
 	WHERE dead_letter_queue IS NOT NULL;
+
+ALTER TABLE errand._active
+	ADD COLUMN timeout interval,
+	ADD COLUMN unique_until_finished boolean,
+	ADD COLUMN cron text COLLATE "C";
+ALTER TABLE errand._waiting
+	ADD COLUMN timeout interval,
+	ADD COLUMN unique_until_finished boolean,
+	ADD COLUMN cron text COLLATE "C";
+ALTER TABLE errand._finished
+	ADD COLUMN timeout interval,
+	ADD COLUMN unique_until_finished boolean,
+	ADD COLUMN cron text COLLATE "C";
+
+ALTER TABLE errand._queue ADD COLUMN timeout interval;

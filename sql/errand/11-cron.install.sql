@@ -18,6 +18,7 @@ CREATE TABLE errand._cron (
 	due_at timestamptz GENERATED ALWAYS AS
 		(greatest(coalesce(next_run_at, 'infinity'), retry_at)) STORED,
 	name_hash bigint GENERATED ALWAYS AS (pg_catalog.hashtextextended(name, 0)) STORED,
+	timeout interval,			-- NULL: the queue's
 	CHECK (errand._written(last_job_id))
 ) USING heap WITH (vacuum_truncate = off);
 

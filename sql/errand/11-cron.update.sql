@@ -7,3 +7,5 @@ ALTER TABLE errand._cron
 	ADD COLUMN name_hash bigint GENERATED ALWAYS AS (pg_catalog.hashtextextended(name, 0)) STORED;
 CREATE INDEX _cron_due ON errand._cron (scope, due_at, name_hash);
 CREATE INDEX _cron_queue ON errand._cron (queue);
+
+ALTER TABLE errand._cron ADD COLUMN timeout interval;

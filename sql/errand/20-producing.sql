@@ -13,7 +13,9 @@ RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_enqueue';
 COMMENT ON FUNCTION errand.enqueue IS
 	'Adds a job to a queue and returns its id. It is due at once, after delay, or at run_at. '
 	'A lower priority goes first. If unique_key is held, on_conflict decides: keep, skip, '
-	'replace, update or error. Jobs with one group_key start in order. Needs produce access.';
+	'replace, update or error. unique_until says how long the job holds its key: until claimed '
+	'or finished. Jobs with one group_key start in order. timeout bounds one attempt. Needs '
+	'produce access.';
 
 -- router: errand._shard_to_write(queue)
 CREATE OR REPLACE FUNCTION errand.schedule(

@@ -47,6 +47,15 @@ COMMENT ON PROCEDURE errand.wait IS
 	'Sleeps until one of the queues may have work and returns its name, or NULL at the '
 	'timeout. It claims nothing. Needs consume access.';
 
+CREATE OR REPLACE PROCEDURE errand.wait_for(
+	id bigint, timeout interval, INOUT state text DEFAULT NULL, INOUT result jsonb DEFAULT NULL)
+LANGUAGE c AS 'MODULE_PATHNAME', 'errand_wait_for';
+
+-- router: same
+COMMENT ON PROCEDURE errand.wait_for IS
+	'Sleeps until a job is final, and returns its state and result. At the timeout it returns'
+	' the job''s present state, and for an absent job NULL. Needs read access.';
+
 -- router: errand._shard_of_id(errand._id_in(receipt))
 CREATE OR REPLACE FUNCTION errand.complete(
 	receipt text, result jsonb DEFAULT NULL, lost_ok boolean DEFAULT false)

@@ -29,7 +29,9 @@ SELECT j.id, j.queue, j.state_name AS state,
 	j.errors -> -1 ->> 'error' AS last_error,
 	coalesce(j.errors, '[]') AS errors,
 	j.progress, j.result, j.metadata,
-	CASE WHEN j.state = 'b' THEN 'group' END AS blocked_by
+	coalesce(j.timeout, (SELECT q.timeout FROM errand._queue q WHERE q.queue = j.queue)) AS timeout,
+	CASE WHEN j.state = 'b' THEN 'group' END AS blocked_by,
+	j.cron
 FROM errand._rows j;
 
 CREATE OR REPLACE VIEW errand.jobs WITH (security_barrier) AS
@@ -58,12 +60,16 @@ COMMENT ON COLUMN errand.jobs.unique_key IS
 	'The key that it was enqueued with, to keep out duplicates.';
 COMMENT ON COLUMN errand.jobs.group_key IS 'Its group, whose jobs start in order.';
 COMMENT ON COLUMN errand.jobs.source_queue IS
-	'For a job in a dead-letter queue, where it came from.';
+	'For a job in a dead-letter queue, or one that was moved, where it came from.';
 COMMENT ON COLUMN errand.jobs.last_error IS 'The text of the newest entry in errors.';
-COMMENT ON COLUMN errand.jobs.errors IS 'Its last ten failures, oldest first, as a JSON array.';
+COMMENT ON COLUMN errand.jobs.errors IS
+	'Its last ten failures, oldest first, as a JSON array of {attempt, at, error, worker}.';
 COMMENT ON COLUMN errand.jobs.progress IS 'What extend last stored for it.';
 COMMENT ON COLUMN errand.jobs.result IS 'What complete stored for it.';
 COMMENT ON COLUMN errand.jobs.metadata IS
 	'The object that the producer attached, such as trace context.';
+COMMENT ON COLUMN errand.jobs.timeout IS
+	'The longest that one attempt may take: its own limit, or else its queue''s. NULL is none.';
 COMMENT ON COLUMN errand.jobs.blocked_by IS
 	'What a blocked job waits for: group. NULL in any other state.';
+COMMENT ON COLUMN errand.jobs.cron IS 'The name of the cron that made it, if one did.';

@@ -16,6 +16,9 @@ AS 'MODULE_PATHNAME', 'errand_listed_queues';
 CREATE OR REPLACE FUNCTION errand._waiters(queue text) RETURNS integer
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_waiters';
 
+CREATE OR REPLACE FUNCTION errand._last_claim_at(queue text) RETURNS timestamptz
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_last_claim_at';
+
 CREATE OR REPLACE FUNCTION errand._stall_reason(queue text) RETURNS text
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_stall_reason';
 
@@ -25,7 +28,8 @@ CREATE OR REPLACE FUNCTION errand._settings(
 	OUT backoff interval, OUT max_backoff interval, OUT keep_completed interval,
 	OUT keep_dead interval, OUT max_running integer, OUT rate_limit integer,
 	OUT rate_period interval, OUT group_concurrency integer,
-	OUT group_batch boolean, OUT dead_letter_queue text, OUT max_age interval)
+	OUT group_batch boolean, OUT dead_letter_queue text, OUT max_age interval,
+	OUT timeout interval, OUT expire_in_place boolean)
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_settings';
 
 -- With = the planner would guess that each queue fills much of a table, and
@@ -49,7 +53,10 @@ SELECT q.queue COLLATE "C" AS queue, s.paused,
 	errand._stall_reason(q.queue) COLLATE "C" AS stall_reason,
 	s.lease, s.max_attempts, s.backoff, s.max_backoff, s.keep_completed,
 	s.keep_dead, s.max_running, s.rate_limit, s.rate_period,
-	s.group_concurrency, s.group_batch, s.dead_letter_queue, s.max_age
+	s.group_concurrency, s.group_batch, s.dead_letter_queue, s.max_age,
+	s.timeout,
+	s.expire_in_place,
+	errand._last_claim_at(q.queue) AS last_claim_at
 FROM errand._listed_queues(NULL) q (queue), errand._settings(q.queue) s;
 COMMENT ON VIEW errand.queues IS
 	'The queues that you may read, with their counts and settings. Each count that you select'
@@ -90,3 +97,11 @@ COMMENT ON COLUMN errand.queues.dead_letter_queue IS
 	'Where a job moves instead of dying, if anywhere.';
 COMMENT ON COLUMN errand.queues.max_age IS
 	'How long after it first fell due an unfinished job dies. NULL is never.';
+COMMENT ON COLUMN errand.queues.timeout IS
+	'The longest that one attempt may take, unless the job has its own limit. NULL is none.';
+COMMENT ON COLUMN errand.queues.expire_in_place IS
+	'Whether a job past max_age dies here, even with a dead_letter_queue. The SQS endpoint sets'
+	' it, and the reset of configure_queue clears it.';
+COMMENT ON COLUMN errand.queues.last_claim_at IS
+	'When a consumer last asked it for jobs, even if it got none. NULL if none has since the '
+	'server started.';

@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION errand.set_cron(
 	name text, spec text, queue text, payload jsonb DEFAULT '{}',
 	timezone text DEFAULT 'UTC', priority bigint DEFAULT 0,
 	missed text DEFAULT 'once', overlap boolean DEFAULT true,
-	max_attempts integer DEFAULT NULL)
+	max_attempts integer DEFAULT NULL, timeout interval DEFAULT NULL)
 RETURNS timestamptz LANGUAGE c AS 'MODULE_PATHNAME', 'errand_set_cron';
 COMMENT ON FUNCTION errand.set_cron IS
 	'Creates or replaces a cron, which enqueues a job at each time that spec names, and '
@@ -29,6 +29,12 @@ COMMENT ON FUNCTION errand.resume_cron IS
 	'Lets a paused cron fire again. Returns false if there is no such cron. Needs admin '
 	'access to its queue.';
 
+CREATE OR REPLACE FUNCTION errand.run_cron(name text)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_run_cron';
+COMMENT ON FUNCTION errand.run_cron IS
+	'Enqueues a cron''s job now, leaving its schedule alone, and returns the job''s id. Returns'
+	' NULL if there is no such cron. Needs admin access to its queue.';
+
 CREATE OR REPLACE FUNCTION errand.cron_times(
 	spec text, timezone text DEFAULT 'UTC', after timestamptz DEFAULT now(),
 	count integer DEFAULT 5)
@@ -41,7 +47,7 @@ COMMENT ON FUNCTION errand.cron_times IS
 CREATE OR REPLACE VIEW errand.crons WITH (security_barrier) AS
 SELECT name, spec, timezone, queue, payload, next_run_at IS NULL AS paused,
 	next_run_at, last_run_at, priority, missed, overlap, max_attempts,
-	last_job_id, last_error
+	last_job_id, last_error, timeout
 FROM errand._cron WHERE errand._may_read(queue);
 COMMENT ON VIEW errand.crons IS 'The recurring jobs of the queues that you may read.';
 COMMENT ON COLUMN errand.crons.name IS 'Identifies the cron.';
@@ -60,3 +66,5 @@ COMMENT ON COLUMN errand.crons.max_attempts IS
 	'How many attempts its jobs have; NULL follows the queue.';
 COMMENT ON COLUMN errand.crons.last_job_id IS 'The id of the last job that it made.';
 COMMENT ON COLUMN errand.crons.last_error IS 'Why it cannot fire, if it cannot.';
+COMMENT ON COLUMN errand.crons.timeout IS
+	'The longest that one attempt of its jobs may take; NULL follows the queue.';

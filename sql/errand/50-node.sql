@@ -48,6 +48,9 @@ COMMENT ON FUNCTION errand.set_node IS
 CREATE OR REPLACE FUNCTION errand._wait(queues text[], timeout interval, OUT queue text)
 LANGUAGE plpgsql AS 'BEGIN CALL errand.wait(queues, timeout, queue); END';
 
+CREATE OR REPLACE FUNCTION errand._wait_for(id bigint, timeout interval, OUT state text, OUT result jsonb)
+LANGUAGE plpgsql AS 'BEGIN CALL errand.wait_for(id, timeout, state, result); END';
+
 -- Every queue that has, or is going to get, something here.  For the owner.
 CREATE OR REPLACE FUNCTION errand._resident_queues() RETURNS SETOF text
 LANGUAGE sql STABLE AS $$

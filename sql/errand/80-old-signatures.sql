@@ -35,3 +35,12 @@ CREATE OR REPLACE FUNCTION errand._configure_queue_0_1(
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_configure_queue';
 COMMENT ON FUNCTION errand._configure_queue_0_1 IS
 	'configure_queue with the arguments of 0.1, for views and functions that were made then.';
+
+CREATE OR REPLACE FUNCTION errand._set_cron_0_1(
+	name text, spec text, queue text, payload jsonb DEFAULT '{}',
+	timezone text DEFAULT 'UTC', priority bigint DEFAULT 0,
+	missed text DEFAULT 'once', overlap boolean DEFAULT true,
+	max_attempts integer DEFAULT NULL)
+RETURNS timestamptz LANGUAGE c AS 'MODULE_PATHNAME', 'errand_set_cron';
+COMMENT ON FUNCTION errand._set_cron_0_1 IS
+	'set_cron with the arguments of 0.1, for views and functions that were made then.';

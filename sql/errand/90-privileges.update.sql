@@ -1,3 +1,3 @@
 -- Only for objects that are new in this version.
 
-GRANT EXECUTE ON FUNCTION errand._listed_queues TO PUBLIC;
+GRANT EXECUTE ON FUNCTION errand._listed_queues, errand._last_claim_at TO PUBLIC;

@@ -19,6 +19,30 @@ BEGIN
 END
 $$;
 
+-- move_job() stays within the job's shard too.
+CREATE OR REPLACE FUNCTION errand._shard_to_move(id bigint, queue text) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+	home text := errand._shard_of_id(id);
+BEGIN
+	IF id IS NOT NULL AND queue IS NOT NULL AND errand._shard_to_write(queue) <> home THEN
+		RAISE feature_not_supported USING MESSAGE =
+			format('cannot move job %s from shard "%s" to queue "%s" on shard "%s"',
+				id, home, queue, errand.shard_of(queue)),
+			HINT = format('Call errand.place_queue(%L, %L), or choose a queue on that shard.',
+				queue, home);
+	END IF;
+	RETURN home;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION errand._wait_for(id bigint, timeout interval, OUT state text, OUT result jsonb)
+LANGUAGE plproxy AS 'CLUSTER errand._shard_of_id(id); RUN ON 0;';
+
+CREATE OR REPLACE PROCEDURE errand.wait_for(
+	id bigint, timeout interval, INOUT state text = NULL, INOUT result jsonb = NULL)
+LANGUAGE sql AS 'SELECT * FROM errand._wait_for(id, timeout)';
+
 CREATE OR REPLACE FUNCTION errand._enqueue_many(queue text, jobs jsonb) RETURNS SETOF bigint
 LANGUAGE plproxy AS 'CLUSTER errand._shard_to_write(queue); RUN ON 0; TARGET errand.enqueue_many;';
 

@@ -10,7 +10,8 @@ CREATE TYPE errand._job_row AS (
 	max_attempts integer, run_at timestamptz, enqueued_at timestamptz, started_at timestamptz,
 	finished_at timestamptz, lease_until timestamptz, worker text, unique_key text,
 	group_key text, source_queue text, last_error text, errors jsonb, progress jsonb,
-	result jsonb, metadata jsonb, shard text, blocked_by text
+	result jsonb, metadata jsonb, shard text,
+	timeout interval, blocked_by text, cron text
 );
 
 CREATE TYPE errand._queue_row AS (
@@ -18,7 +19,8 @@ CREATE TYPE errand._queue_row AS (
 	dead bigint, oldest_ready_age interval, waiters integer, stall_reason text, lease interval,
 	max_attempts integer, backoff interval, max_backoff interval, keep_completed interval,
 	keep_dead interval, max_running integer, rate_limit integer, rate_period interval,
-	group_concurrency integer, group_batch boolean, dead_letter_queue text, max_age interval
+	group_concurrency integer, group_batch boolean, dead_letter_queue text, max_age interval,
+	timeout interval, expire_in_place boolean, last_claim_at timestamptz
 );
 
 -- A NULL argument selects everything.
@@ -28,7 +30,8 @@ RETURNS SETOF errand._job_row LANGUAGE plproxy AS $$
 	CLUSTER pg_catalog.concat(shard); RUN ON 0;
 	SELECT id, queue, state, payload, priority, attempt, max_attempts, run_at, enqueued_at,
 		started_at, finished_at, lease_until, worker, unique_key, group_key, source_queue,
-		last_error, errors, progress, result, metadata, shard AS "shard", blocked_by
+		last_error, errors, progress, result, metadata, shard AS "shard",
+		timeout, blocked_by, cron
 	FROM errand.jobs
 	WHERE (with_id IS NULL OR id = with_id) AND (in_queue IS NULL OR queue = in_queue)
 		AND (in_state IS NULL OR state = in_state) AND (after_id IS NULL OR id > after_id)
@@ -41,7 +44,8 @@ RETURNS SETOF errand._queue_row LANGUAGE plproxy AS $$
 	SELECT queue, paused, scheduled, blocked, ready, running, dead, oldest_ready_age, waiters,
 		stall_reason, lease, max_attempts, backoff, max_backoff, keep_completed, keep_dead,
 		max_running, rate_limit, rate_period, group_concurrency, group_batch,
-		dead_letter_queue, max_age
+		dead_letter_queue, max_age,
+		timeout, expire_in_place, last_claim_at
 	FROM errand.queues;
 $$;
 
@@ -61,7 +65,8 @@ $$;
 CREATE OR REPLACE VIEW errand.jobs AS
 SELECT id, queue, state, payload, priority, attempt, max_attempts, run_at, enqueued_at,
 	started_at, finished_at, lease_until, worker, unique_key, group_key, source_queue,
-	last_error, errors, progress, result, metadata, s.shard, blocked_by
+	last_error, errors, progress, result, metadata, s.shard,
+	timeout, blocked_by, cron
 FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_jobs', s.shard, NULL::errand._job_row) j;
 COMMENT ON VIEW errand.jobs IS
@@ -73,7 +78,8 @@ CREATE OR REPLACE VIEW errand.queues AS
 SELECT queue, paused, scheduled, blocked, ready, running, dead, oldest_ready_age, waiters,
 	stall_reason, lease, max_attempts, backoff, max_backoff, keep_completed, keep_dead,
 	max_running, rate_limit, rate_period, group_concurrency, group_batch,
-	dead_letter_queue, max_age, s.shard, errand.shard_of(q.queue) = s.shard AS routed
+	dead_letter_queue, max_age, s.shard, errand.shard_of(q.queue) = s.shard AS routed,
+	timeout, expire_in_place, last_claim_at
 FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_queues', s.shard, NULL::errand._queue_row) q;
 COMMENT ON VIEW errand.queues IS 'The queues of every shard, with their counts and settings.';

@@ -80,6 +80,8 @@ set_definition(Row *row, const Cron *cron)
 				 cron->has_max_attempts);
 	set_text(row, CRON_SCOPE, EVERY_QUEUE);
 	row_set(row, CRON_NAME_HASH, Int64GetDatum(name_hash(cron->name)));
+	set_nullable(row, CRON_TIMEOUT, PointerGetDatum(cron->timeout),
+				 cron->timeout != NULL);
 }
 
 static void
@@ -112,6 +114,9 @@ read_cron(const Row *row, Cron *cron)
 		.overlap = DatumGetBool(row->values[CRON_OVERLAP]),
 		.has_max_attempts = !row->nulls[CRON_MAX_ATTEMPTS],
 		.max_attempts = DatumGetInt32(row->values[CRON_MAX_ATTEMPTS]),
+		.timeout = row->nulls[CRON_TIMEOUT]
+					   ? NULL
+					   : DatumGetIntervalP(row->values[CRON_TIMEOUT]),
 		.next_run_at = get_time(row, CRON_NEXT_RUN_AT),
 		.last_run_at = get_time(row, CRON_LAST_RUN_AT),
 		.last_job_id = row->nulls[CRON_LAST_JOB_ID]

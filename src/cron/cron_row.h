@@ -21,6 +21,7 @@ typedef struct Cron
 	bool overlap;
 	bool has_max_attempts;
 	int32 max_attempts;
+	const Interval *timeout; /* or NULL */
 
 	/* Its progress. */
 	TimestampTz next_run_at; /* NO_TIME while it is paused */

@@ -100,6 +100,7 @@ cron_from_spec(const CronSpec *spec)
 		.overlap = !spec->no_overlap,
 		.has_max_attempts = spec->has_max_attempts,
 		.max_attempts = spec->max_attempts,
+		.timeout = spec->timeout,
 		.last_run_at = NO_TIME,
 		.retry_at = NO_TIME,
 	};
@@ -117,6 +118,8 @@ cron_from_spec(const CronSpec *spec)
 	(void) cron_missed_ticks_to_run(cron.missed);
 	if (cron.has_max_attempts)
 		check_at_least("max_attempts", cron.max_attempts, 0);
+	if (cron.timeout)
+		check_positive_duration("timeout", cron.timeout);
 	return cron;
 }
 
@@ -128,13 +131,21 @@ same_ticks(const Cron *a, const Cron *b)
 }
 
 static bool
+same_timeout(const Cron *a, const Cron *b)
+{
+	return a->timeout && b->timeout
+			   ? duration_usecs(a->timeout) == duration_usecs(b->timeout)
+			   : a->timeout == b->timeout;
+}
+
+static bool
 same_definition(const Cron *a, const Cron *b)
 {
 	return same_ticks(a, b) && strcmp(a->queue, b->queue) == 0 &&
 		   VARSIZE(a->payload) == VARSIZE(b->payload) &&
 		   memcmp(a->payload, b->payload, VARSIZE(a->payload)) == 0 &&
 		   a->priority == b->priority && strcmp(a->missed, b->missed) == 0 &&
-		   a->overlap == b->overlap &&
+		   a->overlap == b->overlap && same_timeout(a, b) &&
 		   a->has_max_attempts == b->has_max_attempts &&
 		   (!a->has_max_attempts || a->max_attempts == b->max_attempts);
 }
@@ -205,6 +216,23 @@ crons_set_paused(const char *name, bool paused)
 	cron_write_progress(&cron);
 	announce(&cron);
 	return true;
+}
+
+int64
+crons_run(const char *name)
+{
+	JobSpec job;
+	Cron cron;
+
+	if (!lock_own(name, &cron))
+		return 0;
+	job = cron_job_at(&cron, GetCurrentTimestamp());
+	queue_enqueue(cron.queue, &job, 1);
+
+	/* Without overlap, a tick must not start a job while this one runs. */
+	cron.last_job_id = job.id;
+	cron_write_progress(&cron);
+	return job.id;
 }
 
 bool

@@ -26,6 +26,7 @@ typedef struct CronSpec
 	bool no_overlap;
 	bool has_max_attempts;
 	int32 max_attempts;
+	const Interval *timeout;
 } CronSpec;
 
 /* Returns the next run, or NO_TIME if the cron is paused. */
@@ -34,6 +35,9 @@ extern TimestampTz crons_set(const CronSpec *spec);
 /* These return whether there is such a cron. */
 extern bool crons_drop(const char *name);
 extern bool crons_set_paused(const char *name, bool paused);
+
+/* Enqueues a job now, and returns its id, or 0 if there is no such cron. */
+extern int64 crons_run(const char *name);
 
 /* For a QueueAttachment. */
 extern bool crons_use_queue(const char *queue);

@@ -109,6 +109,22 @@ due_ticks(const Cron *cron, const CronSchedule *schedule, TimestampTz now,
 	return cron->overlap ? count : Min(count, 1);
 }
 
+JobSpec
+cron_job_at(const Cron *cron, TimestampTz run_at)
+{
+	return (JobSpec){
+		.payload = cron->payload,
+		.priority = cron->priority,
+		.has_run_at = true,
+		.run_at = run_at,
+		.keep_run_at = true,
+		.has_max_attempts = cron->has_max_attempts,
+		.max_attempts = cron->max_attempts,
+		.timeout = cron->timeout,
+		.cron = cron->name,
+	};
+}
+
 /* Enqueues a locked cron's due ticks and advances it.  Returns how many. */
 static int
 fire(Cron *cron, TimestampTz now)
@@ -127,15 +143,7 @@ fire(Cron *cron, TimestampTz now)
 		JobSpec *jobs = palloc(count * sizeof(JobSpec));
 
 		for (int i = 0; i < count; i++)
-			jobs[i] = (JobSpec){
-				.payload = cron->payload,
-				.priority = cron->priority,
-				.has_run_at = true,
-				.run_at = ticks[i],
-				.keep_run_at = true,
-				.has_max_attempts = cron->has_max_attempts,
-				.max_attempts = cron->max_attempts,
-			};
+			jobs[i] = cron_job_at(cron, ticks[i]);
 		queue_enqueue(cron->queue, jobs, count);
 		cron->last_run_at = ticks[count - 1];
 		cron->last_job_id = jobs[count - 1].id;

@@ -7,6 +7,7 @@
 
 #include "cron/cron.h"
 #include "cron/cron_row.h"
+#include "queue/queue.h"
 
 /*
  * The scheduler's step.  Fires a bounded batch, and returns when to call it
@@ -20,5 +21,8 @@ extern int cron_missed_ticks_to_run(const char *missed);
 /* As cron_next_tick(), but raises if there is none. */
 extern TimestampTz cron_tick_after(const CronSchedule *schedule,
 								   TimestampTz after);
+
+/* The job that the cron makes for that time. */
+extern JobSpec cron_job_at(const Cron *cron, TimestampTz run_at);
 
 #endif /* ERRAND_FIRING_H */

@@ -25,6 +25,9 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+/* How many of the jobs that one call passes over are named in warnings. */
+#define MAX_WARNINGS 10
+
 /*
  * Finds the key's row.  If another open transaction is writing it, this returns
  * that one's id instead.  The caller holds the key's lock.
@@ -94,10 +97,11 @@ set_held_until(Store *store, const KeyRequest *request, Row *row)
 	pending_duty(request->queue, DUTY_PRUNE_KEYS, until);
 }
 
+/* Finds a job that is still unfinished in that queue. */
 static bool
-is_unclaimed(const Job *job, const char *queue)
+find_unfinished(Store *store, int64 id, const char *queue, Job *job)
 {
-	return job->started_at == NO_TIME && !state_is_final(job->state) &&
+	return job_find(store, id, job) && !state_is_final(job->state) &&
 		   strcmp(job->queue, queue) == 0;
 }
 
@@ -160,8 +164,10 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 		if (!timed ||
 			DatumGetTimestampTz(row.values[KEY_HELD_UNTIL]) > store->now)
 		{
-			if (job_find(store, id, holder) &&
-				is_unclaimed(holder, request->queue) &&
+			bool is_unfinished =
+				find_unfinished(store, id, request->queue, holder);
+
+			if (is_unfinished && holder->started_at == NO_TIME &&
 				!is_starving(store, holder, timed && waited))
 			{
 				if (lock_holder(store, holder, request->changes_holder))
@@ -169,7 +175,7 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 				continue;
 			}
 			holder->id = id;
-			if (timed)
+			if (timed || (is_unfinished && holder->unique_until_finished))
 				return KEY_RETAINED;
 		}
 
@@ -202,7 +208,8 @@ key_release(Store *store, const Job *job)
 	Datum keys[3];
 	Row row;
 
-	if (job->unique_key == NULL || job->started_at != NO_TIME)
+	if (job->unique_key == NULL ||
+		(job->started_at != NO_TIME && !job->unique_until_finished))
 		return;
 	keys[0] = CStringGetTextDatum(job->queue);
 	keys[1] = CStringGetTextDatum(job->unique_key);
@@ -211,6 +218,50 @@ key_release(Store *store, const Job *job)
 	/* If this fails, key_acquire() sees that the holder has moved on. */
 	if (row_find(store, INDEX_KEY, 3, keys, &row) && row.nulls[KEY_HELD_UNTIL])
 		row_delete(store, TABLE_KEY, &row.tid, LockWaitSkip);
+}
+
+bool
+key_acquire_for(Store *store, const Job *job, const char *queue, int64 *holder)
+{
+	KeyRequest request = {
+		.queue = queue, .key = job->unique_key, .id = job->id};
+	Job other;
+
+	if (job->unique_key == NULL ||
+		key_acquire(store, &request, &other) == KEY_WON)
+		return true;
+	*holder = other.id;
+	return false;
+}
+
+void
+key_refuse(const char *queue, const char *key, int64 holder)
+{
+	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("unique_key \"%s\" is held in queue \"%s\"", excerpt(key),
+				   queue),
+			errdetail("Job %lld holds it.", (long long) holder));
+}
+
+void
+key_warn_held(const char *queue, const Job *job, int64 holder, int64 count)
+{
+	if (count <= MAX_WARNINGS)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("passed over job %lld, whose unique_key \"%s\" is held "
+					   "in queue \"%s\"",
+					   (long long) job->id, excerpt(job->unique_key), queue),
+				errdetail("Job %lld holds it.", (long long) holder));
+}
+
+void
+key_warn_total(int64 count)
+{
+	if (count > MAX_WARNINGS)
+		ereport(
+			WARNING, errcode(ERRCODE_WARNING),
+			errmsg("passed over %lld jobs in all, whose unique keys are held",
+				   (long long) count));
 }
 
 int64

@@ -13,7 +13,7 @@ typedef struct KeyRequest
 	const char *queue;
 	const char *key;
 	int64 id;
-	const Interval *hold_for; /* NULL: until the job is first claimed */
+	const Interval *hold_for; /* NULL: until key_release() */
 	bool changes_holder; /* the caller will write to a holder that it finds */
 } KeyRequest;
 
@@ -21,7 +21,7 @@ typedef enum KeyOutcome
 {
 	KEY_WON,	 /* the key is now held for the request's id */
 	KEY_FOUND,	 /* it is held by an unclaimed job, which is now locked */
-	KEY_RETAINED /* it is held for a time, by a job that has moved on */
+	KEY_RETAINED /* it is still held by a job that has been claimed or ended */
 } KeyOutcome;
 
 /*
@@ -35,8 +35,26 @@ extern KeyOutcome key_acquire(Store *store, const KeyRequest *request,
 extern void key_renew(Store *store, const KeyRequest *request,
 					  const Job *holder);
 
-/* Frees the key of an owned job, if it holds one until its first claim. */
+/* Frees the key of an owned job, unless it is held by unique_for. */
 extern void key_release(Store *store, const Job *job);
+
+/*
+ * key_acquire() for an owned job that is to start afresh in that queue.  If
+ * another job holds its key there, this sets *holder and returns false.
+ */
+extern bool key_acquire_for(Store *store, const Job *job, const char *queue,
+							int64 *holder);
+
+/* Raises 23505. */
+extern void key_refuse(const char *queue, const char *key, int64 holder);
+
+/*
+ * For a call that passes over jobs whose keys are held.  The first few of them
+ * get a warning each, and if there are more, so does their total.
+ */
+extern void key_warn_held(const char *queue, const Job *job, int64 holder,
+						  int64 count);
+extern void key_warn_total(int64 count);
 
 /* The unfinished Jobs that were enqueued with the key.  They are not locked. */
 extern List *key_jobs(Store *store, const char *queue, const char *key);

@@ -7,6 +7,7 @@
 #include "metrics/stats.h"
 #include "policy/access.h"
 #include "policy/keys.h"
+#include "queue/edit.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
 #include "queue/selection.h"
@@ -64,16 +65,41 @@ queue_set_paused(const char *queue, bool paused)
 	store_close(&store);
 }
 
+typedef struct RetryDead
+{
+	Store store;
+	const char *queue;
+	int64 retried;
+	int64 passed_over;
+} RetryDead;
+
+static void
+retry_if_dead(Row *row, void *arg)
+{
+	RetryDead *call = arg;
+	int64 holder;
+	Job job;
+
+	job_from_row(&job, row);
+	if (!selection_own(&call->store, &job, call->queue, STATE_BIT(JOB_DEAD)))
+		return;
+	if (edit_retry_job(&call->store, &job, &holder))
+		call->retried++;
+	else
+		key_warn_held(call->queue, &job, holder, ++call->passed_over);
+}
+
 int64
 queue_retry_dead(const char *queue)
 {
-	Store store;
-	int64 count;
+	RetryDead call = {.queue = queue};
 
-	open_queue(&store, "retry_dead", queue);
-	count = selection_apply(&store, queue, STATE_BIT(JOB_DEAD), job_retry);
-	store_close(&store);
-	return count;
+	open_queue(&call.store, "retry_dead", queue);
+	selection_visit(&call.store, queue, STATE_BIT(JOB_DEAD), retry_if_dead,
+					&call);
+	key_warn_total(call.passed_over);
+	store_close(&call.store);
+	return call.retried;
 }
 
 int64

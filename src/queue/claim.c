@@ -11,6 +11,7 @@
 
 #include "access/xact.h"
 #include "compat.h"
+#include "metrics/last_claim.h"
 #include "policy/access.h"
 #include "util/check.h"
 #include "policy/groups.h"
@@ -363,6 +364,7 @@ queue_claim(Claim *claim)
 
 	for (int i = 0; i < claim->nqueues; i++)
 	{
+		last_claim_note(claim->queues[i], store.now);
 		if (claim->look_again)
 			claim->look_again[i] = claim_from(&state, claim->queues[i]);
 		else if (wants_more(&state))

@@ -20,12 +20,12 @@ setting_from_name(const char *name)
 	Setting setting = setting_find(name);
 
 	if (setting != SETTING_NONE &&
-		!(setting_info[setting].flags & SETTING_NO_ARGUMENT))
+		!(setting_info[setting].flags & SETTING_NO_RESET))
 		return setting;
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("unknown setting \"%s\" in reset", excerpt(name)),
 			errhint("The settings are the other arguments of "
-					"errand.configure_queue()."));
+					"errand.configure_queue(), and expire_in_place."));
 }
 
 static void
@@ -69,10 +69,10 @@ check_setting(Store *store, const char *queue, Setting setting, Datum value)
 			check_at_least(name, DatumGetInt32(value), least);
 			break;
 		case INTERVALOID:
-			check_duration(name, DatumGetIntervalP(value));
-			if (duration_usecs(DatumGetIntervalP(value)) < least)
-				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("%s must be more than zero, not zero", name));
+			if (least > 0)
+				check_positive_duration(name, DatumGetIntervalP(value));
+			else
+				check_duration(name, DatumGetIntervalP(value));
 			break;
 		default:
 			break;

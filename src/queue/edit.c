@@ -11,10 +11,9 @@
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
 
-/* Locks the job, if it exists and its state is one that "allows" accepts. */
-static Outcome
-lock_job(Store *store, int64 id, Access access, bool (*allows)(JobState state),
-		 Job *job)
+Outcome
+edit_lock_job(Store *store, int64 id, Access access,
+			  bool (*allows)(JobState state), Job *job)
 {
 	if (!job_find(store, id, job))
 		job->state = JOB_NONE;
@@ -58,7 +57,7 @@ queue_reschedule(int64 id, const TimestampTz *run_at, const int64 *priority)
 	store_open(&store, "reschedule");
 	if (run_at)
 		check_time("run_at", *run_at);
-	outcome = lock_job(&store, id, ACCESS_PRODUCE, is_waiting, &job);
+	outcome = edit_lock_job(&store, id, ACCESS_PRODUCE, is_waiting, &job);
 	if (outcome == OUTCOME_DONE)
 	{
 		if (priority)
@@ -80,11 +79,21 @@ queue_cancel(int64 id)
 	Job job;
 
 	store_open(&store, "cancel");
-	outcome = lock_job(&store, id, ACCESS_PRODUCE, is_unfinished, &job);
+	outcome = edit_lock_job(&store, id, ACCESS_PRODUCE, is_unfinished, &job);
 	if (outcome == OUTCOME_DONE)
 		job_cancel(&store, &job);
 	store_close(&store);
 	return outcome;
+}
+
+bool
+edit_retry_job(Store *store, Job *job, int64 *holder)
+{
+	if (job->unique_until_finished &&
+		!key_acquire_for(store, job, job->queue, holder))
+		return false;
+	job_retry(store, job);
+	return true;
 }
 
 Outcome
@@ -93,11 +102,12 @@ queue_retry(int64 id)
 	Outcome outcome;
 	Store store;
 	Job job;
+	int64 holder;
 
 	store_open(&store, "retry");
-	outcome = lock_job(&store, id, ACCESS_ADMIN, can_be_retried, &job);
-	if (outcome == OUTCOME_DONE)
-		job_retry(&store, &job);
+	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, can_be_retried, &job);
+	if (outcome == OUTCOME_DONE && !edit_retry_job(&store, &job, &holder))
+		key_refuse(job.queue, job.unique_key, holder);
 	store_close(&store);
 	return outcome;
 }

@@ -5,7 +5,23 @@
 #ifndef ERRAND_EDIT_H
 #define ERRAND_EDIT_H
 
+#include "policy/access.h"
 #include "policy/keys.h"
+#include "queue/queue.h"
+
+/*
+ * Checks access to the job, and locks it if it exists and its state is one that
+ * "allows" accepts.  It can wait.
+ */
+extern Outcome edit_lock_job(Store *store, int64 id, Access access,
+							 bool (*allows)(JobState state), Job *job);
+
+/*
+ * job_retry() for an owned job, which first gets its key back if it holds that
+ * until it is finished.  If another job has it, this sets *holder and returns
+ * false.  It can wait.
+ */
+extern bool edit_retry_job(Store *store, Job *job, int64 *holder);
 
 /* Cancels the key's earlier jobs that wait for a retry.  It can wait. */
 extern void cancel_retries_by_key(Store *store, const KeyRequest *request,

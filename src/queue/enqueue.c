@@ -41,6 +41,8 @@ apply_spec(Store *store, Job *job, const JobSpec *spec)
 	job->max_attempts =
 		spec->has_max_attempts ? spec->max_attempts : QUEUE_MAX_ATTEMPTS;
 	job->metadata = PointerGetDatum(spec->metadata);
+	job->timeout = spec->timeout;
+	job->unique_until_finished = spec->unique_until == UNTIL_FINISHED;
 }
 
 static void
@@ -56,6 +58,7 @@ create_job(Store *store, const char *queue, JobSpec *spec, JobBatch *batch)
 		job.first_due_at = store->now;
 	job.unique_key = spec->unique_key;
 	job.group_key = spec->group_key;
+	job.cron = spec->cron;
 	apply_spec(store, &job, spec);
 	job_place(store, &job, run_at, batch);
 	stats_count_event(queue, EVENT_ENQUEUED);
@@ -103,10 +106,7 @@ enqueue_keyed(Store *store, const char *queue, JobSpec *spec)
 	KeyOutcome outcome = key_acquire(store, &request, &holder);
 
 	if (outcome != KEY_WON && spec->on_conflict == CONFLICT_ERROR)
-		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
-				errmsg("unique_key \"%s\" is held in queue \"%s\"",
-					   excerpt(spec->unique_key), queue),
-				errdetail("Job %lld holds it.", (long long) holder.id));
+		key_refuse(queue, spec->unique_key, holder.id);
 
 	if (outcome == KEY_WON)
 		create_job(store, queue, spec, NULL);

@@ -8,6 +8,7 @@
 #include "queue/errors.h"
 #include "queue/queue.h"
 #include "util/check.h"
+#include "utils/builtins.h"
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
@@ -27,6 +28,17 @@ push_member(JsonbParseState **state, const char *name, JsonbValue value)
 
 	pushJsonbValue(state, WJB_KEY, &key);
 	pushJsonbValue(state, WJB_VALUE, &value);
+}
+
+static JsonbValue
+receipt_holder(const Job *job)
+{
+	const char *worker;
+
+	if (job->token == 0 || job->worker == 0)
+		return (JsonbValue){.type = jbvNull};
+	worker = TextDatumGetCString(job->worker);
+	return json_string(worker, (int) strlen(worker));
 }
 
 void
@@ -57,6 +69,7 @@ errors_append(Job *job, const char *error, TimestampTz at)
 							 .val.numeric = int64_to_numeric(job->attempt)});
 	push_member(&state, "at", json_string(time, (int) strlen(time)));
 	push_member(&state, "error", message);
+	push_member(&state, "worker", receipt_holder(job));
 	pushJsonbValue(&state, WJB_END_OBJECT, NULL);
 	job->errors = JsonbPGetDatum(
 		JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_ARRAY, NULL)));

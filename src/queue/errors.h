@@ -7,7 +7,10 @@
 
 #include "store/job.h"
 
-/* Adds {"attempt", "at", "error"}.  The error may be NULL. */
+/*
+ * Adds {"attempt", "at", "error", "worker"}.  The error may be NULL.  The
+ * worker is the holder of the job's receipt, so call this before that ends.
+ */
 extern void errors_append(Job *job, const char *error, TimestampTz at);
 
 #endif /* ERRAND_ERRORS_H */

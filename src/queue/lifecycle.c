@@ -31,6 +31,28 @@ job_max_attempts(Store *store, const Job *job)
 			   : job->max_attempts;
 }
 
+/* When an attempt of the job that starts at that time would time out. */
+static TimestampTz
+deadline_from(Store *store, const Job *job, TimestampTz start)
+{
+	const Settings *settings;
+
+	if (job->timeout)
+		return time_after(start, job->timeout);
+	settings = settings_get(store, job->queue);
+	return setting_is_set(settings, SETTING_TIMEOUT)
+			   ? time_after(start, &settings->timeout)
+			   : NEVER;
+}
+
+TimestampTz
+job_deadline(Store *store, const Job *job)
+{
+	return job->started_at == NO_TIME
+			   ? NEVER
+			   : deadline_from(store, job, job->started_at);
+}
+
 static bool
 out_of_attempts(Store *store, const Job *job)
 {
@@ -116,11 +138,13 @@ new_token(void)
 void
 job_start(Store *store, Job *job, TimestampTz lease_until, Datum worker)
 {
+	TimestampTz deadline = deadline_from(store, job, store->now);
+
 	if (job->attempt < PG_INT32_MAX)
 		job->attempt++;
 	job->token = new_token();
 	job->worker = worker;
-	job->lease_until = lease_until;
+	job->lease_until = Min(lease_until, deadline);
 	job->lease = lease_until - store->now;
 	job_transition(store, job,
 				   (Transition){.to = JOB_RUNNING, .is_claim = true}, NULL);
@@ -132,7 +156,9 @@ job_start(Store *store, Job *job, TimestampTz lease_until, Datum worker)
 void
 job_extend(Store *store, Job *job, TimestampTz lease_until)
 {
-	job->lease_until = lease_until;
+	TimestampTz deadline = job_deadline(store, job);
+
+	job->lease_until = Min(lease_until, deadline);
 	job_transition(store, job, (Transition){.to = JOB_RUNNING}, NULL);
 }
 
@@ -155,23 +181,44 @@ job_remove(Store *store, Job *job)
 	job_transition(store, job, (Transition){.to = JOB_NONE}, NULL);
 }
 
-/* Fresh attempts and a fresh max_age, in another queue unless that is NULL. */
-static void
+/*
+ * Gives the job fresh attempts and a fresh max_age, and returns the transition
+ * that starts it over: in another queue, unless that is NULL.
+ */
+static Transition
 start_over(Store *store, Job *job, const char *queue, TimestampTz run_at)
 {
 	job->attempt = 0;
 	job->finished_at = job->first_due_at = NO_TIME;
-	job_transition(store, job,
-				   (Transition){.to = set_run_at(store, job, run_at),
-								.starts_over = true,
-								.queue = queue},
-				   NULL);
+	return (Transition){.to = set_run_at(store, job, run_at),
+						.starts_over = true,
+						.queue = queue};
 }
 
 void
 job_retry(Store *store, Job *job)
 {
-	start_over(store, job, NULL, Max(job->run_at, store->now));
+	job_transition(store, job,
+				   start_over(store, job, NULL, Max(job->run_at, store->now)),
+				   NULL);
+}
+
+void
+job_move(Store *store, Job *job, const char *queue, bool defers_admission,
+		 JobBatch *batch)
+{
+	bool stays = strcmp(queue, job->queue) == 0;
+	bool goes_home = job->source_queue && strcmp(queue, job->source_queue) == 0;
+	Transition transition = start_over(store, job, stays ? NULL : queue,
+									   Max(job->run_at, store->now));
+
+	if (!stays)
+		job->source_queue = goes_home ? NULL : job->queue;
+	job->started_at = job->first_started_at = NO_TIME;
+	job->worker = 0;
+	job->earlier_attempts = 0;
+	transition.defers_admission = defers_admission;
+	job_transition(store, job, transition, batch);
 }
 
 static void
@@ -194,7 +241,8 @@ give_up(Store *store, Job *job)
 	job->source_queue = job->queue;
 	job->earlier_attempts =
 		(int32) Min((int64) job->earlier_attempts + job->attempt, PG_INT32_MAX);
-	start_over(store, job, target, store->now);
+	job_transition(store, job, start_over(store, job, target, store->now),
+				   NULL);
 }
 
 void
@@ -257,8 +305,8 @@ job_release(Store *store, Job *job, TimestampTz run_at)
  * would be served ahead of all the others for ever.  The slot keeps the job's
  * place within its group.
  */
-void
-job_lapse(Store *store, Job *job)
+static void
+lapse(Store *store, Job *job)
 {
 	stats_count_event(job->queue, EVENT_LAPSED);
 	errors_append(job, "the lease lapsed", store->now);
@@ -269,4 +317,19 @@ job_lapse(Store *store, Job *job)
 			store, job,
 			(Transition){.to = JOB_READY, .keeps_turn = job->group_key == NULL},
 			NULL);
+}
+
+void
+job_end_lease(Store *store, Job *job, TimestampTz at)
+{
+	if (job_deadline(store, job) <= at)
+		job_fail(store, job, "timed out", NO_TIME, false);
+	else
+		lapse(store, job);
+}
+
+void
+job_lapse(Store *store, Job *job)
+{
+	job_end_lease(store, job, Min(job->lease_until, store->now));
 }

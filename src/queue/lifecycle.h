@@ -24,6 +24,7 @@ extern void job_reschedule(Store *store, Job *job, TimestampTz run_at);
 extern void job_regroup(Store *store, Job *job, const char *group_key,
 						TimestampTz run_at);
 
+/* These two cut short a lease that would reach past job_deadline(). */
 extern void job_start(Store *store, Job *job, TimestampTz lease_until,
 					  Datum worker);
 extern void job_extend(Store *store, Job *job, TimestampTz lease_until);
@@ -36,11 +37,28 @@ extern void job_fail(Store *store, Job *job, const char *error,
 /* Gives the attempt back. */
 extern void job_release(Store *store, Job *job, TimestampTz run_at);
 
-extern void job_lapse(Store *store, Job *job);	/* its lease has run out */
+/*
+ * The lease has ended, now or at the given time.  If that is the attempt's
+ * deadline, the attempt fails.
+ */
+extern void job_lapse(Store *store, Job *job);
+extern void job_end_lease(Store *store, Job *job, TimestampTz at);
+
 extern void job_expire(Store *store, Job *job); /* it is past max_age */
 extern void job_cancel(Store *store, Job *job);
 extern void job_retry(Store *store, Job *job); /* with fresh attempts */
 extern void job_remove(Store *store, Job *job);
+
+/*
+ * Starts the job afresh in that queue, as if it had never been claimed.  The
+ * caller must have acquired its key there.  With defers_admission, it must
+ * later call job_admit_group() for the group that the job has left.
+ */
+extern void job_move(Store *store, Job *job, const char *queue,
+					 bool defers_admission, JobBatch *batch);
+
+/* When the job's latest attempt times out, or NEVER. */
+extern TimestampTz job_deadline(Store *store, const Job *job);
 
 /* The job's own, or else its queue's.  0 is unlimited. */
 extern int32 job_max_attempts(Store *store, const Job *job);

@@ -31,6 +31,9 @@ static const char *const conflict_modes[] = {
 	[CONFLICT_REPLACE] = "replace", [CONFLICT_UPDATE] = "update",
 	[CONFLICT_ERROR] = "error",		NULL};
 
+static const char *const key_lifetimes[] = {
+	[UNTIL_CLAIMED] = "claimed", [UNTIL_FINISHED] = "finished", NULL};
+
 #define OPTION(option, oid) \
 	.name = #option, .type = (oid), .member = offsetof(JobSpec, option)
 
@@ -46,6 +49,8 @@ static const JobOption job_options[] = {
 	{OPTION(unique_for, INTERVALOID)},
 	{OPTION(group_key, TEXTOID)},
 	{OPTION(metadata, JSONBOID)},
+	{OPTION(timeout, INTERVALOID)},
+	{OPTION(unique_until, TEXTOID), .choices = key_lifetimes},
 };
 
 #define NUM_OPTIONS ((int) lengthof(job_options))
@@ -94,11 +99,7 @@ spec_set_option(JobSpec *spec, const char *name, Datum value)
 			set_option(spec, &job_options[i], value);
 			return;
 		}
-
-	if (strcmp(name, "unique_until") != 0 ||
-		strcmp(TextDatumGetCString(value), "claimed") != 0)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("%s is not supported yet", name));
+	elog(ERROR, "unrecognized job option \"%s\"", name);
 }
 
 void
@@ -200,21 +201,56 @@ check_option(const JobSpec *spec, const JobOption *option)
 	}
 }
 
+/* An object with nothing but the metadata's reserved key, or NULL without it.
+ */
+static Jsonb *
+reserved_part(Jsonb *metadata)
+{
+	JsonbParseState *state = NULL;
+	JsonbValue key = {.type = jbvString};
+	JsonbValue value;
+
+	if (metadata == NULL || reserved_key == NULL ||
+		!JB_ROOT_IS_OBJECT(metadata))
+		return NULL;
+	key.val.string.val = (char *) reserved_key;
+	key.val.string.len = (int) strlen(reserved_key);
+	if (!getKeyJsonValueFromContainer(&metadata->root, reserved_key,
+									  key.val.string.len, &value))
+		return NULL;
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	pushJsonbValue(&state, WJB_KEY, &key);
+	pushJsonbValue(&state, WJB_VALUE, &value);
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+}
+
 static void
 check_metadata(Jsonb *metadata, bool reserved_ok)
 {
-	JsonbValue value;
-
 	if (!JB_ROOT_IS_OBJECT(metadata))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("metadata must be a JSON object, not %s",
 					   excerpt(JsonbToCString(NULL, &metadata->root, 0))));
-	if (!reserved_ok && reserved_key &&
-		getKeyJsonValueFromContainer(&metadata->root, reserved_key,
-									 (int) strlen(reserved_key), &value))
+	if (!reserved_ok && reserved_part(metadata))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("metadata must not have the key \"%s\"", reserved_key),
 				errdetail("That key is reserved for %s.", reserved_for));
+}
+
+Jsonb *
+metadata_replace(Jsonb *stored, Jsonb *given)
+{
+	Jsonb *kept = reserved_part(stored);
+	Jsonb *repeated = reserved_part(given);
+
+	/* "metadata || ..." repeats the reserved key, and should just work. */
+	check_metadata(
+		given, kept && repeated &&
+				   compareJsonbContainers(&kept->root, &repeated->root) == 0);
+	if (kept == NULL)
+		return given;
+	return DatumGetJsonbP(DirectFunctionCall2(
+		jsonb_concat, JsonbPGetDatum(given), JsonbPGetDatum(kept)));
 }
 
 void
@@ -226,6 +262,16 @@ spec_check(const JobSpec *spec)
 	if (spec->unique_for && spec->unique_key == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unique_for needs a unique_key"));
+	if (spec->unique_until == UNTIL_FINISHED && spec->unique_key == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unique_until \"finished\" needs a unique_key"));
+	if (spec->unique_until == UNTIL_FINISHED && spec->unique_for)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("a job may have unique_for or unique_until \"finished\", "
+				   "but not both"));
+	if (spec->timeout)
+		check_positive_duration("timeout", spec->timeout);
 	for (int i = 0; i < NUM_OPTIONS; i++)
 		check_option(spec, &job_options[i]);
 	if (spec->metadata)

@@ -18,6 +18,13 @@ typedef enum OnConflict
 	CONFLICT_ERROR
 } OnConflict;
 
+/* How long a job holds its unique_key, if it has no unique_for. */
+typedef enum UniqueUntil
+{
+	UNTIL_CLAIMED,
+	UNTIL_FINISHED
+} UniqueUntil;
+
 /* A job to enqueue.  A zeroed one has all the defaults. */
 typedef struct JobSpec
 {
@@ -34,10 +41,13 @@ typedef struct JobSpec
 	const Interval *unique_for;
 	const char *group_key;
 	Jsonb *metadata;
+	const Interval *timeout;
+	int unique_until; /* a UniqueUntil */
 
 	/* What only errand's own producers can ask for. */
 	bool reserved_metadata_ok; /* see spec_reserve_metadata_key() */
 	bool keep_run_at;		   /* even if it is past, as a cron's tick may be */
+	const char *cron;		   /* the name of the cron that makes it */
 
 	/* Private: the earlier entry of its batch that does its work, or NULL. */
 	const struct JobSpec *repeats;
@@ -62,5 +72,11 @@ extern void spec_check(const JobSpec *spec);
  * forge what it stores there.  Called once, when the library is loaded.
  */
 extern void spec_reserve_metadata_key(const char *key, const char *owner);
+
+/*
+ * What to store when a user replaces a job's metadata, which may be NULL.  The
+ * reserved key keeps its value, and it is an error to give it another.
+ */
+extern Jsonb *metadata_replace(Jsonb *stored, Jsonb *given);
 
 #endif /* ERRAND_OPTIONS_H */

@@ -61,6 +61,11 @@ extern void queue_claim_waiting(Claim *claim, const Interval *wait);
 extern const char *queue_wait(const char **queues, int nqueues,
 							  const Interval *timeout, bool atomic);
 
+/* A job's state once it is final or the time is up; JOB_NONE if it is absent.
+ */
+extern JobState queue_wait_for(int64 id, const Interval *timeout, bool atomic,
+							   Jsonb **result);
+
 /*
  * receipt.c.  All can wait.  Each returns the job as it now is, or with
  * lost_ok NULL for a receipt that has ended.
@@ -104,7 +109,7 @@ extern int64 queue_cancel_by_key(const char *queue, const char *unique_key);
 extern void queue_configure(const char *queue, const SettingsChange *change);
 extern const Settings *queue_get_settings(const char *queue);
 
-/* A setting that configure_queue() takes.  Raises for any other name. */
+/* A setting that configure_queue() can reset.  Raises for any other name. */
 extern Setting setting_from_name(const char *name);
 
 /* admin.c.  All can wait. */

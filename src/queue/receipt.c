@@ -138,16 +138,13 @@ describe_fate(const Job *job)
 	return psprintf("The job is %s.", state_name(job->state));
 }
 
-static void
-find_job(Store *store, Receipt *receipt, Job *job)
+/* A lease cannot lapse while the transaction that wrote it is open. */
+static bool
+has_lease(const Store *store, const Job *job)
 {
-	Row row;
-
-	if (row_fetch(store, TABLE_ACTIVE, &receipt->tid, &row) &&
-		DatumGetInt64(row.values[COL_ID]) == receipt->id)
-		job_from_row(job, &row);
-	else if (!job_find(store, receipt->id, job))
-		job->state = JOB_NONE;
+	return job->state == JOB_RUNNING &&
+		   (job->lease_until > store->now ||
+			TransactionIdIsCurrentTransactionId(job->stored.xmin));
 }
 
 static void
@@ -186,13 +183,18 @@ own_job(ReceiptCall *call, const char *text, bool leaves)
 	Receipt receipt = parse_receipt(text);
 	Job *job = palloc(sizeof(Job));
 
-	find_job(store, &receipt, job);
+	if (!job_find_at(store, receipt.id, &receipt.tid, job))
+		job->state = JOB_NONE;
 	for (;;)
 	{
 		check_access(call, job, receipt.token);
 		if (job->state == JOB_NONE || state_is_final(job->state) ||
 			job->token == 0 || job->token != receipt.token)
 			return lost(call, receipt.id, describe_fate(job));
+
+		/* This holds whether or not the scheduler has come to the job yet. */
+		if (!has_lease(store, job) && job_deadline(store, job) <= store->now)
+			return lost(call, receipt.id, "The attempt timed out.");
 		if ((leaves && job_take(store, job)) || job_lock_or_refresh(store, job))
 			return job;
 	}
@@ -316,9 +318,7 @@ refusal_to_extend(Limits *limits, const Job *job)
 {
 	Restraint restraint;
 
-	if (job->state == JOB_RUNNING &&
-		(job->lease_until > limits->store->now ||
-		 TransactionIdIsCurrentTransactionId(job->stored.xmin)))
+	if (has_lease(limits->store, job))
 		return NULL;
 	if (job->state != JOB_RUNNING && job->state != JOB_READY)
 		return psprintf("The lease lapsed, and the job is %s.",

@@ -27,8 +27,8 @@ static const struct
 	{INDEX_DONE, STATE_BIT(JOB_COMPLETED) | STATE_BIT(JOB_CANCELLED)},
 	{INDEX_DEAD, STATE_BIT(JOB_DEAD)}};
 
-static bool
-is_selected(const Job *job, const char *queue, StateSet states)
+bool
+selection_has(const Job *job, const char *queue, StateSet states)
 {
 	return job->state != JOB_NONE && (states & STATE_BIT(job->state)) != 0 &&
 		   strcmp(job->queue, queue) == 0;
@@ -54,32 +54,31 @@ selection_exists(Store *store, const char *queue, StateSet states)
 	return found;
 }
 
-/* Returns false if the job has left the selection by the time we have it. */
-static bool
-own_selected(Store *store, Job *job, const char *queue, StateSet states)
+bool
+selection_own(Store *store, Job *job, const char *queue, StateSet states)
 {
-	while (is_selected(job, queue, states))
+	while (selection_has(job, queue, states))
 	{
 		/*
 		 * Taking the row is cheaper than locking it.  But acting on one job of
 		 * a group moves others, and only a lock notices that we have moved
-		 * this one ourselves.
+		 * this one ourselves.  And a job whose key is held may have to stay.
 		 */
-		if ((job->group_key == NULL && job_take(store, job)) ||
+		if ((job->group_key == NULL && job->unique_key == NULL &&
+			 job_take(store, job)) ||
 			job_lock_or_refresh(store, job))
 			return true;
 	}
 	return false;
 }
 
-int64
-selection_apply(Store *store, const char *queue, StateSet states,
-				void (*act)(Store *store, Job *job))
+void
+selection_visit(Store *store, const char *queue, StateSet states,
+				void (*visit)(Row *row, void *arg), void *arg)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand selection", ALLOCSET_DEFAULT_SIZES);
 	Datum key = CStringGetTextDatum(queue);
-	int64 count = 0;
 
 	/* One snapshot finds each job once, however it moves meanwhile. */
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
@@ -95,20 +94,43 @@ selection_apply(Store *store, const char *queue, StateSet states,
 		lookup_begin(&lookup, store, state_indexes[i].index, latest, 1, &key);
 		old = MemoryContextSwitchTo(scratch);
 		for (; lookup_next(&lookup, &row); MemoryContextReset(scratch))
-		{
-			Job job;
-
-			job_from_row(&job, &row);
-			if (own_selected(store, &job, queue, states))
-			{
-				act(store, &job);
-				count++;
-			}
-		}
+			visit(&row, arg);
 		MemoryContextSwitchTo(old);
 		lookup_end(&lookup);
 	}
 	UnregisterSnapshot(latest);
 	MemoryContextDelete(scratch);
-	return count;
+}
+
+typedef struct Application
+{
+	Store *store;
+	const char *queue;
+	StateSet states;
+	void (*act)(Store *store, Job *job);
+	int64 count;
+} Application;
+
+static void
+apply_to_row(Row *row, void *arg)
+{
+	Application *call = arg;
+	Job job;
+
+	job_from_row(&job, row);
+	if (selection_own(call->store, &job, call->queue, call->states))
+	{
+		call->act(call->store, &job);
+		call->count++;
+	}
+}
+
+int64
+selection_apply(Store *store, const char *queue, StateSet states,
+				void (*act)(Store *store, Job *job))
+{
+	Application call = {store, queue, states, act, 0};
+
+	selection_visit(store, queue, states, apply_to_row, &call);
+	return call.count;
 }

@@ -19,8 +19,25 @@ typedef uint32 StateSet;
 	(STATE_BIT(JOB_COMPLETED) | STATE_BIT(JOB_CANCELLED) | STATE_BIT(JOB_DEAD))
 #define ALL_STATES (UNFINISHED_STATES | FINAL_STATES)
 
+/* Whether this job is one of them. */
+extern bool selection_has(const Job *job, const char *queue, StateSet states);
+
 /* Whether there is such a job, as of now. */
 extern bool selection_exists(Store *store, const char *queue, StateSet states);
+
+/*
+ * Passes "visit" the row of each such job, as of now and not locked.  The
+ * memory that it allocates is freed after each job.
+ */
+extern void selection_visit(Store *store, const char *queue, StateSet states,
+							void (*visit)(Row *row, void *arg), void *arg);
+
+/*
+ * Owns a job, waiting for it if need be.  Returns false if it has left the
+ * selection by then.  The caller must move or remove it, unless it has a key.
+ */
+extern bool selection_own(Store *store, Job *job, const char *queue,
+						  StateSet states);
 
 /*
  * Owns each such job in turn, waiting for it if need be, and passes it to

@@ -49,6 +49,15 @@ vacancy_of(const Job *job)
 	return (Vacancy){job->queue, group_hash(job->group_key)};
 }
 
+static bool
+gives_up_key(const Job *job, const Transition *transition)
+{
+	if (transition->is_claim)
+		return !job->unique_until_finished;
+	return transition->to == JOB_NONE || state_is_final(transition->to) ||
+		   transition->queue != NULL;
+}
+
 /* Step 1. */
 static void
 leave(Store *store, Job *job, const Transition *transition, Vacancy *vacancy)
@@ -58,7 +67,7 @@ leave(Store *store, Job *job, const Transition *transition, Vacancy *vacancy)
 	bool ends = transition->to == JOB_NONE || state_is_final(transition->to) ||
 				transition->starts_over;
 
-	if (was_unfinished && (ends || transition->is_claim))
+	if (was_unfinished && gives_up_key(job, transition))
 		key_release(store, job);
 	if (was_unfinished && (ends || transition->changes_group) &&
 		group_leave(store, job))
@@ -259,13 +268,16 @@ move_one(Store *store, Job *job, const Transition *transition, JobBatch *batch,
 	leave(store, job, transition, &vacancy);
 	enter(store, job, transition, &vacancy);
 
+	/* A change to a job that was final already must not be what prunes it. */
 	prune_at = kept_until(store, job);
-	is_kept = prune_at > store->now;
+	is_kept = prune_at > store->now || job->state == from;
 	write_row(store, job, is_kept, batch);
 
 	announce_departure(store, job, queue, from);
 	if (is_kept)
 		announce_arrival(store, job, from, prune_at);
+	if (transition->defers_admission)
+		vacancy.queue = NULL;
 	follow(store, &vacancy, worklist);
 }
 

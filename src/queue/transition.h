@@ -24,12 +24,15 @@ typedef struct Transition
 	bool changes_group;
 	const char *group_key;
 
-	/* It gives up its slot and its key first, as a job that ends does. */
+	/* It gives up its slot first, and also its key if it leaves its queue. */
 	bool starts_over;
 	const char *queue; /* to start over in, if that is another */
 
 	bool is_claim;	  /* with JOB_RUNNING: an attempt begins now */
 	bool is_admitted; /* with JOB_READY: its group has given it a slot */
+
+	/* The caller will see to it that the slot it frees is given to another. */
+	bool defers_admission;
 } Transition;
 
 /*

@@ -1,10 +1,10 @@
 /*
  * wait.c
- *	  A backend that sleeps until there is work.
+ *	  A backend that sleeps until there is work, or until a job has ended.
  *
- * claim(wait => ...) and CALL errand.wait() share one loop.  It lists the
- * backend as a waiter on each queue, looks at the queues whenever one of the
- * waiters is due, and sleeps in between.  Only what a look does differs.
+ * claim(wait => ...), CALL wait() and CALL wait_for() share one loop.  It lists
+ * the backend as a waiter on each queue, looks at the queues whenever one of
+ *the waiters is due, and sleeps in between.  Only what a look does differs.
  */
 #include "postgres.h"
 
@@ -14,7 +14,7 @@
 #include "policy/access.h"
 #include "util/check.h"
 #include "policy/limits.h"
-#include "queue/queue.h"
+#include "queue/lookup.h"
 #include "util/shmem.h"
 #include "wakeup/waiters.h"
 #include "storage/ipc.h"
@@ -31,6 +31,7 @@ typedef struct QueueWait
 {
 	const char **queues;
 	int nqueues;
+	WaitFor what;
 	MonoTime deadline;
 	bool commits; /* it may end the transaction, to sleep with no snapshot */
 
@@ -39,7 +40,18 @@ typedef struct QueueWait
 	TimestampTz *again;
 	Claim *claim;
 	const char *found;
+	struct AwaitedJob *job;
 } QueueWait;
+
+/* What wait_for() has last seen of its job. */
+typedef struct AwaitedJob
+{
+	int64 id;
+	JobState state;
+	char queue[QUEUE_NAME_SIZE];
+	Jsonb *result;
+	MemoryContext context; /* for the result; it outlives the commits */
+} AwaitedJob;
 
 static bool
 has_client(void)
@@ -154,7 +166,7 @@ wait_on_queues(QueueWait *state)
 	PG_TRY();
 	{
 		for (int i = 0; i < state->nqueues; i++)
-			waiters[i] = waiter_add(state->queues[i], WAIT_FOR_WORK);
+			waiters[i] = waiter_add(state->queues[i], state->what);
 		look_until_done(state, waiters);
 	}
 	PG_FINALLY();
@@ -188,6 +200,7 @@ queue_claim_waiting(Claim *claim, const Interval *wait)
 {
 	QueueWait state = {.queues = claim->queues,
 					   .nqueues = claim->nqueues,
+					   .what = WAIT_FOR_WORK,
 					   .look = look_to_claim,
 					   .claim = claim};
 	bool waits =
@@ -200,6 +213,15 @@ queue_claim_waiting(Claim *claim, const Interval *wait)
 	queue_claim(claim);
 	if (claim->njobs == 0 && waits)
 		wait_on_queues(&state);
+}
+
+/* For a procedure.  A commit must not take with it what the caller has written.
+ */
+static bool
+may_commit(bool atomic)
+{
+	return !atomic && !IsSubTransaction() &&
+		   !TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
 static bool
@@ -225,8 +247,10 @@ const char *
 queue_wait(const char **queues, int nqueues, const Interval *timeout,
 		   bool atomic)
 {
-	QueueWait state = {
-		.queues = queues, .nqueues = nqueues, .look = look_to_report};
+	QueueWait state = {.queues = queues,
+					   .nqueues = nqueues,
+					   .what = WAIT_FOR_WORK,
+					   .look = look_to_report};
 
 	require_preloaded();
 	PreventCommandDuringRecovery("errand.wait()");
@@ -235,13 +259,82 @@ queue_wait(const char **queues, int nqueues, const Interval *timeout,
 		access_require(queues[i], ACCESS_CONSUME);
 	state.deadline = deadline_after("timeout", timeout);
 
-	/* A commit must not take with it what the caller has written. */
-	state.commits = !atomic && !IsSubTransaction() &&
-					!TransactionIdIsValid(GetTopTransactionIdIfAny());
+	state.commits = may_commit(atomic);
 	if (state.commits)
 		SPI_connect_ext(SPI_OPT_NONATOMIC);
 	wait_on_queues(&state);
 	if (state.commits)
 		SPI_finish();
 	return state.found;
+}
+
+static bool
+has_ended(const AwaitedJob *awaited)
+{
+	return awaited->state == JOB_NONE || state_is_final(awaited->state);
+}
+
+/* Needs read access to the queue that the job is in now. */
+static void
+read_awaited(AwaitedJob *awaited)
+{
+	const Job *job = queue_read_job(awaited->id);
+	MemoryContext old;
+
+	awaited->state = job ? job->state : JOB_NONE;
+	if (job == NULL)
+		return;
+	strlcpy(awaited->queue, job->queue, sizeof(awaited->queue));
+	old = MemoryContextSwitchTo(awaited->context);
+	if (job->result != 0 && has_ended(awaited))
+		awaited->result = DatumGetJsonbPCopy(job->result);
+	MemoryContextSwitchTo(old);
+}
+
+/* The wait on a queue is also over when the job has moved to another. */
+static bool
+look_at_job(QueueWait *state)
+{
+	read_awaited(state->job);
+	state->again[0] = NEVER;
+	return has_ended(state->job) ||
+		   strcmp(state->job->queue, state->queues[0]) != 0;
+}
+
+JobState
+queue_wait_for(int64 id, const Interval *timeout, bool atomic, Jsonb **result)
+{
+	AwaitedJob awaited = {.id = id, .context = CurrentMemoryContext};
+	const char *queue = NULL;
+	QueueWait state = {.queues = &queue,
+					   .nqueues = 1,
+					   .what = WAIT_FOR_FINISH,
+					   .look = look_at_job,
+					   .job = &awaited};
+
+	require_preloaded();
+	PreventCommandDuringRecovery("errand.wait_for()");
+	state.deadline = deadline_after("timeout", timeout);
+	state.commits = may_commit(atomic);
+	read_awaited(&awaited);
+
+	if (state.commits)
+		SPI_connect_ext(SPI_OPT_NONATOMIC);
+	while (!has_ended(&awaited) && monotonic_now() < state.deadline)
+	{
+		queue = pstrdup(awaited.queue);
+		wait_on_queues(&state);
+	}
+	if (state.commits)
+		SPI_finish();
+
+	/* Nothing wakes us when the job only goes from ready to running, say. */
+	if (!has_ended(&awaited))
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
+		read_awaited(&awaited);
+		PopActiveSnapshot();
+	}
+	*result = awaited.result;
+	return awaited.state;
 }

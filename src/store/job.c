@@ -86,6 +86,19 @@ job_find(Store *store, int64 id, Job *job)
 	return found;
 }
 
+/* job_find() for a job that may still be at this place in the active table. */
+bool
+job_find_at(Store *store, int64 id, ItemPointer tid, Job *job)
+{
+	Row row;
+
+	if (!row_fetch(store, TABLE_ACTIVE, tid, &row) ||
+		DatumGetInt64(row.values[COL_ID]) != id)
+		return job_find(store, id, job);
+	job_from_row(job, &row);
+	return true;
+}
+
 static bool
 find_payload(Store *store, int64 id, Row *row)
 {

@@ -42,6 +42,7 @@ extern void job_init(Job *job, const char *queue);
 extern void job_from_row(Job *job, const Row *row);
 extern void job_from_scan(Job *job, QueueScan *scan);
 extern bool job_find(Store *store, int64 id, Job *job);
+extern bool job_find_at(Store *store, int64 id, ItemPointer tid, Job *job);
 extern void job_to_row(const Job *job, Row *row);
 extern void job_mark_stored(Job *job, const Row *row);
 extern Jsonb *job_payload(Store *store, const Job *job);

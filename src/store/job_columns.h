@@ -55,7 +55,13 @@
 	NULLABLE(COL_SOURCE_QUEUE, source_queue, string, NULL) \
 	/* Attempts made in the queues that it came from. */ \
 	NULLABLE(COL_EARLIER_ATTEMPTS, earlier_attempts, integer, 0) \
-	NULLABLE(COL_FIRST_STARTED_AT, first_started_at, time, job->started_at)
+	NULLABLE(COL_FIRST_STARTED_AT, first_started_at, time, job->started_at) \
+	/* The longest that one attempt may take.  NULL follows the queue. */ \
+	NULLABLE(COL_TIMEOUT, timeout, interval, NULL) \
+	/* It keeps its unique_key when it is claimed. */ \
+	NULLABLE(COL_UNIQUE_UNTIL_FINISHED, unique_until_finished, boolean, false) \
+	/* The name of the cron that made it. */ \
+	NULLABLE(COL_CRON, cron, string, NULL)
 
 /*
  * The kinds of column: the SQL type, the member's C type, and the conversions
@@ -63,6 +69,8 @@
  */
 #define KIND_bigint(PART)	PART(INT8OID, int64, DatumGetInt64, Int64GetDatum)
 #define KIND_integer(PART)	PART(INT4OID, int32, DatumGetInt32, Int32GetDatum)
+#define KIND_boolean(PART)	PART(BOOLOID, bool, DatumGetBool, BoolGetDatum)
+#define KIND_interval(PART)	PART(INTERVALOID, const Interval *, DatumGetIntervalP, PointerGetDatum)
 #define KIND_time(PART)		PART(TIMESTAMPTZOID, TimestampTz, DatumGetTimestampTz, TimestampTzGetDatum)
 #define KIND_state(PART)	PART(CHAROID, JobState, DatumGetChar, CharGetDatum)
 #define KIND_string(PART)	PART(TEXTOID, const char *, TextDatumGetCString, CStringGetTextDatum)

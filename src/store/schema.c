@@ -59,6 +59,7 @@ static const ColumnDefinition cron_columns[] = {
 	[CRON_SCOPE] = {"scope", TEXTOID, false},
 	[CRON_DUE_AT] = {"due_at", TIMESTAMPTZOID, false},
 	[CRON_NAME_HASH] = {"name_hash", INT8OID, false},
+	[CRON_TIMEOUT] = {"timeout", INTERVALOID, false},
 };
 
 static const ColumnDefinition queue_columns[] = {

@@ -22,7 +22,7 @@
  */
 /* clang-format off */
 #define QUEUE_SETTINGS(X) \
-	X(PAUSED,            paused,            BOOL,     false,         SETTING_NO_ARGUMENT, DUTY_ANNOUNCE) \
+	X(PAUSED,            paused,            BOOL,     false,         SETTING_NO_ARGUMENT | SETTING_NO_RESET, DUTY_ANNOUNCE) \
 	X(LEASE,             lease,             INTERVAL, SECONDS(30),   0,                   DUTY_ANNOUNCE) \
 	X(MAX_ATTEMPTS,      max_attempts,      INT4,     20,            0,                   DUTY_ANNOUNCE) \
 	X(BACKOFF,           backoff,           INTERVAL, SECONDS(1),    0,                   DUTY_ANNOUNCE) \
@@ -36,12 +36,14 @@
 	X(GROUP_BATCH,       group_batch,       BOOL,     false,         0,                   DUTY_ANNOUNCE) \
 	X(DEAD_LETTER_QUEUE, dead_letter_queue, TEXT,     NULL,          SETTING_OPTIONAL,    DUTY_ANNOUNCE) \
 	X(MAX_AGE,           max_age,           INTERVAL, SECONDS(0),    SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_EXPIRE) \
-	X(EXPIRE_IN_PLACE,   expire_in_place,   BOOL,     false,         SETTING_NO_ARGUMENT, DUTY_ANNOUNCE)
+	X(EXPIRE_IN_PLACE,   expire_in_place,   BOOL,     false,         SETTING_NO_ARGUMENT, DUTY_ANNOUNCE) \
+	X(TIMEOUT,           timeout,           INTERVAL, SECONDS(0),    SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_ANNOUNCE)
 /* clang-format on */
 
 #define SETTING_POSITIVE 0x01	 /* zero is refused, as negative values are */
 #define SETTING_OPTIONAL 0x02	 /* it has no default: see setting_is_set() */
 #define SETTING_NO_ARGUMENT 0x04 /* configure_queue() does not take it */
+#define SETTING_NO_RESET 0x08	 /* nor may its "reset" name it */
 
 /* A setting's number is that of its column, from 0. */
 #define SETTING_CONSTANT(constant, ...) SETTING_##constant,

@@ -200,6 +200,15 @@ check_duration(const char *name, const Interval *duration)
 		refuse_duration(name, duration, "finite and under 146,000 years");
 }
 
+void
+check_positive_duration(const char *name, const Interval *duration)
+{
+	check_duration(name, duration);
+	if (duration_usecs(duration) == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s must be more than zero, not zero", name));
+}
+
 TimestampTz
 check_time_after(const char *name, TimestampTz time, const Interval *duration)
 {

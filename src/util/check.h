@@ -15,6 +15,7 @@ extern void check_at_least(const char *name, int64 value, int64 least);
 extern void check_size(const char *name, const Jsonb *value);
 extern void check_time(const char *name, TimestampTz time);
 extern void check_duration(const char *name, const Interval *duration);
+extern void check_positive_duration(const char *name, const Interval *duration);
 
 /* time + duration, which must be sound and in range. */
 extern TimestampTz check_time_after(const char *name, TimestampTz time,

@@ -53,6 +53,16 @@ def test_the_sql_reference_runs(db):
     assert db.queue("emails").lease.total_seconds() == 120
 
 
+def test_the_incident_ends_with_every_job_back_at_home(db):
+    run_sql_of("docs/incidents.md", db)
+    assert db.rows("""SELECT queue, payload ->> 'to', last_error, cron FROM errand.jobs
+        WHERE source_queue IS NULL ORDER BY id""") == [
+        *[("emails", f"{name}@example.com", "template not found", None) for name in "abc"],
+        ("emails", "d@example.com", "bad address", None),
+        ("emails", "f@example.com", "the worker hung", None), ("digests", None, None, "digest")]
+    assert db.queue("emails-dead") is None and not db.queue("emails").paused
+
+
 def test_the_http_page_runs_a_job(fresh_server):
     db = fresh_server.db
     run_sql_of("docs/http.md", db)

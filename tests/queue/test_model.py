@@ -173,6 +173,36 @@ class Simulation:
         job = replace(job, attempt=0, receipt=None, lapsed=False, holds_slot=False)
         self.model.put(txn, self.delayed(job, "1h" if job.run_at_ahead else None))
 
+    def update_job(self, client, txn):
+        if job := self.pick_job(txn, lambda job: job.state != "removed"):
+            payload = {"n": self.model.tick(), "text": "x" * self.random.choice([1, 2000])}
+            can_change = job.state not in ("running", "completed")
+            assert self.value(client, "update_job", job.id, payload) == can_change
+            if can_change:
+                self.model.put(txn, job, payload=payload, receipt=None)
+
+    def move_job(self, client, txn):
+        job = self.pick_job(txn, lambda job: not job.unique_key and not job.group_key
+                            and job.state in ("ready", "scheduled", "dead", "cancelled"))
+        if job is None:
+            return
+        queue = self.random.choice(sorted({"plain", "keyed", "limited"} - {job.queue}))
+        assert self.value(client, "move_job", job.id, queue)
+        txn.queues.add(job.queue)
+        job = replace(job, queue=queue, attempt=0, receipt=None, lapsed=False, started=False,
+                      source_queue=None if queue == job.source_queue else job.queue)
+        self.model.put(txn, self.delayed(job, "1h" if job.run_at_ahead else None))
+
+    def delete_job(self, client, txn):
+        if job := self.pick_job(txn, lambda job: job.state != "removed" or self.chance(0.1)):
+            assert self.value(client, "delete_job", job.id) == (job.state != "removed")
+            self.model.put(txn, self.model.finished(job, "cancelled"), state="removed")
+
+    def fail_job(self, client, txn):
+        if job := self.pick_job(txn, lambda job: job.state == "running"):
+            assert self.value(client, "fail_job", job.id, "hung", permanent=True)
+            self.model.put(txn, self.model.finished(job, "dead"))
+
     def purge(self, client, txn):
         queue = self.random.choice(["plain", "keyed"])
         jobs = [job for job in self.model.jobs(txn).values() if job.queue == queue]
@@ -356,6 +386,7 @@ class Simulation:
             self.enqueue: 16, self.enqueue_many: 2, self.enqueue_with_key: 8, self.reschedule: 4,
             self.cancel: 2, self.retry: 2, self.purge: 0.3, self.claim: 24, self.complete: 14,
             self.fail: 8, self.release: 4, self.extend: 2, self.use_ended_receipt: 2,
+            self.update_job: 2, self.move_job: 2, self.delete_job: 1, self.fail_job: 1,
         }
         if self.chance(0.1 if client.txn is None else 0.3):
             self.control_transaction(client)

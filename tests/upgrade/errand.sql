@@ -28,3 +28,8 @@ INSERT INTO errand._sqs_key (access_key_id, secret, role, name) VALUES ('ID', 's
 INSERT INTO errand._sqs_queue (queue, tags) VALUES ('q', '{"team": "mail"}');
 INSERT INTO errand._sqs_attempt (queue, attempt_id, leases) VALUES ('q', 'attempt', '');
 INSERT INTO errand._sqs_move (queue, allowed, status, to_move) VALUES ('q', '{}', 'COMPLETED', 0);
+
+INSERT INTO errand._waiting (id, priority, turn, run_at, queue, payload, state,
+	attempt, started_at, unique_key, unique_until_finished, timeout, cron)
+VALUES (7, 0, 7, '2200-01-01', 'q', '{"n": 7}', 's', 1, '2020-01-02', 'kept', true, '1 hour', 'yearly');
+INSERT INTO errand._key VALUES ('q', 'kept', 7, NULL);

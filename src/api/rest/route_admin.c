@@ -192,11 +192,12 @@ route_set_cron(Request *request, const char *const *args)
 		PRIORITY,
 		MISSED,
 		OVERLAP,
-		MAX_ATTEMPTS
+		MAX_ATTEMPTS,
+		TIMEOUT
 	};
-	static const char *const names[] = {"spec",		"queue",	   "payload",
-										"timezone", "priority",	   "missed",
-										"overlap",	"max_attempts"};
+	static const char *const names[] = {"spec",		"queue",		"payload",
+										"timezone", "priority",		"missed",
+										"overlap",	"max_attempts", "timeout"};
 	JsonbValue values[lengthof(names)];
 	uint32 present = body_fields(request, names, values);
 	CronSpec cron = {.name = args[0]};
@@ -218,6 +219,8 @@ route_set_cron(Request *request, const char *const *args)
 	if (cron.has_max_attempts)
 		cron.max_attempts =
 			field_int32(names[MAX_ATTEMPTS], &values[MAX_ATTEMPTS]);
+	if (is_given(&values[TIMEOUT]))
+		cron.timeout = field_duration(names[TIMEOUT], &values[TIMEOUT]);
 
 	out = reply_object(request, 200);
 	put_time(out, "next_run_at", crons_set(&cron));

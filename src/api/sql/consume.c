@@ -15,6 +15,7 @@
 PG_FUNCTION_INFO_V1(errand_claim);
 PG_FUNCTION_INFO_V1(errand_claim_any);
 PG_FUNCTION_INFO_V1(errand_wait);
+PG_FUNCTION_INFO_V1(errand_wait_for);
 PG_FUNCTION_INFO_V1(errand_complete);
 PG_FUNCTION_INFO_V1(errand_complete_many);
 PG_FUNCTION_INFO_V1(errand_fail);
@@ -85,20 +86,40 @@ errand_claim_any(PG_FUNCTION_ARGS)
 	return claim_from(fcinfo, queues, count);
 }
 
+/* Whether the procedure was called where it may not commit. */
+static bool
+is_atomic(FunctionCallInfo fcinfo)
+{
+	return fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+		   castNode(CallContext, fcinfo->context)->atomic;
+}
+
 Datum
 errand_wait(PG_FUNCTION_ARGS)
 {
 	int count;
 	const char **queues = arg_queues(fcinfo, &count);
 	Interval *timeout = DatumGetIntervalP(required_arg(fcinfo, "timeout"));
-	bool atomic = fcinfo->context == NULL ||
-				  !IsA(fcinfo->context, CallContext) ||
-				  castNode(CallContext, fcinfo->context)->atomic;
 	bool isnull;
-	Datum found =
-		text_or_null(queue_wait(queues, count, timeout, atomic), &isnull);
+	Datum found = text_or_null(
+		queue_wait(queues, count, timeout, is_atomic(fcinfo)), &isnull);
 
 	return result_row(fcinfo, 1, &found, &isnull);
+}
+
+Datum
+errand_wait_for(PG_FUNCTION_ARGS)
+{
+	int64 id = DatumGetInt64(required_arg(fcinfo, "id"));
+	Interval *timeout = DatumGetIntervalP(required_arg(fcinfo, "timeout"));
+	Jsonb *result;
+	JobState state = queue_wait_for(id, timeout, is_atomic(fcinfo), &result);
+	bool nulls[2] = {[1] = result == NULL};
+	Datum values[2] = {
+		text_or_null(state == JOB_NONE ? NULL : state_name(state), &nulls[0]),
+		PointerGetDatum(result)};
+
+	return result_row(fcinfo, 2, values, nulls);
 }
 
 Datum

@@ -20,6 +20,7 @@ PG_FUNCTION_INFO_V1(errand_set_cron);
 PG_FUNCTION_INFO_V1(errand_drop_cron);
 PG_FUNCTION_INFO_V1(errand_pause_cron);
 PG_FUNCTION_INFO_V1(errand_resume_cron);
+PG_FUNCTION_INFO_V1(errand_run_cron);
 PG_FUNCTION_INFO_V1(errand_cron_times);
 
 Datum
@@ -40,6 +41,7 @@ errand_set_cron(PG_FUNCTION_ARGS)
 	cron.no_overlap = !bool_arg(fcinfo, "overlap", true);
 	cron.has_max_attempts = optional_arg(fcinfo, "max_attempts", &value);
 	cron.max_attempts = cron.has_max_attempts ? DatumGetInt32(value) : 0;
+	cron.timeout = interval_arg(fcinfo, "timeout");
 
 	next_run = crons_set(&cron);
 	if (next_run == NO_TIME)
@@ -63,6 +65,16 @@ Datum
 errand_resume_cron(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_BOOL(crons_set_paused(required_text_arg(fcinfo, "name"), false));
+}
+
+Datum
+errand_run_cron(PG_FUNCTION_ARGS)
+{
+	int64 id = crons_run(required_text_arg(fcinfo, "name"));
+
+	if (id == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_INT64(id);
 }
 
 Datum

@@ -22,8 +22,7 @@ setting_named(const char *name)
 	Setting setting = setting_find(name);
 
 	if (setting == SETTING_NONE)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("%s is not supported yet", name));
+		elog(ERROR, "unrecognized queue setting \"%s\"", name);
 	return setting;
 }
 

@@ -13,6 +13,7 @@
 #include "commands/dbcommands.h"
 #include "compat.h"
 #include "mb/pg_wchar.h"
+#include "metrics/last_claim.h"
 #include "policy/access.h"
 #include "util/check.h"
 #include "queue/queue.h"
@@ -27,6 +28,7 @@
 
 PG_FUNCTION_INFO_V1(errand_may_read);
 PG_FUNCTION_INFO_V1(errand_waiters);
+PG_FUNCTION_INFO_V1(errand_last_claim_at);
 PG_FUNCTION_INFO_V1(errand_stall_reason);
 PG_FUNCTION_INFO_V1(errand_workers);
 
@@ -102,6 +104,19 @@ errand_waiters(PG_FUNCTION_ARGS)
 
 	access_require(queue, ACCESS_READ);
 	PG_RETURN_INT32(waiters_count(queue));
+}
+
+Datum
+errand_last_claim_at(PG_FUNCTION_ARGS)
+{
+	const char *queue = arg_queue(fcinfo);
+	TimestampTz time;
+
+	access_require(queue, ACCESS_READ);
+	time = last_claim_time(queue);
+	if (time == NO_TIME)
+		PG_RETURN_NULL();
+	PG_RETURN_TIMESTAMPTZ(time);
 }
 
 Datum

@@ -17,9 +17,6 @@ JSON_TYPES = {"bigint": {"integer"}, "integer": {"integer"}, "boolean": {"boolea
               "text": {"string"}, "name": {"string"}, "text[]": {"array"},
               "timestamp with time zone": {"string"}, "interval": {"number", "string"}}
 
-# Arguments that SQL declares but still refuses, and that no route takes.
-UNBUILT = {"timeout", "unique_until"}
-
 
 @pytest.fixture(scope="module")
 def spec(server):
@@ -123,7 +120,7 @@ def test_a_body_has_the_arguments_of_its_function(server, spec, operation_id, fu
         FROM pg_proc, unnest(proargnames, proargtypes::oid[]) AS argument (name, type)
         WHERE pronamespace = 'errand'::regnamespace AND proname = %s AND type IS NOT NULL
         """, function)
-    elsewhere = UNBUILT | set(re.findall(r"{(\w+)}", path))
+    elsewhere = set(re.findall(r"{(\w+)}", path))
     schema = operation["requestBody"]["content"]["application/json"]["schema"]
     check_members(spec, schema.get("oneOf", [schema])[0],
                   {name: sql_type for name, sql_type in arguments if name not in elsewhere})

@@ -221,6 +221,29 @@ def test_a_wait_ends_on_the_shard_with_its_client(router, shards):
     shards["a"].wait_for_waiters("qa", 0)
 
 
+def test_repairs_work_within_a_shard(router, shards):
+    router.call("place_queue", "dead", "b")
+    router.call("configure_queue", "qb", dead_letter_queue="dead", timeout="1h")
+    id = router.enqueue("qb", delay="1h", unique_key="k", unique_until="finished")
+    assert router.call("fast_forward", "qb", "1h") == 1
+    router.claim_one("qb")
+    assert router.call("fail_job", id, "no", permanent=True) == "ready"
+    assert router.call("update_job", id, {"n": 2}) and router.call("move_job", id)
+    with raises("0A000", "place_queue"):
+        router.call("move_job", id, "qa")
+    assert router.call("move_job", id, "dead") and router.call("redrive", "dead") == 1
+    assert router.row("CALL errand.wait_for(%s, '1 ms')", id) == ("ready", None)
+
+    waiting = background(router.connect().row, "CALL errand.wait_for(%s, '60 s')", id)
+    job = router.claim_one("qb")
+    router.call("complete", job.receipt, job.payload)
+    assert waiting.result(30) == ("completed", {"n": 2})
+    assert router.queue("qb")._asdict() == {
+        **shards["b"].queue("qb")._asdict(), "shard": "b", "routed": True}
+    assert router.call("delete_job", id)
+    assert router.row("CALL errand.wait_for(%s, '60 s')", id) == (None, None)
+
+
 def test_dead_letters_stay_on_their_shard(router):
     with raises("22023", "place_queue"):
         router.call("configure_queue", "qa", dead_letter_queue="qb")

@@ -29,14 +29,16 @@ REQUIRED = {
     "retry_dead": {"queue": "'q'"},
     "purge_queue": {"queue": "'q'"},
     "drop_queue": {"queue": "'q'"},
+    "update_job": {"id": "2"},
+    "move_job": {"id": "2"},
+    "redrive": {"queue": "'q'"},
+    "delete_job": {"id": "2"},
+    "fail_job": {"id": "1"},
+    "fast_forward": {"queue": "'q'"},
+    "wait_for": {"id": "1", "timeout": "'0'"},
 }
 MAY_BE_NULL = {"jobs", "receipts", "payload"}
-# Arguments that are declared, and refuse a value until their feature is built.
-NOT_BUILT = {
-    ("enqueue", "timeout"): "'1 min'", ("enqueue", "unique_until"): "'finished'",
-    ("schedule", "timeout"): "'1 min'", ("schedule", "unique_until"): "'finished'",
-    ("configure_queue", "timeout"): "'1 min'",
-}
+PROCEDURES = {"wait", "wait_for"}
 
 NAMES = ["''", "'a*'", "'*'", "' a'", "'a '", "'.'", "'..'", r"E'a\nb'", r"E'a\x7f'",
          "repeat('a', 129)", "repeat('é', 65)"]
@@ -46,7 +48,7 @@ KEYS = ["''", "repeat('k', 513)", "repeat('é', 257)"]
 RECEIPTS = ["''", "'nonsense'", "'1'", "RECEIPT || '!'", "RECEIPT || RECEIPT",
             "' ' || RECEIPT", "left(RECEIPT, 5)"]
 
-# By argument name, for every function that has it.
+# By argument name, for every function that has it, or by function and name.
 BAD_VALUES = {
     "queue": NAMES,
     "queues": [f"ARRAY['q', {name}]" for name in NAMES],
@@ -56,19 +58,21 @@ BAD_VALUES = {
     "unique_key": KEYS,
     "group_key": KEYS,
     "on_conflict": ["'ignore'", "''"],
+    "unique_until": ["'done'", "''"],
     "metadata": ["'[]'", "'1'", "'\"text\"'", """'{"sqs": {}}'"""],
     "jobs": ["'{}'", "'1'", "'[1]'", "'[[]]'"],
     "max_jobs": ["0", "-1", "10001"],
+    ("redrive", "max_jobs"): ["-1"],
     "receipt": RECEIPTS,
     "receipts": [f"ARRAY[{receipt}]" for receipt in RECEIPTS],
     "max_running": ["-1"],
     "rate_limit": ["-1"],
     "rate_period": DURATIONS + ["'0'"],
     "group_concurrency": ["0", "-1"],
-    "reset": ["'{colour}'", "'{queue}'"],
+    "reset": ["'{colour}'", "'{queue}'", "'{paused}'"],
     "states": ["'{asleep}'", "'{ready,READY}'"],
     **dict.fromkeys(["delay", "unique_for", "lease", "wait", "timeout", "retry_in", "backoff",
-                     "max_backoff", "keep_completed", "keep_dead", "max_age"], DURATIONS),
+                     "max_backoff", "keep_completed", "keep_dead", "max_age", "ahead"], DURATIONS),
 }
 
 
@@ -84,7 +88,7 @@ def refuse(db):
     def check(sqlstates, naming, function, **arguments):
         arguments = {**REQUIRED[function], **arguments}
         listed = ", ".join(f"{name} => {value}" for name, value in arguments.items())
-        verb = "CALL" if function == "wait" else "SELECT"
+        verb = "CALL" if function in PROCEDURES else "SELECT"
         query = f"{verb} errand.{function}({listed})".replace("RECEIPT", f"'{receipt}'")
         print(query)
         with pytest.raises(Exception, match=naming) as caught:
@@ -103,18 +107,22 @@ def test_bad_values_are_refused(db, refuse, function):
     for name in names:
         if (function, name) == ("wait", "queue"):  # its result
             continue
-        if (function, name) in NOT_BUILT:
-            continue
         extra = {"unique_key": "'k'"} if name in ("unique_for", "on_conflict") else {}
-        for value in BAD_VALUES.get(name, []):
+        for value in BAD_VALUES.get((function, name)) or BAD_VALUES.get(name, []):
             refuse([BAD_VALUE], name.rstrip("s"), function, **{**extra, name: value})
     for name in REQUIRED[function].keys() - MAY_BE_NULL:
         refuse([MISSING], name, function, **{name: "NULL"})
 
 
-def test_an_argument_that_is_not_built_is_refused(refuse):
-    for (function, name), value in NOT_BUILT.items():
-        refuse(["0A000"], name, function, **{name: value})
+def test_a_timeout_of_zero_is_refused(refuse):
+    for function in "enqueue", "schedule", "configure_queue":
+        refuse([BAD_VALUE], "timeout", function, timeout="'0'")
+
+
+def test_unique_until_finished_needs_a_key_and_no_unique_for(refuse):
+    refuse([BAD_VALUE], "unique_key", "enqueue", unique_until="'finished'")
+    refuse([BAD_VALUE], "unique_for.*unique_until", "enqueue", unique_until="'finished'",
+           unique_key="'k'", unique_for="'1h'")
 
 
 @pytest.mark.parametrize("function, name, value", [
@@ -162,7 +170,8 @@ def test_infinite_durations_are_refused(db, refuse):
 def test_each_json_value_has_the_size_limit(refuse):
     big = "jsonb_build_object('a', repeat('x', 8 * 1024 * 1024))"
     for function, name in [("enqueue", "payload"), ("schedule", "payload"), ("enqueue", "metadata"),
-                           ("complete", "result"), ("extend", "progress")]:
+                           ("complete", "result"), ("extend", "progress"),
+                           ("update_job", "payload"), ("update_job", "metadata")]:
         refuse([TOO_BIG], name, function, **{name: big})
     refuse([TOO_BIG], "payload", "enqueue_many",
            jobs=f"jsonb_build_array('{{}}'::jsonb, jsonb_build_object('payload', {big}))")
@@ -178,7 +187,7 @@ def test_the_limits_themselves_are_allowed(db):
 
 def test_writers_refuse_in_a_read_only_transaction(db, refuse):
     db.run("SET default_transaction_read_only = on")
-    for function in REQUIRED.keys() - {"wait"}:
+    for function in REQUIRED.keys() - PROCEDURES:
         refuse(["25006"], "read-only", function)
     assert db.queue("q").ready == 1
 

@@ -1,0 +1,28 @@
+"""The cost of repairing a job. See support/cost.py."""
+
+import pytest
+
+from cost import CONDITIONS, Operation, check_flat
+
+CLAIM = "SELECT * INTO STRICT job FROM errand.claim(q);"
+CONSUME = f"{CLAIM} PERFORM errand.complete(job.receipt);"
+DEAD_LETTER = f"n := errand.enqueue(q); {CLAIM} PERFORM errand.fail_job(n, permanent => true);"
+HAS_DEAD_LETTERS = "PERFORM errand.configure_queue(q, dead_letter_queue => q || ' dead');"
+
+REPAIRS = [
+    Operation("update and delete", """n := errand.enqueue(q);
+        PERFORM errand.update_job(n, to_jsonb(repeat('x', 2000)));
+        PERFORM errand.delete_job(n);"""),
+    Operation("move", f"{DEAD_LETTER} PERFORM errand.move_job(n); {CONSUME}", HAS_DEAD_LETTERS),
+    Operation("redrive", f"{DEAD_LETTER} PERFORM errand.redrive(q || ' dead'); {CONSUME}",
+              HAS_DEAD_LETTERS),
+    Operation("fast_forward", f"""PERFORM errand.enqueue(q, delay => '1h');
+        PERFORM errand.fast_forward(q, '1h'); {CONSUME}"""),
+    Operation("timeout and unique_until", f"""PERFORM errand.enqueue(
+        q, timeout => '1h', unique_key => i::text, unique_until => 'finished'); {CONSUME}"""),
+]
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_cost_is_flat(db, condition):
+    check_flat(db, REPAIRS, condition)
