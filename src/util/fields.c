@@ -4,24 +4,30 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "catalog/pg_type_d.h"
 #include "util/check.h"
 #include "util/fields.h"
+#include "util/time_text.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#define DIGITS "0123456789"
-
+/* The detail may be NULL. */
 static void
-refuse(const char *name, const JsonbValue *value, const char *allowed)
+refuse_because(const char *name, const JsonbValue *value, const char *allowed,
+			   const char *detail)
 {
 	Jsonb *json = JsonbValueToJsonb((JsonbValue *) value);
 
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("%s must be %s, not %s", name, allowed,
-				   excerpt(JsonbToCString(NULL, &json->root, 0))));
+				   excerpt(JsonbToCString(NULL, &json->root, 0))),
+			detail ? errdetail("%s", detail) : 0);
+}
+
+static void
+refuse(const char *name, const JsonbValue *value, const char *allowed)
+{
+	refuse_because(name, value, allowed, NULL);
 }
 
 static void
@@ -121,98 +127,77 @@ field_text(const char *name, const JsonbValue *value)
 	return pnstrdup(value->val.string.val, value->val.string.len);
 }
 
-/* Runs a type's input function, and puts its complaint in our words. */
-static Datum
-parse_text(PGFunction input, const char *name, const JsonbValue *value,
-		   const char *allowed)
-{
-	MemoryContext context = CurrentMemoryContext;
-	char *text = field_text(name, value);
-	volatile Datum result = 0;
-
-	PG_TRY();
-	{
-		result = DirectFunctionCall3(input, CStringGetDatum(text),
-									 ObjectIdGetDatum(InvalidOid),
-									 Int32GetDatum(-1));
-	}
-	PG_CATCH();
-	{
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(context);
-		FlushErrorState();
-		refuse(name, value, allowed);
-	}
-	PG_END_TRY();
-	return result;
-}
-
 Interval *
 field_duration(const char *name, const JsonbValue *value)
 {
 	const char *allowed = "a number of seconds or an interval such as \"20s\"";
-	Interval *duration;
-	double usecs;
+	Interval *duration = palloc0(sizeof(Interval));
+	DurationResult result = DURATION_INVALID;
 
 	if (value->type == jbvString)
-		return DatumGetIntervalP(parse_text(interval_in, name, value, allowed));
-	if (value->type != jbvNumeric)
-		refuse(name, value, allowed);
+		result = duration_from_text(field_text(name, value), duration);
+	else if (value->type == jbvNumeric)
+		result =
+			duration_from_seconds(DatumGetFloat8(DirectFunctionCall1(
+									  numeric_float8_no_overflow,
+									  NumericGetDatum(value->val.numeric))),
+								  duration);
 
-	usecs = rint(USECS_PER_SEC * DatumGetFloat8(DirectFunctionCall1(
-									 numeric_float8_no_overflow,
-									 NumericGetDatum(value->val.numeric))));
-	if (!FLOAT8_FITS_IN_INT64(usecs))
-		refuse(name, value, "under 146,000 years");
-	duration = palloc0(sizeof(Interval));
-	duration->time = (int64) usecs;
+	switch (result)
+	{
+		case DURATION_OK:
+			break;
+		case DURATION_AMBIGUOUS:
+			refuse_because(
+				name, value, allowed,
+				"It can be read in more than one way. Give each number one unit, as in \"1h30m\" or \"1.5h\".");
+			break;
+		case DURATION_NEGATIVE:
+			refuse(name, value, "zero or more");
+			break;
+		case DURATION_TOO_LONG:
+			refuse(name, value, "under 146,000 years");
+			break;
+		case DURATION_INVALID:
+			refuse(name, value, allowed);
+			break;
+	}
 	return duration;
 }
 
-/* Returns what follows the pattern, in which 0 stands for any digit. */
-static const char *
-skip_pattern(const char *text, const char *pattern)
+/*
+ * The same duration with no days or months, whose length would depend on the
+ * session's time zone.  They are counted from now, in UTC.
+ */
+static Interval *
+elapsed_time(const char *name, Interval *duration)
 {
-	for (; text && *pattern; text++, pattern++)
-		if (*pattern == '0' ? !isdigit((unsigned char) *text)
-							: *text != *pattern)
-			return NULL;
-	return text;
-}
+	Timestamp now;
+	Datum end;
 
-/* timestamptz_in() would take far more, and guess at a missing offset. */
-static bool
-is_rfc3339(const char *text)
-{
-	text = skip_pattern(text, "0000-00-00");
-	if (text == NULL || *text == '\0' || !strchr("Tt ", *text))
-		return false;
-	text = skip_pattern(text + 1, "00:00:00");
-	if (text == NULL)
-		return false;
-	if (skip_pattern(text, ".0"))
-		text += 1 + strspn(text + 1, DIGITS);
-	if (*text == 'Z' || *text == 'z')
-		return text[1] == '\0';
-	if (*text != '+' && *text != '-')
-		return false;
-
-	/* PostgreSQL itself leaves out an offset's minutes when they are zero. */
-	text = skip_pattern(text + 1, "00");
-	return text && strspn(text, ":" DIGITS) == strlen(text);
+	if (duration->month == 0 && duration->day == 0)
+		return duration;
+	check_duration(name, duration);
+	now = GetCurrentTimestamp();
+	end = DirectFunctionCall2(timestamp_pl_interval, TimestampGetDatum(now),
+							  IntervalPGetDatum(duration));
+	*duration = (Interval){.time = DatumGetTimestamp(end) - now};
+	return duration;
 }
 
 TimestampTz
 field_time(const char *name, const JsonbValue *value)
 {
-	const char *allowed = "an RFC 3339 time with an offset, such as "
-						  "\"2031-05-01T09:00:00Z\"";
+	TimestampTz time = 0;
+	const char *cause = NULL;
 
-	if (value->type != jbvString || !is_rfc3339(field_text(name, value)))
-		refuse(name, value, allowed);
-	return DatumGetTimestampTz(
-		parse_text(timestamptz_in, name, value, allowed));
+	if (value->type != jbvString ||
+		!time_from_text(field_text(name, value), &time, &cause))
+		refuse_because(
+			name, value,
+			"an RFC 3339 time with an offset, such as \"2031-05-01T09:00:00Z\"",
+			cause);
+	return time;
 }
 
 Datum
@@ -227,7 +212,8 @@ field_datum(const char *name, Oid type, const JsonbValue *value)
 		case INT8OID:
 			return Int64GetDatum(field_int64(name, value));
 		case INTERVALOID:
-			return IntervalPGetDatum(field_duration(name, value));
+			return IntervalPGetDatum(
+				elapsed_time(name, field_duration(name, value)));
 		case JSONBOID:
 			return JsonbPGetDatum(JsonbValueToJsonb((JsonbValue *) value));
 		case TEXTOID:

@@ -22,13 +22,16 @@ extern int32 field_int32(const char *name, const JsonbValue *value);
 extern bool field_bool(const char *name, const JsonbValue *value);
 extern char *field_text(const char *name, const JsonbValue *value);
 
-/* A number of seconds, or the text of an interval. */
+/* A number of seconds, or text in a form that duration_from_text() reads. */
 extern Interval *field_duration(const char *name, const JsonbValue *value);
 
-/* RFC 3339, with its offset. */
+/* RFC 3339 or a near form, with its offset. */
 extern TimestampTz field_time(const char *name, const JsonbValue *value);
 
-/* Whichever of those reads that SQL type.  For jsonb, any value will do. */
+/*
+ * Whichever of those reads that SQL type.  For jsonb, any value will do.  An
+ * interval comes back as elapsed time, which is the same in every time zone.
+ */
 extern Datum field_datum(const char *name, Oid type, const JsonbValue *value);
 
 /* The index of the text among the choices, which end with NULL. */
