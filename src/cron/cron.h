@@ -8,6 +8,7 @@
 #define ERRAND_CRON_H
 
 #include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
 #include "pgtime.h"
 
 typedef enum CronField
@@ -24,23 +25,47 @@ typedef enum CronField
 
 #define CRON_BIT(value) (UINT64CONST(1) << (value))
 
-/* Months have no day 0, so that bit stands for the last day. */
-#define CRON_LAST_DAY CRON_BIT(0)
+#define CRON_WEEKDAYS 7
 
+/* Days of a month and places in it start at 1, so bit 0 stands for the last. */
+#define CRON_LAST CRON_BIT(0)
+
+/* Says that a valid spec may not mean what its author expects. */
+typedef struct CronWarning
+{
+	const char *message;
+	const char *hint;
+} CronWarning;
+
+/* Each uint64 is a set of CRON_BITs.  Sunday is 0. */
 typedef struct CronSchedule
 {
-	int64 period;				/* seconds, for @every; otherwise 0 */
-	uint64 values[CRON_FIELDS]; /* CRON_BITs; Sunday is 0 */
-	bool either_day;			/* both day fields are restricted */
+	int64 period; /* seconds, for @every; otherwise 0 */
+	uint64 values[CRON_FIELDS];
+	uint64 days_before_last;	  /* 0 for "L", 3 for "L-3" */
+	uint64 nearest_workdays;	  /* 15 for "15W", CRON_LAST for "LW" */
+	uint64 places[CRON_WEEKDAYS]; /* 2 for "5#2", CRON_LAST for "5L" */
+	bool either_day;			  /* one day field is enough to match */
 	pg_tz *zone;
+	List *warnings; /* of CronWarning */
 } CronSchedule;
 
-/* parse.c */
+/*
+ * parse.c: fills *schedule, or raises 22023 with the field at fault and the
+ * cause.  It collects warnings, but does not report them.
+ */
 extern void cron_parse(const char *spec, const char *zone,
 					   CronSchedule *schedule);
 
+/* ambiguity.c: for when a user gives a spec, not for each time it is read. */
+extern void cron_report_warnings(const CronSchedule *schedule);
+
 /* zone.c */
 extern pg_tz *cron_find_zone(const char *name);
+
+/* dates.c */
+extern bool cron_has_date(const CronSchedule *schedule);
+extern int cron_first_date(const CronSchedule *schedule, int julian);
 
 /* ticks.c */
 extern bool cron_next_tick(const CronSchedule *schedule, TimestampTz after,

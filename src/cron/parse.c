@@ -1,56 +1,32 @@
 /*
  * parse.c
- *	  The grammar of cron specs.
+ *	  The forms of a cron spec.
  *
- *	  spec  = [second] minute hour day month weekday | "@" name | "@every"
- *length field = item {"," item} item  = ("*" | "?" | value ["-" value]) ["/"
- *step] | "L" | "$"
+ * A spec is five to seven fields, a shorthand such as "@daily", a period such
+ * as "@every 90s" or "30 seconds", or AWS's "cron(...)" or "rate(...)".  Any of
+ * them may follow "CRON_TZ=" and a zone.
  */
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "parser/scansup.h"
-#include "utils/datetime.h"
-#include "utils/timestamp.h"
 
-#include "cron/cron.h"
+#include "cron/ambiguity.h"
+#include "cron/crons.h"
+#include "cron/field.h"
+#include "util/time_text.h"
 
 /* Leaves room to list every value of every field. */
 #define MAX_SPEC_BYTES 1024
 
 #define MAX_PERIOD_DAYS 36500
-#define DAYS_IN_WEEK 7
-#define DIGITS "0123456789"
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-typedef struct FieldRules
-{
-	const char *name;
-	int min;
-	int max;				  /* where "*" ends */
-	const char *const *names; /* of the values from min on, or NULL */
-	const char *allowed;
-} FieldRules;
+/* The second, the five usual fields and the year. */
+#define MAX_WORDS (CRON_FIELDS + 1)
 
-static const char *const month_names[] = {
-	"january", "february", "march",		"april",   "may",	   "june",
-	"july",	   "august",   "september", "october", "november", "december"};
-
-static const char *const weekday_names[] = {"sunday",	 "monday",	 "tuesday",
-											"wednesday", "thursday", "friday",
-											"saturday"};
-
-static const FieldRules field_rules[CRON_FIELDS] = {
-	[CRON_SECOND] = {"second", 0, 59, NULL, "0 to 59"},
-	[CRON_MINUTE] = {"minute", 0, 59, NULL, "0 to 59"},
-	[CRON_HOUR] = {"hour", 0, 23, NULL, "0 to 23"},
-	[CRON_DAY] = {"day of month", 1, 31, NULL,
-				  "1 to 31, or L for the last day"},
-	[CRON_MONTH] = {"month", 1, 12, month_names, "1 to 12, or JAN to DEC"},
-	[CRON_WEEKDAY] = {"day of week", 0, 6, weekday_names,
-					  "0 to 7, or SUN to SAT"},
-};
+#define PERIOD_HINT \
+	"Write a length such as \"@every 90s\", \"@every 1h30m\" or \"@every 2 days\"."
 
 static const struct
 {
@@ -62,26 +38,6 @@ static const struct
 	{"@daily", "0 0 * * *"},   {"@midnight", "0 0 * * *"},
 	{"@hourly", "0 * * * *"},  {"@minutely", "* * * * *"},
 };
-
-/* A position in one field of a spec. */
-typedef struct FieldReader
-{
-	CronField field;
-	const FieldRules *rules;
-	const char *text; /* the whole field */
-	const char *next;
-} FieldReader;
-
-/* Raises for the field being read; the arguments format the cause. */
-#define field_error(reader, ...) \
-	ereport( \
-		ERROR, \
-		(errcode(ERRCODE_INVALID_PARAMETER_VALUE), \
-		 errmsg("invalid %s field \"%s\" in cron spec: %s", \
-				(reader)->rules->name, (reader)->text, psprintf(__VA_ARGS__)), \
-		 errhint( \
-			 "The %s field takes %s; also \"*\", lists, ranges and steps, without spaces.", \
-			 (reader)->rules->name, (reader)->rules->allowed)))
 
 /* Raises for the spec as a whole. */
 #define spec_error(spec, hint, ...) \
@@ -135,215 +91,228 @@ squeeze_spaces(const char *spec)
 	return words.data;
 }
 
-/* Steps over the next character if it is one of these. */
-static bool
-skip_one_of(FieldReader *reader, const char *characters)
+/* What follows a prefix in any letter case, or NULL if the text lacks it. */
+static const char *
+after_prefix(const char *text, const char *prefix)
 {
-	if (*reader->next == '\0' || strchr(characters, *reader->next) == NULL)
-		return false;
-	reader->next++;
-	return true;
+	size_t length = strlen(prefix);
+
+	return pg_strncasecmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
-/* Reads a number from min to max; "what" names it in errors. */
+/* The words in the parentheses of "name(...)", or NULL for any other spec. */
+static char *
+argument_of(const char *spec, const char *name)
+{
+	const char *open = after_prefix(spec, name);
+	size_t length;
+
+	if (open == NULL)
+		return NULL;
+	open += *open == ' ';
+	length = strlen(open);
+	if (*open != '(')
+		return NULL;
+	if (open[length - 1] != ')')
+		spec_error(spec,
+				   psprintf("Write \"%s(...)\", with nothing after it.", name),
+				   "it does not end with \")\"");
+	return squeeze_spaces(pnstrdup(open + 1, length - 2));
+}
+
+/* Stores the first MAX_WORDS words, and returns how many there are in all. */
 static int
-read_number(FieldReader *reader, const char *what, int min, int max)
+split_words(const char *text, const char **words)
 {
-	const char *digits = reader->next;
-	int length = (int) strspn(digits, DIGITS);
-	long number = strtol(digits, NULL, 10); /* saturates */
+	int count = 0;
 
-	if (length == 0 && (*digits == '\0' || *digits == ','))
-		field_error(reader, "a %s is missing", what);
-	if (length == 0)
-		field_error(reader, "expected a %s at \"%s\"", what, digits);
-	if (number < min || number > max)
-		field_error(reader, "%s %.*s is out of range (%d to %d)", what, length,
-					digits, min, max);
-	reader->next += length;
-	return (int) number;
-}
-
-/* Reads a number, or a name cut to no fewer than three letters. */
-static int
-read_value(FieldReader *reader)
-{
-	const FieldRules *rules = reader->rules;
-	size_t length = strspn(reader->next, LETTERS);
-
-	if (length == 0 || rules->names == NULL)
-		return read_number(reader, "value", rules->min,
-						   reader->field == CRON_WEEKDAY ? DAYS_IN_WEEK
-														 : rules->max);
-
-	for (int value = rules->min; length >= 3 && value <= rules->max; value++)
+	for (; *text != '\0'; count++)
 	{
-		if (pg_strncasecmp(reader->next, rules->names[value - rules->min],
-						   length) == 0)
-		{
-			reader->next += length;
-			return value;
-		}
+		size_t length = strcspn(text, " ");
+
+		if (count < MAX_WORDS)
+			words[count] = pnstrdup(text, length);
+		text += length + (text[length] == ' ');
 	}
-	field_error(reader, "unknown name \"%.*s\"", (int) length, reader->next);
+	return count;
 }
 
-/* Reads "value" or "value-value".  Before a step, "value" runs to the end. */
-static void
-read_range(FieldReader *reader, int *first, int *last)
+/* The fields that these words start with.  Without a second, that is 0. */
+static CronFields
+fields_from_words(const char *prefix, const char *const *words, bool has_second)
 {
-	bool weekdays = reader->field == CRON_WEEKDAY;
+	CronFields fields = {
+		.prefix = prefix, .text = {"0"}, .has_second = has_second};
 
-	*first = read_value(reader);
-	if (weekdays)
-		*first %= DAYS_IN_WEEK;
-
-	if (!skip_one_of(reader, "-"))
-	{
-		*last = *reader->next == '/' ? reader->rules->max : *first;
-		return;
-	}
-
-	*last = read_value(reader);
-	if (weekdays && *last == 0 && *first > 0)
-		*last = DAYS_IN_WEEK; /* FRI-SUN */
-	if (*last < *first)
-		field_error(
-			reader,
-			"the range runs backwards (write \"%d-%d,%d-%d\" to wrap around)",
-			*first, reader->rules->max, reader->rules->min, *last);
-}
-
-/* Reads one item of a list, and returns its values. */
-static uint64
-read_item(FieldReader *reader)
-{
-	const FieldRules *rules = reader->rules;
-	bool weekdays = reader->field == CRON_WEEKDAY;
-	int first = rules->min;
-	int last = rules->max;
-	int step = 1;
-	uint64 values = 0;
-
-	if (reader->field == CRON_DAY && skip_one_of(reader, "Ll$"))
-		return CRON_LAST_DAY;
-
-	if (*reader->next == '?' && reader->field != CRON_DAY && !weekdays)
-		field_error(reader, "only the two day fields take \"?\"");
-	if (!skip_one_of(reader, "*?"))
-		read_range(reader, &first, &last);
-	if (skip_one_of(reader, "/"))
-		step = read_number(reader, "step", 1, rules->max - rules->min + 1);
-
-	for (int value = first; value <= last; value += step)
-		values |= CRON_BIT(weekdays ? value % DAYS_IN_WEEK : value);
-	return values;
-}
-
-static uint64
-parse_field(CronField field, const char *text)
-{
-	FieldReader reader = {field, &field_rules[field], text, text};
-	uint64 values = 0;
-
-	do
-		values |= read_item(&reader);
-	while (skip_one_of(&reader, ","));
-
-	if (*reader.next != '\0')
-		field_error(&reader, "unexpected \"%s\"", reader.next);
-	return values;
+	for (int field = has_second ? CRON_SECOND : CRON_MINUTE;
+		 field < CRON_FIELDS; field++)
+		fields.text[field] = *words++;
+	return fields;
 }
 
 static bool
-restricts_days(const char *field)
+restricts(const char *field)
 {
 	return strcmp(field, "*") != 0 && strcmp(field, "?") != 0 &&
 		   strcmp(field, "*/1") != 0;
 }
 
-/* Does one of the schedule's months, in a leap year, have one of its days? */
-static bool
-date_occurs(const CronSchedule *schedule)
+static void
+parse_fields(const char *spec, const CronFields *fields,
+			 WeekNumbering numbering, CronSchedule *schedule)
 {
-	for (int month = 1; month <= MONTHS_PER_YEAR; month++)
-	{
-		uint64 days_in_month = CRON_BIT(day_tab[1][month - 1] + 1) - 1;
+	const char *day = fields->text[CRON_DAY];
+	const char *month = fields->text[CRON_MONTH];
+	const char *weekday = fields->text[CRON_WEEKDAY];
 
-		if ((schedule->values[CRON_MONTH] & CRON_BIT(month)) != 0 &&
-			(schedule->values[CRON_DAY] & days_in_month) != 0)
-			return true;
-	}
-	return false;
+	for (int field = 0; field < CRON_FIELDS; field++)
+		cron_parse_field((CronField) field, fields->text[field], numbering,
+						 schedule);
+	schedule->either_day =
+		restricts(day) && restricts(weekday) && *weekday != '+';
+
+	if (cron_has_date(schedule))
+		return;
+	if (restricts(weekday))
+		spec_error(
+			spec, "Without the \"+\", either day field may match.",
+			"day of month \"%s\" never falls on day of week \"%s\" in month \"%s\"",
+			day, weekday, month);
+	spec_error(spec, "Write L for the last day of a month.",
+			   "day of month \"%s\" never occurs in month \"%s\"", day, month);
 }
 
+/* A cron runs until it is dropped, so it cannot keep to some years. */
 static void
-parse_fields(const char *spec, CronSchedule *schedule)
+check_year(const char *spec, const char *year, const char *for_every_year)
 {
-	char *fields[CRON_FIELDS];
-	char *rest;
-	int count = *spec == '\0' ? 0 : 1;
+	if (restricts(year))
+		spec_error(
+			spec,
+			psprintf(
+				"To run in every year, write \"%s\". For one run, enqueue a job with run_at.",
+				for_every_year),
+			"the last field is the year, which must be \"*\", not \"%s\"",
+			year);
+}
 
-	for (const char *c = spec; *c != '\0'; c++)
-		count += *c == ' ';
-	if (count != CRON_FIELDS && count != CRON_FIELDS - 1)
+/* AWS's fields have no second, end with the year, and count Sunday as 1. */
+static void
+parse_aws_fields(const char *spec, const char *text, CronSchedule *schedule)
+{
+	const char *words[MAX_WORDS];
+	int count = split_words(text, words);
+	CronFields fields;
+
+	if (count != CRON_FIELDS)
+		spec_error(
+			spec,
+			"They are minute, hour, day of month, month, day of week and year, as in \"cron(0 9 ? * MON-FRI *)\".",
+			"expected 6 fields in cron(...), found %d", count);
+	fields = fields_from_words(pnstrdup(spec, strchr(spec, '(') + 1 - spec),
+							   words, false);
+	parse_fields(spec, &fields, SUNDAY_IS_1, schedule);
+	if (schedule->either_day)
+		spec_error(spec, "Write \"?\" for one of them.",
+				   "cron(...) takes a day of month or a day of week, not both");
+	check_year(
+		spec, words[count - 1],
+		psprintf("%s *)", cron_spec_with_days(&fields, fields.text[CRON_DAY],
+											  fields.text[CRON_WEEKDAY])));
+}
+
+/* Schedulers that take a year as a seventh field disagree on what day 1 is. */
+static void
+check_seven_fields(const char *spec, const CronFields *fields, const char *year,
+				   const CronSchedule *schedule)
+{
+	const char *hint = cron_numbering_hint(fields, schedule);
+
+	if (hint != NULL)
+		spec_error(
+			spec, hint,
+			"with seven fields, day of week \"%s\" may count from Sunday or from Monday",
+			fields->text[CRON_WEEKDAY]);
+	check_year(spec, year,
+			   cron_spec_with_days(fields, fields->text[CRON_DAY],
+								   fields->text[CRON_WEEKDAY]));
+}
+
+/* Parses the fields in "text", which come after the spec's prefix. */
+static void
+parse_plain_fields(const char *spec, const char *prefix, const char *text,
+				   CronSchedule *schedule)
+{
+	const char *words[MAX_WORDS];
+	int count = split_words(text, words);
+	CronFields fields;
+
+	if (count < CRON_FIELDS - 1 || count > MAX_WORDS)
 		spec_error(
 			spec,
 			"The fields are minute, hour, day of month, month and day of week. "
-			"A sixth, for the second, goes first.",
+			"A sixth, for the second, goes first. For a fixed period, write \"@every 1h30m\".",
 			"expected 5 or 6 fields, found %d", count);
 
-	rest = count == CRON_FIELDS ? pstrdup(spec) : psprintf("0 %s", spec);
-	for (int field = 0; field < CRON_FIELDS; field++)
-	{
-		fields[field] = rest;
-		rest += strcspn(rest, " ");
-		*rest++ = '\0';
-		schedule->values[field] = parse_field((CronField) field, fields[field]);
-	}
+	/* With no second in front, AWS's day fields are our hour and month. */
+	if (count == CRON_FIELDS && (strcmp(words[CRON_HOUR], "?") == 0 ||
+								 strcmp(words[CRON_MONTH], "?") == 0))
+		spec_error(
+			spec,
+			psprintf(
+				"Of six fields, the first is the second. If the last is a year, as in AWS, write \"%scron(%s)\".",
+				prefix, text),
+			"only the two day fields take \"?\"");
 
-	schedule->either_day = restricts_days(fields[CRON_DAY]) &&
-						   restricts_days(fields[CRON_WEEKDAY]);
-	if (!schedule->either_day && !date_occurs(schedule))
-		spec_error(spec, "Write L for the last day of a month.",
-				   "day of month \"%s\" never occurs in month \"%s\"",
-				   fields[CRON_DAY], fields[CRON_MONTH]);
+	fields = fields_from_words(prefix, words, count >= CRON_FIELDS);
+	parse_fields(spec, &fields, SUNDAY_IS_0, schedule);
+	if (count == MAX_WORDS)
+		check_seven_fields(spec, &fields, words[count - 1], schedule);
+	cron_find_ambiguities(&fields, schedule);
 }
 
-/* The seconds in an @every spec's length, which is read as an interval is. */
-static int64
-parse_period(const char *spec, const char *length)
+static void
+parse_period(const char *spec, const char *length, CronSchedule *schedule)
 {
-	const char *hint =
-		"Write a length such as \"@every 90s\", \"@every 1h30m\" or \"@every 2 days\".";
-	char buffer[MAX_SPEC_BYTES + MAXDATEFIELDS];
-	char *parts[MAXDATEFIELDS];
-	int types[MAXDATEFIELDS];
-	int count;
-	int type;
-	struct pg_itm_in interval;
+	Interval period = {0};
+	DurationResult result = duration_from_text(length, &period);
 	int64 seconds;
 
-	/* Unlike interval_in, these two return their errors, on every version. */
-	if (ParseDateTime(length, buffer, sizeof(buffer), parts, types,
-					  MAXDATEFIELDS, &count) != 0 ||
-		DecodeInterval(parts, types, count, INTERVAL_FULL_RANGE, &type,
-					   &interval) != 0 ||
-		type != DTK_DELTA)
-		spec_error(spec, hint, "@every needs a length of time");
-	if (interval.tm_year != 0 || interval.tm_mon != 0)
-		spec_error(spec, "Use @monthly, @yearly or a step in the month field.",
-				   "@every cannot count months or years, whose length varies");
+	if (result == DURATION_INVALID)
+		spec_error(spec, PERIOD_HINT, "a period needs a length of time");
+	if (period.month != 0)
+		spec_error(
+			spec, "Use @monthly, @yearly or a step in the month field.",
+			"a period cannot count months or years, whose length varies");
 
-	/* What a minus sign applies to depends on IntervalStyle, so allow none. */
-	seconds = (int64) interval.tm_mday * SECS_PER_DAY +
-			  interval.tm_usec / USECS_PER_SEC;
-	if (strchr(length, '-') != NULL || interval.tm_usec % USECS_PER_SEC != 0 ||
-		seconds < 1 || seconds > (int64) MAX_PERIOD_DAYS * SECS_PER_DAY)
-		spec_error(spec, hint,
-				   "@every takes whole seconds, from 1 second to %d days",
+	seconds = (int64) period.day * SECS_PER_DAY + period.time / USECS_PER_SEC;
+	if (result == DURATION_NEGATIVE || result == DURATION_TOO_LONG ||
+		period.time % USECS_PER_SEC != 0 || seconds < 1 ||
+		seconds > (int64) MAX_PERIOD_DAYS * SECS_PER_DAY)
+		spec_error(spec, PERIOD_HINT,
+				   "a period takes whole seconds, from 1 second to %d days",
 				   MAX_PERIOD_DAYS);
-	return seconds;
+	schedule->period = seconds;
+
+	/* An error would stop the crons that are already stored with this spec. */
+	if (result == DURATION_AMBIGUOUS)
+		cron_add_warning(
+			schedule,
+			psprintf("cron spec \"%s\" is read as every %lld seconds", spec,
+					 (long long) seconds),
+			"Give each number one unit, as in \"@every 1h30m\" or \"@every 1.5h\".");
+}
+
+/* Is this one number and one word, as pg_cron's "30 seconds" is? */
+static bool
+is_bare_period(const char *spec)
+{
+	const char *unit = spec + strspn(spec, "0123456789");
+
+	if (unit == spec)
+		return false;
+	unit += *unit == ' ';
+	return isalpha((unsigned char) *unit) && strchr(unit, ' ') == NULL;
 }
 
 static const char *
@@ -361,11 +330,39 @@ expand_shorthand(const char *spec)
 		"unknown shorthand");
 }
 
-/* Fills *schedule, or raises 22023 with the field at fault and the cause. */
+/*
+ * Sets the schedule's zone, and returns the spec without its "CRON_TZ=" or
+ * "TZ=" prefix.  A caller that names no zone passes the default, so a prefix
+ * overrides that one, and must agree with any other.
+ */
+static const char *
+parse_zone(const char *spec, const char *zone, CronSchedule *schedule)
+{
+	const char *name = after_prefix(spec, "CRON_TZ=");
+	pg_tz *argument = cron_find_zone(zone);
+	size_t length;
+
+	schedule->zone = argument;
+	if (name == NULL)
+		name = after_prefix(spec, "TZ=");
+	if (name == NULL)
+		return spec;
+
+	length = strcspn(name, " ");
+	schedule->zone = cron_find_zone(pnstrdup(name, length));
+	if (argument != schedule->zone &&
+		argument != cron_find_zone(DEFAULT_CRON_ZONE))
+		spec_error(spec, "Name the zone in one place only.",
+				   "its zone differs from timezone \"%s\"", zone);
+	return name + length + (name[length] == ' ');
+}
+
 void
 cron_parse(const char *spec, const char *zone, CronSchedule *schedule)
 {
-	const size_t every = strlen("@every");
+	const char *rest;
+	const char *length;
+	const char *aws_fields;
 
 	if (strlen(spec) > MAX_SPEC_BYTES)
 		ereport(
@@ -377,9 +374,19 @@ cron_parse(const char *spec, const char *zone, CronSchedule *schedule)
 
 	memset(schedule, 0, sizeof(*schedule));
 	spec = squeeze_spaces(spec);
-	if (pg_strncasecmp(spec, "@every", every) == 0)
-		schedule->period = parse_period(spec, spec + every);
+	rest = parse_zone(spec, zone, schedule);
+
+	length = is_bare_period(rest) ? rest : after_prefix(rest, "@every");
+	if (length == NULL)
+		length = argument_of(rest, "rate");
+	aws_fields = argument_of(rest, "cron");
+
+	if (length != NULL)
+		parse_period(spec, length, schedule);
+	else if (aws_fields != NULL)
+		parse_aws_fields(spec, aws_fields, schedule);
 	else
-		parse_fields(*spec == '@' ? expand_shorthand(spec) : spec, schedule);
-	schedule->zone = cron_find_zone(zone);
+		parse_plain_fields(spec, pnstrdup(spec, rest - spec),
+						   *rest == '@' ? expand_shorthand(rest) : rest,
+						   schedule);
 }

@@ -57,8 +57,7 @@ span_from(const pg_tz *zone, pg_time_t start)
 								 &next_offset, &is_dst, zone);
 	if (found == 0)
 	{
-		/* Right at its last stored change, a zone's repeating rule is missed.
-		 */
+		/* Exactly at its last stored change, a zone's rule is missed. */
 		probe++;
 		found = pg_next_dst_boundary(&probe, &span.offset, &is_dst, &span.end,
 									 &next_offset, &is_dst, zone);
@@ -104,37 +103,6 @@ first_time_of_day(const CronSchedule *schedule, int from)
 	return -1;
 }
 
-/* The first matching date at or after a Julian day.  The parser saw to one. */
-static int
-first_date(const CronSchedule *schedule, int julian)
-{
-	for (;;)
-	{
-		int year;
-		int month;
-		int day;
-		int days_left;
-		bool by_day;
-		bool by_weekday;
-
-		j2date(julian, &year, &month, &day);
-		days_left = day_tab[isleap(year)][month - 1] - day;
-		if ((schedule->values[CRON_MONTH] & CRON_BIT(month)) == 0)
-		{
-			julian += days_left + 1;
-			continue;
-		}
-
-		by_day = (schedule->values[CRON_DAY] &
-				  (CRON_BIT(day) | (days_left == 0 ? CRON_LAST_DAY : 0))) != 0;
-		by_weekday =
-			(schedule->values[CRON_WEEKDAY] & CRON_BIT(j2day(julian))) != 0;
-		if (schedule->either_day ? by_day || by_weekday : by_day && by_weekday)
-			return julian;
-		julian++;
-	}
-}
-
 /* The first matching wall time at or after wall time "from". */
 static int64
 first_wall_time(const CronSchedule *schedule, int64 from)
@@ -142,7 +110,7 @@ first_wall_time(const CronSchedule *schedule, int64 from)
 	int64 day = floor_divide(from, SECS_PER_DAY);
 	int today = (int) day + UNIX_EPOCH_JDATE;
 	int second = first_time_of_day(schedule, (int) (from - day * SECS_PER_DAY));
-	int date = first_date(schedule, second < 0 ? today + 1 : today);
+	int date = cron_first_date(schedule, second < 0 ? today + 1 : today);
 
 	if (date != today)
 		second = first_time_of_day(schedule, 0);
@@ -208,8 +176,10 @@ cron_next_tick(const CronSchedule *schedule, TimestampTz after,
 	return true;
 }
 
-/* Stores the first "limit" ticks in (after, until]; returns limit + 1 if there
- * are more. */
+/*
+ * Stores the first "limit" ticks in (after, until].  Returns how many there
+ * are, or limit + 1 if there are more.
+ */
 static int
 earliest_ticks(const CronSchedule *schedule, TimestampTz after,
 			   TimestampTz until, int limit, TimestampTz *ticks)
@@ -242,8 +212,7 @@ cron_latest_ticks(const CronSchedule *schedule, TimestampTz after,
 	if (count <= limit)
 		return count;
 
-	/* Ticks are a second or more apart, so at that distance just one differs.
-	 */
+	/* Ticks are at least a second apart, so that is close enough. */
 	while (too_early + USECS_PER_SEC < late_enough)
 	{
 		TimestampTz middle = too_early / 2 + late_enough / 2;

@@ -7,8 +7,9 @@ import calendar
 import itertools
 import os
 import random
+import re
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import psycopg
@@ -56,15 +57,15 @@ class Rule:
         fields = self.seconds, self.minutes, self.hours, self.days, self.months, self.weekdays
         return " ".join(",".join(map(str, field or "*")) for field in fields)
 
-    def runs_on(self, date):
-        if self.months and date.month not in self.months:
+    def runs_on(self, today):
+        if self.months and today.month not in self.months:
             return False
         matches = []
         if self.days:
-            last = calendar.monthrange(date.year, date.month)[1]
-            matches.append(date.day in [last if day == "L" else day for day in self.days])
+            last = calendar.monthrange(today.year, today.month)[1]
+            matches.append(today.day in [last if day == "L" else day for day in self.days])
         if self.weekdays:
-            matches.append(date.isoweekday() % 7 in self.weekdays)
+            matches.append(today.isoweekday() % 7 in self.weekdays)
         return any(matches or [True])
 
     def instants(self, wall, zone):
@@ -87,10 +88,10 @@ class Rule:
         """Every tick in that many days after a time."""
         found = set()
         for offset in range(-2, days + 2):
-            date = after.date() + timedelta(days=offset)
-            if self.runs_on(date):
+            day = after.date() + timedelta(days=offset)
+            if self.runs_on(day):
                 for hms in itertools.product(self.hours or range(24), self.minutes, self.seconds):
-                    found.update(self.instants(datetime.combine(date, time(*hms)), ZoneInfo(zone)))
+                    found.update(self.instants(datetime.combine(day, time(*hms)), ZoneInfo(zone)))
         return sorted(tick for tick in found if after < tick <= after + timedelta(days=days))
 
 
@@ -192,6 +193,25 @@ def test_random_schedules(session):
     ("0 9 * * fri-sun", Rule([0], [9], weekdays=[5, 6, 0])),
     ("0 9 * * 5-7", Rule([0], [9], weekdays=[5, 6, 0])),
     ("0 9 * * 0-7", Rule([0], [9])),
+    ("0 9 * * 7-7", Rule([0], [9], weekdays=[0])),
+    ("0 9 * * 7-7/2,7-0,7-sun", Rule([0], [9], weekdays=[0])),
+    ("0 9 * * 7-2", Rule([0], [9], weekdays=[0, 1, 2])),
+    ("0 9 * * 1-7/2", Rule([0], [9], weekdays=[1, 3, 5, 0])),
+    ("0 9 * * 7/2", Rule([0], [9], weekdays=[0, 2, 4, 6])),
+    ("0 9 * * */7", Rule([0], [9], weekdays=[0])),
+    ("0 17 1-3 * */7", Rule([0], [17], [1, 2, 3], weekdays=[0])),
+    ("0 0 12 ? * 2-6", Rule([0], [12], weekdays=[2, 3, 4, 5, 6])),
+    ("30 0 12 * * ? *", Rule([0], [12], seconds=(30,))),
+    ("0 0 12 ? * MON-WED *", Rule([0], [12], weekdays=[1, 2, 3])),
+    ("0 0 12 * * 0,1 *", Rule([0], [12], weekdays=[0, 1])),
+    ("cron(0 9 * * ? *)", Rule([0], [9])),
+    ("CRON ( 0/30 9 ? * 2-6 * )", Rule([0, 30], [9], weekdays=[1, 2, 3, 4, 5])),
+    ("cron(0 9 ? * 1,7 *)", Rule([0], [9], weekdays=[0, 6])),
+    ("cron(0 9 ? * 6-1 *)", Rule([0], [9], weekdays=[5, 6, 0])),
+    ("cron(0 9 ? * 3/2 *)", Rule([0], [9], weekdays=[2, 4, 6])),
+    ("cron(0 9 ? * */3 *)", Rule([0], [9], weekdays=[0, 3, 6])),
+    ("cron(0 9 ? JAN SUN-TUE *)", Rule([0], [9], months=[1], weekdays=[0, 1, 2])),
+    ("0 12 $ * *", Rule([0], [12], ["L"])),
     ("0 9 * * 1/2", Rule([0], [9], weekdays=[1, 3, 5])),
     ("0 9 */1 * */3", Rule([0], [9], weekdays=[0, 3, 6])),
     ("0 9 */10 * mon", Rule([0], [9], [1, 11, 21, 31], weekdays=[1])),
@@ -218,6 +238,10 @@ def test_specs_as_people_write_them(session, spec, rule):
 @pytest.mark.parametrize("spec, seconds", [
     ("@every 90s", 90), (" @EVERY\t 1H30M ", 5400), ("@every 1h2m3s", 3723), ("@every 1.5h", 5400),
     ("@every 5 minutes", 300), ("@every 2 days", 172800), ("@every 1s", 1), ("@minutely", 60),
+    ("30 seconds", 30), ("1 Second", 1), ("5 minutes", 300), ("45s", 45), ("@every90s", 90),
+    ("rate(10 minutes)", 600), ("Rate( 1 day )", 86400), ("TZ=Asia/Kolkata @every 1h", 3600),
+    ("@every 1.12:00:00", 129600), ("@every PT1M30S", 90), ("@every 1 day, 12:00:00", 129600),
+    ("@every 1w2d", 777600), ("@every 90", 90), ("@every 1h30", 3630),
 ])
 def test_fixed_periods(session, spec, seconds):
     first = (START.timestamp() // seconds + 1) * seconds
@@ -225,10 +249,141 @@ def test_fixed_periods(session, spec, seconds):
     assert found == [first, first + seconds, first + 2 * seconds]
 
 
+def test_the_second_friday(session):
+    assert times(session, "0 15 * * 5#2", after=utc("2027-01-01")[0], count=2) == utc(
+        "2027-01-08 15:00", "2027-02-12 15:00")
+
+
+def on(days, *weekdays):
+    """Those of the dates that fall on these days of the week, where Sunday is 7."""
+    return [day for day in days if day.isoweekday() in weekdays]
+
+
+def nearest_workday(days, number):
+    workdays = on(days, 1, 2, 3, 4, 5)
+    return [min(workdays, key=lambda day: abs(day.day - number))] if number <= len(days) else []
+
+
+@pytest.mark.parametrize("spec, choose", [
+    ("0 0 * * 5#2", lambda days: on(days, 5)[1:2]),
+    ("0 0 * * 7#1,Mon#3", lambda days: on(days, 7)[:1] + on(days, 1)[2:3]),
+    ("0 0 * * 0#5", lambda days: on(days, 7)[4:]),
+    ("0 0 * feb sun#5", lambda days: on(days, 7)[4:] if days[0].month == 2 else []),
+    ("0 0 * * 5L", lambda days: on(days, 5)[-1:]),
+    ("0 0 ? * FRIL,mondayl,3#L", lambda days: [on(days, n)[-1] for n in (5, 1, 3)]),
+    ("0 0 * * sat,tue#4", lambda days: on(days, 6) + on(days, 2)[3:4]),
+    ("0 0 15 * fri#1", lambda days: days[14:15] + on(days, 5)[:1]),
+    ("cron(0 0 ? * 6#3 *)", lambda days: on(days, 5)[2:3]),
+    ("cron(0 0 ? * 1L *)", lambda days: on(days, 7)[-1:]),
+    ("0 0 L-3 * *", lambda days: [days[-4]]),
+    ("0 0 L-30 * *", lambda days: days[:-30]),
+    ("0 0 LW * *", lambda days: on(days, 1, 2, 3, 4, 5)[-1:]),
+    ("0 0 1W,15w * ?", lambda days: nearest_workday(days, 1) + nearest_workday(days, 15)),
+    ("0 0 30W * *", lambda days: nearest_workday(days, 30)),
+    ("0 0 31W * *", lambda days: nearest_workday(days, 31)),
+    ("0 0 13 * +fri", lambda days: on(days[12:13], 5)),
+    ("0 0 */10 * +1-2", lambda days: on(days[::10], 1, 2)),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_places_in_the_month(session, spec, choose):
+    expected = []
+    for year, month in itertools.product(range(2024, 2052), range(1, 13)):
+        days = [date(year, month, n + 1) for n in range(calendar.monthrange(year, month)[1])]
+        expected += sorted(set(choose(days)))
+    found = times(session, spec, after=utc("2023-12-31 12:00")[0], count=len(expected))
+    assert expected and [tick.astimezone(UTC).date() for tick in found] == expected
+
+
+@pytest.mark.parametrize("prefix, zone", [
+    ("CRON_TZ=Asia/Tokyo", None), ("TZ=asia/tokyo", "UTC"), ("cron_tz=Asia/Tokyo\n", "Asia/Tokyo"),
+])
+@pytest.mark.parametrize("spec", ["0 0 * * *", "@daily", "cron(0 0 * * ? *)"])
+def test_a_prefix_names_the_zone(session, prefix, zone, spec):
+    assert times(session, f"{prefix} {spec}", zone, count=1) == utc("2023-12-31 15:00")
+
+
+def test_a_prefix_must_agree_with_the_argument(session):
+    with raises("22023", 'differs from timezone "Europe/Paris"'):
+        times(session, "TZ=UTC @daily", "Europe/Paris")
+    with raises("22023", '"UTC.3" is not a known time zone'):
+        times(session, "TZ=UTC+3 @daily")
+
+
+@pytest.mark.parametrize("spec, meant", [
+    ("0 0 12 ? * 2-6 *", "0 0 12 ? * mon-fri"),
+    ("TZ=Asia/Tokyo 0 0 12 ? * 6#3 *", "TZ=Asia/Tokyo 0 0 12 ? * fri#3"),
+    ("0 0 12 * * ? 2030", "0 0 12 * * ?"),
+    ("cron(0 9 ? * 2 2027-2030)", "cron(0 9 ? * 2 *)"),
+    ("0 9 ? * 2 *", "cron(0 9 ? * 2 *)"),
+    ("TZ=Asia/Tokyo 0 9 * * ? *", "TZ=Asia/Tokyo cron(0 9 * * ? *)"),
+])
+def test_a_hint_has_the_spelling_that_works(session, spec, meant):
+    with raises("22023") as caught:
+        times(session, spec)
+    assert f'"{meant}"' in caught.value.diag.message_hint
+    assert len(times(session, meant, count=2)) == 2
+
+
+@pytest.fixture
+def warnings(session):
+    """The message and hint of each warning that the session gets."""
+    found = []
+
+    def note(notice):
+        assert (notice.severity, notice.sqlstate) == ("WARNING", "01000")
+        found.append(f"{notice.message_primary}\n{notice.message_hint}")
+
+    session.add_notice_handler(note)
+    yield found
+    session.remove_notice_handler(note)
+
+
+@pytest.mark.parametrize("spec, message", [
+    ("0 17 1-7 * */7", r'either.*only when both.*"0 17 \* \* sun#1"'),
+    ("0 17 8-14 * */3", r'"0 17 \* \* sun#2,wed#2,sat#2"'),
+    ("0 9 */2 * mon-fri", r'"0 9 \*/2 \* \+mon-fri"'),
+    ("0 0 12 ? * 2-6", r'Quartz.*"0 0 12 \? \* mon-fri" if 1 is Sunday.*\* tue-sat" if 1 is Mon'),
+    ("0 12 ? * 1,6L,2-6/2,3#2", r"sun,friL,mon-fri/2,tue#2"),
+    ("0 0 * * 7/2", "steps from Sunday"),
+    ("@every 1h30", "every 3630 seconds"),
+])
+def test_a_spec_with_another_reading_warns(session, warnings, spec, message):
+    times(session, spec)
+    assert len(warnings) == 1 and re.search(message, warnings[0], re.DOTALL), warnings
+
+
+def test_the_first_sunday_as_debian_writes_it(session):
+    def in_2027(spec):
+        ticks = times(session, spec, after=utc("2027-01-01")[0], count=200)
+        return [tick for tick in ticks if tick < utc("2028-01-01")[0]]
+
+    assert len(in_2027("0 17 1-7 * */7")) == 124
+    assert len(in_2027("0 17 * * sun#1")) == 12
+    assert in_2027("0 17 1-7 * +*/7") == in_2027("0 17 * * sun#1")
+
+
+def test_a_spec_with_one_reading_does_not_warn(session, warnings):
+    for spec in ["0 0 13 * fri", "0 15 * * 5#2", "0 0 12 * * 2-6", "0 0 12 ? * MON#2",
+                 "0 0 12 ? * 0-4", "0 0 12 ? * 1-7", "0 0 12 ? * */2", "0 9 */1 * mon", "@weekly",
+                 "0 9 */2 * +mon", "cron(0 9 ? * 2-6 *)", "0 0 * * 7-7", "@every 1m30"]:
+        times(session, spec)
+        assert warnings == [], spec
+
+
 @pytest.mark.parametrize("spec, message", [
     ("", "5 or 6 fields, found 0"),
     ("* * * *", "5 or 6 fields, found 4"),
-    ("0 0 12 * * ? 2030", "5 or 6 fields, found 7"),
+    ("0 0 12 * * ? * *", "5 or 6 fields, found 8"),
+    ("0 0 12 * * ? 2030", 'the year, which must be "."'),
+    ("0 0 12 ? * 2 *", "may count from Sunday or from Monday"),
+    ("cron(0 9 * * *)", "6 fields in cron.*found 5"),
+    ("cron()", "found 0"),
+    ("cron(", "does not end with"),
+    ("cron(0 9 ? * 0 *)", "day of week field.*0 is out of range .1 to 7"),
+    ("cron(0 9 1 * MON *)", "not both"),
+    ("rate(often)", "needs a length"),
+    ("rate(1 month)", "months or years"),
+    ("0 seconds", "from 1 second"),
+    ("TZ=UTC", "found 0"),
     ("60 * * * * *", "second field.*60 is out of range"),
     ("60 * * * *", "minute field.*60 is out of range"),
     ("0 24 * * *", "hour field.*24 is out of range"),
@@ -251,8 +406,14 @@ def test_fixed_periods(session, spec, seconds):
     ("? * * * *", "minute field.*only the two day fields"),
     ("0 22-2 * * *", 'hour field.*backwards.*"22-23,0-2"'),
     ("0 9\u201317 * * *", 'hour field.*unexpected "\u201317"'),
-    ("0 0 15W * *", 'day of month field.*unexpected "W"'),
-    ("0 0 * * 5#3", 'day of week field.*unexpected "#3"'),
+    ("0 0 1-15W * *", 'day of month field.*unexpected "W"'),
+    ("0 0 L-31 * *", "day of month field.*31 is out of range"),
+    ("0 0 * * 1-5#3", 'day of week field.*unexpected "#3"'),
+    ("0 0 * * 5#6", "place in the month 6 is out of range"),
+    ("0 0 * * 5#", "place in the month is missing"),
+    ("0 0 * * L", "L must follow a day"),
+    ("0 0 1 * +fri#2", "never falls on"),
+    ("0 0 30W,L-29 feb *", "never occurs"),
     ("0 0 * * jan", 'day of week field.*unknown name "jan"'),
     ("0 0 * ju *", 'invalid month field.*unknown name "ju"'),
     ("0 0 * %s%n *", 'invalid month field "%s%n"'),
@@ -325,8 +486,10 @@ def test_the_ends_of_time(session, spec, zone):
 
 def test_mangled_specs_work_or_are_refused(session):
     rng = random.Random(2)
-    seeds = ["*/5 1-3,7 L jan-mar ?", "0 0 12 29 2 mon/2", "@every 1h30m", "@daily", "* * * * *"]
-    pieces = [*"*/-,?L$@ \t0123456789.:+%é\u00a0", "31", "60", "sun", "dec", "9" * 20, "ago", "P1D"]
+    seeds = ["*/5 1-3,7 L jan-mar ?", "0 0 12 29 2 mon/2", "@every 1h30m", "@daily", "* * * * *",
+             "0 0 0 ? * 6#3,2L *", "cron(0 9 LW,L-3,1W * ? *)", "rate(5 minutes)", "0 0 */2 * +5"]
+    pieces = [*"*/-,?LW#()$@ \t0123456789.:+%é\u00a0", "31", "60", "sun", "dec", "9" * 20, "ago",
+              "P1D"]
     outcomes = set()
     for _ in range(2000 * SCALE):
         spec = rng.choice(seeds)
