@@ -110,6 +110,7 @@ cron_from_spec(const CronSpec *spec)
 	access_require(cron.queue, ACCESS_ADMIN);
 	cron_parse(cron.spec, spec->timezone ? spec->timezone : DEFAULT_CRON_ZONE,
 			   &schedule);
+	cron_report_warnings(&schedule);
 	cron.timezone = pg_get_timezone_name(schedule.zone);
 	if (cron.payload == NULL)
 		cron.payload = DatumGetJsonbP(

@@ -15,6 +15,7 @@
 
 #include "util/check.h"
 #include "util/json_text.h"
+#include "util/time_text.h"
 
 void
 put_raw(StringInfo out, const char *name, const char *json)
@@ -68,6 +69,11 @@ put_time(StringInfo out, const char *name, TimestampTz time)
 {
 	char text[MAXDATELEN + 1];
 	int utc = 0;
+
+	/* SQL or a long delay can give a time that no client's parser would take.
+	 */
+	if (time != NO_TIME)
+		time = Max(FIRST_RFC3339_TIME, Min(time, LAST_RFC3339_TIME));
 
 	put_text(out, name,
 			 time == NO_TIME

@@ -504,3 +504,16 @@ def test_mangled_specs_work_or_are_refused(session):
             assert error.sqlstate == "22023" and "cron spec" in str(error), (spec, error)
             outcomes.add("refused")
     assert outcomes == {"works", "refused"}
+
+
+def test_only_setting_a_cron_warns(cluster, db):
+    notices = []
+    db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    db.call("set_cron", "c", "TZ=Asia/Tokyo * * * */2 * 0-6", "q")
+    position = cluster.log_position()
+    db.call("pause_cron", "c")
+    db.call("resume_cron", "c")
+    db.claim_one("q")
+    assert len(notices) == 1 and "Debian" in notices[0]
+    assert "Debian" not in cluster.log(position)
+    assert db.value("SELECT timezone FROM errand.crons") == "Asia/Tokyo"

@@ -14,6 +14,7 @@
 #include "api/rest/routes.h"
 #include "policy/access.h"
 #include "util/check.h"
+#include "cron/cron.h"
 #include "cron/crons.h"
 #include "store/spi.h"
 
@@ -180,6 +181,32 @@ route_retry_dead(Request *request, const char *const *args)
 	reply_count(request, "retried", queue_retry_dead(args[0]));
 }
 
+/* A client of HTTP does not see the server's warnings, so the reply has them.
+ */
+static void
+put_cron_warnings(StringInfo out, const CronSpec *cron)
+{
+	CronSchedule schedule;
+	ListCell *cell;
+
+	cron_parse(cron->spec, cron->timezone ? cron->timezone : DEFAULT_CRON_ZONE,
+			   &schedule);
+	if (schedule.warnings == NIL)
+		return;
+
+	put_raw(out, "warnings", "[");
+	foreach (cell, schedule.warnings)
+	{
+		const CronWarning *warning = lfirst(cell);
+
+		put_raw(out, NULL, "{");
+		put_text(out, "message", warning->message);
+		put_text(out, "hint", warning->hint);
+		appendStringInfoChar(out, '}');
+	}
+	appendStringInfoChar(out, ']');
+}
+
 void
 route_set_cron(Request *request, const char *const *args)
 {
@@ -224,6 +251,7 @@ route_set_cron(Request *request, const char *const *args)
 
 	out = reply_object(request, 200);
 	put_time(out, "next_run_at", crons_set(&cron));
+	put_cron_warnings(out, &cron);
 	appendStringInfoChar(out, '}');
 }
 

@@ -90,6 +90,7 @@ errand_cron_times(PG_FUNCTION_ARGS)
 	CronSchedule schedule;
 
 	cron_parse(spec, zone ? zone : DEFAULT_CRON_ZONE, &schedule);
+	cron_report_warnings(&schedule);
 	check_time("after", time);
 	if (count < 0 || count > MAX_CRON_TIMES)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -153,3 +153,19 @@ def test_times_over_http(api, queue):
     assert found == {text: f"{utc}+00:00" for text, utc in TIMES.items()}
     for cause, value in each(BAD_TIMES):
         api.post(path, {"run_at": value}).refused(400, "22023", cause)
+
+
+def test_a_time_after_9999_is_written_as_rfc_3339(server, api, queue):
+    longest_timespan = {"delay": "10675199.02:48:05.4775807"}
+    for id in (api.post(f"/v1/queues/{queue}/jobs", longest_timespan).ok(201)["id"],
+               server.db.enqueue(queue, run_at="10000-01-01 00:00+00")):
+        assert run_at_of(api, id) == "9999-12-31T23:59:59.999999+00:00"
+
+
+def test_the_reply_has_the_warnings_about_a_cron(api, queue):
+    def put(spec):
+        return api.request("PUT", f"/v1/crons/{queue}", {"spec": spec, "queue": queue}).ok()
+
+    (warning,) = put("0 0 12 ? * 2-6")["warnings"]
+    assert "Quartz" in warning["message"] and '"0 0 12 ? * mon-fri"' in warning["hint"]
+    assert "warnings" not in put("0 0 12 ? * mon-fri")
