@@ -52,6 +52,7 @@ extern bool pq_check_connection(void);
 #else
 #define create_wait_event_set(n) CreateWaitEventSet(TopMemoryContext, n)
 #define MyProcNumber (MyProc->pgprocno)
+#define TransamVariables ShmemVariableCache
 #define index_insert_cleanup(index, info) ((void) 0)
 #endif
 

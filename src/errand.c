@@ -26,6 +26,7 @@
 #include "metrics/stats.h"
 #include "policy/rate.h"
 #include "policy/slot_bounds.h"
+#include "queue/endings.h"
 #include "queue/queue.h"
 #include "scheduler/duties.h"
 #include "scheduler/scheduler.h"
@@ -68,6 +69,7 @@ static const struct
 	void (*init)(void);
 } modules[] = {
 	{last_claim_shmem_request, last_claim_shmem_init},
+	{endings_shmem_request, endings_shmem_init},
 	{mailbox_shmem_request, mailbox_shmem_init},
 	{rate_shmem_request, rate_shmem_init},
 	{roster_shmem_request, roster_shmem_init},

@@ -105,6 +105,14 @@ extern Outcome queue_cancel(int64 id);
 extern Outcome queue_retry(int64 id);
 extern int64 queue_cancel_by_key(const char *queue, const char *unique_key);
 
+/*
+ * endings.c.  For a job that the caller has waited for, and that is now absent:
+ * its final state, or JOB_NONE if it had none or that is not known.  It is
+ * known for a while if the queue had a WAIT_FOR_FINISH waiter when the row was
+ * deleted.  This checks no access.
+ */
+extern JobState queue_recent_ending(int64 id);
+
 /* configure.c.  queue_configure() can wait. */
 extern void queue_configure(const char *queue, const SettingsChange *change);
 extern const Settings *queue_get_settings(const char *queue);

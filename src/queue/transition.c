@@ -24,6 +24,7 @@
 #include "metrics/stats.h"
 #include "policy/keys.h"
 #include "policy/limits.h"
+#include "queue/endings.h"
 #include "queue/transition.h"
 #include "util/check.h"
 #include "wakeup/pending_wakeups.h"
@@ -183,6 +184,16 @@ announce_departure(Store *store, const Job *job, const char *queue,
 		pending_wake_watchers(queue);
 }
 
+/* Step 4, for a job that no longer has a row to say how it ended. */
+static void
+announce_removal(const Job *job, JobState from)
+{
+	JobState last = job->state == JOB_NONE ? from : job->state;
+
+	if (from != JOB_NONE && state_is_final(last))
+		endings_record(job->queue, job->id, last);
+}
+
 /* Step 4, for the state that the job is stored in now. */
 static void
 announce_arrival(Store *store, const Job *job, JobState from,
@@ -276,6 +287,8 @@ move_one(Store *store, Job *job, const Transition *transition, JobBatch *batch,
 	announce_departure(store, job, queue, from);
 	if (is_kept)
 		announce_arrival(store, job, from, prune_at);
+	else
+		announce_removal(job, from);
 	if (transition->defers_admission)
 		vacancy.queue = NULL;
 	follow(store, &vacancy, worklist);

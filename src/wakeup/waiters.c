@@ -56,6 +56,7 @@ typedef struct WaitersShared
 	slock_t free_lock;
 	dlist_head free;
 	dlist_head chains[NUM_CHAINS];
+	pg_atomic_uint32 watchers[NUM_CHAINS]; /* its WAIT_FOR_FINISH waiters */
 	dlist_head deferred[NUM_LOCKS]; /* those that will look at a set time */
 	Waiter waiters[FLEXIBLE_ARRAY_MEMBER];
 } WaitersShared;
@@ -97,7 +98,10 @@ waiters_shmem_init(void)
 	SpinLockInit(&shared->free_lock);
 	dlist_init(&shared->free);
 	for (int i = 0; i < NUM_CHAINS; i++)
+	{
 		dlist_init(&shared->chains[i]);
+		pg_atomic_init_u32(&shared->watchers[i], 0);
+	}
 	for (int i = 0; i < NUM_LOCKS; i++)
 		dlist_init(&shared->deferred[i]);
 	for (int i = 0; i < errand_max_waiters; i++)
@@ -193,6 +197,8 @@ waiter_add(const char *queue, WaitFor what)
 	waiter->sleepers = 0;
 	waiter->looking = false;
 	dlist_push_tail(&own_waiters, &waiter->own_link);
+	if (what == WAIT_FOR_FINISH)
+		pg_atomic_fetch_add_u32(&shared->watchers[chain_of(queue)], 1);
 	if (chain >= 0)
 	{
 		lock_chain(chain);
@@ -208,6 +214,8 @@ waiter_remove(Waiter *waiter)
 	MonoTime owed;
 
 	dlist_delete(&waiter->own_link);
+	if (waiter->what == WAIT_FOR_FINISH)
+		pg_atomic_fetch_sub_u32(&shared->watchers[chain_of(waiter->queue)], 1);
 	if (waiter->chain < 0)
 	{
 		pfree(waiter);
@@ -225,6 +233,12 @@ waiter_remove(Waiter *waiter)
 	SpinLockAcquire(&shared->free_lock);
 	dlist_push_head(&shared->free, &waiter->link);
 	SpinLockRelease(&shared->free_lock);
+}
+
+bool
+waiters_may_watch(const char *queue)
+{
+	return pg_atomic_read_u32(&shared->watchers[chain_of(queue)]) > 0;
 }
 
 MonoTime
