@@ -49,6 +49,9 @@ typedef struct Run
 static MemoryContext run_context;
 static MonoTime deferred_not_before = AT_ONCE;
 
+/* The exchanges that were parked with a new note in this batch. */
+static List *noted = NIL;
+
 void
 batch_init(void)
 {
@@ -117,6 +120,37 @@ handle_failure(Exchange *exchange, const ErrorData *error)
 }
 
 static void
+keep_note(Exchange *exchange)
+{
+	Request *request = &exchange->request;
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	request->note = MemoryContextStrdup(request->context, request->next_note);
+	noted = lappend(noted, exchange);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The commit failed, so what the new notes say has not happened after all. */
+static void
+revoke_notes(const ErrorData *commit_error)
+{
+	ListCell *cell;
+
+	foreach (cell, noted)
+	{
+		Exchange *exchange = lfirst(cell);
+
+		exchange->request.note = NULL;
+		if (exchange->state == EXCHANGE_COMMITTING ||
+			exchange->state == EXCHANGE_REPLYING)
+			continue;
+		parking_leave(exchange);
+		reply_with_error(&exchange->request, commit_error);
+		exchange_send(exchange);
+	}
+}
+
+static void
 run_exchange(Exchange *exchange)
 {
 	Run run = {.exchange = exchange,
@@ -143,6 +177,8 @@ run_exchange(Exchange *exchange)
 	{
 		exchange->blocked_since = NEVER;
 		exchange->mode = RUN_WITH_BUDGET;
+		if (exchange->request.next_note != NULL)
+			keep_note(exchange);
 	}
 	else
 		await_commit(exchange);
@@ -235,6 +271,10 @@ batch_run(void)
 	fill_batch();
 	run_stop_clock();
 	error = run_commit();
+	if (error != NULL)
+		revoke_notes(error);
+	list_free(noted);
+	noted = NIL;
 
 	while ((exchange = exchanges_first(EXCHANGE_COMMITTING)) != NULL)
 	{

@@ -82,6 +82,10 @@ render(Request *request, const ErrorData *error, int status)
 	shown.message = presentable(error->message ? error->message : "");
 	shown.detail = presentable(error->detail);
 	shown.hint = presentable(error->hint);
+
+	/* The usual hint, that the request had no effect, would be wrong. */
+	if (request->note != NULL && strcmp(request->method, "POST") == 0)
+		shown.hint = "What the request did before it began to wait stands.";
 	reply_clear(request);
 	exchange_front_end(exchange_of(request))
 		->render_error(request, &shown, status);

@@ -145,6 +145,7 @@ start_worker(void *argument)
 	offload_put_string(&offload->head, request->method);
 	offload_put_string(&offload->head, request->path);
 	offload_put_string(&offload->head, request->query);
+	offload_put_note(&offload->head, request->note);
 	offload_put_headers(&offload->head, headers);
 
 	offload->segment = dsm_create(OFFLOAD_SEGMENT_SIZE, 0);
@@ -320,6 +321,8 @@ accept_outcome(const Offload *offload, StringInfo message)
 			reply_held_up(&exchange->request, shared->sqlstate);
 			break;
 		case OFFLOAD_MUST_WAIT:
+			offload_get_note(message, &exchange->request);
+
 			/* Only a run in a batch can park it. */
 			exchange->mode = RUN_WITH_BUDGET;
 			exchange_set_timer(exchange, monotonic_now() + POLL_PAUSE);

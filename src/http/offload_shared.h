@@ -6,8 +6,12 @@
  * carries one message.  Both messages are a series of C strings and then a
  * body:
  *
- *		request:	method, path, query, the headers' names and values, body
+ *		request:	method, path, query, note, the headers' names and values,
+ *					body
  *		reply:		content type, the headers' names and values, body
+ *
+ * With OFFLOAD_MUST_WAIT the reply is just the note that the run left.  A
+ *request that has no note is sent with an empty one.
  *
  * The queues are small, so that a large body needs little shared memory.
  */
@@ -15,6 +19,7 @@
 #define ERRAND_HTTP_OFFLOAD_SHARED_H
 
 #include "lib/stringinfo.h"
+#include "libpq/pqformat.h"
 #include "port/atomics.h"
 #include "storage/shm_mq.h"
 
@@ -54,7 +59,7 @@ typedef struct OffloadShared
 	bool client_has_left;
 	int request_headers;
 
-	/* Set before the reply is sent, which is empty unless OFFLOAD_REPLIED. */
+	/* Set before the reply is sent, which is empty for OFFLOAD_TRY_AGAIN. */
 	OffloadOutcome outcome;
 	int sqlstate; /* of OFFLOAD_TRY_AGAIN */
 	bool authenticated;
@@ -93,6 +98,22 @@ static inline void
 offload_put_string(StringInfo message, const char *text)
 {
 	appendBinaryStringInfo(message, text, (int) strlen(text) + 1);
+}
+
+static inline void
+offload_put_note(StringInfo message, const char *note)
+{
+	offload_put_string(message, note != NULL ? note : "");
+}
+
+/* Replaces the request's note, unless the message has none. */
+static inline void
+offload_get_note(StringInfo message, Request *request)
+{
+	const char *note = pq_getmsgrawstring(message);
+
+	if (note[0] != '\0')
+		request->note = MemoryContextStrdup(request->context, note);
 }
 
 static inline void

@@ -48,6 +48,7 @@ receive_request(shm_mq_handle *queue)
 	request->method = pq_getmsgrawstring(&message);
 	request->path = pq_getmsgrawstring(&message);
 	request->query = pq_getmsgrawstring(&message);
+	offload_get_note(&message, request);
 	for (int i = 0; i < shared->request_headers; i++)
 	{
 		Pair *header = palloc(sizeof(Pair));
@@ -104,6 +105,8 @@ run_and_commit(Exchange *exchange)
 	if (!offload_decide(shared, OFFLOAD_COMMITTING))
 		proc_exit(0);
 	error = run_commit();
+	if (outcome == OFFLOAD_MUST_WAIT && error != NULL)
+		outcome = OFFLOAD_REPLIED;
 	if (outcome == OFFLOAD_REPLIED)
 		run_confirm_reply(exchange, error);
 	pgstat_report_activity(STATE_IDLE, NULL);
@@ -128,6 +131,13 @@ send_outcome(shm_mq_handle *queue, OffloadOutcome outcome,
 		offload_put_headers(head, request->reply_headers);
 		parts[0] = (shm_mq_iovec){head->data, head->len};
 		parts[1] = (shm_mq_iovec){request->reply.data, request->reply.len};
+	}
+	else if (outcome == OFFLOAD_MUST_WAIT)
+	{
+		StringInfo note = makeStringInfo();
+
+		offload_put_note(note, request->next_note);
+		parts[0] = (shm_mq_iovec){note->data, note->len};
 	}
 	(void) shm_mq_sendv(queue, parts, lengthof(parts), false, true);
 }

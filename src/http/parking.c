@@ -260,8 +260,13 @@ request_claim(Request *request, Claim *claim, TimestampTz deadline)
 	int64 room = reply_room();
 
 	if (exchange_client_has_left(exchange))
-		ereport(ERROR,
-				(errcode(ERRCODE_CONNECTION_FAILURE), errmsg(CLIENT_LEFT)));
+	{
+		if (request->next_note == NULL)
+			ereport(ERROR,
+					(errcode(ERRCODE_CONNECTION_FAILURE), errmsg(CLIENT_LEFT)));
+		claim->njobs = 0;
+		return true;
+	}
 
 	/*
 	 * A claim that is rolled back still counts against a rate limit, so running

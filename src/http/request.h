@@ -64,6 +64,16 @@ typedef struct Request
 	 */
 	uint64 credential;
 
+	/*
+	 * A run that parks the request is committed like any other.  If it did or
+	 * saw something that later runs must know of, it sets next_note to a short
+	 * text, which may be in the run's memory.  That becomes "note" for every
+	 * later run, in whichever process, unless the run is rolled back.  If the
+	 * commit fails, the request gets that error, and is not run again.
+	 */
+	const char *note; /* NULL until then; never empty */
+	const char *next_note;
+
 	/* The reply, which is cleared before each run.  See reply_begin(). */
 	int status;
 	const char *content_type;
@@ -148,6 +158,9 @@ extern uint64 batch_number(void);
  * left.  If it finds no job and the deadline is still ahead, it returns false:
  * the request is parked, and the handler must return without a reply.  It is
  * run again when one of the queues may have work, and at the deadline.
+ *
+ * A run that has set next_note has done work that an error would undo.  So if
+ * its client has left, it just gets no jobs.
  */
 extern bool request_claim(Request *request, Claim *claim, TimestampTz deadline);
 

@@ -297,6 +297,7 @@ run_handler(Exchange *exchange, Oid role)
 										 SECURITY_RESTRICTED_OPERATION);
 	}
 	running = exchange;
+	request->next_note = NULL;
 	exchange_front_end(exchange)->handle(request);
 	SetUserIdAndSecContext(user, security);
 
