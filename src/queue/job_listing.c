@@ -120,6 +120,25 @@ filter_condition(const JobFilter *filter, SpiParams *params)
 	if (filter->unique_key != NULL)
 		appendStringInfo(&sql, " AND unique_key = $%d",
 						 spi_add_text(params, filter->unique_key));
+	if (filter->group_key != NULL)
+		appendStringInfo(&sql, " AND group_key = $%d",
+						 spi_add_text(params, filter->group_key));
+	if (filter->worker != NULL)
+		appendStringInfo(&sql, " AND worker = $%d",
+						 spi_add_text(params, filter->worker));
+
+	/* These come last, since they may have to fetch a large value. */
+	if (filter->error != NULL)
+		appendStringInfo(
+			&sql,
+			" AND strpos(lower(errors -> -1 ->> 'error'), lower($%d)) > 0",
+			spi_add_text(params, filter->error));
+	if (filter->payload != NULL)
+		appendStringInfo(
+			&sql,
+			" AND coalesce(payload, (SELECT p.payload"
+			" FROM errand._payload p WHERE p.id = j.id)) @> $%d",
+			spi_add(params, JSONBOID, JsonbPGetDatum(filter->payload)));
 	return sql.data;
 }
 

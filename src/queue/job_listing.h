@@ -5,6 +5,8 @@
 #ifndef ERRAND_JOB_LISTING_H
 #define ERRAND_JOB_LISTING_H
 
+#include "utils/jsonb.h"
+
 #include "errand.h"
 #include "store/spi.h"
 
@@ -14,6 +16,10 @@ typedef struct JobFilter
 	const char *queue;
 	JobState state;
 	const char *unique_key;
+	const char *group_key;
+	const char *worker;
+	const char *error; /* a part of its last error, in any case */
+	Jsonb *payload;	   /* what its payload contains, as for the operator @> */
 } JobFilter;
 
 typedef enum JobOrder

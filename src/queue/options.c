@@ -90,6 +90,16 @@ set_option(JobSpec *spec, const JobOption *option, Datum value)
 	}
 }
 
+bool
+spec_describe_option(int index, const char **name, Oid *type)
+{
+	if (index >= NUM_OPTIONS)
+		return false;
+	*name = job_options[index].name;
+	*type = job_options[index].type;
+	return true;
+}
+
 void
 spec_set_option(JobSpec *spec, const char *name, Datum value)
 {

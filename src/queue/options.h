@@ -60,6 +60,9 @@ typedef struct JobSpec
 /* Sets the option that an argument of enqueue() names, from its SQL value. */
 extern void spec_set_option(JobSpec *spec, const char *name, Datum value);
 
+/* The name and SQL type of each option, from 0 on.  False after the last. */
+extern bool spec_describe_option(int index, const char **name, Oid *type);
+
 /* From JSON objects whose members are named as enqueue()'s arguments are. */
 extern void spec_from_json(JobSpec *spec, JsonbContainer *object);
 extern JobSpec *specs_from_json(JsonbContainer *array, int *count);

@@ -67,8 +67,9 @@ def test_the_http_page_runs_a_job(fresh_server):
     db = fresh_server.db
     run_sql_of("docs/http.md", db)
     run_shell(code_of("docs/http.md", "sh"), fresh_server, TOKEN=fresh_server.login("mailer").token)
-    assert db.rows("SELECT state, payload FROM errand.jobs") == [
-        ("completed", {"to": "a@example.com"})]
+    assert db.rows("SELECT state, payload FROM errand.jobs ORDER BY id") == [
+        ("completed", payload)
+        for payload in ({"to": "a@example.com"}, "b@example.com", "c@example.com")]
 
 
 def test_the_sqs_page_makes_a_queue(fresh_server):

@@ -22,13 +22,14 @@ static RouteHandler route_openapi;
 /* The busiest come first. */
 static const Route routes[] = {
 	{"POST", "/v1/queues/*/jobs", route_enqueue, BODY},
-	{"POST", "/v1/queues/*/claim", route_claim, BODY},
-	{"POST", "/v1/claim", route_claim_any, BODY},
+	{"POST", "/v1/queues/*/claim", route_claim, QUERY | BODY},
+	{"POST", "/v1/claim", route_claim_any, QUERY | BODY},
 	{"POST", "/v1/receipts/*/complete", route_complete, BODY},
 	{"POST", "/v1/receipts/complete", route_complete_many, BODY},
 	{"POST", "/v1/receipts/*/extend", route_extend, BODY},
 	{"POST", "/v1/receipts/*/fail", route_fail, BODY},
 	{"POST", "/v1/receipts/*/release", route_release, BODY},
+	{"POST", "/v1/queues/*/payloads", route_enqueue_payload, QUERY | BODY},
 	{"GET", "/v1/jobs/*", route_get_job, QUERY},
 	{"PATCH", "/v1/jobs/*", route_reschedule, BODY},
 	{"DELETE", "/v1/jobs/*", route_cancel, 0},

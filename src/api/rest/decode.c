@@ -10,8 +10,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
+#include "utils/json.h"
 #include "utils/timestamp.h"
 
 #include "api/rest/json.h"
@@ -31,17 +33,33 @@ static void
 check_limit(int64 count, int64 most, const char *what)
 {
 	if (count > most)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("request body has more than %lld %s", (long long) most,
-					   what));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("request has more than %lld %s", (long long) most, what));
+}
+
+/* What Python writes for a number that JSON lacks, or NULL. */
+static const char *
+nonfinite_number(const char *text)
+{
+	static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+
+	for (size_t i = 0; i < lengthof(words); i++)
+	{
+		if (text[0] == words[i][0] &&
+			strncmp(text, words[i], strlen(words[i])) == 0)
+			return words[i];
+	}
+	return NULL;
 }
 
 /*
- * An error report is worth more than its exact bytes: it may quote binary
- * output, be cut inside a character, or have been pasted between quotes.
+ * A report of work is worth more than its exact bytes: it may quote binary
+ * output, be cut inside a character, or have been pasted between quotes.  A
+ * number that is not finite becomes a string, as it does in to_jsonb().
  */
 static char *
-repair_strings(const char *text, int *length)
+repair_json(const char *text, int *length)
 {
 	const char *end = text + *length;
 	bool in_string = false;
@@ -53,7 +71,14 @@ repair_strings(const char *text, int *length)
 		int unit = json_escaped_unit(text);
 		int size = pg_encoding_verifymbchar(PG_UTF8, text, end - text);
 		bool bad = size < 0;
+		const char *number = in_string ? NULL : nonfinite_number(text);
 
+		if (number != NULL)
+		{
+			escape_json(&out, number);
+			text += strlen(number);
+			continue;
+		}
 		if (unit >= 0)
 		{
 			size = 6;
@@ -108,7 +133,7 @@ skip_string(const char *text)
 			return text;
 		if (strncmp(text, "\\u0000", 6) == 0)
 			ereport(ERROR, errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
-					errmsg("request body has \\u0000 in a string"),
+					errmsg("request has \\u0000 in a string"),
 					errdetail("PostgreSQL cannot store that character."),
 					errhint("Encode binary data, for instance in base64."));
 		text += 2;
@@ -156,30 +181,61 @@ check_cost(const char *text)
 	}
 }
 
-JsonbContainer *
-body_object(const Request *request, bool repair)
+static Jsonb *
+parse_json(const char *text)
 {
-	const char *text = request->body.data;
-	int length = request->body.len;
+	check_cost(text);
+	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
+}
+
+/* Refuses a compressed body.  Returns the offset past any byte order mark. */
+static int
+body_start(const Request *request)
+{
 	const char *coding = request_header(request, "Content-Encoding");
-	int offset = strncmp(text, UTF8_BOM, 3) == 0 ? 3 : 0;
-	Jsonb *body;
 
 	if (coding != NULL && pg_strcasecmp(coding, "identity") != 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("Content-Encoding \"%s\" is not supported", coding),
 				errhint("Send the body uncompressed."));
+	return strncmp(request->body.data, UTF8_BOM, 3) == 0 ? 3 : 0;
+}
+
+Jsonb *
+body_json(const Request *request, bool repair)
+{
+	const char *text = request->body.data;
+	int offset = body_start(request);
+	int length;
+
 	offset += (int) strspn(text + offset, " \t\r\n");
 	text += offset;
-	length -= offset;
+	length = request->body.len - offset;
 	if (length == 0)
 		text = "{}";
 	else if (repair)
-		text = repair_strings(text, &length);
+		text = repair_json(text, &length);
 	check_encoding(text, length, offset);
-	check_cost(text);
+	return parse_json(text);
+}
 
-	body = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
+Jsonb *
+body_as_string(const Request *request)
+{
+	int offset = body_start(request);
+	JsonbValue string = {.type = jbvString};
+
+	string.val.string.val = request->body.data + offset;
+	string.val.string.len = request->body.len - offset;
+	check_encoding(string.val.string.val, string.val.string.len, offset);
+	return JsonbValueToJsonb(&string);
+}
+
+JsonbContainer *
+body_object(const Request *request, bool repair)
+{
+	Jsonb *body = body_json(request, repair);
+
 	if (!JB_ROOT_IS_OBJECT(body))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -187,6 +243,17 @@ body_object(const Request *request, bool repair)
 			errhint(
 				"Its members are the call's arguments, as in {\"payload\": [1, 2]}."));
 	return &body->root;
+}
+
+static char *
+join_names(const char *const *names, int count)
+{
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < count; i++)
+		appendStringInfo(&list, "%s%s", i > 0 ? ", " : "", names[i]);
+	return list.data;
 }
 
 void
@@ -211,7 +278,8 @@ query_read(const Request *request, const char *const *names, int count,
 					   excerpt(parameter->name.data)),
 				count == 0
 					? errhint("This route takes any arguments in a JSON body.")
-					: 0);
+					: errhint("The parameters are: %s.",
+							  join_names(names, count)));
 		if (values[i] != NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("query parameter \"%s\" is given twice", names[i]));
@@ -232,6 +300,64 @@ text_to_int64(const char *name, const char *text)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s must be a 64-bit integer, not \"%s\"", name,
 					   excerpt(text)));
+	return value;
+}
+
+static void
+name_parameter(void *name)
+{
+	errcontext("query parameter \"%s\"", (const char *) name);
+}
+
+Jsonb *
+text_to_jsonb(const char *name, const char *text)
+{
+	ErrorContextCallback callback = {error_context_stack, name_parameter,
+									 unconstify(char *, name)};
+	Jsonb *value;
+
+	error_context_stack = &callback;
+	value = parse_json(text);
+	error_context_stack = callback.previous;
+	return value;
+}
+
+/*
+ * A "+" that is not escaped arrives as a space.  Between a time of day and
+ * digits, it can only have been the sign of an offset.
+ */
+static void
+restore_offset_sign(char *time)
+{
+	const char *colon = strchr(time, ':');
+	char *space = colon != NULL ? strrchr(colon, ' ') : NULL;
+
+	if (space != NULL && isdigit((unsigned char) space[1]))
+		*space = '+';
+}
+
+JsonbValue
+query_value(const char *name, Oid type, const char *text)
+{
+	JsonbValue value = {.type = jbvNull};
+
+	if (text == NULL)
+		return value;
+	if (type == INT4OID || type == INT8OID)
+	{
+		value.type = jbvNumeric;
+		value.val.numeric = int64_to_numeric(text_to_int64(name, text));
+	}
+	else if (type == BOOLOID && parse_bool(text, &value.val.boolean))
+		value.type = jbvBool;
+	else
+	{
+		value.type = jbvString;
+		value.val.string.val = pstrdup(text);
+		value.val.string.len = (int) strlen(text);
+		if (type == TIMESTAMPTZOID)
+			restore_offset_sign(value.val.string.val);
+	}
 	return value;
 }
 

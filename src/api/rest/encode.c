@@ -80,6 +80,15 @@ reply_job_state(Request *request, const Job *job)
 }
 
 void
+reply_enqueued(Request *request, const JobSpec *spec)
+{
+	StringInfo out = reply_object(request, spec->created ? 201 : 200);
+
+	put_id(out, "id", spec->id);
+	appendStringInfoChar(out, '}');
+}
+
+void
 reply_count(Request *request, const char *name, int64 count)
 {
 	StringInfo out = reply_object(request, 200);

@@ -11,18 +11,38 @@
 #include "util/json_text.h"
 
 /*
- * decode.c.  The body's object; an empty body is an empty one.  With "repair",
- * what a string cannot hold is replaced rather than refused.
+ * decode.c.  The body's JSON; an empty body is an empty object.  With "repair",
+ * what jsonb cannot hold is replaced rather than refused.
  */
+extern Jsonb *body_json(const Request *request, bool repair);
+
+/* The same, for a body that must be an object. */
 extern JsonbContainer *body_object(const Request *request, bool repair);
+
+/* The body's text, whatever that is, as a JSON string. */
+extern Jsonb *body_as_string(const Request *request);
 
 /* fields_read() of the body, for an array of names. */
 #define body_fields(request, names, values) \
 	fields_read(body_object(request, false), names, lengthof(names), values)
 
+/*
+ * The same with "repair", for a report of work that has been done.  To refuse
+ * that would only make the work run again, and end in the same report.
+ */
+#define report_fields(request, names, values) \
+	fields_read(body_object(request, true), names, lengthof(names), values)
+
 /* Sets values[i] to the query's parameter names[i] or NULL; refuses others. */
 extern void query_read(const Request *request, const char *const *names,
 					   int count, const char **values);
+
+/*
+ * A parameter's text, as the value that a body would have for an argument of
+ * that SQL type.  NULL gives null.
+ */
+extern JsonbValue query_value(const char *name, Oid type, const char *text);
+extern Jsonb *text_to_jsonb(const char *name, const char *text);
 extern int64 text_to_int64(const char *name, const char *text);
 extern JobState text_to_state(const char *name, const char *text);
 
@@ -61,5 +81,8 @@ extern void reply_row(Request *request, const SpiRows *rows);
 extern void reply_count(Request *request, const char *name, int64 count);
 extern void reply_flag(Request *request, const char *name, bool value);
 extern void reply_job_state(Request *request, const Job *job);
+
+/* The id of a job that was enqueued: 201, or 200 if its key was held. */
+extern void reply_enqueued(Request *request, const JobSpec *spec);
 
 #endif /* ERRAND_HTTP_JSON_H */

@@ -7,8 +7,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
+
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
+#include "policy/access.h"
 #include "queue/lookup.h"
 
 static void
@@ -41,7 +44,6 @@ route_enqueue(Request *request, const char *const *args)
 	JsonbContainer *body = body_object(request, false);
 	JobSpec spec = {0};
 	JsonbValue jobs;
-	StringInfo out;
 
 	if (getKeyJsonValueFromContainer(body, "jobs", strlen("jobs"), &jobs))
 	{
@@ -50,52 +52,66 @@ route_enqueue(Request *request, const char *const *args)
 	}
 	spec_from_json(&spec, body);
 	queue_enqueue(args[0], &spec, 1);
-
-	out = reply_object(request, spec.created ? 201 : 200);
-	put_id(out, "id", spec.id);
-	appendStringInfoChar(out, '}');
+	reply_enqueued(request, &spec);
 }
 
 #define no_such_job(id) \
 	not_found("job %lld does not exist, or is no longer kept", (long long) (id))
 
-/* In a query, a duration is text even if it is a number of seconds. */
-static Interval *
-query_duration(const char *name, const char *text)
+/* For a job that the request has seen in that queue, and that is now gone. */
+static void
+reply_ended(Request *request, int64 id, const char *queue)
 {
-	JsonbValue value = {.type = jbvString};
+	JobState state = queue_recent_ending(id);
+	StringInfo out;
 
-	if (text == NULL)
-		return NULL;
-	value.val.string.val = pstrdup(text);
-	value.val.string.len = (int) strlen(text);
-	return field_duration(name, &value);
+	access_require(queue, ACCESS_READ);
+	out = reply_object(request, 200);
+	put_id(out, "id", id);
+	put_text(out, "queue", queue);
+	put_text(out, "state", state == JOB_NONE ? NULL : state_name(state));
+	put_bool(out, "ended", true);
+	appendStringInfoChar(out, '}');
 }
 
+/* While the request is parked, its note is the queue that the job was in. */
 void
 route_get_job(Request *request, const char *const *args)
 {
 	static const char *const names[] = {"wait"};
 	int64 id = text_to_int64("id", args[0]);
-	const char *wait;
+	const char *seen_in = request->note;
+	const char *text;
+	JsonbValue wait;
 	TimestampTz deadline;
 	const Job *job;
-	SpiRows *row;
+	SpiRows *row = NULL;
 
-	query_read(request, names, lengthof(names), &wait);
-	deadline = wait_deadline(request, query_duration("wait", wait));
+	query_read(request, names, lengthof(names), &text);
+	wait = query_value("wait", INTERVALOID, text);
+	deadline = wait_deadline(request, optional_duration("wait", &wait));
 
 	job = queue_read_job(id);
-	if (job == NULL)
-		no_such_job(id);
-	if (!state_is_final(job->state) &&
-		request_await_finish(request, job->queue, deadline))
-		return;
+	if (job != NULL)
+	{
+		if (!state_is_final(job->state) &&
+			request_await_finish(request, job->queue, deadline))
+		{
+			if (seen_in == NULL || strcmp(seen_in, job->queue) != 0)
+				request->next_note = job->queue;
+			return;
+		}
+		if (is_given(&wait))
+			seen_in = job->queue;
+		row = queue_read_job_row(id);
+	}
 
-	row = queue_read_job_row(id);
-	if (row == NULL)
+	if (row != NULL)
+		reply_row(request, row);
+	else if (seen_in != NULL)
+		reply_ended(request, id, seen_in);
+	else
 		no_such_job(id);
-	reply_row(request, row);
 }
 
 /* Replies to a change of one job, which has checked the caller's access. */

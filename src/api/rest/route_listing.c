@@ -62,12 +62,17 @@ route_list_jobs(Request *request, const char *const *args)
 	{
 		STATE,
 		UNIQUE_KEY,
+		GROUP_KEY,
+		WORKER,
+		ERROR_TEXT,
+		PAYLOAD,
 		AFTER,
 		LIMIT,
 		ORDER
 	};
-	static const char *const names[] = {"state", "unique_key", "after", "limit",
-										"order"};
+	static const char *const names[] = {"state",  "unique_key", "group_key",
+										"worker", "error",		"payload",
+										"after",  "limit",		"order"};
 	const char *values[lengthof(names)];
 	JobPage page = {.filter.queue = args[0]};
 	JobCursor after = {0};
@@ -76,6 +81,11 @@ route_list_jobs(Request *request, const char *const *args)
 	if (values[STATE] != NULL)
 		page.filter.state = text_to_state("state", values[STATE]);
 	page.filter.unique_key = values[UNIQUE_KEY];
+	page.filter.group_key = values[GROUP_KEY];
+	page.filter.worker = values[WORKER];
+	page.filter.error = values[ERROR_TEXT];
+	if (values[PAYLOAD] != NULL)
+		page.filter.payload = text_to_jsonb("payload", values[PAYLOAD]);
 	page.order = read_order(values[ORDER]);
 	if (values[AFTER] != NULL)
 	{

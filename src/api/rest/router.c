@@ -67,19 +67,36 @@ router_authenticate(const Route *routes, Request *request)
 	return bearer_authenticate(request);
 }
 
+/* The error's outermost context, if that names a part of the request. */
+static const char *
+part_at_fault(const ErrorData *error)
+{
+	static const char *const prefixes[] = {"jobs[", "job ", "query parameter "};
+	const char *context = error->context != NULL ? error->context : "";
+	const char *newline = strrchr(context, '\n');
+
+	if (newline != NULL)
+		context = newline + 1;
+	for (size_t i = 0; i < lengthof(prefixes); i++)
+	{
+		if (strncmp(context, prefixes[i], strlen(prefixes[i])) == 0)
+			return context;
+	}
+	return NULL;
+}
+
 void
 router_render_error(Request *request, const ErrorData *error, int status)
 {
 	StringInfo out = reply_object(request, status);
+	const char *part = part_at_fault(error);
 
 	put_raw(out, "error", "{");
 	put_text(out, "code",
 			 unpack_sql_state(status == 401 ? ERRCODE_INSUFFICIENT_PRIVILEGE
 											: error->sqlerrcode));
-	if (error->context &&
-		strncmp(error->context, "jobs[", strlen("jobs[")) == 0)
-		put_text(out, "message",
-				 psprintf("%s: %s", error->context, error->message));
+	if (part != NULL)
+		put_text(out, "message", psprintf("%s: %s", part, error->message));
 	else
 		put_text(out, "message", error->message);
 	put_text(out, "detail", error->detail);

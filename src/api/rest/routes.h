@@ -16,6 +16,9 @@ extern RouteHandler route_cancel;
 extern RouteHandler route_retry;
 extern RouteHandler route_cancel_by_key;
 
+/* route_payloads.c */
+extern RouteHandler route_enqueue_payload;
+
 /* route_listing.c */
 extern RouteHandler route_list_jobs;
 

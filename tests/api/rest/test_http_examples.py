@@ -1,6 +1,7 @@
 """The example workers that speak HTTP."""
 # flake8: noqa: F401,F811
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -14,12 +15,8 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 GREET = '"Hello, " + (.name // error("the payload has no name"))'
 
 
-@pytest.mark.parametrize("program, arguments", [
-    (["sh", EXAMPLES / "worker.sh"], ["jq", "-r", GREET]),
-    (["node", EXAMPLES / "worker.mjs"], []),
-], ids=["shell", "node"])
-def test_a_worker_completes_and_fails_jobs(server, queue, program, arguments):
-    queue += "/é x"
+@contextlib.contextmanager
+def running(server, program, queue, arguments):
     environment = {
         "PATH": os.environ["PATH"],
         "ERRAND_URL": "http://%s:%d" % server.address,
@@ -29,10 +26,29 @@ def test_a_worker_completes_and_fails_jobs(server, queue, program, arguments):
                               start_new_session=True)
     try:
         server.wait_for_polls(queue)
+        yield
+    finally:
+        os.killpg(worker.pid, signal.SIGTERM)
+        worker.wait(30)
+
+
+@pytest.mark.parametrize("program, arguments", [
+    (["sh", EXAMPLES / "worker.sh"], ["jq", "-r", GREET]),
+    (["node", EXAMPLES / "worker.mjs"], []),
+], ids=["shell", "node"])
+def test_a_worker_completes_and_fails_jobs(server, queue, program, arguments):
+    queue += "/é x"
+    with running(server, program, queue, arguments):
         bad = server.db.enqueue(queue, {}, max_attempts=1)
         good = server.db.enqueue(queue, {"name": 'wor\\nld "é" $HOME'})
         assert "has no name" in server.db.wait_for_state(bad, "dead").last_error
         assert server.db.wait_for_state(good, "completed").result == 'Hello, wor\\nld "é" $HOME'
-    finally:
-        os.killpg(worker.pid, signal.SIGTERM)
-        worker.wait(30)
+
+
+def test_the_shell_worker_completes_a_silent_job_with_its_next_claim(server, queue, tmp_path):
+    log = tmp_path / "payloads"
+    with running(server, ["sh", EXAMPLES / "worker.sh"], queue, ["sh", "-c", 'cat >> "$0"', log]):
+        ids = [server.db.enqueue(queue, {"n": n}) for n in range(3)]
+        jobs = [server.db.wait_for_state(id, "completed") for id in ids]
+    assert [(job.attempt, job.result) for job in jobs] == [(1, None)] * 3
+    assert log.read_text().split() == ['{"n":0}', '{"n":1}', '{"n":2}']

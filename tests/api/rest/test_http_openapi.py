@@ -38,7 +38,7 @@ def resolve(spec, schema):
 
 
 def conforms(spec, schema, value):
-    """An object must have just the members that are described."""
+    """An object must have the members that are required, and none that is not described."""
     schema = resolve(spec, schema)
     if "oneOf" in schema:
         return sum(conforms(spec, option, value) for option in schema["oneOf"]) == 1
@@ -47,7 +47,7 @@ def conforms(spec, schema, value):
         return False
     if "properties" in schema:
         members = schema["properties"]
-        return value.keys() == members.keys() and all(
+        return set(schema.get("required", members)) <= value.keys() <= members.keys() and all(
             conforms(spec, members[name], value[name]) for name in value)
     if "items" in schema:
         return all(conforms(spec, schema["items"], element) for element in value)
@@ -79,11 +79,13 @@ def test_each_described_field_is_known_and_no_other(api, spec):
         if not path.startswith("/v1/"):
             continue
         url = re.sub(r"{\w+}", "1", path)
-        api.request(method, url, {"surprise": 1}).refused(400, "22023", "surprise")
+        has_fields = operation["operationId"] != "enqueuePayload"
+        if has_fields:
+            api.request(method, url, {"surprise": 1}).refused(400, "22023", "surprise")
         api.request(method, url + "?surprise=1").refused(400, "22023", "surprise")
         for parameter in operation.get("parameters", []):
             assert b"unknown" not in api.request(method, f"{url}?{parameter['name']}=").body
-        if "requestBody" in operation:
+        if has_fields and "requestBody" in operation:
             schema = operation["requestBody"]["content"]["application/json"]["schema"]
             for option in schema.get("oneOf", [schema]):
                 body = dict.fromkeys(resolve(spec, option)["properties"])
@@ -122,8 +124,20 @@ def test_a_body_has_the_arguments_of_its_function(server, spec, operation_id, fu
         """, function)
     elsewhere = set(re.findall(r"{(\w+)}", path))
     schema = operation["requestBody"]["content"]["application/json"]["schema"]
+    if function == "claim":
+        arguments.append(("complete", "text[]"))
     check_members(spec, schema.get("oneOf", [schema])[0],
                   {name: sql_type for name, sql_type in arguments if name not in elsewhere})
+
+
+def test_a_bare_payload_takes_the_scalar_options_of_a_job(api, spec):
+    options = spec["components"]["schemas"]["NewJob"]["properties"]
+    scalars = {name for name, schema in options.items()
+               if json_types(spec, schema) - {"object", "array"}}
+    described = spec["paths"]["/v1/queues/{queue}/payloads"]["post"]["parameters"]
+    hint = api.post("/v1/queues/q/payloads?surprise=1").ok(400)["error"]["hint"]
+    served = set(re.findall(r"\w+", hint.partition(":")[2]))
+    assert {parameter["name"] for parameter in described} == served == scalars
 
 
 @pytest.mark.parametrize("name, view", [
@@ -169,6 +183,8 @@ def test_replies_are_as_described(api, spec):
     claim()
     call("complete")
     call("completeMany", receipts=[names["receipt"]])
+    call("claim", complete=[names["receipt"]])
+    call("enqueuePayload", 201, text="x")
     call("enqueue", 201, jobs=[{}])
     call("setCron", spec="@yearly", queue="q")
     for id in ("getJob", "listJobs", "cancelByKey", "configureQueue", "getQueue", "listQueues",
