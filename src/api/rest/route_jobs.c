@@ -13,6 +13,7 @@
 #include "api/rest/routes.h"
 #include "policy/access.h"
 #include "queue/lookup.h"
+#include "queue/repair.h"
 
 static void
 enqueue_many(Request *request, const char *queue, JsonbContainer *body)
@@ -135,23 +136,57 @@ reply_outcome(Request *request, int64 id, Outcome outcome, const char *verb)
 	reply_job_state(request, job != NULL ? job : &removed);
 }
 
-void
-route_reschedule(Request *request, const char *const *args)
+static Outcome
+reschedule(int64 id, const JsonbValue *run_at, const JsonbValue *priority)
 {
-	static const char *const names[] = {"run_at", "priority"};
+	TimestampTz time = is_given(run_at) ? field_time("run_at", run_at) : 0;
+	int64 number = is_given(priority) ? field_int64("priority", priority) : 0;
+
+	return queue_reschedule(id, is_given(run_at) ? &time : NULL,
+							is_given(priority) ? &number : NULL);
+}
+
+/*
+ * Calls update_job(), reschedule() or both.  They differ in the access and the
+ * states that they need, so each is left out if only the other has fields.
+ */
+void
+route_change_job(Request *request, const char *const *args)
+{
+	enum
+	{
+		RUN_AT,
+		PRIORITY,
+		PAYLOAD,
+		METADATA,
+		MAX_ATTEMPTS
+	};
+	static const char *const names[] = {"run_at", "priority", "payload",
+										"metadata", "max_attempts"};
 	JsonbValue values[lengthof(names)];
 	int64 id = text_to_int64("id", args[0]);
-	TimestampTz run_at = 0;
-	int64 priority = 0;
+	uint32 present = body_fields(request, names, values);
+	Jsonb *payload =
+		present & (1 << PAYLOAD) ? JsonbValueToJsonb(&values[PAYLOAD]) : NULL;
+	Jsonb *metadata = optional_jsonb(&values[METADATA]);
+	bool has_max_attempts = is_given(&values[MAX_ATTEMPTS]);
 
-	body_fields(request, names, values);
-	if (is_given(&values[0]))
-		run_at = field_time(names[0], &values[0]);
-	if (is_given(&values[1]))
-		priority = field_int64(names[1], &values[1]);
+	if (payload != NULL || metadata != NULL || has_max_attempts)
+	{
+		int32 max_attempts =
+			has_max_attempts
+				? field_int32(names[MAX_ATTEMPTS], &values[MAX_ATTEMPTS])
+				: 0;
+
+		reply_outcome(request, id,
+					  queue_update_job(id, payload, metadata,
+									   has_max_attempts ? &max_attempts : NULL),
+					  "update");
+		if (!is_given(&values[RUN_AT]) && !is_given(&values[PRIORITY]))
+			return;
+	}
 	reply_outcome(request, id,
-				  queue_reschedule(id, is_given(&values[0]) ? &run_at : NULL,
-								   is_given(&values[1]) ? &priority : NULL),
+				  reschedule(id, &values[RUN_AT], &values[PRIORITY]),
 				  "reschedule");
 }
 

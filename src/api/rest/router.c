@@ -110,12 +110,18 @@ router_render_error(Request *request, const ErrorData *error, int status)
 static void
 refuse_unrouted(const Route *routes, Request *request)
 {
+	bool has_own_route = false;
 	StringInfoData allowed;
+
+	/* "/v1/jobs/retry" is not a job, though it matches the pattern for one. */
+	for (const Route *route = routes; route->method != NULL; route++)
+		has_own_route |= strcmp(route->pattern, request->path) == 0;
 
 	initStringInfo(&allowed);
 	for (const Route *route = routes; route->method != NULL; route++)
 	{
-		if (path_matches(route->pattern, request->path, NULL))
+		if (has_own_route ? strcmp(route->pattern, request->path) == 0
+						  : path_matches(route->pattern, request->path, NULL))
 			appendStringInfo(&allowed, "%s%s", allowed.len > 0 ? ", " : "",
 							 route->method);
 	}

@@ -11,7 +11,7 @@
 /* route_jobs.c */
 extern RouteHandler route_enqueue;
 extern RouteHandler route_get_job;
-extern RouteHandler route_reschedule;
+extern RouteHandler route_change_job;
 extern RouteHandler route_cancel;
 extern RouteHandler route_retry;
 extern RouteHandler route_cancel_by_key;
@@ -21,6 +21,15 @@ extern RouteHandler route_enqueue_payload;
 
 /* route_listing.c */
 extern RouteHandler route_list_jobs;
+
+/* route_repair.c */
+extern RouteHandler route_retry_jobs;
+extern RouteHandler route_cancel_jobs;
+extern RouteHandler route_delete_jobs;
+extern RouteHandler route_move_jobs;
+extern RouteHandler route_fail_jobs;
+extern RouteHandler route_redrive;
+extern RouteHandler route_run_cron;
 
 /* route_claims.c */
 extern RouteHandler route_claim;

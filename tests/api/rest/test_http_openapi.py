@@ -13,9 +13,15 @@ TYPES = {"string": str, "integer": int, "number": (int, float), "boolean": bool,
          "object": dict, "array": list, "null": type(None)}
 
 # The JSON types that a value of each SQL type may be described as. jsonb may be anything.
-JSON_TYPES = {"bigint": {"integer"}, "integer": {"integer"}, "boolean": {"boolean"},
+JSON_TYPES = {"bigint[]": {"array"},
+              "bigint": {"integer"}, "integer": {"integer"}, "boolean": {"boolean"},
               "text": {"string"}, "name": {"string"}, "text[]": {"array"},
               "timestamp with time zone": {"string"}, "interval": {"number", "string"}}
+
+# Fields that a route has beyond the arguments of its function.
+MORE_FIELDS = {
+    "claim": [("complete", "text[]")],
+    "reschedule": [("payload", "jsonb"), ("metadata", "jsonb"), ("max_attempts", "integer")]}
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +119,8 @@ def check_members(spec, schema, sql_types):
     ("enqueue", "enqueue"), ("configureQueue", "configure_queue"), ("setCron", "set_cron"),
     ("claim", "claim"), ("complete", "complete"), ("completeMany", "complete_many"),
     ("fail", "fail"), ("release", "release"), ("extend", "extend"),
-    ("reschedule", "reschedule"), ("purgeQueue", "purge_queue")])
+    ("reschedule", "reschedule"), ("redrive", "redrive"), ("moveJobs", "move_job"),
+    ("failJobs", "fail_job"), ("deleteJobs", "delete_job"), ("purgeQueue", "purge_queue")])
 def test_a_body_has_the_arguments_of_its_function(server, spec, operation_id, function):
     ((path, operation),) = [(path, operation) for _, path, operation in operations(spec)
                             if operation["operationId"] == operation_id]
@@ -124,8 +131,9 @@ def test_a_body_has_the_arguments_of_its_function(server, spec, operation_id, fu
         """, function)
     elsewhere = set(re.findall(r"{(\w+)}", path))
     schema = operation["requestBody"]["content"]["application/json"]["schema"]
-    if function == "claim":
-        arguments.append(("complete", "text[]"))
+    arguments += MORE_FIELDS.get(function, [])
+    if operation_id.endswith("Jobs"):
+        arguments[0] = ("ids", "bigint[]")
     check_members(spec, schema.get("oneOf", [schema])[0],
                   {name: sql_type for name, sql_type in arguments if name not in elsewhere})
 
@@ -187,6 +195,10 @@ def test_replies_are_as_described(api, spec):
     call("enqueuePayload", 201, text="x")
     call("enqueue", 201, jobs=[{}])
     call("setCron", spec="@yearly", queue="q")
+    call("runCron")
+    call("redrive")
+    for verb in "retry", "cancel", "move", "fail", "delete":
+        call(verb + "Jobs", ids=[0])
     for id in ("getJob", "listJobs", "cancelByKey", "configureQueue", "getQueue", "listQueues",
                "pauseQueue", "resumeQueue", "purgeQueue", "listCrons", "pauseCron", "resumeCron",
                "dropCron", "dropQueue", "listWorkers", "health", "openapi"):
