@@ -83,8 +83,17 @@ sort_dead_letters(Redrive *redrive)
 	redrive->sort =
 		tuplesort_begin_heap(columns, 1, &key, &less, &collation, &nulls_first,
 							 work_mem, NULL, TUPLESORT_NONE);
-	selection_visit(&redrive->store, redrive->queue, REDRIVEN_STATES,
-					add_to_sort, redrive);
+
+	/*
+	 * Scheduled jobs are read first, so that one which falls due meanwhile is
+	 * met later.  A job that is met twice is found to have gone the second
+	 * time.
+	 */
+	selection_scan(&redrive->store, redrive->queue, STATE_BIT(JOB_SCHEDULED),
+				   add_to_sort, redrive);
+	selection_scan(&redrive->store, redrive->queue,
+				   REDRIVEN_STATES & ~STATE_BIT(JOB_SCHEDULED), add_to_sort,
+				   redrive);
 	tuplesort_performsort(redrive->sort);
 }
 

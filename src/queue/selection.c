@@ -102,6 +102,36 @@ selection_visit(Store *store, const char *queue, StateSet states,
 	MemoryContextDelete(scratch);
 }
 
+void
+selection_scan(Store *store, const char *queue, StateSet states,
+			   void (*visit)(Row *row, void *arg), void *arg)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "errand selection", ALLOCSET_DEFAULT_SIZES);
+
+	for (size_t i = 0; i < lengthof(state_indexes); i++)
+	{
+		QueueScan scan;
+
+		if ((states & state_indexes[i].states) == 0)
+			continue;
+		scan_begin(&scan, store, state_indexes[i].index, queue, POSITION_MIN);
+		scan.only_committed = true;
+		while (scan_next(&scan))
+		{
+			MemoryContext old = MemoryContextSwitchTo(scratch);
+			Row row;
+
+			scan_row(&scan, &row);
+			visit(&row, arg);
+			MemoryContextSwitchTo(old);
+			MemoryContextReset(scratch);
+		}
+		scan_end(&scan);
+	}
+	MemoryContextDelete(scratch);
+}
+
 typedef struct Application
 {
 	Store *store;

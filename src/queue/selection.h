@@ -33,6 +33,14 @@ extern void selection_visit(Store *store, const char *queue, StateSet states,
 							void (*visit)(Row *row, void *arg), void *arg);
 
 /*
+ * The same, at a cost that does not grow with the dead rows.  But it has no
+ * snapshot, so a job that is changed meanwhile may be visited twice or not at
+ * all, and "visit" must change no job itself.
+ */
+extern void selection_scan(Store *store, const char *queue, StateSet states,
+						   void (*visit)(Row *row, void *arg), void *arg);
+
+/*
  * Owns a job, waiting for it if need be.  Returns false if it has left the
  * selection by then.  The caller must move or remove it, unless it has a key.
  */

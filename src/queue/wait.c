@@ -281,9 +281,15 @@ read_awaited(AwaitedJob *awaited)
 	const Job *job = queue_read_job(awaited->id);
 	MemoryContext old;
 
-	awaited->state = job ? job->state : JOB_NONE;
 	if (job == NULL)
+	{
+		/* If we have seen it, it may have ended in a queue that keeps nothing.
+		 */
+		if (awaited->state != JOB_NONE)
+			awaited->state = queue_recent_ending(awaited->id);
 		return;
+	}
+	awaited->state = job->state;
 	strlcpy(awaited->queue, job->queue, sizeof(awaited->queue));
 	old = MemoryContextSwitchTo(awaited->context);
 	if (job->result != 0 && has_ended(awaited))

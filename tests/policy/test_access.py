@@ -33,6 +33,14 @@ CALLS = {
     "retry_dead": ("admin", "'q'"),
     "purge_queue": ("admin", "'q'"),
     "drop_queue": ("admin", "'q', force => true"),
+    "update_job": ("admin", "{id}, '1'"),
+    "move_job": ("admin", "{id}, 'q'"),
+    "redrive": ("admin", "'q'"),
+    "delete_job": ("admin", "{id}"),
+    "fail_job": ("admin", "{id}"),
+    "fast_forward": ("admin", "'q'"),
+    "wait_for": ("read", "{id}, '0'"),
+    "run_cron": ("admin", "'c'"),
     "set_cron": ("admin", "'new', '@yearly', 'q'"),
     "drop_cron": ("admin", "'c'"),
     "pause_cron": ("admin", "'c'"),
@@ -76,7 +84,7 @@ def statements(db):
     id = db.enqueue("q", unique_key="k")
     db.call("set_cron", "c", "0 0 29 2 *", "q")
     return {
-        name: f"{'CALL' if name == 'wait' else 'SELECT'} errand.{name}({arguments})".format(
+        name: f"{'CALL' if 'wait' in name else 'SELECT'} errand.{name}({arguments})".format(
             id=id, receipt=receipt)
         for name, (_, arguments) in CALLS.items()
     }

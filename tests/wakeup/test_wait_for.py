@@ -44,6 +44,15 @@ def test_any_ending_wakes_it(db, function, state):
     assert waiting.result(30) == (state, None)
 
 
+def test_it_learns_how_a_job_ended_in_a_queue_that_keeps_nothing(db):
+    db.call("configure_queue", "q", keep_completed="0")
+    id = db.enqueue("q")
+    waiting = asleep(db, id)
+    db.call("complete", db.claim_one("q").receipt, {"not": "kept"})
+    assert waiting.result(30) == ("completed", None)
+    assert wait_for(db, id) == (None, None)
+
+
 def test_the_timeout_gives_the_present_state(db):
     id = db.enqueue("q")
     assert wait_for(db, id, "0") == ("ready", None) and wait_for(db, 999) == (None, None)
