@@ -167,6 +167,8 @@ def test_random_requests_get_clear_answers(server, api):
             return fields(spec["components"]["schemas"][schema["$ref"].split("/")[-1]])
         if "oneOf" in schema:
             return fields(rng.choice(schema["oneOf"]))
+        if "properties" not in schema:
+            return rng.choice(ODD_VALUES)
         return {name: rng.choice(ODD_VALUES) for name in schema["properties"]
                 if name != "wait" and rng.random() < 0.3}
 

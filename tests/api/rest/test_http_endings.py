@@ -42,8 +42,8 @@ def ended(job, state):
      " | SELECT errand.drop_queue('{queue}', force => true)", None),
     ("BEGIN | SAVEPOINT a | SELECT errand.complete('{receipt}') | ROLLBACK TO a"
      " | SELECT errand.drop_queue('{queue}', force => true) | COMMIT", None),
-    ("BEGIN | SAVEPOINT a | SELECT errand.complete('{receipt}') | RELEASE a"
-     " | PREPARE TRANSACTION 'p' | COMMIT PREPARED 'p'", "completed"),
+    ("BEGIN | SAVEPOINT a | SELECT errand.complete('{receipt}') | RELEASE a | COMMIT",
+     "completed"),
 ])
 def test_the_reply_says_how_the_job_ended(server, api, job, script, state):
     with watching(api, job.id) as sock:
@@ -51,6 +51,19 @@ def test_the_reply_says_how_the_job_ended(server, api, job, script, state):
             server.db.run(statement)
         assert read_reply(sock).ok() == ended(job, state)
     api.get(f"/v1/jobs/{job.id}?wait=1").refused(404, "P0002")
+
+
+@pytest.mark.parametrize("verdict, state", [("COMMIT", "completed"), ("ROLLBACK", None)])
+def test_a_prepared_ending_counts_only_once_committed(server, api, queue, job, verdict, state):
+    with watching(api, job.id) as sock:
+        server.db.run("BEGIN")
+        server.db.call_rows("complete", job.receipt)
+        server.db.run("PREPARE TRANSACTION 'p'")
+        assert api.get(f"/v1/jobs/{job.id}?wait=0.1").ok()["state"] == "running"
+        server.db.run(f"{verdict} PREPARED 'p'")
+        if state is None:
+            server.db.call("delete_job", job.id)
+        assert read_reply(sock).ok() == ended(job, state)
 
 
 def test_a_job_that_is_completed_over_http(api, job):

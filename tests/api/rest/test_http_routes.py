@@ -229,7 +229,7 @@ def test_bad_paths_and_methods(api):
     assert (reply.status, reply.headers["Allow"]) == (405, "POST")
     head = api.request("HEAD", "/healthz")
     assert (head.status, head.body) == (200, b"")
-    api.post("/v1/queues/a/claim?wait=20").refused(400, "22023", "wait")
+    api.post("/v1/queues/a/jobs?delay=20").refused(400, "22023", "delay")
 
 
 def test_a_token_acts_as_its_role(server, api, queue):
