@@ -457,10 +457,14 @@ scan_next(QueueScan *scan)
 			seek(scan, scan->floor, scan->window);
 		}
 
-		/* The end of the queue counts as an entry after all others. */
+		/*
+		 * The end of the queue counts as an entry after all others.  But the
+		 * B-tree ends a scan of one group at scan->to, and then nothing is
+		 * known about the entries beyond that.
+		 */
 		tid = next_entry(scan);
 		position = tid ? entry_position(scan) : POSITION_MAX;
-		passed = pass_known_ranges(scan, position);
+		passed = pass_known_ranges(scan, tid ? position : scan->to);
 		if (passed)
 			scan->floor = passed->to;
 
