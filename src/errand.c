@@ -74,6 +74,7 @@ static const struct
 	{rate_shmem_request, rate_shmem_init},
 	{roster_shmem_request, roster_shmem_init},
 	{dead_ranges_shmem_request, dead_ranges_shmem_init},
+	{ids_shmem_request, ids_shmem_init},
 	{passed_over_shmem_request, passed_over_shmem_init},
 	{slot_bounds_shmem_request, slot_bounds_shmem_init},
 	{stats_shmem_request, stats_shmem_init},

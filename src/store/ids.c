@@ -25,6 +25,7 @@
 #include "storage/shmem.h"
 #include "storage/spin.h"
 #include "store/store.h"
+#include "util/shmem.h"
 #include "utils/fmgrprotos.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -55,20 +56,20 @@ static SharedIds *shared;
 /* Where this database's block was last seen. */
 static IdBlock *block;
 
-/* This is small enough for the spare room that shared memory always has. */
-static void
-attach(void)
+void
+ids_shmem_request(void)
+{
+	RequestAddinShmemSpace(sizeof(SharedIds));
+}
+
+void
+ids_shmem_init(void)
 {
 	bool found;
 
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	shared = ShmemInitStruct("errand ids", sizeof(SharedIds), &found);
+	shared = shmem_zeroed("errand ids", sizeof(SharedIds), &found);
 	if (!found)
-	{
-		memset(shared, 0, sizeof(SharedIds));
 		SpinLockInit(&shared->mutex);
-	}
-	LWLockRelease(AddinShmemInitLock);
 	block = shared->blocks;
 }
 
@@ -76,8 +77,6 @@ attach(void)
 static Relation
 open_sequence(void)
 {
-	if (unlikely(shared == NULL))
-		attach();
 	return relation_open(catalog_sequence(), RowExclusiveLock);
 }
 

@@ -59,6 +59,8 @@ extern void store_write_back(Store *store, TableId table);
 /* ids.c */
 extern int64 store_next_id(void);
 extern void store_skip_ids_through(int64 id, LOCKMODE mode);
+extern void ids_shmem_request(void);
+extern void ids_shmem_init(void);
 
 /* read.c.  These take no predicate locks.  Rows go in the current context. */
 extern void row_from_tuple(Row *row, Relation rel, HeapTuple tuple);
