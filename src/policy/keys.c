@@ -106,15 +106,30 @@ find_unfinished(Store *store, int64 id, const char *queue, Job *job)
 }
 
 /*
- * Whether locking the job would keep it from running for yet longer.  Producers
- * that renew unique_for line up at the key's row, so each finds the job free
- * when its turn comes.  For them it is enough that they had to wait.
+ * Whether locking the job would keep it from running for yet longer.  That is
+ * so if it has been passed over and is still held.  But a producer can also
+ * find a starving job free:
+ *
+ * - Producers that renew unique_for line up at the key's row, so each finds it
+ *   free when its turn comes.  For them it is enough that they had to wait.
+ *
+ * - If one transaction follows another closely, the job is free only between
+ *   two looks of the consumers.  Then it has been passed over again.  This does
+ *   not turn away a change to a job that keeps its key, as that would be lost.
  */
 static bool
-is_starving(Store *store, const Job *holder, bool had_to_wait)
+is_starving(Store *store, const KeyRequest *request, const Job *holder,
+			bool timed, bool waited)
 {
-	return was_passed_over(holder) &&
-		   (had_to_wait || job_is_held(store, holder));
+	PassedOver status = passed_over_status(holder);
+	bool would_lose_change =
+		request->changes_holder && (timed || holder->unique_until_finished);
+
+	if (status == NOT_PASSED_OVER)
+		return false;
+	if (status == PASSED_OVER_AGAIN && !would_lose_change)
+		return true;
+	return (timed && waited) || job_is_held(store, holder);
 }
 
 static bool
@@ -125,6 +140,8 @@ lock_holder(Store *store, Job *holder, bool changes)
 				 LockWaitBlock);
 
 	store->now = GetCurrentTimestamp();
+	if (locked)
+		passed_over_note_lock(holder);
 
 	/* Whoever passes the job over meanwhile must be woken when we commit. */
 	if (holder->state == JOB_READY)
@@ -168,7 +185,7 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 				find_unfinished(store, id, request->queue, holder);
 
 			if (is_unfinished && holder->started_at == NO_TIME &&
-				!is_starving(store, holder, timed && waited))
+				!is_starving(store, request, holder, timed, waited))
 			{
 				if (lock_holder(store, holder, request->changes_holder))
 					return KEY_FOUND;

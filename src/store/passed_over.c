@@ -23,6 +23,9 @@
 
 #define NUM_MARKS 4096
 
+/* A mark is a hash of its job, with a PassedOver in these bits. */
+#define STATUS_BITS UINT64CONST(3)
+
 static pg_atomic_uint64 *marks;
 
 void
@@ -44,7 +47,7 @@ passed_over_shmem_init(void)
 
 /* A mark stops counting once its job has moved on, or has been put off. */
 static uint64
-mark_of(int64 id, JobState state, TimestampTz run_at)
+hash_job(int64 id, JobState state, TimestampTz run_at)
 {
 	int64 parts[] = {MyDatabaseId, id, state,
 					 state == JOB_SCHEDULED ? run_at : 0};
@@ -52,12 +55,33 @@ mark_of(int64 id, JobState state, TimestampTz run_at)
 	return hash_bytes_extended((unsigned char *) parts, sizeof(parts), 0);
 }
 
+static PassedOver
+read_mark(uint64 hash)
+{
+	uint64 mark = pg_atomic_read_u64(&marks[hash % NUM_MARKS]);
+
+	return (mark & ~STATUS_BITS) == (hash & ~STATUS_BITS)
+			   ? (PassedOver) (mark & STATUS_BITS)
+			   : NOT_PASSED_OVER;
+}
+
+static void
+write_mark(uint64 hash, PassedOver status)
+{
+	pg_atomic_write_u64(&marks[hash % NUM_MARKS],
+						(hash & ~STATUS_BITS) | status);
+}
+
 static void
 leave_mark(int64 id, JobState state, TimestampTz run_at)
 {
-	uint64 mark = mark_of(id, state, run_at);
+	uint64 hash = hash_job(id, state, run_at);
+	PassedOver status = read_mark(hash);
 
-	pg_atomic_write_u64(&marks[mark % NUM_MARKS], mark);
+	if (status == NOT_PASSED_OVER)
+		write_mark(hash, PASSED_OVER_ONCE);
+	else if (status == PASSED_OVER_RELOCKED)
+		write_mark(hash, PASSED_OVER_AGAIN);
 }
 
 void
@@ -84,10 +108,17 @@ passed_over_note(const QueueScan *scan)
 			   DatumGetTimestampTz(row.values[COL_RUN_AT]));
 }
 
-bool
-was_passed_over(const Job *job)
+void
+passed_over_note_lock(const Job *job)
 {
-	uint64 mark = mark_of(job->id, job->state, job->run_at);
+	uint64 hash = hash_job(job->id, job->state, job->run_at);
 
-	return pg_atomic_read_u64(&marks[mark % NUM_MARKS]) == mark;
+	if (read_mark(hash) == PASSED_OVER_ONCE)
+		write_mark(hash, PASSED_OVER_RELOCKED);
+}
+
+PassedOver
+passed_over_status(const Job *job)
+{
+	return read_mark(hash_job(job->id, job->state, job->run_at));
 }

@@ -1,0 +1,68 @@
+"""Producers that keep finding a key's job cannot keep it from running."""
+
+import threading
+
+import pytest
+
+from helpers import background
+
+
+@pytest.mark.parametrize("mode", ["keep", "replace"])
+def test_transactions_that_follow_each_other_do_not_starve_the_job(db, mode):
+    """The job is free after each commit, but never when the consumer looks."""
+    first = db.enqueue("q", unique_key="k")
+    producer = db.connect()
+    producer.run("BEGIN")
+    for _ in range(5):
+        producer.enqueue("q", unique_key="k", on_conflict=mode)
+        claimed = db.claim("q")
+        if claimed:
+            break
+        producer.run("COMMIT AND CHAIN")
+    assert [job.id for job in claimed] == [first]
+
+    # The producer that was turned away has a run of its own.
+    producer.run("COMMIT")
+    assert len(db.claim("q", max_jobs=10)) == 1
+
+
+def test_a_job_that_was_passed_over_once_keeps_its_key(db):
+    first = db.enqueue("q", unique_key="k")
+    producer = db.connect()
+    with producer.transaction():
+        producer.enqueue("q", unique_key="k")
+        assert db.claim("q") == []
+    assert [db.enqueue("q", unique_key="k") for _ in range(3)] == [first] * 3
+
+
+def test_eight_producers_at_once_each_get_a_later_run(db):
+    db.run("CREATE TABLE changes ()")
+    db.enqueue("q", unique_key="k")
+    stop = threading.Event()
+
+    def produce(session):
+        while not stop.is_set():
+            session.run("BEGIN; INSERT INTO changes DEFAULT VALUES;"
+                        " SELECT errand.enqueue('q', unique_key => 'k'), pg_sleep(0.02); COMMIT")
+
+    def run(job):
+        seen = db.value("SELECT count(*) FROM changes")
+        db.call("complete", job.receipt)
+        return seen
+
+    producers = [background(produce, db.connect()) for _ in range(8)]
+    try:
+        for _ in range(10):
+            seen = run(db.claim_one("q"))
+            assert db.value("SELECT count(*) FROM errand._key") <= 1
+    finally:
+        stop.set()
+    for producer in producers:
+        producer.result(30)
+
+    # At most the job that was about to be claimed, and its successor.
+    left = db.claim("q", max_jobs=10)
+    assert len(left) <= 2
+    for job in left:
+        seen = run(job)
+    assert seen == db.value("SELECT count(*) FROM changes")
