@@ -123,4 +123,12 @@ update_locked_tuple(Relation rel, ItemPointer tid, HeapTuple tuple,
 #endif
 }
 
+/* For the parameters of a dshash table whose keys are plain bytes. */
+#if PG_VERSION_NUM >= 170000
+#define dshash_copy_keys_as_bytes(parameters) \
+	((parameters)->copy_function = dshash_memcpy)
+#else
+#define dshash_copy_keys_as_bytes(parameters) ((void) 0)
+#endif
+
 #endif /* ERRAND_COMPAT_H */

@@ -26,6 +26,7 @@
 #include "metrics/stats.h"
 #include "policy/rate.h"
 #include "policy/slot_bounds.h"
+#include "policy/tenant_rates.h"
 #include "queue/endings.h"
 #include "queue/queue.h"
 #include "scheduler/duties.h"
@@ -78,6 +79,7 @@ static const struct
 	{passed_over_shmem_request, passed_over_shmem_init},
 	{slot_bounds_shmem_request, slot_bounds_shmem_init},
 	{stats_shmem_request, stats_shmem_init},
+	{tenant_rates_shmem_request, tenant_rates_shmem_init},
 	{waiters_shmem_request, waiters_shmem_init},
 };
 

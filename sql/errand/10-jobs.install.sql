@@ -37,6 +37,9 @@ CREATE TABLE errand._active (
 	timeout interval,			-- NULL: the queue's
 	unique_until_finished boolean,	-- NULL: false
 	cron text COLLATE "C",
+	tenant text COLLATE "C",	-- while it is ready, its state is 't'
+	tenant_line bigint,			-- while it is ready: hashtextextended(tenant, priority)
+	tenant_hash bigint,			-- while it runs: hashtextextended(tenant, 0)
 	CONSTRAINT sound CHECK (
 		id BETWEEN 1 AND 9007199254740991 AND turn BETWEEN 0 AND 9007199254740991
 		AND octet_length(queue) BETWEEN 1 AND 128 AND isfinite(run_at)
@@ -76,8 +79,11 @@ CREATE TABLE errand._finished (
 	autovacuum_vacuum_threshold = 5000
 );
 
-ALTER TABLE errand._active ADD CONSTRAINT state
-	CHECK (state = 'r' OR (state = 'n' AND lease_until IS NOT NULL));
+ALTER TABLE errand._active ADD CONSTRAINT state CHECK (
+	(state = 'r' OR (state = 'n' AND lease_until IS NOT NULL)
+		OR (state = 't' AND tenant IS NOT NULL AND tenant_line IS NOT NULL))
+	AND (tenant_hash IS NULL OR state = 'n') AND octet_length(tenant) BETWEEN 1 AND 512
+) NOT VALID;
 
 CREATE INDEX _line ON errand._active (queue, priority, turn) WHERE state = 'r';
 CREATE INDEX _leases ON errand._active (queue, lease_until) WHERE state = 'n';
@@ -142,6 +148,8 @@ CREATE TABLE errand._queue (
 	max_age interval,
 	expire_in_place boolean,	-- max_age passes by dead_letter_queue, as in SQS
 	timeout interval,
+	tenant_max_running integer,
+	tenant_rate_limit integer,
 	CHECK (errand._written(NULL))
 ) USING heap;
 

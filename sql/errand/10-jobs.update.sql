@@ -21,3 +21,16 @@ ALTER TABLE errand._finished
 	ADD COLUMN cron text COLLATE "C";
 
 ALTER TABLE errand._queue ADD COLUMN timeout interval;
+
+ALTER TABLE errand._active
+	ADD COLUMN tenant text COLLATE "C", ADD COLUMN tenant_line bigint, ADD COLUMN tenant_hash bigint;
+ALTER TABLE errand._waiting
+	ADD COLUMN tenant text COLLATE "C", ADD COLUMN tenant_line bigint, ADD COLUMN tenant_hash bigint;
+ALTER TABLE errand._finished
+	ADD COLUMN tenant text COLLATE "C", ADD COLUMN tenant_line bigint, ADD COLUMN tenant_hash bigint;
+ALTER TABLE errand._active DROP CONSTRAINT state, ADD CONSTRAINT state CHECK (
+	(state = 'r' OR (state = 'n' AND lease_until IS NOT NULL)
+		OR (state = 't' AND tenant IS NOT NULL AND tenant_line IS NOT NULL))
+	AND (tenant_hash IS NULL OR state = 'n') AND octet_length(tenant) BETWEEN 1 AND 512
+) NOT VALID;
+ALTER TABLE errand._queue ADD COLUMN tenant_max_running integer, ADD COLUMN tenant_rate_limit integer;

@@ -19,6 +19,7 @@ CREATE TABLE errand._cron (
 		(greatest(coalesce(next_run_at, 'infinity'), retry_at)) STORED,
 	name_hash bigint GENERATED ALWAYS AS (pg_catalog.hashtextextended(name, 0)) STORED,
 	timeout interval,			-- NULL: the queue's
+	tenant text COLLATE "C",
 	CHECK (errand._written(last_job_id))
 ) USING heap WITH (vacuum_truncate = off);
 

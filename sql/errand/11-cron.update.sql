@@ -9,3 +9,4 @@ CREATE INDEX _cron_due ON errand._cron (scope, due_at, name_hash);
 CREATE INDEX _cron_queue ON errand._cron (queue);
 
 ALTER TABLE errand._cron ADD COLUMN timeout interval;
+ALTER TABLE errand._cron ADD COLUMN tenant text COLLATE "C";

@@ -8,13 +8,14 @@ CREATE OR REPLACE FUNCTION errand.enqueue(
 	max_attempts integer DEFAULT NULL, unique_key text DEFAULT NULL,
 	on_conflict text DEFAULT 'keep', unique_for interval DEFAULT NULL,
 	group_key text DEFAULT NULL, metadata jsonb DEFAULT NULL,
-	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed')
+	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_enqueue';
 COMMENT ON FUNCTION errand.enqueue IS
 	'Adds a job to a queue and returns its id. It is due at once, after delay, or at run_at. '
 	'A lower priority goes first. If unique_key is held, on_conflict decides: keep, skip, '
 	'replace, update or error. unique_until says how long the job holds its key: until claimed '
-	'or finished. Jobs with one group_key start in order. timeout bounds one attempt. Needs '
+	'or finished. Jobs with one group_key start in order. Tenants take turns.'
+	' timeout bounds one attempt. Needs '
 	'produce access.';
 
 -- router: errand._shard_to_write(queue)
@@ -23,7 +24,7 @@ CREATE OR REPLACE FUNCTION errand.schedule(
 	max_attempts integer DEFAULT NULL, unique_key text DEFAULT NULL,
 	on_conflict text DEFAULT 'keep', unique_for interval DEFAULT NULL,
 	group_key text DEFAULT NULL, metadata jsonb DEFAULT NULL,
-	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed')
+	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_schedule';
 COMMENT ON FUNCTION errand.schedule IS
 	'Adds a job that is due at run_at, and returns its id. The other arguments are those of '

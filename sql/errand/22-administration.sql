@@ -9,7 +9,8 @@ CREATE OR REPLACE FUNCTION errand.configure_queue(
 	rate_period interval DEFAULT NULL, group_concurrency integer DEFAULT NULL,
 	group_batch boolean DEFAULT NULL, dead_letter_queue text DEFAULT NULL,
 	max_age interval DEFAULT NULL, reset text[] DEFAULT NULL,
-	timeout interval DEFAULT NULL)
+	timeout interval DEFAULT NULL, tenant_max_running integer DEFAULT NULL,
+	tenant_rate_limit integer DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_configure_queue';
 COMMENT ON FUNCTION errand.configure_queue IS
 	'Changes a queue''s settings, which the columns of errand.queues explain. NULL leaves one'

@@ -9,6 +9,7 @@ CREATE OR REPLACE VIEW errand._rows AS
 	SELECT 'scheduled' AS state_name, * FROM errand._waiting WHERE state = 's'
 	UNION ALL SELECT 'blocked', * FROM errand._waiting WHERE state = 'b'
 	UNION ALL SELECT 'ready', * FROM errand._active WHERE state = 'r'
+	UNION ALL SELECT 'ready', * FROM errand._active WHERE state = 't'
 	UNION ALL SELECT 'running', * FROM errand._active WHERE state = 'n'
 	UNION ALL SELECT 'completed', * FROM errand._finished WHERE state = 'c' AND state <> 'd'
 	UNION ALL SELECT 'cancelled', * FROM errand._finished WHERE state = 'x' AND state <> 'd'
@@ -30,6 +31,7 @@ SELECT j.id, j.queue, j.state_name AS state,
 	coalesce(j.errors, '[]') AS errors,
 	j.progress, j.result, j.metadata,
 	coalesce(j.timeout, (SELECT q.timeout FROM errand._queue q WHERE q.queue = j.queue)) AS timeout,
+	j.tenant,
 	CASE WHEN j.state = 'b' THEN 'group' END AS blocked_by,
 	j.cron
 FROM errand._rows j;
@@ -70,6 +72,7 @@ COMMENT ON COLUMN errand.jobs.metadata IS
 	'The object that the producer attached, such as trace context.';
 COMMENT ON COLUMN errand.jobs.timeout IS
 	'The longest that one attempt may take: its own limit, or else its queue''s. NULL is none.';
+COMMENT ON COLUMN errand.jobs.tenant IS 'Whom it is for. A queue''s tenants take turns.';
 COMMENT ON COLUMN errand.jobs.blocked_by IS
 	'What a blocked job waits for: group. NULL in any other state.';
 COMMENT ON COLUMN errand.jobs.cron IS 'The name of the cron that made it, if one did.';

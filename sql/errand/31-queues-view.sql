@@ -29,7 +29,8 @@ CREATE OR REPLACE FUNCTION errand._settings(
 	OUT keep_dead interval, OUT max_running integer, OUT rate_limit integer,
 	OUT rate_period interval, OUT group_concurrency integer,
 	OUT group_batch boolean, OUT dead_letter_queue text, OUT max_age interval,
-	OUT timeout interval, OUT expire_in_place boolean)
+	OUT timeout interval, OUT expire_in_place boolean,
+	OUT tenant_max_running integer, OUT tenant_rate_limit integer)
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_settings';
 
 -- With = the planner would guess that each queue fills much of a table, and
@@ -41,20 +42,23 @@ SELECT q.queue COLLATE "C" AS queue, s.paused,
 	(SELECT count(*) FROM errand._waiting j
 		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'b') AS blocked,
 	(SELECT count(*) FROM errand._active j
-		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'r') AS ready,
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'r')
+	+ (SELECT count(*) FROM errand._active j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 't') AS ready,
 	(SELECT count(*) FROM errand._active j
 		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'n') AS running,
 	(SELECT count(*) FROM errand._finished j
 		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'd') AS dead,
 	(SELECT greatest(statement_timestamp(), min(j.run_at)) - min(j.run_at)
-		FROM errand._active j
-		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'r') AS oldest_ready_age,
+		FROM errand._rows j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state_name = 'ready') AS oldest_ready_age,
 	errand._waiters(q.queue) AS waiters,
 	errand._stall_reason(q.queue) COLLATE "C" AS stall_reason,
 	s.lease, s.max_attempts, s.backoff, s.max_backoff, s.keep_completed,
 	s.keep_dead, s.max_running, s.rate_limit, s.rate_period,
 	s.group_concurrency, s.group_batch, s.dead_letter_queue, s.max_age,
 	s.timeout,
+	s.tenant_max_running, s.tenant_rate_limit,
 	s.expire_in_place,
 	errand._last_claim_at(q.queue) AS last_claim_at
 FROM errand._listed_queues(NULL) q (queue), errand._settings(q.queue) s;
@@ -105,3 +109,7 @@ COMMENT ON COLUMN errand.queues.expire_in_place IS
 COMMENT ON COLUMN errand.queues.last_claim_at IS
 	'When a consumer last asked it for jobs, even if it got none. NULL if none has since the '
 	'server started.';
+COMMENT ON COLUMN errand.queues.tenant_max_running IS
+	'The most jobs of any one tenant that may run at once. 0 is unlimited.';
+COMMENT ON COLUMN errand.queues.tenant_rate_limit IS
+	'The most jobs of any one tenant handed out in any one rate_period. 0 is unlimited.';

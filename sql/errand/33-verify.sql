@@ -36,6 +36,16 @@ UNION ALL
 	FROM errand._active j
 	WHERE j.group_key IS NOT NULL AND NOT EXISTS (SELECT FROM errand._slot s WHERE s.id = j.id)
 UNION ALL
+	SELECT 'a ready job of a tenant has a turn', j.queue, j.id
+	FROM errand._active j
+	WHERE j.tenant IS NOT NULL AND j.state <> 'n' AND NOT EXISTS (
+		SELECT FROM errand._turn t
+		WHERE (t.queue, t.line, t.tenant, t.priority, 't')
+			= (j.queue, j.tenant_line, j.tenant, j.priority, j.state))
+UNION ALL
+	SELECT 'a running job counts for its tenant', queue, id
+	FROM errand._active WHERE state = 'n' AND (tenant IS NULL) <> (tenant_hash IS NULL)
+UNION ALL
 	SELECT 'a slot is held by an admitted job of its group', s.queue, s.id
 	FROM errand._slot s
 	WHERE NOT EXISTS (

@@ -4,7 +4,8 @@ CREATE OR REPLACE FUNCTION errand.set_cron(
 	name text, spec text, queue text, payload jsonb DEFAULT '{}',
 	timezone text DEFAULT 'UTC', priority bigint DEFAULT 0,
 	missed text DEFAULT 'once', overlap boolean DEFAULT true,
-	max_attempts integer DEFAULT NULL, timeout interval DEFAULT NULL)
+	max_attempts integer DEFAULT NULL, timeout interval DEFAULT NULL,
+	tenant text DEFAULT NULL)
 RETURNS timestamptz LANGUAGE c AS 'MODULE_PATHNAME', 'errand_set_cron';
 COMMENT ON FUNCTION errand.set_cron IS
 	'Creates or replaces a cron, which enqueues a job at each time that spec names, and '
@@ -47,7 +48,7 @@ COMMENT ON FUNCTION errand.cron_times IS
 CREATE OR REPLACE VIEW errand.crons WITH (security_barrier) AS
 SELECT name, spec, timezone, queue, payload, next_run_at IS NULL AS paused,
 	next_run_at, last_run_at, priority, missed, overlap, max_attempts,
-	last_job_id, last_error, timeout
+	last_job_id, last_error, timeout, tenant
 FROM errand._cron WHERE errand._may_read(queue);
 COMMENT ON VIEW errand.crons IS 'The recurring jobs of the queues that you may read.';
 COMMENT ON COLUMN errand.crons.name IS 'Identifies the cron.';
@@ -68,3 +69,4 @@ COMMENT ON COLUMN errand.crons.last_job_id IS 'The id of the last job that it ma
 COMMENT ON COLUMN errand.crons.last_error IS 'Why it cannot fire, if it cannot.';
 COMMENT ON COLUMN errand.crons.timeout IS
 	'The longest that one attempt of its jobs may take; NULL follows the queue.';
+COMMENT ON COLUMN errand.crons.tenant IS 'The tenant of its jobs, if they have one.';

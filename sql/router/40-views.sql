@@ -11,7 +11,7 @@ CREATE TYPE errand._job_row AS (
 	finished_at timestamptz, lease_until timestamptz, worker text, unique_key text,
 	group_key text, source_queue text, last_error text, errors jsonb, progress jsonb,
 	result jsonb, metadata jsonb, shard text,
-	timeout interval, blocked_by text, cron text
+	timeout interval, tenant text, blocked_by text, cron text
 );
 
 CREATE TYPE errand._queue_row AS (
@@ -20,7 +20,8 @@ CREATE TYPE errand._queue_row AS (
 	max_attempts integer, backoff interval, max_backoff interval, keep_completed interval,
 	keep_dead interval, max_running integer, rate_limit integer, rate_period interval,
 	group_concurrency integer, group_batch boolean, dead_letter_queue text, max_age interval,
-	timeout interval, expire_in_place boolean, last_claim_at timestamptz
+	timeout interval, tenant_max_running integer, tenant_rate_limit integer,
+	expire_in_place boolean, last_claim_at timestamptz
 );
 
 -- A NULL argument selects everything.
@@ -31,7 +32,7 @@ RETURNS SETOF errand._job_row LANGUAGE plproxy AS $$
 	SELECT id, queue, state, payload, priority, attempt, max_attempts, run_at, enqueued_at,
 		started_at, finished_at, lease_until, worker, unique_key, group_key, source_queue,
 		last_error, errors, progress, result, metadata, shard AS "shard",
-		timeout, blocked_by, cron
+		timeout, tenant, blocked_by, cron
 	FROM errand.jobs
 	WHERE (with_id IS NULL OR id = with_id) AND (in_queue IS NULL OR queue = in_queue)
 		AND (in_state IS NULL OR state = in_state) AND (after_id IS NULL OR id > after_id)
@@ -45,7 +46,8 @@ RETURNS SETOF errand._queue_row LANGUAGE plproxy AS $$
 		stall_reason, lease, max_attempts, backoff, max_backoff, keep_completed, keep_dead,
 		max_running, rate_limit, rate_period, group_concurrency, group_batch,
 		dead_letter_queue, max_age,
-		timeout, expire_in_place, last_claim_at
+		timeout, tenant_max_running, tenant_rate_limit,
+		expire_in_place, last_claim_at
 	FROM errand.queues;
 $$;
 
@@ -66,7 +68,7 @@ CREATE OR REPLACE VIEW errand.jobs AS
 SELECT id, queue, state, payload, priority, attempt, max_attempts, run_at, enqueued_at,
 	started_at, finished_at, lease_until, worker, unique_key, group_key, source_queue,
 	last_error, errors, progress, result, metadata, s.shard,
-	timeout, blocked_by, cron
+	timeout, tenant, blocked_by, cron
 FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_jobs', s.shard, NULL::errand._job_row) j;
 COMMENT ON VIEW errand.jobs IS
@@ -79,7 +81,8 @@ SELECT queue, paused, scheduled, blocked, ready, running, dead, oldest_ready_age
 	stall_reason, lease, max_attempts, backoff, max_backoff, keep_completed, keep_dead,
 	max_running, rate_limit, rate_period, group_concurrency, group_batch,
 	dead_letter_queue, max_age, s.shard, errand.shard_of(q.queue) = s.shard AS routed,
-	timeout, expire_in_place, last_claim_at
+	timeout, tenant_max_running, tenant_rate_limit,
+	expire_in_place, last_claim_at
 FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_queues', s.shard, NULL::errand._queue_row) q;
 COMMENT ON VIEW errand.queues IS 'The queues of every shard, with their counts and settings.';

@@ -82,6 +82,7 @@ set_definition(Row *row, const Cron *cron)
 	row_set(row, CRON_NAME_HASH, Int64GetDatum(name_hash(cron->name)));
 	set_nullable(row, CRON_TIMEOUT, PointerGetDatum(cron->timeout),
 				 cron->timeout != NULL);
+	set_text(row, CRON_TENANT, cron->tenant);
 }
 
 static void
@@ -117,6 +118,7 @@ read_cron(const Row *row, Cron *cron)
 		.timeout = row->nulls[CRON_TIMEOUT]
 					   ? NULL
 					   : DatumGetIntervalP(row->values[CRON_TIMEOUT]),
+		.tenant = get_text(row, CRON_TENANT),
 		.next_run_at = get_time(row, CRON_NEXT_RUN_AT),
 		.last_run_at = get_time(row, CRON_LAST_RUN_AT),
 		.last_job_id = row->nulls[CRON_LAST_JOB_ID]

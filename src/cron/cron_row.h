@@ -22,6 +22,7 @@ typedef struct Cron
 	bool has_max_attempts;
 	int32 max_attempts;
 	const Interval *timeout; /* or NULL */
+	const char *tenant;		 /* or NULL */
 
 	/* Its progress. */
 	TimestampTz next_run_at; /* NO_TIME while it is paused */

@@ -101,6 +101,7 @@ cron_from_spec(const CronSpec *spec)
 		.has_max_attempts = spec->has_max_attempts,
 		.max_attempts = spec->max_attempts,
 		.timeout = spec->timeout,
+		.tenant = spec->tenant,
 		.last_run_at = NO_TIME,
 		.retry_at = NO_TIME,
 	};
@@ -121,6 +122,8 @@ cron_from_spec(const CronSpec *spec)
 		check_at_least("max_attempts", cron.max_attempts, 0);
 	if (cron.timeout)
 		check_positive_duration("timeout", cron.timeout);
+	if (cron.tenant)
+		check_key("tenant", cron.tenant);
 	return cron;
 }
 
@@ -147,6 +150,8 @@ same_definition(const Cron *a, const Cron *b)
 		   memcmp(a->payload, b->payload, VARSIZE(a->payload)) == 0 &&
 		   a->priority == b->priority && strcmp(a->missed, b->missed) == 0 &&
 		   a->overlap == b->overlap && same_timeout(a, b) &&
+		   strcmp(a->tenant ? a->tenant : "", b->tenant ? b->tenant : "") ==
+			   0 &&
 		   a->has_max_attempts == b->has_max_attempts &&
 		   (!a->has_max_attempts || a->max_attempts == b->max_attempts);
 }

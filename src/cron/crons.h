@@ -27,6 +27,7 @@ typedef struct CronSpec
 	bool has_max_attempts;
 	int32 max_attempts;
 	const Interval *timeout;
+	const char *tenant;
 } CronSpec;
 
 /* Returns the next run, or NO_TIME if the cron is paused. */

@@ -121,6 +121,7 @@ cron_job_at(const Cron *cron, TimestampTz run_at)
 		.has_max_attempts = cron->has_max_attempts,
 		.max_attempts = cron->max_attempts,
 		.timeout = cron->timeout,
+		.tenant = cron->tenant,
 		.cron = cron->name,
 	};
 }

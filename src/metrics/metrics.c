@@ -16,6 +16,7 @@
 #include "policy/access.h"
 #include "metrics/recount.h"
 #include "metrics/metrics.h"
+#include "policy/turns.h"
 #include "workers/roster.h"
 #include "wakeup/waiters.h"
 #include "store/job.h"
@@ -36,14 +37,22 @@
 	"  UNION ALL SELECT prepared FROM pg_prepared_xacts" \
 	"  WHERE database = current_database()) AS held (since)"
 
-/* Jobs of one priority are in the order that they became ready, so only the
- * first is read. */
+/*
+ * Jobs of one priority are in the order that they became ready, so only the
+ * first is read.  So are those of a tenant, and of tenants only a sample is.
+ */
 static double
 oldest_ready_age(Store *store, const char *queue)
 {
+	List *sample = turns_sample(store, queue);
 	TimestampTz oldest = store->now;
 	Position from = POSITION_MIN;
+	ListCell *cell;
+	Job job;
 
+	foreach (cell, sample)
+		if (turn_first_job(store, lfirst(cell), &job, NULL))
+			oldest = Min(oldest, job.run_at);
 	for (int i = 0; i < MAX_PRIORITIES; i++)
 	{
 		bool found = false;

@@ -20,6 +20,7 @@
 
 #include "compat.h"
 #include "metrics/recount.h"
+#include "store/job.h"
 
 #define QUICK_BLOCKS 2048
 
@@ -57,7 +58,7 @@ count_table(Relation table, Snapshot snapshot, HTAB *stats)
 		bool no_state;
 		Datum name = heap_getattr(row, COL_QUEUE + 1, columns, &no_queue);
 		Datum state = heap_getattr(row, COL_STATE + 1, columns, &no_state);
-		int depth = depth_index((JobState) DatumGetChar(state));
+		int depth = depth_index(state_from_stored(DatumGetChar(state)));
 
 		CHECK_FOR_INTERRUPTS();
 		if (no_queue || no_state || depth < 0)

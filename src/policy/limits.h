@@ -33,9 +33,19 @@ typedef struct Limits
 /* With "lock", the answers hold until limits_end(). */
 extern void limits_begin(Limits *limits, Store *store, const char *queue,
 						 bool lock);
+extern void limits_lock(Limits *limits);
 extern Restraint limits_restraint(Limits *limits);
 extern void limits_use(Limits *limits); /* a job was handed out */
 extern void limits_end(Limits *limits);
+
+extern int64 limits_count_running(Store *store, const char *queue,
+								  const char *tenant, int64 enough,
+								  bool *in_doubt);
+
+/* A scan of the ready jobs that are free, and are not past max_age. */
+extern void limits_begin_line(QueueScan *scan, Store *store, IndexId index,
+							  const char *queue, Position from);
+extern void limits_end_line(QueueScan *scan);
 
 /* When the job passes its queue's max_age, or NEVER. */
 extern TimestampTz limits_expiry(Store *store, const Job *job);

@@ -2,10 +2,7 @@
  * rate.c
  *	  The recent claims of each queue that has a rate limit.
  *
- * The limit must hold in every window, so each queue has a log of its claims.
- * To bound its size, claims that are close together share a bucket, which
- * counts until one period after the last of them.  That errs on the safe side,
- * by 1/32 of a period at most.
+ * Each such queue has a log of its claims: see rate_log.c.
  *
  * A log that has claims in it is never evicted, since its queue could then
  * exceed the limit.  A queue that cannot get a log hands out nothing.  So that
@@ -23,11 +20,9 @@
 #include "utils/memutils.h"
 
 #include "policy/rate.h"
+#include "policy/rate_log.h"
 #include "util/clock.h"
 #include "util/shmem.h"
-
-#define BUCKETS_PER_PERIOD 32
-#define MAX_BUCKETS (BUCKETS_PER_PERIOD + 2)
 
 /* How often a crowded table is searched for logs that have run empty. */
 #define RECLAIM_INTERVAL (250 * USECS_PER_MSEC)
@@ -54,21 +49,12 @@ typedef struct RateKey
 	char queue[QUEUE_NAME_SIZE + 3];
 } RateKey;
 
-typedef struct Bucket
-{
-	MonoTime last_claim;
-	int64 claims;
-} Bucket;
-
-typedef struct RateLog
+typedef struct QueueLog
 {
 	RateKey key;
 	RoleUsage *charged_to;
-	int64 period;
-	MonoTime newest_began;
-	int nbuckets;
-	Bucket buckets[MAX_BUCKETS]; /* oldest first */
-} RateLog;
+	RateLog recent;
+} QueueLog;
 
 /* A queue that this transaction has dropped. */
 typedef struct DroppedQueue
@@ -106,7 +92,7 @@ void
 rate_shmem_request(void)
 {
 	RequestAddinShmemSpace(sizeof(MonoTime));
-	RequestAddinShmemSpace(hash_estimate_size(table_size(), sizeof(RateLog)));
+	RequestAddinShmemSpace(hash_estimate_size(table_size(), sizeof(QueueLog)));
 	RequestAddinShmemSpace(hash_estimate_size(table_size(), sizeof(RoleUsage)));
 	RequestNamedLWLockTranche("errand rate limits", 1);
 }
@@ -125,7 +111,7 @@ rate_shmem_init(void)
 {
 	bool found;
 
-	logs = make_table("errand rate limits", sizeof(RateKey), sizeof(RateLog));
+	logs = make_table("errand rate limits", sizeof(RateKey), sizeof(QueueLog));
 	usages =
 		make_table("errand rate roles", sizeof(RoleKey), sizeof(RoleUsage));
 	next_reclaim =
@@ -133,7 +119,7 @@ rate_shmem_init(void)
 	lock = &GetNamedLWLockTranche("errand rate limits")->lock;
 }
 
-static RateLog *
+static QueueLog *
 search_logs(const char *queue, HASHACTION action)
 {
 	RateKey key = {.database = MyDatabaseId};
@@ -152,38 +138,26 @@ search_usages(HASHACTION action, bool *found)
 	return hash_search(usages, &key, action, found);
 }
 
-static RateLog *
+static QueueLog *
 add_log(const char *queue)
 {
-	RateLog *log = search_logs(queue, HASH_ENTER);
+	QueueLog *log = search_logs(queue, HASH_ENTER);
 	bool found;
 
 	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
-	log->nbuckets = 0;
+	log->recent.nbuckets = 0;
 	log->charged_to = search_usages(HASH_ENTER, &found);
 	log->charged_to->nlogs = found ? log->charged_to->nlogs + 1 : 1;
 	return log;
 }
 
 static void
-remove_log(RateLog *log)
+remove_log(QueueLog *log)
 {
 	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
 	if (--log->charged_to->nlogs == 0)
 		hash_search(usages, &log->charged_to->key, HASH_REMOVE, NULL);
 	hash_search(logs, &log->key, HASH_REMOVE, NULL);
-}
-
-static void
-drop_old_buckets(RateLog *log, MonoTime now)
-{
-	int old = 0;
-
-	while (old < log->nbuckets &&
-		   now - log->buckets[old].last_claim > log->period)
-		old++;
-	log->nbuckets -= old;
-	memmove(log->buckets, log->buckets + old, log->nbuckets * sizeof(Bucket));
 }
 
 static bool
@@ -200,7 +174,7 @@ static bool
 make_room(MonoTime now)
 {
 	HASH_SEQ_STATUS status;
-	RateLog *log;
+	QueueLog *log;
 
 	if (role_has_room())
 		return true;
@@ -210,49 +184,25 @@ make_room(MonoTime now)
 	hash_seq_init(&status, logs);
 	while ((log = hash_seq_search(&status)) != NULL)
 	{
-		drop_old_buckets(log, now);
-		if (log->nbuckets == 0)
+		if (rate_log_count(&log->recent, now) == 0)
 			remove_log(log);
 	}
 	return role_has_room();
 }
 
-/* How long it is until the log allows another claim; 0 if it does now. */
-static int64
-time_to_wait(RateLog *log, int limit, MonoTime now)
-{
-	int64 claims = 0;
-
-	drop_old_buckets(log, now);
-	for (int i = log->nbuckets - 1; i >= 0; i--)
-	{
-		claims += log->buckets[i].claims;
-		if (claims >= limit)
-			return log->buckets[i].last_claim - now + log->period + 1;
-	}
-	return 0;
-}
-
-/*
- * The job will be stamped with "now", which is a moment ago.  Judging the log
- * as of that moment, while rate_take() records the later true time, keeps the
- * limit exact by those stamps too.
- */
 TimestampTz
 rate_peek(const char *queue, int limit, int64 period, TimestampTz now)
 {
-	MonoTime stamped = monotonic_from_wall(now);
-	MonoTime actual = monotonic_now();
-	MonoTime as_of = Min(stamped, actual);
-	RateLog *log;
+	MonoTime as_of = rate_log_as_of(now);
+	QueueLog *log;
 	int64 wait;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	log = search_logs(queue, HASH_FIND);
 	if (log != NULL)
 	{
-		log->period = period;
-		wait = time_to_wait(log, limit, as_of);
+		log->recent.period = period;
+		wait = rate_log_wait(&log->recent, limit, as_of);
 	}
 	else
 		wait = make_room(as_of) ? 0 : NO_ROOM_RETRY;
@@ -263,26 +213,14 @@ rate_peek(const char *queue, int limit, int64 period, TimestampTz now)
 void
 rate_take(const char *queue, int64 period)
 {
-	MonoTime actual;
-	RateLog *log;
-	Bucket *newest;
+	QueueLog *log;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	actual = monotonic_now();
 	log = search_logs(queue, HASH_FIND);
 	if (log == NULL)
 		log = add_log(queue);
-	log->period = period;
-	if (log->nbuckets == 0 ||
-		(log->nbuckets < MAX_BUCKETS &&
-		 actual - log->newest_began >= period / BUCKETS_PER_PERIOD))
-	{
-		log->buckets[log->nbuckets++].claims = 0;
-		log->newest_began = actual;
-	}
-	newest = &log->buckets[log->nbuckets - 1];
-	newest->last_claim = actual;
-	newest->claims++;
+	log->recent.period = period;
+	rate_log_add(&log->recent, 1);
 	LWLockRelease(lock);
 }
 
@@ -301,7 +239,7 @@ void
 rate_forget(Oid database)
 {
 	HASH_SEQ_STATUS status;
-	RateLog *log;
+	QueueLog *log;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	hash_seq_init(&status, logs);
@@ -330,7 +268,7 @@ remove_dropped_logs(void)
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	for (; last_dropped != NULL; last_dropped = last_dropped->earlier)
 	{
-		RateLog *log = search_logs(last_dropped->queue, HASH_FIND);
+		QueueLog *log = search_logs(last_dropped->queue, HASH_FIND);
 
 		if (log != NULL)
 			remove_log(log);

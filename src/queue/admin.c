@@ -11,6 +11,7 @@
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
 #include "queue/selection.h"
+#include "store/tenant_settings.h"
 #include "util/check.h"
 #include "wakeup/pending_wakeups.h"
 
@@ -137,7 +138,9 @@ queue_drop(const char *queue, bool force)
 	removed += selection_apply(&store, queue, force ? ALL_STATES : FINAL_STATES,
 							   job_remove);
 	removed += keys_forget(&store, queue);
+	removed += tenant_settings_delete_all(&store, queue);
 	removed += settings_delete(&store, queue);
+	pending_duty(queue, DUTY_UNPARK_ALL, AT_ONCE);
 	stats_drop_queue(queue);
 	pending_wake_consumer(queue); /* it may have been paused */
 	store_close(&store);

@@ -6,6 +6,9 @@
  * priority and turn.  It passes over any row that another transaction holds,
  * so it never waits for one.  Whatever cannot be claimed yet is kept out of the
  * line, so the walk is as long as the claim is large.
+ *
+ * Each tenant has a line of its own.  In a queue that has any, claim_turns.c
+ * decides which line to walk, and how far.
  */
 #include "postgres.h"
 
@@ -13,6 +16,8 @@
 #include "compat.h"
 #include "metrics/last_claim.h"
 #include "policy/access.h"
+#include "policy/tenants.h"
+#include "queue/claim_turns.h"
 #include "util/check.h"
 #include "policy/groups.h"
 #include "queue/lifecycle.h"
@@ -32,7 +37,7 @@
 #define LEAST_WINDOW 16
 #define WINDOW_PER_JOB 8
 
-/* A claim under way.  The limits and the scan are those of one queue. */
+/* A claim under way.  The limits are those of one queue. */
 typedef struct ClaimState
 {
 	Store *store;
@@ -43,7 +48,6 @@ typedef struct ClaimState
 	Snapshot snapshot; /* jobs must be visible to it, if there is one */
 	bool too_new;	   /* it met a job that was not */
 	Limits limits;
-	QueueScan scan;
 } ClaimState;
 
 static Jsonb *
@@ -197,73 +201,36 @@ take_predecessors(ClaimState *state, const Job *job)
 	return true;
 }
 
-/* A ScanFilter.  The scheduler may take a while to remove such jobs. */
-static bool
-rejects_expired(QueueScan *scan, void *store)
-{
-	static MemoryContext scratch = NULL;
-	MemoryContext old;
-	bool expired;
-	Job job;
-
-	if (scratch == NULL)
-		scratch = AllocSetContextCreate(TopMemoryContext, "errand max_age",
-										ALLOCSET_DEFAULT_SIZES);
-	old = MemoryContextSwitchTo(scratch);
-	job_from_scan(&job, scan);
-	expired = is_expired(store, &job);
-	MemoryContextSwitchTo(old);
-	MemoryContextReset(scratch);
-	return expired;
-}
-
-static void
-begin_line(QueueScan *scan, Store *store, const Settings *settings)
-{
-	ScanFilter filter = {rejects_expired, store,
-						 Max(duration_usecs(&settings->max_age), 1)};
-
-	if (setting_is_set(settings, SETTING_MAX_AGE))
-		scan_begin_filtered(scan, store, INDEX_LINE, settings->queue, &filter);
-	else
-		scan_begin(scan, store, INDEX_LINE, settings->queue, POSITION_MIN);
-	scan->only_free = true;
-}
-
-static void
-end_line(QueueScan *scan, const char *queue)
-{
-	if (scan->rejected > 0)
-		mailbox_post(DUTY_EXPIRE, queue, 0, AT_ONCE);
-	scan_end(scan);
-}
-
 /* A row that was held may be freed with no wake-up, so look again soon. */
 static TimestampTz
-after_empty_line(const Store *store, const QueueScan *scan)
+after_empty_line(const Store *store, bool in_doubt)
 {
-	return scan->in_doubt ? store->now + DOUBT_USECS : NEVER;
+	return in_doubt ? store->now + DOUBT_USECS : NEVER;
 }
 
 /*
- * Takes jobs until the claim is full, or the queue has no more to give.
+ * Takes jobs until the claim is full, or the scan has no more to give. "tenant"
+ * and "most" are as for a Claimer.
  *
  * Returns when the queue is next worth a look.  A waiting caller needs that to
  * wake the next waiter, so for it a full claim reads one entry further.  For
  * any other caller the result of a full claim means nothing.
  */
 static TimestampTz
-walk_line(ClaimState *state)
+walk_line(ClaimState *state, QueueScan *scan, const char *tenant, int most)
 {
-	QueueScan *scan = &state->scan;
+	const Claim *claim = state->claim;
+	int before = claim->njobs;
 
-	while ((wants_more(state) || state->claim->look_again) && scan_next(scan))
+	scan->snapshot = state->snapshot;
+	while ((wants_more(state) || claim->look_again || tenant) &&
+		   scan_next(scan))
 	{
 		Job job;
 
 		if (limits_restraint(&state->limits) != RESTRAINT_NONE)
 			return state->limits.lifts;
-		if (!wants_more(state))
+		if (!wants_more(state) || claim->njobs - before >= most)
 			return AT_ONCE;
 		if (!scan->visible)
 		{
@@ -272,6 +239,10 @@ walk_line(ClaimState *state)
 		}
 
 		job_from_scan(&job, scan);
+
+		/* Two tenants whose names have one hash share a part of the index. */
+		if (job.tenant && tenant && strcmp(job.tenant, tenant) != 0)
+			continue;
 		if (job.group_key)
 		{
 			bool is_next = take_predecessors(state, &job);
@@ -287,24 +258,97 @@ walk_line(ClaimState *state)
 		if (!take_with_followers(state, &job))
 			scan->in_doubt = true;
 	}
-	return state->too_new ? AT_ONCE : after_empty_line(state->store, scan);
+	return state->too_new ? AT_ONCE
+						  : after_empty_line(state->store, scan->in_doubt);
+}
+
+/*
+ * When the queue is next worth a look, as queue_peek() says.  "has_turns" needs
+ * the queue's lock.
+ */
+static TimestampTz
+peek(Limits *limits, bool has_turns, bool *several)
+{
+	const char *queue = limits->settings->queue;
+	int wanted = several ? 2 : 1;
+	int found = 0;
+	bool in_doubt;
+	QueueScan scan;
+
+	limits_begin_line(&scan, limits->store, INDEX_LINE, queue, POSITION_MIN);
+	while (found < wanted && scan_next(&scan))
+		found++;
+	in_doubt = scan.in_doubt;
+	limits_end_line(&scan);
+	if (has_turns && found < wanted)
+		found += tenants_count_claimable(limits->store, queue, wanted - found,
+										 &in_doubt);
+
+	if (several)
+		*several = false;
+	if (found == 0)
+		return after_empty_line(limits->store, in_doubt);
+	if (limits_restraint(limits) != RESTRAINT_NONE)
+		return limits->lifts;
+	if (several)
+		*several = found > 1;
+	return AT_ONCE;
+}
+
+static bool
+claimer_may_take(void *state)
+{
+	return may_take(state);
+}
+
+static int
+claimer_take(void *argument, QueueScan *scan, const char *tenant, int most)
+{
+	ClaimState *state = argument;
+	int before = state->claim->njobs;
+
+	walk_line(state, scan, tenant, most);
+	return state->claim->njobs - before;
+}
+
+/* For a queue that may have tenants.  It returns what walk_line() would. */
+static TimestampTz
+take_in_turns(ClaimState *state)
+{
+	Claimer claimer = {state, claimer_may_take, claimer_take};
+
+	limits_lock(&state->limits);
+	claim_in_turns(&claimer, &state->limits);
+	if (state->too_new)
+		return AT_ONCE;
+	if (state->claim->look_again ||
+		(wants_more(state) && mailbox_has_listeners()))
+		return peek(&state->limits, true, NULL);
+	return NEVER;
+}
+
+static TimestampTz
+take_in_order(ClaimState *state, const char *queue)
+{
+	TimestampTz again;
+	QueueScan scan;
+
+	limits_begin_line(&scan, state->store, INDEX_LINE, queue, POSITION_MIN);
+	scan.window = LEAST_WINDOW + WINDOW_PER_JOB * state->claim->max_jobs;
+	again = walk_line(state, &scan, NULL, INT_MAX);
+	limits_end_line(&scan);
+	return again;
 }
 
 static TimestampTz
 claim_from(ClaimState *state, const char *queue)
 {
+	bool has_turns = turns_may_exist(state->store, queue);
 	TimestampTz again = NEVER;
 
 	limits_begin(&state->limits, state->store, queue, true);
 	if (!state->limits.settings->paused)
-	{
-		begin_line(&state->scan, state->store, state->limits.settings);
-		state->scan.snapshot = state->snapshot;
-		state->scan.window =
-			LEAST_WINDOW + WINDOW_PER_JOB * state->claim->max_jobs;
-		again = walk_line(state);
-		end_line(&state->scan, queue);
-	}
+		again = has_turns ? take_in_turns(state) : take_in_order(state, queue);
 	limits_end(&state->limits);
 
 	/*
@@ -386,22 +430,16 @@ queue_peek(const char *queue, bool *several)
 	TimestampTz again;
 	Limits limits;
 	Store store;
-	QueueScan scan;
+	bool has_turns;
 
 	store_open(&store, NULL);
 	check_queue_name("queue", queue);
 	access_check(&store, queue, ACCESS_CONSUME);
+	has_turns = turns_may_exist(&store, queue);
 	limits_begin(&limits, &store, queue, false);
-	begin_line(&scan, &store, limits.settings);
-	if (!scan_next(&scan))
-		again = after_empty_line(&store, &scan);
-	else if (limits_restraint(&limits) != RESTRAINT_NONE)
-		again = limits.lifts;
-	else
-		again = AT_ONCE;
-	if (several)
-		*several = again == AT_ONCE && scan_next(&scan);
-	end_line(&scan, queue);
+	if (has_turns)
+		limits_lock(&limits);
+	again = peek(&limits, has_turns, several);
 	limits_end(&limits);
 	store_close(&store);
 	return again;

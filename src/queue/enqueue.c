@@ -38,6 +38,7 @@ apply_spec(Store *store, Job *job, const JobSpec *spec)
 	job_set_payload(store, job,
 					spec->payload ? spec->payload : JsonbValueToJsonb(&empty));
 	job->priority = spec->priority;
+	job->tenant = spec->tenant;
 	job->max_attempts =
 		spec->has_max_attempts ? spec->max_attempts : QUEUE_MAX_ATTEMPTS;
 	job->metadata = PointerGetDatum(spec->metadata);

@@ -50,6 +50,8 @@ static const StateIndex state_indexes[] = {
 	{"b", "_waiting", "state = 'b'", true, "group_hash", "turn", INT8OID,
 	 false},
 	{"r", "_active", "state = 'r'", true, "priority", "turn", INT8OID, false},
+	{"r", "_active", "state = 't'", true, "tenant_line", "turn", INT8OID,
+	 false},
 	{"n", "_active", "state = 'n'", true, "lease_until", "id", TIMESTAMPTZOID,
 	 false},
 	{"cx", "_finished", "state <> 'd'", false, "finished_at", "id",
@@ -115,7 +117,9 @@ filter_condition(const JobFilter *filter, SpiParams *params)
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "queue = $%d", spi_add_text(params, filter->queue));
-	if (filter->state != JOB_NONE)
+	if (filter->state == JOB_READY)
+		appendStringInfoString(&sql, " AND state IN ('r', 't')");
+	else if (filter->state != JOB_NONE)
 		appendStringInfo(&sql, " AND state = '%c'", filter->state);
 	if (filter->unique_key != NULL)
 		appendStringInfo(&sql, " AND unique_key = $%d",
@@ -139,6 +143,9 @@ filter_condition(const JobFilter *filter, SpiParams *params)
 			" AND coalesce(payload, (SELECT p.payload"
 			" FROM errand._payload p WHERE p.id = j.id)) @> $%d",
 			spi_add(params, JSONBOID, JsonbPGetDatum(filter->payload)));
+	if (filter->tenant != NULL)
+		appendStringInfo(&sql, " AND tenant = $%d",
+						 spi_add_text(params, filter->tenant));
 	return sql.data;
 }
 
@@ -186,27 +193,24 @@ turn_off(const char *setting)
 }
 
 static SpiRows *
-walk_in_state_order(const JobPage *page)
+walk_in_state_order(const JobPage *page, const StateIndex *index,
+					const JobCursor *after)
 {
-	const StateIndex *index = state_indexes;
 	Walk walk = {.test = "true", .resort = "", .budget = STATE_ORDER_BUDGET};
 	const char *direction;
 	SpiRows *rows;
 	int guc_level;
 
-	Assert(page->filter.state != JOB_NONE);
-	while (strchr(index->states, page->filter.state) == NULL)
-		index++;
 	direction = index->backward ? "DESC" : "ASC";
 	walk.index = index;
 	walk.order = psprintf("ORDER BY %s %s, %s %s", index->major, direction,
 						  index->minor, direction);
 	walk.range = queue_range(&walk, page->filter.queue);
-	if (page->after != NULL)
+	if (after != NULL)
 	{
 		int major = spi_add(&walk.params, index->major_type,
-							Int64GetDatum(page->after->major));
-		int minor = spi_add_int64(&walk.params, page->after->minor);
+							Int64GetDatum(after->major));
+		int minor = spi_add_int64(&walk.params, after->minor);
 
 		walk.range =
 			psprintf("%s AND (%s, %s) %c ($%d, $%d)", walk.range, index->major,
@@ -222,22 +226,48 @@ walk_in_state_order(const JobPage *page)
 	return rows;
 }
 
-/* Sets "more" and "next", and returns the page's ids. */
+/*
+ * Sets "more" and "next", and returns the page's ids.
+ *
+ * A state may be held by two indexes, which are walked one after the other.  A
+ * place in the second is told by its minor value, which is stored inverted.
+ */
 static int64 *
 list_in_state_order(JobPage *page, int *count)
 {
-	SpiRows *rows = walk_in_state_order(page);
+	const StateIndex *first = state_indexes;
+	const StateIndex *end = state_indexes + lengthof(state_indexes);
 	int64 *ids = palloc(page->limit * sizeof(int64));
+	JobCursor after = page->after ? *page->after : (JobCursor){0};
+	int resumed = after.minor < 0;
+
+	Assert(page->filter.state != JOB_NONE);
+	while (strchr(first->states, page->filter.state) == NULL)
+		first++;
+	if (resumed)
+		after.minor = ~after.minor;
 
 	*count = 0;
-	page->more = rows->count > page->limit;
-	for (int64 row = 0; row < Min(rows->count, page->limit); row++)
+	page->more = false;
+	for (int i = resumed; !page->more && first + i < end &&
+						  strcmp(first[i].states, first->states) == 0;
+		 i++)
 	{
-		if (walk_flag(rows, row, WALK_MATCHES))
-			ids[(*count)++] = spi_int64(rows, row, WALK_ID);
-		page->more |= walk_flag(rows, row, WALK_IS_LAST);
-		page->next = (JobCursor){spi_int64(rows, row, WALK_MAJOR),
-								 spi_int64(rows, row, WALK_MINOR)};
+		SpiRows *rows = walk_in_state_order(
+			page, &first[i], page->after && i == resumed ? &after : NULL);
+		int room = page->limit - *count;
+
+		page->more = rows->count > room;
+		for (int64 row = 0; row < Min(rows->count, room); row++)
+		{
+			int64 minor = spi_int64(rows, row, WALK_MINOR);
+
+			if (walk_flag(rows, row, WALK_MATCHES))
+				ids[(*count)++] = spi_int64(rows, row, WALK_ID);
+			page->more |= walk_flag(rows, row, WALK_IS_LAST);
+			page->next = (JobCursor){spi_int64(rows, row, WALK_MAJOR),
+									 i == 0 ? minor : ~minor};
+		}
 	}
 	return ids;
 }

@@ -16,6 +16,7 @@ typedef struct JobFilter
 	const char *queue;
 	JobState state;
 	const char *unique_key;
+	const char *tenant;
 	const char *group_key;
 	const char *worker;
 	const char *error; /* a part of its last error, in any case */
@@ -29,8 +30,9 @@ typedef enum JobOrder
 
 	/*
 	 * For a filter that names a state.  Ready jobs come as they will be
-	 * claimed, scheduled and running ones by the time that they wait for,
-	 * blocked ones by group, and finished ones latest first.
+	 * claimed, and then those of each tenant; scheduled and running ones by the
+	 * time that they wait for, blocked ones by group, and finished ones latest
+	 * first.
 	 */
 	ORDER_OF_STATE
 } JobOrder;

@@ -17,9 +17,9 @@
 #include "wakeup/waiters.h"
 
 /* Together these hold every queue's settings, and every job in any state. */
-static const IndexId queue_indexes[] = {INDEX_QUEUE,  INDEX_LINE, INDEX_LEASES,
-										INDEX_DUE,	  INDEX_DONE, INDEX_DEAD,
-										INDEX_BLOCKED};
+static const IndexId queue_indexes[] = {
+	INDEX_QUEUE, INDEX_LINE,	INDEX_LEASES,		INDEX_DUE,	 INDEX_DONE,
+	INDEX_DEAD,	 INDEX_BLOCKED, INDEX_TENANT_LINES, INDEX_TENANT};
 
 static int
 compare_names(const ListCell *a, const ListCell *b)

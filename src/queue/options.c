@@ -51,6 +51,7 @@ static const JobOption job_options[] = {
 	{OPTION(metadata, JSONBOID)},
 	{OPTION(timeout, INTERVALOID)},
 	{OPTION(unique_until, TEXTOID), .choices = key_lifetimes},
+	{OPTION(tenant, TEXTOID)},
 };
 
 #define NUM_OPTIONS ((int) lengthof(job_options))
@@ -282,6 +283,10 @@ spec_check(const JobSpec *spec)
 				   "but not both"));
 	if (spec->timeout)
 		check_positive_duration("timeout", spec->timeout);
+	if (spec->tenant && spec->group_key)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a job may have tenant or group_key, but not both"),
+				errhint("Groups already take turns."));
 	for (int i = 0; i < NUM_OPTIONS; i++)
 		check_option(spec, &job_options[i]);
 	if (spec->metadata)

@@ -43,6 +43,7 @@ typedef struct JobSpec
 	Jsonb *metadata;
 	const Interval *timeout;
 	int unique_until; /* a UniqueUntil */
+	const char *tenant;
 
 	/* What only errand's own producers can ask for. */
 	bool reserved_metadata_ok; /* see spec_reserve_metadata_key() */

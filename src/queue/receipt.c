@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "policy/access.h"
+#include "policy/tenants.h"
 #include "util/check.h"
 #include "queue/lifecycle.h"
 #include "policy/limits.h"
@@ -329,6 +330,13 @@ refusal_to_extend(Limits *limits, const Job *job)
 		return "The lease lapsed, and the queue is paused.";
 	if (restraint == RESTRAINT_FULL)
 		return "The lease lapsed, and the queue is at max_running.";
+
+	restraint =
+		job->tenant ? tenant_refusal(limits->store, job) : RESTRAINT_NONE;
+	if (restraint == RESTRAINT_PAUSED)
+		return "The lease lapsed, and the tenant is paused.";
+	if (restraint == RESTRAINT_FULL)
+		return "The lease lapsed, and the tenant is at max_running.";
 	return NULL;
 }
 
@@ -355,7 +363,7 @@ queue_extend(const char *receipt, const Interval *lease, Jsonb *progress,
 	 * counting those for max_running could miss it, so this takes the same
 	 * lock.
 	 */
-	limits_begin(&limits, store, job->queue, true);
+	tenant_limits_begin(&limits, store, job);
 	refusal = refusal_to_extend(&limits, job);
 	if (refusal == NULL)
 	{

@@ -23,6 +23,7 @@ static const struct
 	{INDEX_BLOCKED, STATE_BIT(JOB_BLOCKED)},
 	{INDEX_DUE, STATE_BIT(JOB_SCHEDULED)},
 	{INDEX_LINE, STATE_BIT(JOB_READY)},
+	{INDEX_TENANT_LINES, STATE_BIT(JOB_READY)},
 	{INDEX_LEASES, STATE_BIT(JOB_RUNNING)},
 	{INDEX_DONE, STATE_BIT(JOB_COMPLETED) | STATE_BIT(JOB_CANCELLED)},
 	{INDEX_DEAD, STATE_BIT(JOB_DEAD)}};
@@ -73,33 +74,39 @@ selection_own(Store *store, Job *job, const char *queue, StateSet states)
 }
 
 void
-selection_visit(Store *store, const char *queue, StateSet states,
-				void (*visit)(Row *row, void *arg), void *arg)
+selection_visit_index(Store *store, IndexId index, Snapshot snapshot, int nkeys,
+					  const Datum *keys, void (*visit)(Row *row, void *arg),
+					  void *arg)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand selection", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old;
+	Lookup lookup;
+	Row row;
+
+	lookup_begin(&lookup, store, index, snapshot, nkeys, keys);
+	old = MemoryContextSwitchTo(scratch);
+	for (; lookup_next(&lookup, &row); MemoryContextReset(scratch))
+		visit(&row, arg);
+	MemoryContextSwitchTo(old);
+	lookup_end(&lookup);
+	MemoryContextDelete(scratch);
+}
+
+void
+selection_visit(Store *store, const char *queue, StateSet states,
+				void (*visit)(Row *row, void *arg), void *arg)
+{
 	Datum key = CStringGetTextDatum(queue);
 
 	/* One snapshot finds each job once, however it moves meanwhile. */
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
 
 	for (size_t i = 0; i < lengthof(state_indexes); i++)
-	{
-		MemoryContext old;
-		Lookup lookup;
-		Row row;
-
-		if ((states & state_indexes[i].states) == 0)
-			continue;
-		lookup_begin(&lookup, store, state_indexes[i].index, latest, 1, &key);
-		old = MemoryContextSwitchTo(scratch);
-		for (; lookup_next(&lookup, &row); MemoryContextReset(scratch))
-			visit(&row, arg);
-		MemoryContextSwitchTo(old);
-		lookup_end(&lookup);
-	}
+		if ((states & state_indexes[i].states) != 0)
+			selection_visit_index(store, state_indexes[i].index, latest, 1,
+								  &key, visit, arg);
 	UnregisterSnapshot(latest);
-	MemoryContextDelete(scratch);
 }
 
 void

@@ -40,6 +40,13 @@ extern void selection_visit(Store *store, const char *queue, StateSet states,
 extern void selection_scan(Store *store, const char *queue, StateSet states,
 						   void (*visit)(Row *row, void *arg), void *arg);
 
+/* The same for the rows of one index whose leading columns equal the keys. */
+extern void selection_visit_index(Store *store, IndexId index,
+								  Snapshot snapshot, int nkeys,
+								  const Datum *keys,
+								  void (*visit)(Row *row, void *arg),
+								  void *arg);
+
 /*
  * Owns a job, waiting for it if need be.  Returns false if it has left the
  * selection by then.  The caller must move or remove it, unless it has a key.

@@ -17,6 +17,7 @@
 #include "policy/limits.h"
 #include "queue/queue.h"
 #include "policy/rate.h"
+#include "queue/tenant_admin.h"
 #include "workers/roster.h"
 #include "wakeup/waiters.h"
 #include "storage/procarray.h"
@@ -190,8 +191,17 @@ stall_reason(Store *store, const char *queue)
 				has_due(store, INDEX_LEASES, queue, &late_holder);
 	bool blocked = group_next_blocked(store, queue, &hash);
 	char *reason = NULL;
+	TenantStall tenants = tenants_stall(store, queue);
 
-	if (!ready && !late && !blocked)
+	/* A tenant's job that could be claimed is as one in the queue's own line.
+	 */
+	if (tenants.is_claimable ||
+		(!ready && TransactionIdIsValid(tenants.holder)))
+	{
+		ready = true;
+		holder = tenants.holder;
+	}
+	if (!ready && !late && !tenants.is_due && !blocked)
 		return NULL;
 	if (settings_get(store, queue)->paused)
 		return "paused";
@@ -205,6 +215,8 @@ stall_reason(Store *store, const char *queue)
 	if (reason == NULL && ready && waiters_count(queue) == 0 &&
 		!has_running(store, queue))
 		reason = "no consumers";
+	if (reason == NULL && !ready && tenants.is_due)
+		reason = tenants.restraint ? tenants.restraint : scheduler_trouble();
 	if (reason == NULL && !ready && blocked)
 		reason = group_reason(store, queue, hash);
 	return reason;

@@ -24,6 +24,7 @@
 #include "metrics/stats.h"
 #include "policy/keys.h"
 #include "policy/limits.h"
+#include "policy/tenants.h"
 #include "queue/endings.h"
 #include "queue/transition.h"
 #include "util/check.h"
@@ -150,9 +151,15 @@ kept_until(Store *store, const Job *job)
 											: &settings->keep_completed);
 }
 
+static bool
+is_in_tenant_line(const Job *job)
+{
+	return job->state == JOB_READY && job->tenant != NULL;
+}
+
 /*
  * Step 3.  A job that joins a group is written at once, since the next to join
- * must find it there.
+ * must find it there.  A tenant's ready job gets a turn once it is written.
  */
 static void
 write_row(Store *store, Job *job, bool is_kept, JobBatch *batch)
@@ -164,6 +171,8 @@ write_row(Store *store, Job *job, bool is_kept, JobBatch *batch)
 		batch->jobs[batch->count++] = *job;
 	else if (!(is_kept ? job_write(store, job) : job_delete(store, job)))
 		elog(ERROR, "job %lld was changed while locked", (long long) job->id);
+	else if (is_in_tenant_line(job))
+		turn_ensure(store, job);
 }
 
 /* Step 4, for the queue and state that the job has left. */
@@ -262,12 +271,26 @@ follow(Store *store, const Vacancy *vacancy, List **worklist)
 					  admission != ADMIT_DONE);
 }
 
+/* Step 5, for the tenant that the job had in the queue that it was in. */
+static void
+follow_tenant(Store *store, const Job *job, const char *queue,
+			  const char *tenant, JobState from, bool is_claim)
+{
+	if (from == JOB_RUNNING && job->state != JOB_RUNNING)
+		tenant_slot_freed(store, queue, tenant);
+
+	/* Its line may be empty now.  A claim sees to the turn itself. */
+	if (from == JOB_READY && !is_claim)
+		pending_duty(queue, DUTY_TIDY_TURNS, AT_ONCE);
+}
+
 static void
 move_one(Store *store, Job *job, const Transition *transition, JobBatch *batch,
 		 List **worklist)
 {
 	const char *queue = job->queue;
 	JobState from = job->stored.state;
+	const char *tenant = job->stored.tenant;
 	Vacancy vacancy = {0};
 	TimestampTz prune_at;
 	bool is_kept;
@@ -292,6 +315,8 @@ move_one(Store *store, Job *job, const Transition *transition, JobBatch *batch,
 	if (transition->defers_admission)
 		vacancy.queue = NULL;
 	follow(store, &vacancy, worklist);
+	if (tenant)
+		follow_tenant(store, job, queue, tenant, from, transition->is_claim);
 }
 
 /*
@@ -356,6 +381,18 @@ job_batch_save(Store *store, JobBatch *batch)
 			   strcmp(jobs[end].queue, jobs[first].queue) == 0)
 			end++;
 		jobs_insert(store, &batch->jobs[first], end - first);
+	}
+
+	/* Jobs of one line mostly come together, and need only one search. */
+	for (const Job *job = jobs, *last = NULL; job < jobs + batch->count; job++)
+	{
+		if (!is_in_tenant_line(job))
+			continue;
+		if (last == NULL || last->priority != job->priority ||
+			strcmp(last->tenant, job->tenant) != 0 ||
+			strcmp(last->queue, job->queue) != 0)
+			turn_ensure(store, job);
+		last = job;
 	}
 	batch->count = 0;
 }

@@ -8,6 +8,7 @@
 #include "compat.h"
 #include "policy/access.h"
 #include "policy/groups.h"
+#include "policy/tenants.h"
 #include "queue/queue.h"
 #include "store/external_writes.h"
 #include "store/lost_rows.h"
@@ -65,17 +66,31 @@ report_rows(List *rows, TableId table, const char *invariant,
 	}
 }
 
+/* What can be held back: the blocked jobs of groups, or the turns of tenants.
+ */
+typedef struct Holdback
+{
+	bool (*next)(Store *store, const char *queue, int64 *hash);
+	int64 (*stranded_job)(Store *store, const char *queue, int64 hash);
+	const char *invariant;
+} Holdback;
+
+static const Holdback groups = {group_next_blocked, group_stranded_job,
+								"a group with a free slot has no blocked job"};
+static const Holdback tenants = {tenant_next_parked, tenant_stranded_job,
+								 "a tenant with room has no parked turn"};
+
 static void
-verify_groups(Store *store, const char *queue, FaultReporter report, void *arg)
+verify_holdback(Store *store, const char *queue, const Holdback *holdback,
+				FaultReporter report, void *arg)
 {
 	TimestampTz patience = GetCurrentTimestamp() + ADMIT_PATIENCE;
 
-	for (int64 hash = PG_INT64_MIN; group_next_blocked(store, queue, &hash);
-		 hash++)
+	for (int64 hash = PG_INT64_MIN; holdback->next(store, queue, &hash); hash++)
 	{
 		int64 id;
 
-		while ((id = group_stranded_job(store, queue, hash)) != 0 &&
+		while ((id = holdback->stranded_job(store, queue, hash)) != 0 &&
 			   GetCurrentTimestamp() < patience)
 		{
 			(void) WaitLatch(MyLatch,
@@ -85,8 +100,7 @@ verify_groups(Store *store, const char *queue, FaultReporter report, void *arg)
 			CHECK_FOR_INTERRUPTS();
 		}
 		if (id != 0)
-			report("a group with a free slot has no blocked job", queue, id,
-				   arg);
+			report(holdback->invariant, queue, id, arg);
 		if (hash == PG_INT64_MAX)
 			break;
 	}
@@ -119,7 +133,9 @@ queue_verify(FaultReporter report, void *arg)
 						index_definitions[index].table,
 						"a dead range holds no row", report, arg);
 			if (index == INDEX_BLOCKED)
-				verify_groups(&store, queue, report, arg);
+				verify_holdback(&store, queue, &groups, report, arg);
+			if (index == INDEX_PARKED)
+				verify_holdback(&store, queue, &tenants, report, arg);
 		}
 	store_close(&store);
 }

@@ -21,6 +21,7 @@
 #include "queue/queue.h"
 #include "scheduler/duties.h"
 #include "scheduler/sweeps.h"
+#include "scheduler/tenant_duties.h"
 #include "store/settings.h"
 #include "store/spi.h"
 #include "util/check.h"
@@ -78,6 +79,14 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.sweep = SWEEP_INDEX, .index = INDEX_QUEUE},
 	[DUTY_ADMIT_ALL] = {"admit blocked jobs", sweep_for_groups,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_BLOCKED},
+	[DUTY_UNPARK_ALL] = {"resume tenants", unpark_all_tenants,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_PARKED},
+	[DUTY_TIDY_TURNS] = {"tidy tenants' turns", tidy_turns,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TURNS},
+	[DUTY_RESTORE_TURNS] = {"check tenants' turns", restore_turns,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TENANT_LINES},
+	[DUTY_PRUNE_RATES] = {"prune tenants' rates", prune_tenant_rates,
+		.always_on = true, .sweep = SWEEP_DATABASE},
 	[DUTY_ANNOUNCE] = {"notify listeners", announce,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_LINE},
 	[DUTY_CRON] = {"fire crons", fire_crons,
@@ -191,11 +200,13 @@ admit(TaskStep *step, Store *store)
 	int64 hash = step->task->arg;
 	Admission admission;
 
+	unpark_tenant(step, store);
+
 	/* If the group has no blocked job, whoever holds its rows is no concern. */
 	if (!group_has_blocked(store, queue, hash))
 		return;
 	admission = maintenance_admit(store, queue, hash);
-	step->met_held_rows = admission == ADMIT_IN_DOUBT;
+	step->met_held_rows |= admission == ADMIT_IN_DOUBT;
 	if (admission == ADMIT_MORE)
 		step->next = AT_ONCE;
 }

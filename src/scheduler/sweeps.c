@@ -52,6 +52,9 @@ sweep_for_groups(TaskStep *step, Store *store)
 		step->progress->midway ? step->progress->position.major : PG_INT64_MIN;
 	bool more = true;
 
+	/* This duty stands for every DUTY_ADMIT, so for those of tenants too. */
+	if (!step->progress->midway)
+		task_add(DUTY_UNPARK_ALL, queue, 0);
 	for (int i = 0; i < GROUPS_PER_STEP && more; i++)
 	{
 		more = group_next_blocked(store, queue, &hash);
@@ -112,8 +115,8 @@ expire_some(TaskStep *step, Store *store, IndexId index)
 void
 sweep_for_expired(TaskStep *step, Store *store)
 {
-	static const IndexId stages[] = {INDEX_BLOCKED, INDEX_LINE, INDEX_LEASES,
-									 INDEX_DUE};
+	static const IndexId stages[] = {
+		INDEX_BLOCKED, INDEX_LINE, INDEX_TENANT_LINES, INDEX_LEASES, INDEX_DUE};
 	const Settings *settings = settings_get(store, step->task->queue);
 	TaskProgress *progress = step->progress;
 	MonoTime began = monotonic_now();

@@ -336,6 +336,21 @@ survey_want(Survey *survey, int64 filter, bool taken)
 	}
 }
 
+/* Whether every entry under the key is known to be gone. */
+bool
+dead_ranges_cover_all(const HintKey *key, Oid file)
+{
+	LWLock *lock;
+	const Hint *hint = find_hint(key, false, &lock);
+	bool covered = hint && hint->epoch == dead_ranges_epoch(file) &&
+				   hint->dead.count == 1 &&
+				   !position_before(POSITION_MIN, hint->dead.ranges[0].from) &&
+				   !position_before(hint->dead.ranges[0].to, POSITION_MAX);
+
+	LWLockRelease(lock);
+	return covered;
+}
+
 /* Gives a group a hint, which its next scan will fill. */
 void
 dead_ranges_adopt(const HintKey *key)

@@ -20,6 +20,7 @@ typedef struct Job
 	{
 		JobState state; /* JOB_NONE if there is none */
 		const char *queue;
+		const char *tenant;
 		ItemPointerData tid;
 		TransactionId xmin; /* as it was read */
 		bool locked;
@@ -37,6 +38,9 @@ state_is_final(JobState state)
 extern const char *state_name(JobState state);
 extern JobState state_from_name(const char *name); /* JOB_NONE if unknown */
 extern int64 group_hash(const char *group_key);
+extern int64 tenant_hash(const char *tenant);
+extern int64 tenant_line(const char *tenant, int64 priority);
+extern JobState state_from_stored(char stored);
 
 extern void job_init(Job *job, const char *queue);
 extern void job_from_row(Job *job, const Row *row);

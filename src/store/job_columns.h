@@ -61,7 +61,11 @@
 	/* It keeps its unique_key when it is claimed. */ \
 	NULLABLE(COL_UNIQUE_UNTIL_FINISHED, unique_until_finished, boolean, false) \
 	/* The name of the cron that made it. */ \
-	NULLABLE(COL_CRON, cron, string, NULL)
+	NULLABLE(COL_CRON, cron, string, NULL) \
+	NULLABLE(COL_TENANT, tenant, string, NULL) \
+	/* No table generates these two, since adding one would rewrite it. */ \
+	GENERATED(COL_TENANT_LINE, tenant_line, bigint, job->tenant && job->state == JOB_READY, tenant_line(job->tenant, job->priority)) \
+	GENERATED(COL_TENANT_HASH, tenant_hash, bigint, job->tenant && job->state == JOB_RUNNING, tenant_hash(job->tenant))
 
 /*
  * The kinds of column: the SQL type, the member's C type, and the conversions

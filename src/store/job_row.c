@@ -17,6 +17,30 @@ group_hash(const char *group_key)
 									   (int) strlen(group_key), 0);
 }
 
+/*
+ * What a tenant's ready jobs of one priority are indexed by.  It is the same as
+ * SQL's hashtextextended(tenant, priority).
+ */
+int64
+tenant_line(const char *tenant, int64 priority)
+{
+	return (int64) hash_bytes_extended((const unsigned char *) tenant,
+									   (int) strlen(tenant), priority);
+}
+
+int64
+tenant_hash(const char *tenant)
+{
+	return tenant_line(tenant, 0);
+}
+
+/* Some jobs are stored with another letter, to be in another partial index. */
+JobState
+state_from_stored(char stored)
+{
+	return stored == STORED_TENANT_READY ? JOB_READY : (JobState) stored;
+}
+
 /* What a NULL in these two columns stands for. */
 static TimestampTz
 implied_first_due_at(const Job *job)
@@ -50,6 +74,7 @@ job_mark_stored(Job *job, const Row *row)
 {
 	job->stored.state = job->state;
 	job->stored.queue = job->queue;
+	job->stored.tenant = job->tenant;
 	job->stored.tid = row->tid;
 	job->stored.locked = false;
 	job->stored.deleted = false;
@@ -67,6 +92,7 @@ void
 job_from_row(Job *job, const Row *row)
 {
 	JOB_COLUMNS(READ_REQUIRED, READ_NULLABLE, SKIP_COLUMN)
+	job->state = state_from_stored((char) job->state);
 	job->stored.xmin = row->xmin;
 	job_mark_stored(job, row);
 }
@@ -94,6 +120,8 @@ void
 job_to_row(const Job *job, Row *row)
 {
 	JOB_COLUMNS(WRITE_REQUIRED, WRITE_NULLABLE, WRITE_IF)
+	if (job->state == JOB_READY && job->tenant)
+		row_set(row, COL_STATE, CharGetDatum(STORED_TENANT_READY));
 
 	/* A finished job has no due time, and a lease ends with its receipt. */
 	row->nulls[COL_FIRST_DUE_AT] |= job->first_due_at == NO_TIME;

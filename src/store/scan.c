@@ -76,6 +76,7 @@ begin(QueueScan *scan, Store *store, Position from)
 	scan->only_free = false;
 	scan->only_committed = false;
 	scan->window = 0;
+	scan->skips_held = scan->notes_empty = scan->met_row = false;
 	scan->rejected = scan->taken = scan->gone = 0;
 	scan->in_doubt = false;
 	scan->position = POSITION_MIN;
@@ -121,16 +122,24 @@ scan_begin(QueueScan *scan, Store *store, IndexId id, const char *queue,
 	begin(scan, store, from);
 }
 
-/* The same from the queue's first entry, less the rows that a filter rejects.
+/*
+ * The same, less the rows that a filter rejects; a zeroed filter rejects none.
+ * In an index that is "grouped", it scans only the group that "from" is in.
  */
 void
 scan_begin_filtered(QueueScan *scan, Store *store, IndexId id,
-					const char *queue, const ScanFilter *filter)
+					const char *queue, Position from, const ScanFilter *filter)
 {
-	Assert(id < NUM_HINTED_INDEXES && filter->tag != 0);
-	scan->hint_key = (HintKey){.index = id, .queue = queue};
+	bool is_group = index_definitions[id].grouped;
+
+	Assert(id < NUM_HINTED_INDEXES);
+	Assert((filter->rejects == NULL) == (filter->tag == 0));
+	scan->hint_key = (HintKey){id, queue, is_group, is_group ? from.major : 0};
+	scan->group = Int64GetDatum(from.major);
 	scan->filter = *filter;
-	begin(scan, store, POSITION_MIN);
+	begin(scan, store, from);
+	if (is_group)
+		scan->to = (Position){from.major, PG_INT64_MAX};
 }
 
 /*
@@ -362,10 +371,11 @@ skip_held_range(QueueScan *scan, Position position)
 		!position_before(position, held->range.to))
 		return false;
 	if (TransactionIdIsCurrentTransactionId(held->xid) ||
-		!(scan->only_free || (scan->only_committed && held->inserting)))
+		!(scan->only_free || scan->skips_held ||
+		  (scan->only_committed && held->inserting)))
 		return false;
 
-	scan->in_doubt = true;
+	scan->in_doubt = scan->met_row = true;
 	scan->run = *held;
 	reach(scan, position);
 	begin_stretch(scan, held->range.to);
@@ -497,6 +507,7 @@ scan_next(QueueScan *scan)
 		use = use_of_entry(scan, tid);
 		if (use != ENTRY_GONE)
 		{
+			scan->met_row = true;
 			follow_run(scan);
 			reach(scan, position);
 			begin_stretch(scan, position_after(position));
@@ -523,10 +534,53 @@ scan_row(QueueScan *scan, Row *row)
 	row_from_tuple(row, scan->table, &scan->tuple);
 }
 
+/* One column of the current entry's row, which lasts until scan_next(). */
+Datum
+scan_value(QueueScan *scan, int column)
+{
+	bool isnull;
+	Datum value = heap_getattr(&scan->tuple, column + 1,
+							   RelationGetDescr(scan->table), &isnull);
+
+	Assert(!isnull);
+	return value;
+}
+
+/*
+ * For a scan with skips_held, which has a use for only some of the rows that
+ * others are writing: the current one is such a row, so no later scan may skip
+ * it as part of a held range.
+ */
+void
+scan_end_held_run(QueueScan *scan)
+{
+	keep_run_if_longest(scan);
+	scan->run = (HeldRange){0};
+}
+
+/*
+ * Whether one dead range covers all of the queue's part of the index.  It reads
+ * no page.  A scan with notes_empty leaves such a range if it finds no row.
+ */
+bool
+scan_known_empty(Store *store, IndexId id, const char *queue)
+{
+	Relation index = store_index(store, id);
+
+	Assert(id < NUM_HINTED_INDEXES);
+	return dead_ranges_cover_all(&(HintKey){.index = id, .queue = queue},
+								 RelationFileNumber(index));
+}
+
 /* Ends the scan, and publishes the dead ranges that it found. */
 void
 scan_end(QueueScan *scan)
 {
+	/* A range that counts no entries would be thought not worth keeping. */
+	if (scan->notes_empty && scan->finished && !scan->met_row &&
+		!position_before(scan->resume, POSITION_MAX))
+		scan->stretch =
+			(Range){POSITION_MIN, POSITION_MAX, scan->stretch.dead + 1};
 	survey_add(&scan->survey, scan->stretch);
 	keep_run_if_longest(scan);
 	if (scan->taken >= MIN_UNWANTED || scan->rejected >= MIN_UNWANTED)

@@ -39,6 +39,8 @@ typedef struct QueueScan
 	bool only_free;		 /* pass over rows that other transactions hold */
 	bool only_committed; /* pass over rows that others are inserting */
 	int64 window;		 /* how many minor values to read first, or 0 */
+	bool skips_held;  /* it may skip others' writes: see scan_end_held_run() */
+	bool notes_empty; /* for scan_known_empty(); needs a scan from the start */
 
 	/* The entry that scan_next() returned. */
 	Position position;
@@ -70,6 +72,7 @@ typedef struct QueueScan
 	HeldRange skip;		 /* the held range, if it is of use to this scan */
 	HeldRange run;		 /* of entries that one xid holds */
 	Position window_end; /* POSITION_MAX unless the last seek had a window */
+	bool met_row;		 /* an entry that was not gone */
 	bool must_seek;
 	bool finished;
 	Buffer buffer;
@@ -80,13 +83,17 @@ typedef struct QueueScan
 extern void scan_begin(QueueScan *scan, Store *store, IndexId id,
 					   const char *queue, Position from);
 extern void scan_begin_filtered(QueueScan *scan, Store *store, IndexId id,
-								const char *queue, const ScanFilter *filter);
+								const char *queue, Position from,
+								const ScanFilter *filter);
 extern void scan_begin_group(QueueScan *scan, Store *store, IndexId id,
 							 const char *queue, Datum group, int64 from_minor);
 extern bool scan_next(QueueScan *scan);
 extern bool scan_skips_taken(const QueueScan *scan);
 extern bool scan_is_free(const QueueScan *scan);
 extern void scan_row(QueueScan *scan, Row *row);
+extern Datum scan_value(QueueScan *scan, int column);
+extern void scan_end_held_run(QueueScan *scan);
 extern void scan_end(QueueScan *scan);
+extern bool scan_known_empty(Store *store, IndexId id, const char *queue);
 
 #endif /* ERRAND_SCAN_H */

@@ -60,6 +60,25 @@ static const ColumnDefinition cron_columns[] = {
 	[CRON_DUE_AT] = {"due_at", TIMESTAMPTZOID, false},
 	[CRON_NAME_HASH] = {"name_hash", INT8OID, false},
 	[CRON_TIMEOUT] = {"timeout", INTERVALOID, false},
+	[CRON_TENANT] = {"tenant", TEXTOID, false},
+};
+
+static const ColumnDefinition turn_columns[] = {
+	[TURN_LINE] = {"line", INT8OID, true},
+	[TURN_PRIORITY] = {"priority", INT8OID, true},
+	[TURN_NUMBER] = {"turn", INT8OID, true},
+	[TURN_TENANT_HASH] = {"tenant_hash", INT8OID, true},
+	[TURN_QUEUE] = {"queue", TEXTOID, true},
+	[TURN_TENANT] = {"tenant", TEXTOID, true},
+	[TURN_STATE] = {"state", CHAROID, true},
+};
+
+static const ColumnDefinition tenant_columns[] = {
+	[TENANT_QUEUE] = {"queue", TEXTOID, true},
+	[TENANT_NAME] = {"tenant", TEXTOID, true},
+	[TENANT_MAX_RUNNING] = {"max_running", INT4OID, false},
+	[TENANT_RATE_LIMIT] = {"rate_limit", INT4OID, false},
+	[TENANT_PAUSED] = {"paused", BOOLOID, false},
 };
 
 static const ColumnDefinition queue_columns[] = {
@@ -88,6 +107,8 @@ const TableDefinition table_definitions[NUM_TABLES] = {
 	[TABLE_SLOT] = {"_slot", COLUMNS(slot_columns), {"_slot_turn_check", "_slot_queue_check", "_slot_check"}},
 	[TABLE_CRON] = {"_cron", COLUMNS(cron_columns), {"_cron_queue_check", "_cron_missed_check", "_cron_max_attempts_check",
 		"_cron_next_run_at_check", "_cron_last_run_at_check", "_cron_last_job_id_check", "_cron_retry_at_check", "_cron_last_job_id_check1"}},
+	[TABLE_TURN] = {"_turn", COLUMNS(turn_columns), {"sound", "written"}},
+	[TABLE_TENANT] = {"_tenant", COLUMNS(tenant_columns), {"sound", "written"}},
 	[TABLE_QUEUE] = {"_queue", COLUMNS(queue_columns), {"_queue_queue_check", "_queue_dead_letter_queue_check", "_queue_check"}},
 	[TABLE_GRANT] = {"_grant", COLUMNS(grant_columns), {"_grant_access_check", "_grant_check"}},
 };
@@ -101,6 +122,9 @@ const IndexDefinition index_definitions[NUM_INDEXES] = {
 	[INDEX_DEAD] = {"_dead", TABLE_FINISHED, 2, {COL_QUEUE, COL_FINISHED_AT}, FILTER_STATE_IS, JOB_DEAD, false, false},
 	[INDEX_KEY_EXPIRY] = {"_key_expiry", TABLE_KEY, 2, {KEY_QUEUE, KEY_HELD_UNTIL}, FILTER_NOT_NULL, 0, false, false},
 	[INDEX_SLOT_GROUPS] = {"_slot_groups", TABLE_SLOT, 3, {SLOT_QUEUE, SLOT_GROUP_HASH, SLOT_TURN}, FILTER_NONE, 0, false, true},
+	[INDEX_TENANT_LINES] = {"_tenant_lines", TABLE_ACTIVE, 3, {COL_QUEUE, COL_TENANT_LINE, COL_TURN}, FILTER_STATE_IS, STORED_TENANT_READY, false, true},
+	[INDEX_TURNS] = {"_turn_order", TABLE_TURN, 3, {TURN_QUEUE, TURN_PRIORITY, TURN_NUMBER}, FILTER_STATE_IS_NOT, TURN_PARKED, false, false},
+	[INDEX_PARKED] = {"_turn_parked", TABLE_TURN, 3, {TURN_QUEUE, TURN_TENANT_HASH, TURN_NUMBER}, FILTER_STATE_IS, TURN_PARKED, false, true},
 	[INDEX_ACTIVE_ID] = {"_active_pkey", TABLE_ACTIVE, 1, {COL_ID}, FILTER_NONE, 0, true, false},
 	[INDEX_WAITING_ID] = {"_waiting_pkey", TABLE_WAITING, 1, {COL_ID}, FILTER_NONE, 0, true, false},
 	[INDEX_FINISHED_ID] = {"_finished_pkey", TABLE_FINISHED, 1, {COL_ID}, FILTER_NONE, 0, true, false},
@@ -109,6 +133,10 @@ const IndexDefinition index_definitions[NUM_INDEXES] = {
 	[INDEX_PAYLOAD_ID] = {"_payload_pkey", TABLE_PAYLOAD, 1, {PAYLOAD_ID}, FILTER_NONE, 0, true, false},
 	[INDEX_KEY] = {"_key_pkey", TABLE_KEY, 3, {KEY_QUEUE, KEY_NAME, KEY_ID}, FILTER_NONE, 0, true, true},
 	[INDEX_SLOT_ID] = {"_slot_pkey", TABLE_SLOT, 1, {SLOT_ID}, FILTER_NONE, 0, true, false},
+	[INDEX_TENANT_LEASES] = {"_tenant_leases", TABLE_ACTIVE, 3, {COL_QUEUE, COL_TENANT_HASH, COL_LEASE_UNTIL}, FILTER_NOT_NULL, 0, false, true},
+	[INDEX_WAITING_TENANTS] = {"_waiting_tenants", TABLE_WAITING, 2, {COL_QUEUE, COL_TENANT}, FILTER_NOT_NULL, 0, false, false},
+	[INDEX_TURN_LINES] = {"_turn_pkey", TABLE_TURN, 3, {TURN_QUEUE, TURN_LINE, TURN_NUMBER}, FILTER_NONE, 0, true, true},
+	[INDEX_TENANT] = {"_tenant_pkey", TABLE_TENANT, 2, {TENANT_QUEUE, TENANT_NAME}, FILTER_NONE, 0, true, false},
 	[INDEX_QUEUE] = {"_queue_pkey", TABLE_QUEUE, 1, {0}, FILTER_NONE, 0, true, false},
 	[INDEX_GRANT] = {"_grant_pkey", TABLE_GRANT, 4, {GRANT_IS_PREFIX, GRANT_QUEUE, GRANT_ROLE, GRANT_ACCESS}, FILTER_NONE, 0, true, false},
 	[INDEX_CRON_DUE] = {"_cron_due", TABLE_CRON, 3, {CRON_SCOPE, CRON_DUE_AT, CRON_NAME_HASH}, FILTER_NONE, 0, false, false},

@@ -17,6 +17,8 @@ typedef enum TableId
 	TABLE_PAYLOAD,
 	TABLE_KEY,
 	TABLE_SLOT,
+	TABLE_TURN,
+	TABLE_TENANT,
 	TABLE_CRON,
 	TABLE_QUEUE,
 	TABLE_GRANT
@@ -36,6 +38,9 @@ typedef enum IndexId
 	INDEX_KEY_EXPIRY,
 	INDEX_CRON_DUE,
 	INDEX_SLOT_GROUPS,
+	INDEX_TENANT_LINES,
+	INDEX_TURNS,
+	INDEX_PARKED,
 	/* Without, unless for each value of the second column. */
 	INDEX_ACTIVE_ID,
 	INDEX_WAITING_ID,
@@ -45,6 +50,10 @@ typedef enum IndexId
 	INDEX_PAYLOAD_ID,
 	INDEX_KEY,
 	INDEX_SLOT_ID,
+	INDEX_TENANT_LEASES,
+	INDEX_WAITING_TENANTS,
+	INDEX_TURN_LINES,
+	INDEX_TENANT,
 	INDEX_CRON,
 	INDEX_CRON_QUEUE,
 	INDEX_QUEUE,
@@ -111,8 +120,45 @@ enum
 	CRON_SCOPE,
 	CRON_DUE_AT,
 	CRON_NAME_HASH,
-	CRON_TIMEOUT
+	CRON_TIMEOUT,
+	CRON_TENANT
 };
+
+enum
+{
+	TURN_LINE,
+	TURN_PRIORITY,
+	TURN_NUMBER,
+	TURN_TENANT_HASH,
+	TURN_QUEUE,
+	TURN_TENANT,
+	TURN_STATE
+};
+
+StaticAssertDecl((int) TURN_STATE == (int) COL_STATE,
+				 "an IndexFilter finds the state in one column of any table");
+
+typedef enum TurnState
+{
+	TURN_NEW = 'n', /* made for a job that arrived, or a slot that was freed */
+	TURN_MOVED = 'm', /* put at the back by a claim */
+	TURN_PARKED = 'p' /* out of the order, while its tenant has no room */
+} TurnState;
+
+enum
+{
+	TENANT_QUEUE,
+	TENANT_NAME,
+	TENANT_MAX_RUNNING,
+	TENANT_RATE_LIMIT,
+	TENANT_PAUSED,
+	NUM_TENANT_COLUMNS
+};
+
+#define FIRST_TENANT_SETTING TENANT_MAX_RUNNING
+
+/* What the column "state" holds for a ready job that has a tenant. */
+#define STORED_TENANT_READY 't'
 
 enum
 {

@@ -31,13 +31,15 @@
 	X(KEEP_DEAD,         keep_dead,         INTERVAL, DAYS(30),      0,                   DUTY_PRUNE_DEAD) \
 	X(MAX_RUNNING,       max_running,       INT4,     0,             0,                   DUTY_ANNOUNCE) \
 	X(RATE_LIMIT,        rate_limit,        INT4,     0,             0,                   DUTY_ANNOUNCE) \
-	X(RATE_PERIOD,       rate_period,       INTERVAL, SECONDS(1),    SETTING_POSITIVE,    DUTY_ANNOUNCE) \
+	X(RATE_PERIOD,       rate_period,       INTERVAL, SECONDS(1),    SETTING_POSITIVE,    DUTY_UNPARK_ALL) \
 	X(GROUP_CONCURRENCY, group_concurrency, INT4,     1,             SETTING_POSITIVE,    DUTY_ADMIT_ALL) \
 	X(GROUP_BATCH,       group_batch,       BOOL,     false,         0,                   DUTY_ANNOUNCE) \
 	X(DEAD_LETTER_QUEUE, dead_letter_queue, TEXT,     NULL,          SETTING_OPTIONAL,    DUTY_ANNOUNCE) \
 	X(MAX_AGE,           max_age,           INTERVAL, SECONDS(0),    SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_EXPIRE) \
 	X(EXPIRE_IN_PLACE,   expire_in_place,   BOOL,     false,         SETTING_NO_ARGUMENT, DUTY_ANNOUNCE) \
-	X(TIMEOUT,           timeout,           INTERVAL, SECONDS(0),    SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_ANNOUNCE)
+	X(TIMEOUT,           timeout,           INTERVAL, SECONDS(0),    SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_ANNOUNCE) \
+	X(TENANT_MAX_RUNNING, tenant_max_running, INT4,   0,             0,                   DUTY_UNPARK_ALL) \
+	X(TENANT_RATE_LIMIT, tenant_rate_limit, INT4,     0,             0,                   DUTY_UNPARK_ALL)
 /* clang-format on */
 
 #define SETTING_POSITIVE 0x01	 /* zero is refused, as negative values are */

@@ -10,17 +10,21 @@
 /* The kinds of work that the scheduler does: see scheduler/duties.c. */
 typedef enum Duty
 {
-	DUTY_PROMOTE,	 /* scheduled jobs that are due */
-	DUTY_REAP,		 /* lapsed leases */
-	DUTY_PRUNE_DONE, /* completed and cancelled jobs past keep_completed */
-	DUTY_PRUNE_DEAD, /* dead jobs past keep_dead */
-	DUTY_PRUNE_KEYS, /* keys past unique_for */
-	DUTY_EXPIRE,	 /* jobs past max_age */
-	DUTY_ADMIT_ALL,	 /* blocked jobs of every group */
-	DUTY_ANNOUNCE,	 /* NOTIFY, if there is claimable work */
-	DUTY_CRON,		 /* due crons; the queue is "" */
-	DUTY_FRONT_END,	 /* a front end's own work; the queue is "" */
-	DUTY_ADMIT,		 /* blocked jobs of the group whose hash is arg */
+	DUTY_PROMOTE,		/* scheduled jobs that are due */
+	DUTY_REAP,			/* lapsed leases */
+	DUTY_PRUNE_DONE,	/* completed and cancelled jobs past keep_completed */
+	DUTY_PRUNE_DEAD,	/* dead jobs past keep_dead */
+	DUTY_PRUNE_KEYS,	/* keys past unique_for */
+	DUTY_EXPIRE,		/* jobs past max_age */
+	DUTY_ADMIT_ALL,		/* blocked jobs of every group */
+	DUTY_UNPARK_ALL,	/* parked turns of every tenant */
+	DUTY_TIDY_TURNS,	/* turns at the front that no claim can use */
+	DUTY_RESTORE_TURNS, /* turns that a write by hand has lost */
+	DUTY_PRUNE_RATES,	/* tenants' rate logs that are empty; the queue is "" */
+	DUTY_ANNOUNCE,		/* NOTIFY, if there is claimable work */
+	DUTY_CRON,			/* due crons; the queue is "" */
+	DUTY_FRONT_END,		/* a front end's own work; the queue is "" */
+	DUTY_ADMIT,			/* the group or tenant whose hash is arg */
 	DUTY_AWAIT_XACT, /* the end of a prepared transaction: await_xact_arg() */
 	DUTY_SWEEP		 /* find every queue's duties; the queue is "" */
 } Duty;

@@ -19,6 +19,11 @@ VALUES (6, 0, 6, '2020-01-01', 'q', '{"n": 6}', 'd', '2020-01-02', '[{"error": "
 INSERT INTO errand._payload VALUES (2, '{"n": 2}');
 INSERT INTO errand._key VALUES ('q', 'key', 1, NULL);
 INSERT INTO errand._slot (id, turn, queue, group_key, follower) VALUES (1, 1, 'q', 'group', false);
+INSERT INTO errand._active (id, priority, turn, run_at, queue, payload, state, tenant, tenant_line)
+VALUES (50, 0, 50, '2020-01-01', 'shared', '{"n": 50}', 't', 'acme', hashtextextended('acme', 0));
+INSERT INTO errand._turn
+VALUES (hashtextextended('acme', 0), 0, 51, hashtextextended('acme', 0), 'shared', 'acme', 'n');
+INSERT INTO errand._tenant (queue, tenant, max_running) VALUES ('shared', 'acme', 5);
 
 INSERT INTO errand._cron (name, spec, timezone, queue, payload, priority, missed, overlap, next_run_at)
 VALUES ('yearly', '@yearly', 'UTC', 'q', '{}', 0, 'once', true, '2200-01-01');

@@ -220,11 +220,12 @@ route_set_cron(Request *request, const char *const *args)
 		MISSED,
 		OVERLAP,
 		MAX_ATTEMPTS,
-		TIMEOUT
+		TIMEOUT,
+		TENANT
 	};
-	static const char *const names[] = {"spec",		"queue",		"payload",
-										"timezone", "priority",		"missed",
-										"overlap",	"max_attempts", "timeout"};
+	static const char *const names[] = {
+		"spec",	  "queue",	 "payload",		 "timezone", "priority",
+		"missed", "overlap", "max_attempts", "timeout",	 "tenant"};
 	JsonbValue values[lengthof(names)];
 	uint32 present = body_fields(request, names, values);
 	CronSpec cron = {.name = args[0]};
@@ -248,6 +249,7 @@ route_set_cron(Request *request, const char *const *args)
 			field_int32(names[MAX_ATTEMPTS], &values[MAX_ATTEMPTS]);
 	if (is_given(&values[TIMEOUT]))
 		cron.timeout = field_duration(names[TIMEOUT], &values[TIMEOUT]);
+	cron.tenant = optional_text(names[TENANT], &values[TENANT]);
 
 	out = reply_object(request, 200);
 	put_time(out, "next_run_at", crons_set(&cron));

@@ -28,8 +28,8 @@ read_order(const char *text)
 	return ORDER_BY_ID_DESC;
 }
 
-static int
-read_limit(const char *text)
+int
+page_limit(const char *text)
 {
 	int64 limit = text != NULL ? text_to_int64("limit", text) : DEFAULT_PAGE;
 
@@ -63,6 +63,7 @@ route_list_jobs(Request *request, const char *const *args)
 		STATE,
 		UNIQUE_KEY,
 		GROUP_KEY,
+		TENANT,
 		WORKER,
 		ERROR_TEXT,
 		PAYLOAD,
@@ -70,9 +71,9 @@ route_list_jobs(Request *request, const char *const *args)
 		LIMIT,
 		ORDER
 	};
-	static const char *const names[] = {"state",  "unique_key", "group_key",
-										"worker", "error",		"payload",
-										"after",  "limit",		"order"};
+	static const char *const names[] = {
+		"state", "unique_key", "group_key", "tenant", "worker",
+		"error", "payload",	   "after",		"limit",  "order"};
 	const char *values[lengthof(names)];
 	JobPage page = {.filter.queue = args[0]};
 	JobCursor after = {0};
@@ -81,6 +82,7 @@ route_list_jobs(Request *request, const char *const *args)
 	if (values[STATE] != NULL)
 		page.filter.state = text_to_state("state", values[STATE]);
 	page.filter.unique_key = values[UNIQUE_KEY];
+	page.filter.tenant = values[TENANT];
 	page.filter.group_key = values[GROUP_KEY];
 	page.filter.worker = values[WORKER];
 	page.filter.error = values[ERROR_TEXT];
@@ -92,7 +94,7 @@ route_list_jobs(Request *request, const char *const *args)
 		after.major = text_to_int64("after", values[AFTER]);
 		page.after = &after;
 	}
-	page.limit = read_limit(values[LIMIT]);
+	page.limit = page_limit(values[LIMIT]);
 
 	queue_list_jobs(&page);
 	reply_page(request, &page);

@@ -21,6 +21,12 @@ extern RouteHandler route_enqueue_payload;
 
 /* route_listing.c */
 extern RouteHandler route_list_jobs;
+extern int page_limit(const char *text); /* the query's "limit", or NULL */
+
+/* route_tenants.c */
+extern RouteHandler route_list_tenants;
+extern RouteHandler route_configure_tenant;
+extern RouteHandler route_purge_tenant;
 
 /* route_repair.c */
 extern RouteHandler route_retry_jobs;

@@ -42,6 +42,7 @@ errand_set_cron(PG_FUNCTION_ARGS)
 	cron.has_max_attempts = optional_arg(fcinfo, "max_attempts", &value);
 	cron.max_attempts = cron.has_max_attempts ? DatumGetInt32(value) : 0;
 	cron.timeout = interval_arg(fcinfo, "timeout");
+	cron.tenant = text_arg(fcinfo, "tenant");
 
 	next_run = crons_set(&cron);
 	if (next_run == NO_TIME)

@@ -62,6 +62,7 @@ move_job(const ClaimedJob *claimed, const char *destination)
 		.payload = claimed->payload,
 		.priority = claimed->job.priority,
 		.group_key = claimed->job.group_key,
+		.tenant = claimed->job.tenant,
 		.metadata = claimed->metadata,
 		.reserved_metadata_ok = true,
 	};

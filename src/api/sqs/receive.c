@@ -77,6 +77,15 @@ parse_meta(void *arg)
 						   ->children;
 }
 
+/* A message that 0.1 sent to a standard queue has its group in its metadata. */
+static const char *
+group_id_of(const Job *job, const MessageMetadata *meta)
+{
+	if (job->group_key != NULL)
+		return job->group_key;
+	return job->tenant != NULL ? job->tenant : meta->group_id;
+}
+
 /*
  * Metadata that someone has damaged with SQL is left out.  Refusing the receive
  * instead would block the queue behind this message.
@@ -114,8 +123,7 @@ write_system_attributes(SqsCall *call, List *wanted, const Job *job,
 		 int_text((int64) job->attempt + job->earlier_attempts)},
 		{"ApproximateFirstReceiveTimestamp",
 		 epoch_milliseconds(job->first_started_at)},
-		{"MessageGroupId",
-		 job->group_key != NULL ? job->group_key : meta->group_id},
+		{"MessageGroupId", group_id_of(job, meta)},
 		{"MessageDeduplicationId", !fifo		  ? NULL
 								   : own_dedup_id ? meta->deduplication_id
 												  : message_id(job->id)},

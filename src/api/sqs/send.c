@@ -94,7 +94,8 @@ read_trace_header(NewMessage *message)
 	return header == NULL ? NULL : text_from_bytes(bytes_of(header));
 }
 
-/* On a standard queue a group is a mere label, which orders nothing. */
+/* On a standard queue a group is a tenant: it gets a fair share, and no order.
+ */
 static void
 read_ids(const NewMessage *message, Parameter *meta)
 {
@@ -107,8 +108,7 @@ read_ids(const NewMessage *message, Parameter *meta)
 		if (dedup != NULL)
 			refuse(FAULT_INVALID_PARAMETER,
 				   "MessageDeduplicationId is only for FIFO queues");
-		if (group != NULL)
-			param_set(meta, META_GROUP_ID, group);
+		message->spec->tenant = group;
 		return;
 	}
 	if (dedup == NULL)

@@ -149,7 +149,8 @@ def test_a_bare_payload_takes_the_scalar_options_of_a_job(api, spec):
 
 
 @pytest.mark.parametrize("name, view", [
-    ("Job", "jobs"), ("Queue", "queues"), ("Cron", "crons"), ("Worker", "workers")])
+    ("Job", "jobs"), ("Queue", "queues"), ("Cron", "crons"), ("Tenant", "tenants"),
+    ("Worker", "workers")])
 def test_a_row_has_the_columns_of_its_view(server, spec, name, view):
     columns = dict(server.db.rows("""
         SELECT attname, format_type(atttypid, NULL) FROM pg_attribute
@@ -162,7 +163,7 @@ def test_a_row_has_the_columns_of_its_view(server, spec, name, view):
 def test_replies_are_as_described(api, spec):
     by_id = {operation["operationId"]: (method, path, operation)
              for method, path, operation in operations(spec)}
-    names = {"queue": "q", "name": "c", "unique_key": "k"}
+    names = {"queue": "q", "name": "c", "unique_key": "k", "tenant": "t"}
     called = set()
 
     def call(id, status=200, **body):
@@ -196,6 +197,9 @@ def test_replies_are_as_described(api, spec):
     call("enqueue", 201, jobs=[{}])
     call("setCron", spec="@yearly", queue="q")
     call("runCron")
+    call("configureTenant", paused=True)
+    assert call("listTenants")["tenants"]
+    call("purgeTenant")
     call("redrive")
     for verb in "retry", "cancel", "move", "fail", "delete":
         call(verb + "Jobs", ids=[0])

@@ -1,0 +1,49 @@
+-- What is stored for tenants.  src/policy/turns.c explains it.
+
+-- A tenant's ready jobs, by priority; its running jobs; and those that are not due.
+CREATE INDEX _tenant_lines ON errand._active (queue, tenant_line, turn) WHERE state = 't';
+CREATE INDEX _tenant_leases ON errand._active (queue, tenant_hash, lease_until)
+	WHERE tenant_hash IS NOT NULL;
+CREATE INDEX _waiting_tenants ON errand._waiting (queue, tenant) WHERE tenant IS NOT NULL;
+
+-- The order in which tenants are served: a row for each tenant and priority that
+-- has ready jobs.
+CREATE TABLE errand._turn (
+	line bigint,				-- the tenant_line of its jobs
+	priority bigint NOT NULL,
+	turn bigint,
+	tenant_hash bigint NOT NULL,
+	queue text COLLATE "C",
+	tenant text COLLATE "C" NOT NULL,	-- '' for the jobs that have none
+	state "char" NOT NULL,		-- TurnState in src/store/schema.h
+	PRIMARY KEY (queue, line, turn),
+	CONSTRAINT sound CHECK (
+		turn BETWEEN 0 AND 9007199254740991 AND octet_length(queue) BETWEEN 1 AND 128
+		AND octet_length(tenant) <= 512 AND state IN ('n', 'm', 'p')),
+	CONSTRAINT written CHECK (errand._written(turn))
+) USING heap WITH (
+	vacuum_truncate = off,
+	vacuum_index_cleanup = on,
+	autovacuum_vacuum_scale_factor = 0.05,
+	autovacuum_vacuum_cost_delay = 0
+);
+
+CREATE INDEX _turn_order ON errand._turn (queue, priority, turn) WHERE state <> 'p';
+CREATE INDEX _turn_parked ON errand._turn (queue, tenant_hash, turn) WHERE state = 'p';
+
+-- A tenant's own settings.  NULL means the queue's.
+CREATE TABLE errand._tenant (
+	queue text COLLATE "C",
+	tenant text COLLATE "C",
+	max_running integer,
+	rate_limit integer,
+	paused boolean,
+	PRIMARY KEY (queue, tenant),
+	CONSTRAINT sound CHECK (
+		octet_length(queue) BETWEEN 1 AND 128 AND octet_length(tenant) BETWEEN 1 AND 512),
+	CONSTRAINT written CHECK (errand._written(NULL))
+) USING heap WITH (vacuum_truncate = off);
+
+SELECT pg_catalog.pg_extension_config_dump('errand._turn', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._tenant', '');
+GRANT SELECT, INSERT ON errand._turn, errand._tenant TO pg_database_owner;

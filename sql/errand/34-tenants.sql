@@ -1,0 +1,68 @@
+-- Tenants' limits, and errand.tenants.
+
+-- router: errand._shard_to_write(queue)
+CREATE OR REPLACE FUNCTION errand.configure_tenant(
+	queue text, tenant text, max_running integer DEFAULT NULL,
+	rate_limit integer DEFAULT NULL, paused boolean DEFAULT NULL, reset text[] DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_configure_tenant';
+COMMENT ON FUNCTION errand.configure_tenant IS
+	'Pauses or resumes one tenant, or gives it limits in place of its queue''s '
+	'tenant_max_running and tenant_rate_limit. 0 is unlimited. NULL leaves a setting as it '
+	'is, and those named in reset follow the queue again. Needs admin access.';
+
+-- router: errand.shard_of(queue)
+CREATE OR REPLACE FUNCTION errand.purge_tenant(queue text, tenant text)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_purge_tenant';
+COMMENT ON FUNCTION errand.purge_tenant IS
+	'Removes a tenant''s scheduled, blocked and ready jobs, and returns how many. Its running '
+	'jobs and its settings stay. Needs admin access.';
+
+-- A branch for each index that holds a tenant's unfinished jobs, and one for its
+-- settings.  A condition on the queue reaches all of them.
+CREATE OR REPLACE VIEW errand.tenants WITH (security_barrier) AS
+SELECT t.queue, t.tenant, t.waiting, t.running,
+	statement_timestamp() - t.oldest_due_at AS oldest_due_age,
+	coalesce(t.paused, false) AS paused,
+	coalesce(t.max_running, q.tenant_max_running, 0) AS max_running,
+	coalesce(t.rate_limit, q.tenant_rate_limit, 0) AS rate_limit
+FROM (
+	SELECT queue, tenant, count(due_at) AS waiting,
+		count(*) FILTER (WHERE is_running) AS running, min(due_at) AS oldest_due_at,
+		bool_or(paused) AS paused, max(max_running) AS max_running, max(rate_limit) AS rate_limit
+	FROM (
+		SELECT queue, tenant, NULL::timestamptz AS due_at, false AS is_running,
+			paused, max_running, rate_limit
+		FROM errand._tenant
+		UNION ALL
+		SELECT queue, tenant, least(run_at, statement_timestamp()), false, NULL, NULL, NULL
+		FROM errand._active WHERE state = 't'
+		UNION ALL
+		SELECT queue, tenant, NULL, true, NULL, NULL, NULL
+		FROM errand._active WHERE tenant_hash IS NOT NULL
+		UNION ALL
+		SELECT queue, tenant,
+			CASE WHEN state = 's' AND run_at <= statement_timestamp() THEN run_at END,
+			false, NULL, NULL, NULL
+		FROM errand._waiting WHERE tenant IS NOT NULL
+	) parts
+	GROUP BY queue, tenant
+) t LEFT JOIN errand._queue q ON q.queue = t.queue
+WHERE errand._may_read(t.queue);
+COMMENT ON VIEW errand.tenants IS
+	'The tenants that have unfinished jobs or settings, in the queues that you may read. It '
+	'reads the jobs that it counts.';
+GRANT SELECT ON errand.tenants TO PUBLIC;
+
+-- router: same
+COMMENT ON COLUMN errand.tenants.queue IS 'The queue that the tenant belongs to.';
+COMMENT ON COLUMN errand.tenants.tenant IS 'Its name, as given to enqueue.';
+COMMENT ON COLUMN errand.tenants.waiting IS 'How many of its jobs are due, and not running.';
+COMMENT ON COLUMN errand.tenants.running IS 'How many of its jobs are leased to consumers.';
+COMMENT ON COLUMN errand.tenants.oldest_due_age IS 'How long its oldest waiting job has been due.';
+COMMENT ON COLUMN errand.tenants.paused IS 'Whether configure_tenant has paused it.';
+COMMENT ON COLUMN errand.tenants.max_running IS
+	'The most of its jobs that may run at once: its own limit, or else its queue''s '
+	'tenant_max_running. 0 is unlimited.';
+COMMENT ON COLUMN errand.tenants.rate_limit IS
+	'The most of its jobs handed out in any one rate_period: its own limit, or else its '
+	'queue''s tenant_rate_limit. 0 is unlimited.';

@@ -1,0 +1,29 @@
+/*
+ * claim_turns.h
+ *	  Sharing a claim out among a queue's tenants.
+ */
+#ifndef ERRAND_CLAIM_TURNS_H
+#define ERRAND_CLAIM_TURNS_H
+
+#include "policy/limits.h"
+
+/* The claim, as far as the sharing needs to know it. */
+typedef struct Claimer
+{
+	void *state;
+
+	/* Whether it wants another job, and the queue's own limits allow one. */
+	bool (*may_take)(void *state);
+
+	/*
+	 * Takes up to "most" jobs from the scan, and returns how many.  If "tenant"
+	 * is set, it takes only that tenant's, and then reads one entry further:
+	 * unless the scan has finished, it is at a job that is left.  The tenant ""
+	 * stands for the jobs that have none.
+	 */
+	int (*take)(void *state, QueueScan *scan, const char *tenant, int most);
+} Claimer;
+
+extern void claim_in_turns(const Claimer *claimer, Limits *limits);
+
+#endif /* ERRAND_CLAIM_TURNS_H */

@@ -1,0 +1,148 @@
+/*
+ * tenant_settings.c
+ *	  What configure_tenant() has set for one tenant.
+ *
+ * A tenant has a row in errand._tenant only while something is set.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+#include "store/job.h"
+#include "store/key_lock.h"
+#include "store/settings.h"
+#include "store/tenant_settings.h"
+
+/* The newest committed settings, or our own. */
+TenantSettings
+tenant_settings_get(Store *store, const char *queue, const char *tenant)
+{
+	const Settings *of_queue = settings_get(store, queue);
+	TenantSettings settings = {.max_running = of_queue->tenant_max_running,
+							   .rate_limit = of_queue->tenant_rate_limit};
+	Datum keys[] = {CStringGetTextDatum(queue), CStringGetTextDatum(tenant)};
+	Row row;
+
+	if (!row_find(store, INDEX_TENANT, lengthof(keys), keys, &row))
+		return settings;
+	if (!row.nulls[TENANT_PAUSED])
+		settings.paused = DatumGetBool(row.values[TENANT_PAUSED]);
+	if (!row.nulls[TENANT_MAX_RUNNING])
+		settings.max_running = DatumGetInt32(row.values[TENANT_MAX_RUNNING]);
+	if (!row.nulls[TENANT_RATE_LIMIT])
+		settings.rate_limit = DatumGetInt32(row.values[TENANT_RATE_LIMIT]);
+	return settings;
+}
+
+/* Whether another transaction, which is still open, has changed them. */
+bool
+tenant_settings_changing(Store *store, const char *queue, const char *tenant)
+{
+	Datum keys[] = {CStringGetTextDatum(queue), CStringGetTextDatum(tenant)};
+	SnapshotData dirty;
+
+	InitDirtySnapshot(dirty);
+	return row_find_in(store, INDEX_TENANT, &dirty, lengthof(keys), keys,
+					   NULL) &&
+		   (TransactionIdIsValid(dirty.xmin) ||
+			TransactionIdIsValid(dirty.xmax));
+}
+
+/* Returns whether the row still has a setting. */
+static bool
+apply_change(Row *row, const TenantChange *change)
+{
+	bool has_setting = false;
+
+	for (int i = FIRST_TENANT_SETTING; i < NUM_TENANT_COLUMNS; i++)
+	{
+		if (change->set[i])
+			row_set(row, i, change->values[i]);
+
+		/* No queue pauses its tenants by default, so false says nothing. */
+		if (change->reset[i] || (i == TENANT_PAUSED && !row->nulls[i] &&
+								 !DatumGetBool(row->values[i])))
+			row->nulls[i] = true;
+		has_setting |= !row->nulls[i];
+	}
+	return has_setting;
+}
+
+/* Changes nothing if the row must be waited for, and then returns false. */
+static bool
+try_write(Store *store, const char *queue, const char *tenant,
+		  const TenantChange *change)
+{
+	Datum keys[] = {CStringGetTextDatum(queue), CStringGetTextDatum(tenant)};
+	bool written = true;
+	bool has_setting;
+	KeyLock lock;
+	bool found;
+	Row row;
+
+	store_table(store, TABLE_TENANT);
+	key_lock(&lock, LOCK_SETTINGS, queue, tenant_hash(tenant));
+	if (!key_find(store, &lock, INDEX_TENANT, lengthof(keys), keys, &row,
+				  &found))
+		return false;
+	if (!found)
+	{
+		row_clear(&row);
+		row_set(&row, TENANT_QUEUE, keys[0]);
+		row_set(&row, TENANT_NAME, keys[1]);
+	}
+	has_setting = apply_change(&row, change);
+	if (found)
+		written = has_setting
+					  ? row_update(store, TABLE_TENANT, &row)
+					  : row_delete(store, TABLE_TENANT, &row.tid, LockWaitSkip);
+	else if (has_setting)
+		rows_insert(store, TABLE_TENANT, &row, 1);
+	key_unlock(&lock);
+
+	if (!written)
+		row_lock(store, TABLE_TENANT, &row.tid, LockTupleExclusive,
+				 LockWaitBlock);
+	return written;
+}
+
+/* Waits for another transaction that is changing the tenant's settings. */
+void
+tenant_settings_write(Store *store, const char *queue, const char *tenant,
+					  const TenantChange *change)
+{
+	while (!try_write(store, queue, tenant, change))
+		CHECK_FOR_INTERRUPTS();
+}
+
+/* Removes the settings of all the queue's tenants, and returns how many. */
+int64
+tenant_settings_delete_all(Store *store, const char *queue)
+{
+	Datum key = CStringGetTextDatum(queue);
+	int64 count = 0;
+	bool missed = true;
+
+	/* A row that was updated while we waited for it needs another pass. */
+	while (missed)
+	{
+		Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+		Lookup lookup;
+
+		missed = false;
+		lookup_begin(&lookup, store, INDEX_TENANT, latest, 1, &key);
+		while (lookup_next(&lookup, NULL))
+		{
+			if (row_delete(store, TABLE_TENANT, &lookup.slot->tts_tid,
+						   LockWaitBlock))
+				count++;
+			else
+				missed = true;
+		}
+		lookup_end(&lookup);
+		UnregisterSnapshot(latest);
+	}
+	return count;
+}
