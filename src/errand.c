@@ -34,6 +34,7 @@
 #include "store/dead_ranges.h"
 #include "store/external_writes.h"
 #include "store/passed_over.h"
+#include "topics/topics.h"
 #include "util/shmem.h"
 #include "wakeup/mailbox.h"
 #include "wakeup/pending_wakeups.h"
@@ -48,6 +49,7 @@ PGDLLEXPORT void _PG_init(void);
 /* What goes with a queue when it is dropped. */
 static const QueueAttachment attachments[] = {
 	{crons_use_queue, crons_drop_queue},
+	{NULL, topics_drop_queue},
 	{NULL, sqs_drop_queue},
 	{NULL, rate_drop_queue},
 };

@@ -22,7 +22,7 @@ LAYERS = [
     ["api/sql", "api/dashboard", "api/rest", "api/sqs"],
     ["http"],
     ["scheduler"],
-    ["cron"],
+    ["cron", "topics"],
     ["queue"],
     ["metrics"],
     ["policy"],

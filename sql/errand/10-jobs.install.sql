@@ -37,6 +37,7 @@ CREATE TABLE errand._active (
 	timeout interval,			-- NULL: the queue's
 	unique_until_finished boolean,	-- NULL: false
 	cron text COLLATE "C",
+	topic text COLLATE "C",
 	tenant text COLLATE "C",	-- while it is ready, its state is 't'
 	tenant_line bigint,			-- while it is ready: hashtextextended(tenant, priority)
 	tenant_hash bigint,			-- while it runs: hashtextextended(tenant, 0)

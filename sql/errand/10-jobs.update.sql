@@ -10,15 +10,18 @@ CREATE INDEX _queue_sources ON errand._queue (dead_letter_queue, queue)
 ALTER TABLE errand._active
 	ADD COLUMN timeout interval,
 	ADD COLUMN unique_until_finished boolean,
-	ADD COLUMN cron text COLLATE "C";
+	ADD COLUMN cron text COLLATE "C",
+	ADD COLUMN topic text COLLATE "C";
 ALTER TABLE errand._waiting
 	ADD COLUMN timeout interval,
 	ADD COLUMN unique_until_finished boolean,
-	ADD COLUMN cron text COLLATE "C";
+	ADD COLUMN cron text COLLATE "C",
+	ADD COLUMN topic text COLLATE "C";
 ALTER TABLE errand._finished
 	ADD COLUMN timeout interval,
 	ADD COLUMN unique_until_finished boolean,
-	ADD COLUMN cron text COLLATE "C";
+	ADD COLUMN cron text COLLATE "C",
+	ADD COLUMN topic text COLLATE "C";
 
 ALTER TABLE errand._queue ADD COLUMN timeout interval;
 

@@ -33,7 +33,7 @@ SELECT j.id, j.queue, j.state_name AS state,
 	coalesce(j.timeout, (SELECT q.timeout FROM errand._queue q WHERE q.queue = j.queue)) AS timeout,
 	j.tenant,
 	CASE WHEN j.state = 'b' THEN 'group' END AS blocked_by,
-	j.cron
+	j.cron, j.topic
 FROM errand._rows j;
 
 CREATE OR REPLACE VIEW errand.jobs WITH (security_barrier) AS
@@ -76,3 +76,4 @@ COMMENT ON COLUMN errand.jobs.tenant IS 'Whom it is for. A queue''s tenants take
 COMMENT ON COLUMN errand.jobs.blocked_by IS
 	'What a blocked job waits for: group. NULL in any other state.';
 COMMENT ON COLUMN errand.jobs.cron IS 'The name of the cron that made it, if one did.';
+COMMENT ON COLUMN errand.jobs.topic IS 'The topic that its payload was published to, if any.';

@@ -56,6 +56,7 @@ CREATE OR REPLACE FUNCTION errand._resident_queues() RETURNS SETOF text
 LANGUAGE sql STABLE AS $$
 	SELECT queue FROM errand._key
 	UNION SELECT queue FROM errand._cron
+	UNION SELECT queue FROM errand._subscription
 	UNION SELECT dead_letter_queue FROM errand._queue WHERE dead_letter_queue IS NOT NULL
 	UNION SELECT errand._queue_names()
 $$;

@@ -156,18 +156,6 @@ fire(Cron *cron, TimestampTz now)
 	return count;
 }
 
-/* An error that comes of the server's state, and would meet any cron. */
-static bool
-error_is_passing(int sqlerrcode)
-{
-	int category = ERRCODE_TO_CATEGORY(sqlerrcode);
-
-	return category == ERRCODE_TRANSACTION_ROLLBACK ||
-		   category == ERRCODE_INSUFFICIENT_RESOURCES ||
-		   category == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE ||
-		   category == ERRCODE_OPERATOR_INTERVENTION;
-}
-
 /* Leaves a cron that cannot fire for later, with its ticks still due. */
 static void
 set_aside(Cron *cron, const ErrorData *error, TimestampTz now)

@@ -101,6 +101,13 @@ access_check_job(Store *store, const char *queue, Access access)
 }
 
 void
+access_check_topic(Store *store, const char *topic, Access access)
+{
+	if (!access_allowed(store, topic, access))
+		deny(psprintf("topic \"%s\"", topic), access);
+}
+
+void
 access_require(const char *queue, Access access)
 {
 	Store store;

@@ -22,6 +22,12 @@ extern void access_check(Store *store, const char *queue, Access access);
 /* The same without naming the queue, which is NULL if the job is absent. */
 extern void access_check_job(Store *store, const char *queue, Access access);
 
+/*
+ * The same for a topic, or for every topic that a pattern could match.  No name
+ * has a "*", so only a grant on that prefix or a shorter one covers a pattern.
+ */
+extern void access_check_topic(Store *store, const char *topic, Access access);
+
 /* access_check() for a caller that has no Store open. */
 extern void access_require(const char *queue, Access access);
 

@@ -37,6 +37,7 @@ apply_spec(Store *store, Job *job, const JobSpec *spec)
 
 	job_set_payload(store, job,
 					spec->payload ? spec->payload : JsonbValueToJsonb(&empty));
+	job->topic = spec->topic;
 	job->priority = spec->priority;
 	job->tenant = spec->tenant;
 	job->max_attempts =
@@ -251,7 +252,8 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 
 	store_open(&store, "enqueue");
 	check_queue_name("queue", queue);
-	access_check(&store, queue, ACCESS_PRODUCE);
+	if (count != 1 || specs[0].topic == NULL)
+		access_check(&store, queue, ACCESS_PRODUCE);
 	for (int i = 0; i < count; i++)
 		spec_check(&specs[i]);
 	for (int i = 0; i < count; i++)

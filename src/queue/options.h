@@ -50,6 +50,12 @@ typedef struct JobSpec
 	bool keep_run_at;		   /* even if it is past, as a cron's tick may be */
 	const char *cron;		   /* the name of the cron that makes it */
 
+	/*
+	 * The topic that this is a copy from.  publish has checked the access to
+	 * that, and the caller needs none to the queue.
+	 */
+	const char *topic;
+
 	/* Private: the earlier entry of its batch that does its work, or NULL. */
 	const struct JobSpec *repeats;
 

@@ -62,6 +62,8 @@
 	NULLABLE(COL_UNIQUE_UNTIL_FINISHED, unique_until_finished, boolean, false) \
 	/* The name of the cron that made it. */ \
 	NULLABLE(COL_CRON, cron, string, NULL) \
+	/* The topic that its payload was published to. */ \
+	NULLABLE(COL_TOPIC, topic, string, NULL) \
 	NULLABLE(COL_TENANT, tenant, string, NULL) \
 	/* No table generates these two, since adding one would rewrite it. */ \
 	GENERATED(COL_TENANT_LINE, tenant_line, bigint, job->tenant && job->state == JOB_READY, tenant_line(job->tenant, job->priority)) \

@@ -81,6 +81,12 @@ static const ColumnDefinition tenant_columns[] = {
 	[TENANT_PAUSED] = {"paused", BOOLOID, false},
 };
 
+static const ColumnDefinition subscription_columns[] = {
+	[SUBSCRIPTION_TOPIC] = {"topic", TEXTOID, true},
+	[SUBSCRIPTION_QUEUE] = {"queue", TEXTOID, true},
+	[SUBSCRIPTION_FILTER] = {"filter", JSONPATHOID, false},
+};
+
 static const ColumnDefinition queue_columns[] = {
 	{"queue", TEXTOID, true},
 	QUEUE_SETTINGS(SETTING_COLUMN)
@@ -109,6 +115,7 @@ const TableDefinition table_definitions[NUM_TABLES] = {
 		"_cron_next_run_at_check", "_cron_last_run_at_check", "_cron_last_job_id_check", "_cron_retry_at_check", "_cron_last_job_id_check1"}},
 	[TABLE_TURN] = {"_turn", COLUMNS(turn_columns), {"sound", "written"}},
 	[TABLE_TENANT] = {"_tenant", COLUMNS(tenant_columns), {"sound", "written"}},
+	[TABLE_SUBSCRIPTION] = {"_subscription", COLUMNS(subscription_columns), {"_subscription_topic_check", "_subscription_queue_check", "_subscription_check"}},
 	[TABLE_QUEUE] = {"_queue", COLUMNS(queue_columns), {"_queue_queue_check", "_queue_dead_letter_queue_check", "_queue_check"}},
 	[TABLE_GRANT] = {"_grant", COLUMNS(grant_columns), {"_grant_access_check", "_grant_check"}},
 };
@@ -137,6 +144,8 @@ const IndexDefinition index_definitions[NUM_INDEXES] = {
 	[INDEX_WAITING_TENANTS] = {"_waiting_tenants", TABLE_WAITING, 2, {COL_QUEUE, COL_TENANT}, FILTER_NOT_NULL, 0, false, false},
 	[INDEX_TURN_LINES] = {"_turn_pkey", TABLE_TURN, 3, {TURN_QUEUE, TURN_LINE, TURN_NUMBER}, FILTER_NONE, 0, true, true},
 	[INDEX_TENANT] = {"_tenant_pkey", TABLE_TENANT, 2, {TENANT_QUEUE, TENANT_NAME}, FILTER_NONE, 0, true, false},
+	[INDEX_SUBSCRIPTION] = {"_subscription_pkey", TABLE_SUBSCRIPTION, 2, {SUBSCRIPTION_TOPIC, SUBSCRIPTION_QUEUE}, FILTER_NONE, 0, true, false},
+	[INDEX_SUBSCRIPTION_QUEUE] = {"_subscription_queue", TABLE_SUBSCRIPTION, 1, {SUBSCRIPTION_QUEUE}, FILTER_NONE, 0, false, false},
 	[INDEX_QUEUE] = {"_queue_pkey", TABLE_QUEUE, 1, {0}, FILTER_NONE, 0, true, false},
 	[INDEX_GRANT] = {"_grant_pkey", TABLE_GRANT, 4, {GRANT_IS_PREFIX, GRANT_QUEUE, GRANT_ROLE, GRANT_ACCESS}, FILTER_NONE, 0, true, false},
 	[INDEX_CRON_DUE] = {"_cron_due", TABLE_CRON, 3, {CRON_SCOPE, CRON_DUE_AT, CRON_NAME_HASH}, FILTER_NONE, 0, false, false},

@@ -20,6 +20,7 @@ typedef enum TableId
 	TABLE_TURN,
 	TABLE_TENANT,
 	TABLE_CRON,
+	TABLE_SUBSCRIPTION,
 	TABLE_QUEUE,
 	TABLE_GRANT
 } TableId;
@@ -56,6 +57,8 @@ typedef enum IndexId
 	INDEX_TENANT,
 	INDEX_CRON,
 	INDEX_CRON_QUEUE,
+	INDEX_SUBSCRIPTION,
+	INDEX_SUBSCRIPTION_QUEUE,
 	INDEX_QUEUE,
 	INDEX_GRANT,
 	INDEX_OTHER /* an administrator's, or one being rebuilt */
@@ -159,6 +162,13 @@ enum
 
 /* What the column "state" holds for a ready job that has a tenant. */
 #define STORED_TENANT_READY 't'
+
+enum
+{
+	SUBSCRIPTION_TOPIC,
+	SUBSCRIPTION_QUEUE,
+	SUBSCRIPTION_FILTER
+};
 
 enum
 {

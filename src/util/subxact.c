@@ -34,3 +34,14 @@ try_in_subxact(void (*function)(void *), void *argument)
 	CurrentResourceOwner = owner;
 	return error;
 }
+
+bool
+error_is_passing(int sqlerrcode)
+{
+	int category = ERRCODE_TO_CATEGORY(sqlerrcode);
+
+	return category == ERRCODE_TRANSACTION_ROLLBACK ||
+		   category == ERRCODE_INSUFFICIENT_RESOURCES ||
+		   category == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE ||
+		   category == ERRCODE_OPERATOR_INTERVENTION;
+}

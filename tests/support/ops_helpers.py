@@ -105,6 +105,7 @@ def fill(db, role):
     db.call("set_cron", "yearly", "0 9 29 2 *", "kept", timezone="Europe/Paris")
     db.call("set_cron", "paused", "@hourly", "kept")
     db.call("pause_cron", "paused")
+    db.call("subscribe", "kept", "orders.*", "$.total > 0")
     db.call("grant_access", role, "produce", "app.*")
     db.call_rows("create_sqs_key", "key", role)
     db.run("INSERT INTO errand._sqs_queue (queue, tags) VALUES ('kept', '{\"a\": \"b\"}')")

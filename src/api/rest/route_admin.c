@@ -18,8 +18,7 @@
 #include "cron/crons.h"
 #include "store/spi.h"
 
-/* Replies with all that the current user can see of a public view. */
-static void
+void
 reply_view(Request *request, const char *name, const char *query)
 {
 	SpiRows *rows = spi_query_as_caller(query, NULL);

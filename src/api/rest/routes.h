@@ -62,6 +62,15 @@ extern RouteHandler route_pause_cron;
 extern RouteHandler route_resume_cron;
 extern RouteHandler route_list_workers;
 
+/* Replies with all that the current user can see of a public view. */
+extern void reply_view(Request *request, const char *name, const char *query);
+
+/* route_topics.c */
+extern RouteHandler route_publish;
+extern RouteHandler route_list_subscriptions;
+extern RouteHandler route_subscribe;
+extern RouteHandler route_unsubscribe;
+
 /* route_metrics.c.  readable_metrics() raises if no queue is readable. */
 extern RouteHandler route_prometheus;
 extern Metrics *readable_metrics(void);

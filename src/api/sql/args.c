@@ -222,6 +222,17 @@ arg_text(FunctionCallInfo fcinfo, int n, const char *name)
 	return required_text_arg(fcinfo, name);
 }
 
+JobSpec
+job_spec_args(FunctionCallInfo fcinfo)
+{
+	JobSpec spec = {0};
+
+	for (int n = 1; n < PG_NARGS(); n++)
+		if (!PG_ARGISNULL(n))
+			spec_set_option(&spec, arg_name(fcinfo, n), PG_GETARG_DATUM(n));
+	return spec;
+}
+
 static void
 check_columns(TupleDesc desc, int ncolumns)
 {

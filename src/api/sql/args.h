@@ -9,6 +9,7 @@
 
 #include "datatype/timestamp.h"
 #include "fmgr.h"
+#include "queue/options.h"
 #include "utils/jsonb.h"
 
 /* These raise 22004 for NULL. */
@@ -33,6 +34,9 @@ extern const char **texts_arg(FunctionCallInfo fcinfo, const char *name,
 
 /* The name of argument n, from 0.  It lasts until the next of these calls. */
 extern const char *arg_name(FunctionCallInfo fcinfo, int n);
+
+/* Takes every argument after the first as an option of a job. */
+extern JobSpec job_spec_args(FunctionCallInfo fcinfo);
 
 /* Returning a set.  Raises 55000 unless SQL expects that many columns. */
 extern void result_begin(FunctionCallInfo fcinfo, int ncolumns);

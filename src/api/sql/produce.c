@@ -15,16 +15,12 @@ PG_FUNCTION_INFO_V1(errand_reschedule);
 PG_FUNCTION_INFO_V1(errand_cancel);
 PG_FUNCTION_INFO_V1(errand_cancel_by_key);
 
-/* Every argument after the queue is an option of the job. */
 Datum
 errand_enqueue(PG_FUNCTION_ARGS)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
-	JobSpec spec = {0};
+	JobSpec spec = job_spec_args(fcinfo);
 
-	for (int n = 1; n < PG_NARGS(); n++)
-		if (!PG_ARGISNULL(n))
-			spec_set_option(&spec, arg_name(fcinfo, n), PG_GETARG_DATUM(n));
 	queue_enqueue(queue, &spec, 1);
 	if (spec.id == 0)
 		PG_RETURN_NULL();

@@ -15,7 +15,8 @@ TYPES = {"string": str, "integer": int, "number": (int, float), "boolean": bool,
 # The JSON types that a value of each SQL type may be described as. jsonb may be anything.
 JSON_TYPES = {"bigint[]": {"array"},
               "bigint": {"integer"}, "integer": {"integer"}, "boolean": {"boolean"},
-              "text": {"string"}, "name": {"string"}, "text[]": {"array"},
+              "text": {"string"}, "name": {"string"}, "jsonpath": {"string"},
+              "text[]": {"array"},
               "timestamp with time zone": {"string"}, "interval": {"number", "string"}}
 
 # Fields that a route has beyond the arguments of its function.
@@ -117,6 +118,7 @@ def check_members(spec, schema, sql_types):
 
 @pytest.mark.parametrize("operation_id, function", [
     ("enqueue", "enqueue"), ("configureQueue", "configure_queue"), ("setCron", "set_cron"),
+    ("publish", "publish"), ("subscribe", "subscribe"),
     ("claim", "claim"), ("complete", "complete"), ("completeMany", "complete_many"),
     ("fail", "fail"), ("release", "release"), ("extend", "extend"),
     ("reschedule", "reschedule"), ("redrive", "redrive"), ("moveJobs", "move_job"),
@@ -149,6 +151,7 @@ def test_a_bare_payload_takes_the_scalar_options_of_a_job(api, spec):
 
 
 @pytest.mark.parametrize("name, view", [
+    ("Subscription", "subscriptions"),
     ("Job", "jobs"), ("Queue", "queues"), ("Cron", "crons"), ("Tenant", "tenants"),
     ("Worker", "workers")])
 def test_a_row_has_the_columns_of_its_view(server, spec, name, view):
@@ -163,7 +166,7 @@ def test_a_row_has_the_columns_of_its_view(server, spec, name, view):
 def test_replies_are_as_described(api, spec):
     by_id = {operation["operationId"]: (method, path, operation)
              for method, path, operation in operations(spec)}
-    names = {"queue": "q", "name": "c", "unique_key": "k", "tenant": "t"}
+    names = {"queue": "q", "topic": "t", "name": "c", "unique_key": "k", "tenant": "t"}
     called = set()
 
     def call(id, status=200, **body):
@@ -195,6 +198,10 @@ def test_replies_are_as_described(api, spec):
     call("claim", complete=[names["receipt"]])
     call("enqueuePayload", 201, text="x")
     call("enqueue", 201, jobs=[{}])
+    call("subscribe", filter="$")
+    call("publish", 201)
+    call("listSubscriptions")
+    call("unsubscribe")
     call("setCron", spec="@yearly", queue="q")
     call("runCron")
     call("configureTenant", paused=True)

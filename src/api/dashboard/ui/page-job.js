@@ -25,6 +25,7 @@ const details = (job) => facts([
   ["Worker", job.worker || null],
   ["Unique key", job.unique_key],
   ["Group", job.group_key],
+  ["Topic", job.topic],
   ["Tenant", job.tenant],
 ]);
 

@@ -1,0 +1,48 @@
+-- Topics.  src/store/schema.c must agree with this table and its indexes.
+CREATE TABLE errand._subscription (
+	topic text COLLATE "C" CHECK (octet_length(topic) BETWEEN 1 AND 128),	-- with its *
+	queue text COLLATE "C" CHECK (octet_length(queue) BETWEEN 1 AND 128),
+	filter jsonpath,
+	PRIMARY KEY (topic, queue),
+	CHECK (errand._written(NULL))
+) USING heap WITH (vacuum_truncate = off);
+
+CREATE INDEX _subscription_queue ON errand._subscription (queue);
+
+SELECT pg_catalog.pg_extension_config_dump('errand._subscription', '');
+GRANT SELECT, INSERT ON errand._subscription TO pg_database_owner;
+
+CREATE OR REPLACE FUNCTION errand.subscribe(queue text, topic text, filter jsonpath DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_subscribe';
+COMMENT ON FUNCTION errand.subscribe IS
+	'Gives a queue a copy of what is published to a topic from now on, or replaces that '
+	'subscription''s filter. topic is a name, or a prefix ending in *. Needs admin access to the '
+	'queue, and consume access to every topic that the pattern could match.';
+
+CREATE OR REPLACE FUNCTION errand.unsubscribe(queue text, topic text)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_unsubscribe';
+COMMENT ON FUNCTION errand.unsubscribe IS
+	'Removes the queue''s subscription that has exactly this pattern, and returns whether there '
+	'was one. Its jobs stay. Needs admin access to the queue.';
+
+-- After the first, the arguments are those of enqueue.
+CREATE OR REPLACE FUNCTION errand.publish(
+	topic text, payload jsonb DEFAULT '{}', priority bigint DEFAULT 0,
+	delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL,
+	max_attempts integer DEFAULT NULL, unique_key text DEFAULT NULL,
+	on_conflict text DEFAULT 'keep', unique_for interval DEFAULT NULL,
+	group_key text DEFAULT NULL, metadata jsonb DEFAULT NULL,
+	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL)
+RETURNS TABLE (queue text, id bigint) LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'errand_publish';
+COMMENT ON FUNCTION errand.publish IS
+	'Adds a job to each queue that has a matching subscription, all or none, and returns the '
+	'queues and ids. The other arguments are those of enqueue. Needs produce access to the topic.';
+
+CREATE OR REPLACE VIEW errand.subscriptions WITH (security_barrier) AS
+SELECT queue, topic, filter FROM errand._subscription WHERE errand._may_read(queue);
+GRANT SELECT ON errand.subscriptions TO PUBLIC;
+COMMENT ON VIEW errand.subscriptions IS 'The subscriptions of the queues that you may read.';
+COMMENT ON COLUMN errand.subscriptions.queue IS 'The queue that gets the copies.';
+COMMENT ON COLUMN errand.subscriptions.topic IS 'A topic''s name, or a prefix ending in *.';
+COMMENT ON COLUMN errand.subscriptions.filter IS
+	'The JSON path that a payload must satisfy; NULL takes every payload.';

@@ -1,0 +1,98 @@
+/*
+ * publish.c
+ *	  Giving a copy of a job to each queue that subscribes to a topic.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "policy/access.h"
+#include "queue/queue.h"
+#include "topics/filters.h"
+#include "topics/subscriptions.h"
+#include "topics/topics.h"
+#include "util/check.h"
+
+static int
+compare_queues(const ListCell *a, const ListCell *b)
+{
+	const Subscription *left = lfirst(a);
+	const Subscription *right = lfirst(b);
+
+	return strcmp(left->queue, right->queue);
+}
+
+/* A PublishedJob, with no id yet, for each queue that wants one, in order. */
+static List *
+plan_copies(List *subscriptions, Jsonb *payload)
+{
+	List *accepted = filters_apply(subscriptions, payload);
+	PublishedJob *copy = NULL;
+	List *copies = NIL;
+	ListCell *cell;
+
+	list_sort(accepted, compare_queues);
+	foreach (cell, accepted)
+	{
+		const Subscription *subscription = lfirst(cell);
+
+		if (copy != NULL && strcmp(copy->queue, subscription->queue) == 0)
+			continue;
+		copy = palloc0(sizeof(PublishedJob));
+		copy->queue = subscription->queue;
+		copies = lappend(copies, copy);
+	}
+	return copies;
+}
+
+/*
+ * A unique key is taken in each queue in turn, and held until the transaction
+ * ends.  All publishers go through the queues in one order, so that two of them
+ * cannot each hold a key that the other waits for.
+ */
+static void
+enqueue_copies(List *copies, const JobSpec *original)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "errand publish", ALLOCSET_DEFAULT_SIZES);
+	ListCell *cell;
+
+	foreach (cell, copies)
+	{
+		PublishedJob *copy = lfirst(cell);
+		JobSpec spec = *original;
+		MemoryContext old = MemoryContextSwitchTo(scratch);
+
+		queue_enqueue(copy->queue, &spec, 1);
+		copy->id = spec.id;
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+}
+
+List *
+topics_publish(const char *topic, const JobSpec *spec)
+{
+	JobSpec original = *spec;
+	Store store;
+	List *subscriptions;
+	List *copies;
+
+	store_open(&store, "publish");
+	check_queue_name("topic", topic);
+	access_check_topic(&store, topic, ACCESS_PRODUCE);
+
+	/* A bad option is an error even while no one subscribes. */
+	spec_check(spec);
+	original.topic = topic;
+	if (original.payload == NULL)
+		original.payload = JsonbValueToJsonb(&(JsonbValue){.type = jbvObject});
+
+	subscriptions = subscriptions_matching(&store, topic);
+	store_close(&store);
+
+	copies = plan_copies(subscriptions, original.payload);
+	enqueue_copies(copies, &original);
+	return copies;
+}

@@ -1,0 +1,32 @@
+/*
+ * topics.h
+ *	  What a front end can ask of topics.
+ *
+ * The rules at the head of queue.h apply, and all of these can wait.  A pattern
+ * is a topic's name, or a prefix followed by "*".
+ */
+#ifndef ERRAND_TOPICS_H
+#define ERRAND_TOPICS_H
+
+#include "queue/options.h"
+#include "utils/jsonpath.h"
+
+/* subscriptions.c.  The filter may be NULL. */
+extern void topics_subscribe(const char *queue, const char *pattern,
+							 JsonPath *filter);
+extern bool topics_unsubscribe(const char *queue, const char *pattern);
+
+/* For a QueueAttachment. */
+extern int64 topics_drop_queue(const char *queue);
+
+/* One queue's copy of what was published. */
+typedef struct PublishedJob
+{
+	const char *queue;
+	int64 id; /* as a JobSpec's */
+} PublishedJob;
+
+/* publish.c.  Returns a list of PublishedJob, in order of queue. */
+extern List *topics_publish(const char *topic, const JobSpec *spec);
+
+#endif /* ERRAND_TOPICS_H */

@@ -1,0 +1,372 @@
+"""Subscribing to topics, and publishing to them."""
+
+import json
+import random
+from datetime import timedelta
+
+import pytest
+
+from helpers import background, raises
+
+
+def publish(session, topic="t", *args, **named):
+    """The queues that got a copy."""
+    return [row.queue for row in session.call_rows("publish", topic, *args, **named)]
+
+
+def subscribe(session, *queues, topic="t", filter=None):
+    for queue in queues:
+        session.call("subscribe", queue, topic, filter)
+
+
+def subscriptions(session):
+    return session.rows("SELECT queue, topic, filter::text FROM errand.subscriptions ORDER BY 1, 2")
+
+
+def count_jobs(db):
+    return db.value("SELECT count(*) FROM errand.jobs")
+
+
+# Publishing
+
+def test_each_queue_gets_a_copy_of_its_own(db):
+    subscribe(db, "b", "a", "B")
+    copies = db.call_rows("publish", "t", {"n": 1})
+    assert [copy.queue for copy in copies] == ["B", "a", "b"]
+    assert db.rows("SELECT queue, id FROM errand.jobs WHERE topic = 't' ORDER BY id") == copies
+
+    db.call("complete", db.claim_one("a").receipt)
+    assert db.claim_one("b").payload == {"n": 1}
+    assert [db.state(copy.id) for copy in copies] == ["ready", "completed", "running"]
+    assert db.job(db.enqueue("a")).topic is None
+
+
+def test_no_match_is_no_error_and_nothing_is_replayed(db):
+    with db.transaction():
+        assert publish(db) == []
+        assert db.value("SELECT pg_current_xact_id_if_assigned()") is None
+    subscribe(db, "q")
+    assert count_jobs(db) == 0
+
+
+def test_only_publish_makes_copies(db):
+    subscribe(db, "t", "middle")
+    subscribe(db, "last", topic="middle")
+    db.enqueue("t")
+    assert publish(db) == ["middle", "t"]
+    assert count_jobs(db) == 3
+
+
+def test_publish_has_the_arguments_of_enqueue(db):
+    enqueue, publish = (
+        db.value("SELECT pg_get_function_arguments(%s::regproc)", f"errand.{name}")
+        for name in ("enqueue", "publish"))
+    assert publish == enqueue.replace("queue text", "topic text", 1)
+
+
+def test_options_apply_to_each_copy(db):
+    subscribe(db, "a", "b")
+    publish(db, priority=-3, delay="1 day", max_attempts=2, unique_key="k", group_key="g",
+            metadata={"trace": "x"})
+    assert db.rows("""SELECT state, payload, priority, run_at - enqueued_at, max_attempts,
+        unique_key, group_key, metadata FROM errand.jobs""") == [
+        ("scheduled", {}, -3, timedelta(days=1), 2, "k", "g", {"trace": "x"})] * 2
+
+
+def test_a_large_payload_is_stored_for_each_copy(db):
+    subscribe(db, "a", "b", filter="$.text")
+    payload = {"text": random.Random(1).randbytes(50_000).hex()}
+    publish(db, "t", payload)
+    db.call("purge_queue", "a")
+    assert db.claim_one("b").payload == payload
+
+
+def test_a_job_keeps_its_topic_as_it_moves(db):
+    db.call("configure_queue", "q", dead_letter_queue="dead")
+    subscribe(db, "q", topic="orders.*")
+    ((_, id),) = db.call_rows("publish", "orders.placed", delay="1ms")
+    db.call("fail", db.claim_one("q").receipt, permanent=True)
+    db.call("complete", db.claim_one("dead").receipt)
+    assert (db.job(id).state, db.job(id).topic) == ("completed", "orders.placed")
+
+
+def test_a_publish_wakes_each_queues_consumer(db):
+    subscribe(db, "a", "b")
+    waiting = [background(db.connect().claim_one, queue) for queue in "ab"]
+    for queue in "ab":
+        db.wait_for_waiters(queue)
+    copies = db.call_rows("publish", "t")
+    assert [claim.result().id for claim in waiting] == [copy.id for copy in copies]
+
+
+@pytest.mark.parametrize("topic, named, sqlstate", [
+    (None, {}, "22004"), ("", {}, "22023"), ("orders.*", {}, "22023"), ("x" * 129, {}, "22023"),
+    ("t", {"delay": "-1s"}, "22023"), ("t", {"on_conflict": "no"}, "22023"),
+    ("t", {"unique_for": "1s"}, "22023"), ("t", {"metadata": {"sqs": 1}}, "22023")])
+def test_a_bad_publish_is_refused_even_with_no_subscriber(db, topic, named, sqlstate):
+    with raises(sqlstate):
+        publish(db, topic, **named)
+
+
+# Transactions and unique keys
+
+@pytest.mark.parametrize("ending, jobs", [
+    ("COMMIT", 2), ("ROLLBACK", 0), ("ROLLBACK TO s; COMMIT", 0),
+    ("PREPARE TRANSACTION 'topic'|COMMIT PREPARED 'topic'", 2),
+    ("PREPARE TRANSACTION 'topic'|ROLLBACK PREPARED 'topic'", 0)])
+def test_a_publish_is_part_of_its_transaction(db, ending, jobs):
+    subscribe(db, "a", "b", filter="$ != null")
+    publisher = db.connect()
+    publisher.run("BEGIN; SAVEPOINT s")
+    assert publish(publisher, "t", "1") == ["a", "b"]
+    assert count_jobs(db) == 0
+    for statement in ending.split("|"):
+        publisher.run(statement)
+    assert count_jobs(db) == jobs
+
+
+def test_a_key_is_held_in_each_queue_separately(db):
+    subscribe(db, "a", "b")
+    holder = db.enqueue("b", {"old": 1}, unique_key="k")
+    with raises("23505"):
+        publish(db, unique_key="k", on_conflict="error")
+    assert count_jobs(db) == 1
+
+    first, second = db.call_rows("publish", "t", unique_key="k", on_conflict="skip")
+    assert first.id is not None and second == ("b", None)
+    assert db.call_rows("publish", "t", unique_key="k") == [first, ("b", holder)]
+    assert db.job(holder).topic is None
+    publish(db, "t", {"new": 1}, unique_key="k", on_conflict="replace")
+    assert (db.job(holder).payload, db.job(holder).topic) == ({"new": 1}, "t")
+
+
+def test_publishers_with_a_key_do_not_deadlock(db):
+    # The subscriptions of these two topics are found in opposite orders of queue.
+    for queue, topic in ("a", "one"), ("m", "on*"), ("z", "o*"), ("z", "two"), ("a", "t*"):
+        subscribe(db, queue, topic=topic)
+    blocker, first, second = db.connect(), db.connect(), db.connect()
+    with blocker.transaction():
+        blocker.enqueue("m", unique_key="k")
+        results = []
+        for session, topic in (first, "one"), (second, "two"):
+            results.append(background(publish, session, topic, unique_key="k"))
+            db.wait_until_blocked(session.pid)
+    assert [result.result() for result in results] == [["a", "m", "z"], ["a", "z"]]
+    assert count_jobs(db) == 3
+
+
+@pytest.mark.parametrize("level", ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
+def test_a_publish_sees_committed_subscriptions_and_its_own(db, level):
+    publisher, undecided = db.connect(), db.connect()
+    subscribe(db, "leaving", "left")
+    publisher.run(f"BEGIN ISOLATION LEVEL {level}; SELECT 1")
+    subscribe(db, "committed")
+    db.call("unsubscribe", "left", "t")
+    with undecided.transaction():
+        subscribe(undecided, "arriving")
+        undecided.call("unsubscribe", "leaving", "t")
+        subscribe(publisher, "own")
+        assert publish(publisher) == ["committed", "leaving", "own"]
+    publisher.run("COMMIT")
+
+
+def test_nothing_is_written_in_a_read_only_transaction(db):
+    db.run("SET default_transaction_read_only = on")
+    for call in "publish('t')", "subscribe('q', 't')", "unsubscribe('q', 't')":
+        with raises("25006"):
+            db.run(f"SELECT errand.{call}")
+    db.run("RESET default_transaction_read_only")
+
+
+# Subscriptions
+
+def test_patterns(db):
+    patterns = ["*", "orders", "orders*", "orders.*", "orders.placed", "orders.#", "é*", "a *",
+                "x" * 127 + "*", "x" * 128, "%", "_*"]
+    for pattern in patterns:
+        subscribe(db, str(patterns.index(pattern)), topic=pattern)
+    for topic in ("orders", "orders.", "orders.placed", "orders.placed.eu", "order", "Orders",
+                  "orders.#", "été", "è", "a b", "x" * 128, "x" * 126, "%"):
+        assert {patterns[int(queue)] for queue in publish(db, topic)} == {
+            pattern for pattern in patterns
+            if pattern == topic or pattern[-1] == "*" and topic.startswith(pattern[:-1])}, topic
+
+
+def test_a_queue_gets_one_copy_if_any_of_its_subscriptions_wants_it(db):
+    subscribe(db, "q", topic="*", filter="$.a")
+    subscribe(db, "q", topic="t", filter="$.b")
+    assert [publish(db, "t", payload) for payload in ({"a": 1}, {"b": 1}, {"a": 1, "b": 1}, {})
+            ] == [["q"], ["q"], ["q"], []]
+
+
+@pytest.mark.parametrize("queue, topic, sqlstate, text", [
+    (None, "t", "22004", "queue"), ("q", None, "22004", "topic"), ("q*", "t", "22023", "queue"),
+    ("q", "", "22023", "topic"), ("q", "a.*.b", "22023", "topic"), ("q", "a**", "22023", "topic"),
+    ("q", " a*", "22023", "topic"), ("q", "a* ", "22023", "topic"),
+    ("q", "x" * 128 + "*", "22023", "topic")])
+def test_bad_names_are_refused(db, queue, topic, sqlstate, text):
+    for function in "subscribe", "unsubscribe":
+        with raises(sqlstate, text):
+            db.call(function, queue, topic)
+
+
+def test_subscribing_again_replaces_the_filter_or_writes_nothing(db):
+    for filter in None, '$."a"', '$."b"', None:
+        subscribe(db, "q", filter=filter)
+        with db.transaction():
+            subscribe(db, "q", filter=filter)
+            assert db.value("SELECT pg_current_xact_id_if_assigned()") is None
+        assert subscriptions(db) == [("q", "t", filter)]
+
+
+def test_unsubscribing_takes_the_exact_pattern_and_leaves_the_jobs(db):
+    subscribe(db, "q", topic="t*")
+    publish(db)
+    assert [db.call("unsubscribe", "q", topic) for topic in ("t", "*", "t*", "t*")] == [
+        False, False, True, False]
+    assert publish(db) == [] and count_jobs(db) == 1
+
+
+@pytest.mark.parametrize("first", ["subscribe('q', 't', '$.a')", "unsubscribe('q', 't')"])
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize("second, left", [
+    ("subscribe('q', 't', '$.b')", [("q", "t", '$."b"')]), ("unsubscribe('q', 't')", [])])
+def test_of_two_concurrent_changes_the_later_wins(db, exists, first, second, left):
+    if exists:
+        subscribe(db, "q")
+    other = db.connect()
+    with db.transaction():
+        db.run(f"SELECT errand.{first}")
+        later = background(other.run, f"SELECT errand.{second}")
+        if exists or first.startswith("subscribe"):
+            db.wait_until_blocked(other.pid)
+    later.result()
+    assert subscriptions(db) == left
+
+
+def test_dropping_a_queue_removes_its_subscriptions(db):
+    subscribe(db, "q", "kept")
+    subscribe(db, "q", topic="u*")
+    subscribe(db, "kept", topic="q")
+    assert db.call("drop_queue", "q") is True
+    assert subscriptions(db) == [("kept", "q", None), ("kept", "t", None)]
+
+
+# Filters
+
+FILTERS = [
+    ("$.total > 100", [{"total": 101}], [{"total": 100}, {"total": "101"}, {}, 5, None]),
+    ("$ ? (@.total > 100)", [{"total": 101}], [{"total": 100}, [], "text"]),
+    ("$.gift", [{"gift": False}, {"gift": None}], [{}]),
+    ("$.gift == true", [{"gift": True}], [{"gift": False}, {}]),
+    ("!($.a == 1) && $.b >= 2 || $.c < 0", [{"a": 2, "b": 2}, {"c": -1}], [{"a": 1, "b": 2}]),
+    ("exists($.a)", [{"a": 1}], [{}]),
+    ("($.a > 1) is unknown", [{"a": "x"}], [{"a": 2}]),
+    ('$.a starts with "x"', [{"a": "xy"}], [{"a": "y"}, {"a": 1}]),
+    ('$.a like_regex "^x" flag "i"', [{"a": "Xy"}], [{"a": "y"}]),
+    ("($.a == 1).type()", [{"a": 2}], []),
+    ("false", [], [{}]),
+    ("strict $.a.b[3]", [{"a": {"b": [0, 1, 2, 3]}}], [{"a": {"b": []}}, {"a": 1}, {}]),
+    ("1 / $.a > 0", [{"a": 1}], [{"a": 0}, {"a": "x"}, {"a": [1, 2]}]),
+    ("$.a.double()", [{"a": "1"}], [{"a": "1e999"}, {"a": "x"}]),
+    ('$.at.datetime() > "2020-01-01".datetime()', [{"at": "2021-01-01 00:00:00+01"}],
+     [{"at": "2019-01-01"}, {"at": "soon"}, {"at": "12:00:00"}]),
+    (r'$."$" == "\"$" && $.b == "$"', [{"$": '"$', "b": "$"}], [{}]),
+]
+
+
+def test_filters(db):
+    for number, (filter, taken, passed_over) in enumerate(FILTERS):
+        subscribe(db, "q", topic=str(number), filter=filter)
+        for payload in taken + passed_over:
+            assert publish(db, str(number), json.dumps(payload)) == ["q"] * (payload in taken), (
+                filter, payload)
+
+
+def test_a_filter_that_raises_fails_neither_the_publish_nor_other_filters(cluster, db):
+    subscribe(db, "a", "c", "e", filter="$.at")
+    subscribe(db, "b", "d", filter='$.at.datetime("YYYY MM YYYY?")')
+    position = cluster.log_position()
+    with db.transaction():
+        assert publish(db, "t", {"at": "2020"}) == ["a", "c", "e"]
+    assert count_jobs(db) == 3
+    assert 'could not apply the filter of queue "d" on topic "t"' in cluster.log(position)
+
+
+def test_a_slow_filter_can_be_cancelled(db):
+    subscribe(db, "q", filter="$[*] ? (exists($[*] ? (exists($[*] ? (@ < 0)))))")
+    db.run("SET statement_timeout = '100ms'")
+    with raises("57014"):
+        publish(db, "t", json.dumps(list(range(2000))))
+    db.run("RESET statement_timeout")
+
+
+@pytest.mark.parametrize("filter, sqlstate", [
+    ("$total > 1", "22023"), ('$.a ? (@ == "x" || @ == $"my var")', "22023"),
+    (f'$.a == "{"x" * 8192}"', "54000")], ids=["a variable", "a nested variable", "too long"])
+def test_a_filter_that_could_not_be_run_is_refused(db, filter, sqlstate):
+    with raises(sqlstate, "filter"):
+        subscribe(db, "q", filter=filter)
+
+
+# Access
+
+@pytest.fixture
+def login(db, make_role):
+    def make(*grants):
+        role = make_role()
+        for grant in grants:
+            db.call("grant_access", role, *grant.split())
+        return db.connect(user=role)
+    return make
+
+
+def test_a_pattern_may_be_no_wider_than_the_grant(db, login):
+    session = login("admin mine", "consume orders.*", "consume news", "read *", "produce *")
+    allowed = ["news", "orders.*", "orders.eu.*", "orders.placed"]
+    for topic in allowed:
+        subscribe(session, "mine", topic=topic)
+    for topic in "*", "orders*", "orders", "o*", "news*", "newsletter", "mine*":
+        with raises("42501", "topic"):
+            subscribe(session, "mine", topic=topic)
+    with raises("42501", "queue"):
+        subscribe(session, "theirs", topic="news")
+    assert [row.topic for row in subscriptions(db)] == allowed
+
+
+def test_a_queues_admin_can_end_but_not_widen_anothers_subscription(db, login):
+    subscribe(db, "q", topic="secret", filter="$.public == true")
+    session = login("admin q")
+    with raises("42501"):
+        subscribe(session, "q", topic="secret")
+    assert session.call("unsubscribe", "q", "secret")
+
+
+def test_a_publisher_needs_the_topic_only(db, login):
+    subscribe(db, "q", topic="*")
+    session = login("produce t")
+    assert publish(session) == ["q"]
+    assert subscriptions(session) == [] and subscriptions(login("read q")) == [("q", "*", None)]
+    for function, name in ("publish", "u"), ("enqueue", "q"):
+        with raises("42501"):
+            session.call_rows(function, name)
+    with raises("42501", "topic"):
+        publish(login("admin q"))
+
+
+# Dumps
+
+def test_topics_survive_a_dump_by_the_databases_owner(cluster, db, make_db, make_role):
+    owner = make_role()
+    db.run(f"ALTER DATABASE {db.name} OWNER TO {owner}")
+    for number, (filter, _, _) in enumerate(FILTERS):
+        subscribe(db, f"q{number}", topic="t*", filter=filter)
+    payload = {"total": 101, "a": "xy"}
+    queues = publish(db, "topic", payload)
+    copy = make_db(cluster, extension=False)
+    cluster.run("psql", "-qX", "-v", "ON_ERROR_STOP=1", "-d", copy.name,
+                input=cluster.run("pg_dump", "--role", owner, db.name))
+
+    assert subscriptions(copy) == subscriptions(db)
+    assert copy.column("SELECT topic FROM errand.jobs") == ["topic"] * len(queues)
+    assert publish(copy, "topic", payload) == queues != []
