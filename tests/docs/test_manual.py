@@ -63,6 +63,12 @@ def test_the_incident_ends_with_every_job_back_at_home(db):
     assert db.queue("emails-dead") is None and not db.queue("emails").paused
 
 
+def test_the_topics_page_makes_two_copies(db):
+    run_sql_of("docs/topics.md", db)
+    assert db.rows("SELECT queue, topic FROM errand.jobs ORDER BY id") == [
+        ("audit", "orders.placed"), ("billing", "orders.placed")]
+
+
 def test_the_http_page_runs_a_job(fresh_server):
     db = fresh_server.db
     run_sql_of("docs/http.md", db)

@@ -11,6 +11,7 @@ import os
 import random
 from collections import Counter
 from dataclasses import asdict, replace
+from fnmatch import fnmatchcase
 
 import pytest
 
@@ -20,6 +21,7 @@ from model import FINAL, Job, Model, Queue
 SEEDS = int(os.environ.get("ERRAND_MODEL_SEEDS", 2))
 FULL_STEPS = 700
 STEPS = int(os.environ.get("ERRAND_MODEL_STEPS", FULL_STEPS))
+PATTERNS = ["*", "a", "a*", "a.*", "a.b"]
 PRIORITIES = [-(2**63), -1, 0, 0, 0, 1, 2, 2**63 - 1]
 
 
@@ -49,6 +51,7 @@ class Simulation:
         self.old_snapshot = db.connect()
         self.prepared = {}
         self.receipts = {}
+        self.subscriptions = {}  # for (queue, pattern): whether it takes only even payloads
         self.history = []
         self.seen = Counter()
 
@@ -136,6 +139,29 @@ class Simulation:
         if mode == "replace" and holder.state != "ready":
             holder = self.model.due(holder)
         self.model.put(txn, holder)
+
+    def change_subscription(self, client, txn):
+        """It commits at once, and so must count for transactions that are open."""
+        key = self.random.choice(["plain", "keyed", "limited"]), self.random.choice(PATTERNS)
+        if self.chance(0.3):
+            self.history.append(f"unsubscribe {key}")
+            assert self.db.call("unsubscribe", *key) == (key in self.subscriptions)
+            self.subscriptions.pop(key, None)
+        else:
+            self.subscriptions[key] = only_even = self.chance(0.5)
+            self.history.append(f"subscribe {key} {only_even}")
+            self.db.call("subscribe", *key, "$.n % 2 == 0" if only_even else None)
+
+    def publish(self, client, txn):
+        topic, job = self.random.choice(["a", "a.b", "c"]), self.new_job(None)
+        delay = self.random.choice([None] * 6 + ["1ms", "1h"])
+        copies = self.call(client, "publish", topic, job.payload, job.priority, delay=delay)
+        assert [copy.queue for copy in copies] == sorted({
+            queue for (queue, pattern), only_even in self.subscriptions.items()
+            if fnmatchcase(topic, pattern) and not (only_even and job.payload["n"] % 2)})
+        for queue, id in copies:
+            assert id not in self.model.jobs(txn)
+            self.model.put(txn, self.delayed(replace(job, queue=queue), delay), id=id)
 
     def moved(self, job, **changes):
         """It may have kept its place, or gone to the back."""
@@ -386,6 +412,7 @@ class Simulation:
             self.enqueue: 16, self.enqueue_many: 2, self.enqueue_with_key: 8, self.reschedule: 4,
             self.cancel: 2, self.retry: 2, self.purge: 0.3, self.claim: 24, self.complete: 14,
             self.fail: 8, self.release: 4, self.extend: 2, self.use_ended_receipt: 2,
+            self.publish: 2, self.change_subscription: 1.5,
             self.update_job: 2, self.move_job: 2, self.delete_job: 1, self.fail_job: 1,
         }
         if self.chance(0.1 if client.txn is None else 0.3):

@@ -1,0 +1,29 @@
+"""What a publish touches follows the subscriptions that match, and nothing else."""
+
+import pytest
+
+from cost import CONDITIONS, Operation, check_flat
+
+OPERATIONS = [
+    Operation("publish", "PERFORM errand.publish('a.b', to_jsonb(i));",
+              setup="PERFORM errand.subscribe(q, 'a.b'), errand.subscribe('also', 'a.*', '$');"),
+    Operation("publish with a key", "PERFORM errand.publish('k', unique_key => i::text);",
+              setup="PERFORM errand.subscribe(q, 'k');"),
+    Operation("subscribe again", "PERFORM errand.subscribe(q, 's', '$.a');"),
+    Operation("subscribe and drop",
+              "PERFORM errand.subscribe(q || i, 's' || i), errand.drop_queue(q || i);"),
+]
+
+
+def many_other_subscriptions(bench):
+    """Their patterns sort on either side of the ones that match, and share their queues."""
+    for first, last in (1, 1000), (1001, 10000):
+        bench.db.run("""SELECT errand.subscribe((ARRAY['publish', 'q' || n])[n %% 2 + 1],
+            format((ARRAY['a.%%s', 'a.b%%s*', 'a%%s*', 'z%%s', 'a.b.%%s'])[n %% 5 + 1], n), '$.a')
+            FROM generate_series(%s::int, %s) n""", first, last)
+        yield
+
+
+@pytest.mark.parametrize("condition", [*CONDITIONS, many_other_subscriptions])
+def test_cost_is_flat(db, condition):
+    check_flat(db, OPERATIONS, condition)
