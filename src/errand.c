@@ -33,6 +33,7 @@
 #include "scheduler/scheduler.h"
 #include "store/dead_ranges.h"
 #include "store/external_writes.h"
+#include "store/mark_counter.h"
 #include "store/passed_over.h"
 #include "topics/topics.h"
 #include "util/shmem.h"
@@ -74,6 +75,7 @@ static const struct
 	{last_claim_shmem_request, last_claim_shmem_init},
 	{endings_shmem_request, endings_shmem_init},
 	{mailbox_shmem_request, mailbox_shmem_init},
+	{mark_counter_shmem_request, mark_counter_shmem_init},
 	{rate_shmem_request, rate_shmem_init},
 	{roster_shmem_request, roster_shmem_init},
 	{dead_ranges_shmem_request, dead_ranges_shmem_init},

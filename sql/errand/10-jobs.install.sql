@@ -41,6 +41,10 @@ CREATE TABLE errand._active (
 	tenant text COLLATE "C",	-- while it is ready, its state is 't'
 	tenant_line bigint,			-- while it is ready: hashtextextended(tenant, priority)
 	tenant_hash bigint,			-- while it runs: hashtextextended(tenant, 0)
+	workflow integer,			-- bits: see src/policy/edges.h
+	awaited_rank bigint,		-- of the edge that it waits on
+	wake_at timestamptz,		-- in state 'w'
+	suspension jsonb,			-- its step, and the signals that it waits for
 	CONSTRAINT sound CHECK (
 		id BETWEEN 1 AND 9007199254740991 AND turn BETWEEN 0 AND 9007199254740991
 		AND octet_length(queue) BETWEEN 1 AND 128 AND isfinite(run_at)
@@ -61,8 +65,7 @@ CREATE TABLE errand._active (
 -- Scheduled and blocked jobs.
 CREATE TABLE errand._waiting (
 	LIKE errand._active INCLUDING CONSTRAINTS INCLUDING GENERATED,
-	PRIMARY KEY (id),
-	CONSTRAINT state CHECK (state = 's' OR (state = 'b' AND group_key IS NOT NULL))
+	PRIMARY KEY (id)
 ) USING heap WITH (
 	vacuum_truncate = off,
 	autovacuum_vacuum_scale_factor = 0.05,
@@ -85,6 +88,9 @@ ALTER TABLE errand._active ADD CONSTRAINT state CHECK (
 		OR (state = 't' AND tenant IS NOT NULL AND tenant_line IS NOT NULL))
 	AND (tenant_hash IS NULL OR state = 'n') AND octet_length(tenant) BETWEEN 1 AND 512
 ) NOT VALID;
+ALTER TABLE errand._waiting ADD CONSTRAINT state CHECK (
+	(state = 's' OR (state = 'b' AND group_key IS NOT NULL) OR state = 'w')
+	AND (state = 'w') = (wake_at IS NOT NULL)) NOT VALID;
 
 CREATE INDEX _line ON errand._active (queue, priority, turn) WHERE state = 'r';
 CREATE INDEX _leases ON errand._active (queue, lease_until) WHERE state = 'n';

@@ -37,3 +37,15 @@ ALTER TABLE errand._active DROP CONSTRAINT state, ADD CONSTRAINT state CHECK (
 	AND (tenant_hash IS NULL OR state = 'n') AND octet_length(tenant) BETWEEN 1 AND 512
 ) NOT VALID;
 ALTER TABLE errand._queue ADD COLUMN tenant_max_running integer, ADD COLUMN tenant_rate_limit integer;
+
+ALTER TABLE errand._active ADD COLUMN workflow integer, ADD COLUMN awaited_rank bigint,
+	ADD COLUMN wake_at timestamptz, ADD COLUMN suspension jsonb;
+ALTER TABLE errand._waiting ADD COLUMN workflow integer, ADD COLUMN awaited_rank bigint,
+	ADD COLUMN wake_at timestamptz, ADD COLUMN suspension jsonb;
+ALTER TABLE errand._finished ADD COLUMN workflow integer, ADD COLUMN awaited_rank bigint,
+	ADD COLUMN wake_at timestamptz, ADD COLUMN suspension jsonb;
+
+ALTER TABLE errand._waiting DROP CONSTRAINT state;
+ALTER TABLE errand._waiting ADD CONSTRAINT state CHECK (
+	(state = 's' OR (state = 'b' AND group_key IS NOT NULL) OR state = 'w')
+	AND (state = 'w') = (wake_at IS NOT NULL)) NOT VALID;

@@ -1,30 +1,32 @@
 -- Adding jobs, and changing those that have not run.  Here and in the parts that
 -- follow, a function checks the caller's access itself, so all may execute it.
 
--- router: errand._shard_to_write(queue)
+-- router: errand._shard_with_jobs(errand._shard_to_write(queue), after)
 CREATE OR REPLACE FUNCTION errand.enqueue(
 	queue text, payload jsonb DEFAULT '{}', priority bigint DEFAULT 0,
 	delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL,
 	max_attempts integer DEFAULT NULL, unique_key text DEFAULT NULL,
 	on_conflict text DEFAULT 'keep', unique_for interval DEFAULT NULL,
 	group_key text DEFAULT NULL, metadata jsonb DEFAULT NULL,
-	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL)
+	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL,
+	after bigint[] DEFAULT NULL, on_failure text DEFAULT 'die')
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_enqueue';
 COMMENT ON FUNCTION errand.enqueue IS
 	'Adds a job to a queue and returns its id. It is due at once, after delay, or at run_at. '
 	'A lower priority goes first. If unique_key is held, on_conflict decides: keep, skip, '
 	'replace, update or error. unique_until says how long the job holds its key: until claimed '
-	'or finished. Jobs with one group_key start in order. Tenants take turns.'
-	' timeout bounds one attempt. Needs '
-	'produce access.';
+	'or finished. Jobs with one group_key start in order. Tenants take turns. timeout bounds one '
+	'attempt. The job is blocked until the jobs in after have ended; if one fails it dies, unless '
+	'on_failure is run. Needs produce access.';
 
--- router: errand._shard_to_write(queue)
+-- router: errand._shard_with_jobs(errand._shard_to_write(queue), after)
 CREATE OR REPLACE FUNCTION errand.schedule(
 	queue text, payload jsonb, run_at timestamptz, priority bigint DEFAULT 0,
 	max_attempts integer DEFAULT NULL, unique_key text DEFAULT NULL,
 	on_conflict text DEFAULT 'keep', unique_for interval DEFAULT NULL,
 	group_key text DEFAULT NULL, metadata jsonb DEFAULT NULL,
-	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL)
+	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL,
+	after bigint[] DEFAULT NULL, on_failure text DEFAULT 'die')
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_schedule';
 COMMENT ON FUNCTION errand.schedule IS
 	'Adds a job that is due at run_at, and returns its id. The other arguments are those of '
@@ -36,7 +38,8 @@ RETURNS SETOF bigint LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'errand_enqueue_m
 -- router: same
 COMMENT ON FUNCTION errand.enqueue_many IS
 	'Adds a job for each object of a JSON array, and returns the ids in order. An object''s '
-	'keys are the argument names of enqueue. Needs produce access.';
+	'keys are the argument names of enqueue. It may also have a name, for the after of later '
+	'objects, and a queue of its own. Needs produce access.';
 
 -- router: errand._shard_of_id(id)
 CREATE OR REPLACE FUNCTION errand.reschedule(

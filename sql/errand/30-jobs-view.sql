@@ -8,6 +8,7 @@ LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'errand_may_r
 CREATE OR REPLACE VIEW errand._rows AS
 	SELECT 'scheduled' AS state_name, * FROM errand._waiting WHERE state = 's'
 	UNION ALL SELECT 'blocked', * FROM errand._waiting WHERE state = 'b'
+	UNION ALL SELECT 'blocked', * FROM errand._waiting WHERE state = 'w'
 	UNION ALL SELECT 'ready', * FROM errand._active WHERE state = 'r'
 	UNION ALL SELECT 'ready', * FROM errand._active WHERE state = 't'
 	UNION ALL SELECT 'running', * FROM errand._active WHERE state = 'n'
@@ -32,7 +33,10 @@ SELECT j.id, j.queue, j.state_name AS state,
 	j.progress, j.result, j.metadata,
 	coalesce(j.timeout, (SELECT q.timeout FROM errand._queue q WHERE q.queue = j.queue)) AS timeout,
 	j.tenant,
-	CASE WHEN j.state = 'b' THEN 'group' END AS blocked_by,
+	CASE WHEN j.state = 'b' THEN 'group'
+		WHEN j.state = 'w' THEN CASE	-- 8 is AWAITS_JOBS in src/policy/edges.h
+			WHEN j.workflow & 8 <> 0 AND j.suspension -> 1 IS NULL THEN 'jobs' ELSE 'signal' END
+	END AS blocked_by,
 	j.cron, j.topic
 FROM errand._rows j;
 
@@ -74,6 +78,6 @@ COMMENT ON COLUMN errand.jobs.timeout IS
 	'The longest that one attempt may take: its own limit, or else its queue''s. NULL is none.';
 COMMENT ON COLUMN errand.jobs.tenant IS 'Whom it is for. A queue''s tenants take turns.';
 COMMENT ON COLUMN errand.jobs.blocked_by IS
-	'What a blocked job waits for: group. NULL in any other state.';
+	'What a blocked job waits for: group, jobs or signal. NULL in any other state.';
 COMMENT ON COLUMN errand.jobs.cron IS 'The name of the cron that made it, if one did.';
 COMMENT ON COLUMN errand.jobs.topic IS 'The topic that its payload was published to, if any.';

@@ -40,7 +40,9 @@ SELECT q.queue COLLATE "C" AS queue, s.paused,
 	(SELECT count(*) FROM errand._waiting j
 		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 's') AS scheduled,
 	(SELECT count(*) FROM errand._waiting j
-		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'b') AS blocked,
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'b')
+	+ (SELECT count(*) FROM errand._waiting j
+		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'w') AS blocked,
 	(SELECT count(*) FROM errand._active j
 		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state = 'r')
 	+ (SELECT count(*) FROM errand._active j

@@ -51,7 +51,7 @@ UNION ALL
 	WHERE NOT EXISTS (
 		SELECT FROM errand._rows j
 		WHERE j.id = s.id AND j.queue = s.queue AND j.group_key = s.group_key
-			AND j.state IN ('s', 'r', 'n'));
+			AND j.state IN ('s', 'r', 'n', 'w'));
 
 CREATE OR REPLACE FUNCTION errand.verify(OUT invariant text, OUT queue text, OUT id bigint)
 RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'errand_verify';

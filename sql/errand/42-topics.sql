@@ -32,7 +32,8 @@ CREATE OR REPLACE FUNCTION errand.publish(
 	max_attempts integer DEFAULT NULL, unique_key text DEFAULT NULL,
 	on_conflict text DEFAULT 'keep', unique_for interval DEFAULT NULL,
 	group_key text DEFAULT NULL, metadata jsonb DEFAULT NULL,
-	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL)
+	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL,
+	after bigint[] DEFAULT NULL, on_failure text DEFAULT 'die')
 RETURNS TABLE (queue text, id bigint) LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'errand_publish';
 COMMENT ON FUNCTION errand.publish IS
 	'Adds a job to each queue that has a matching subscription, all or none, and returns the '

@@ -44,7 +44,7 @@ CREATE OR REPLACE PROCEDURE errand.wait_for(
 LANGUAGE sql AS 'SELECT * FROM errand._wait_for(id, timeout)';
 
 CREATE OR REPLACE FUNCTION errand._enqueue_many(queue text, jobs jsonb) RETURNS SETOF bigint
-LANGUAGE plproxy AS 'CLUSTER errand._shard_to_write(queue); RUN ON 0; TARGET errand.enqueue_many;';
+LANGUAGE plproxy AS 'CLUSTER errand._shard_for_batch(queue, jobs); RUN ON 0; TARGET errand.enqueue_many;';
 
 -- PL/Proxy drops a result's unread rows at its next call to the shard, which
 -- the caller's query may make.  So no public function returns a set directly.

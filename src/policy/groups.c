@@ -124,6 +124,14 @@ find_slot(Store *store, const Job *job, Row *slot)
 		   row_find_in(store, INDEX_SLOT_ID, SnapshotSelf, 1, &id, slot);
 }
 
+bool
+group_has_slot(Store *store, const Job *job)
+{
+	Row slot;
+
+	return find_slot(store, job, &slot);
+}
+
 static void
 give_slot(Store *store, const Job *job, int64 hash, bool follower)
 {

@@ -24,6 +24,8 @@ extern JobState group_join(Store *store, Job *job, bool *freed_slot);
 /* Whether a job of its group is due, but has yet to be promoted. */
 extern bool group_has_overdue(Store *store, const Job *job);
 
+extern bool group_has_slot(Store *store, const Job *job);
+
 /* Frees the slot of an owned job.  Returns false if it had none. */
 extern bool group_leave(Store *store, const Job *job);
 

@@ -12,7 +12,9 @@
 #include "policy/access.h"
 #include "policy/keys.h"
 #include "queue/edit.h"
+#include "queue/entry_names.h"
 #include "queue/lifecycle.h"
+#include "queue/prerequisites.h"
 #include "queue/queue.h"
 #include "util/check.h"
 
@@ -47,13 +49,30 @@ apply_spec(Store *store, Job *job, const JobSpec *spec)
 	job->unique_until_finished = spec->unique_until == UNTIL_FINISHED;
 }
 
+static bool
+has_prerequisites(const JobSpec *spec)
+{
+	return spec->after != NULL && spec->after->count > 0;
+}
+
+/* Makes a new job, or a holder that is replaced, wait as the spec says. */
 static void
-create_job(Store *store, const char *queue, JobSpec *spec, JobBatch *batch)
+await_prerequisites(Store *store, Job *job, const JobSpec *spec,
+					JobBatch *batch)
+{
+	job->workflow &= ~RUNS_ON_FAILURE;
+	if (spec->on_failure == FAILURE_RUN)
+		job->workflow |= RUNS_ON_FAILURE;
+	job_await(store, job, prerequisites_add(store, job, spec->after), batch);
+}
+
+static void
+create_job(Store *store, JobSpec *spec, JobBatch *batch)
 {
 	TimestampTz run_at = run_at_of(store, spec);
 	Job job;
 
-	job_init(&job, queue);
+	job_init(&job, spec->queue);
 	job.id = job.turn = spec->id;
 	job.enqueued_at = store->now;
 	if (run_at <= store->now)
@@ -62,8 +81,16 @@ create_job(Store *store, const char *queue, JobSpec *spec, JobBatch *batch)
 	job.group_key = spec->group_key;
 	job.cron = spec->cron;
 	apply_spec(store, &job, spec);
-	job_place(store, &job, run_at, batch);
-	stats_count_event(queue, EVENT_ENQUEUED);
+	if (spec->is_prerequisite)
+		job.workflow |= HAS_DEPENDENTS;
+	if (has_prerequisites(spec))
+	{
+		job.run_at = run_at;
+		await_prerequisites(store, &job, spec, batch);
+	}
+	else
+		job_place(store, &job, run_at, batch);
+	stats_count_event(spec->queue, EVENT_ENQUEUED);
 	spec->created = true;
 }
 
@@ -80,6 +107,9 @@ replace_job(Store *store, Job *holder, const JobSpec *spec)
 		job_reschedule(store, holder, run_at);
 	else
 		job_regroup(store, holder, spec->group_key, run_at);
+	if (has_prerequisites(spec) && !state_is_final(holder->state) &&
+		job_lock(store, holder, LockTupleExclusive, LockWaitBlock))
+		await_prerequisites(store, holder, spec, NULL);
 }
 
 static bool
@@ -90,9 +120,9 @@ changes_holder(const JobSpec *spec)
 }
 
 static KeyRequest
-key_request(const char *queue, const JobSpec *spec)
+key_request(const JobSpec *spec)
 {
-	return (KeyRequest){.queue = queue,
+	return (KeyRequest){.queue = spec->queue,
 						.key = spec->unique_key,
 						.id = spec->id,
 						.hold_for = spec->unique_for,
@@ -101,17 +131,17 @@ key_request(const char *queue, const JobSpec *spec)
 
 /* Sets spec->id to that of the key's holder, which may be a new job. */
 static void
-enqueue_keyed(Store *store, const char *queue, JobSpec *spec)
+enqueue_keyed(Store *store, JobSpec *spec)
 {
-	KeyRequest request = key_request(queue, spec);
+	KeyRequest request = key_request(spec);
 	Job holder;
 	KeyOutcome outcome = key_acquire(store, &request, &holder);
 
 	if (outcome != KEY_WON && spec->on_conflict == CONFLICT_ERROR)
-		key_refuse(queue, spec->unique_key, holder.id);
+		key_refuse(spec->queue, spec->unique_key, holder.id);
 
 	if (outcome == KEY_WON)
-		create_job(store, queue, spec, NULL);
+		create_job(store, spec, NULL);
 	else
 		spec->id = holder.id;
 
@@ -120,17 +150,27 @@ enqueue_keyed(Store *store, const char *queue, JobSpec *spec)
 		key_renew(store, &request, &holder);
 		replace_job(store, &holder, spec);
 	}
+	else if (outcome != KEY_WON && spec->after)
+		prerequisites_check(store, spec->after);
 	if (outcome != KEY_RETAINED && request.changes_holder)
 		cancel_retries_by_key(store, &request, spec->id);
 }
 
-/* By key, and then by place in the batch. */
+static int
+compare_queues_and_keys(const JobSpec *left, const JobSpec *right)
+{
+	int order = strcmp(left->queue, right->queue);
+
+	return order != 0 ? order : strcmp(left->unique_key, right->unique_key);
+}
+
+/* By queue and key, and then by place in the batch. */
 static int
 compare_keys(const ListCell *a, const ListCell *b)
 {
 	const JobSpec *left = lfirst(a);
 	const JobSpec *right = lfirst(b);
-	int order = strcmp(left->unique_key, right->unique_key);
+	int order = compare_queues_and_keys(left, right);
 
 	return order != 0 ? order : (left > right) - (left < right);
 }
@@ -163,7 +203,7 @@ skip_repeats(List *keyed, int first, int end)
 		JobSpec *spec = list_nth(keyed, i);
 		bool sets_time = spec->on_conflict == CONFLICT_REPLACE;
 
-		if (spec->on_conflict != CONFLICT_ERROR &&
+		if (spec->on_conflict != CONFLICT_ERROR && spec->after == NULL &&
 			(!changes_holder(spec) || changed_later) &&
 			(!sets_time || timed_later))
 			spec->repeats = list_nth(keyed, first);
@@ -174,8 +214,8 @@ skip_repeats(List *keyed, int first, int end)
 
 /* Takes a batch's keys in one order, so that two batches cannot deadlock. */
 static void
-acquire_keys_in_order(Store *store, const char *queue, JobSpec *specs,
-					  int count, MemoryContext scratch)
+acquire_keys_in_order(Store *store, JobSpec *specs, int count,
+					  MemoryContext scratch)
 {
 	List *keyed = NIL;
 	int end;
@@ -189,7 +229,7 @@ acquire_keys_in_order(Store *store, const char *queue, JobSpec *specs,
 	list_sort(keyed, compare_keys);
 	for (int first = 0; first < list_length(keyed); first = end)
 	{
-		KeyRequest request = key_request(queue, list_nth(keyed, first));
+		KeyRequest request = key_request(list_nth(keyed, first));
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 		Job holder;
 
@@ -197,7 +237,7 @@ acquire_keys_in_order(Store *store, const char *queue, JobSpec *specs,
 		{
 			const JobSpec *next = list_nth(keyed, end);
 
-			if (strcmp(next->unique_key, request.key) != 0)
+			if (compare_queues_and_keys(next, list_nth(keyed, first)) != 0)
 				break;
 			request.changes_holder |= changes_holder(next);
 		}
@@ -209,45 +249,58 @@ acquire_keys_in_order(Store *store, const char *queue, JobSpec *specs,
 }
 
 static void
-enqueue_some(Store *store, const char *queue, JobSpec *specs, int count)
+enqueue_some(Store *store, JobSpec *specs, int first, int count)
 {
 	JobBatch batch = {palloc(count * sizeof(Job)), 0};
 
-	for (JobSpec *spec = specs; spec < specs + count; spec++)
+	for (JobSpec *spec = specs + first; spec < specs + first + count; spec++)
 	{
 		CHECK_FOR_INTERRUPTS();
+		if (spec->after)
+		{
+			/* It may wait for any of the earlier entries. */
+			job_batch_save(store, &batch);
+			entry_names_fill_ids(specs, spec);
+		}
 		if (spec->repeats)
 			spec->id = spec->repeats->id;
 		else if (spec->unique_key)
-			enqueue_keyed(store, queue, spec);
+			enqueue_keyed(store, spec);
 		else
-			create_job(store, queue, spec, &batch);
+			create_job(store, spec, &batch);
 	}
 	job_batch_save(store, &batch);
 }
 
 static void
-enqueue_in_batches(Store *store, const char *queue, JobSpec *specs, int count)
+enqueue_in_batches(Store *store, JobSpec *specs, int count)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand enqueue", ALLOCSET_DEFAULT_SIZES);
 
-	acquire_keys_in_order(store, queue, specs, count, scratch);
+	acquire_keys_in_order(store, specs, count, scratch);
 	for (int first = 0; first < count; first += BATCH_SIZE)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 
-		enqueue_some(store, queue, specs + first,
-					 Min(count - first, BATCH_SIZE));
+		enqueue_some(store, specs, first, Min(count - first, BATCH_SIZE));
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextDelete(scratch);
 }
 
+static void
+check_queue(Store *store, const char *queue)
+{
+	check_queue_name("queue", queue);
+	access_check(store, queue, ACCESS_PRODUCE);
+}
+
 void
 queue_enqueue(const char *queue, JobSpec *specs, int count)
 {
+	bool has_names = false;
 	Store store;
 
 	store_open(&store, "enqueue");
@@ -255,7 +308,16 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 	if (count != 1 || specs[0].topic == NULL)
 		access_check(&store, queue, ACCESS_PRODUCE);
 	for (int i = 0; i < count; i++)
+	{
+		if (specs[i].queue == NULL)
+			specs[i].queue = queue;
+		else if (i == 0 || strcmp(specs[i].queue, specs[i - 1].queue) != 0)
+			check_queue(&store, specs[i].queue);
 		spec_check(&specs[i]);
+		has_names |= specs[i].name || (specs[i].after && specs[i].after->names);
+	}
+	if (has_names)
+		entry_names_resolve(specs, count);
 	for (int i = 0; i < count; i++)
 	{
 		specs[i].id = store_next_id();
@@ -264,9 +326,9 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 	}
 
 	if (count == 1)
-		enqueue_some(&store, queue, specs, count);
+		enqueue_some(&store, specs, 0, count);
 	else
-		enqueue_in_batches(&store, queue, specs, count);
+		enqueue_in_batches(&store, specs, count);
 	store_close(&store);
 
 	for (int i = 0; i < count; i++)

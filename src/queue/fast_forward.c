@@ -7,11 +7,15 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "policy/access.h"
+#include "policy/followups.h"
 #include "queue/lifecycle.h"
+#include "queue/maintenance.h"
 #include "queue/repair.h"
 #include "util/check.h"
 
@@ -46,6 +50,13 @@ delay_is_up(const Job *job, TimestampTz until)
 	return job->state == JOB_SCHEDULED && job->run_at <= until;
 }
 
+static bool
+wait_is_up(const Job *job, TimestampTz until)
+{
+	return job->state == JOB_BLOCKED && job->wake_at != NO_TIME &&
+		   job->wake_at <= until;
+}
+
 /* The lease ends as it would have, which may be by the attempt's timeout. */
 static void
 end_lease(Store *store, Job *job)
@@ -60,10 +71,20 @@ end_delay(Store *store, Job *job)
 	job_place(store, job, Min(job->run_at, store->now), NULL);
 }
 
+/* The time is a suspension's timeout, or else the run_at of a dependent. */
+static void
+end_wait(Store *store, Job *job)
+{
+	job->wake_at = Min(job->wake_at, store->now);
+	job->run_at = Min(job->run_at, store->now);
+	job_save(store, job);
+}
+
 /* Leases come first, since an attempt that times out schedules a retry. */
 static const Timer timers[] = {
 	{INDEX_LEASES, lease_is_up, end_lease},
 	{INDEX_DUE, delay_is_up, end_delay},
+	{INDEX_AWAITING, wait_is_up, end_wait},
 };
 
 /* Reads the next jobs whose time is up, and moves *from on.  Returns how many.
@@ -125,6 +146,62 @@ advance_all(FastForward *state, const Timer *timer)
 	MemoryContextDelete(scratch);
 }
 
+/*
+ * Does the follow-ups in one list that this transaction has left, and that can
+ * move a job.  Returns whether it did any.
+ */
+static bool
+follow_up_own(Store *store, const char *list)
+{
+	List *rows = NIL;
+	bool did_any = false;
+	ListCell *cell;
+	QueueScan scan;
+	Row row;
+
+	scan_begin(&scan, store, INDEX_FOLLOWUPS, list, POSITION_MIN);
+	while (scan_next(&scan))
+	{
+		FollowUpKind kind;
+
+		if (!TransactionIdIsCurrentTransactionId(scan.holder))
+			continue;
+		scan_row(&scan, &row);
+		kind = followup_from_row(&row).kind;
+		if (kind != FOLLOW_MARK && kind != FOLLOW_FORGET)
+			rows =
+				lappend(rows, memcpy(palloc(sizeof(Row)), &row, sizeof(Row)));
+	}
+	scan_end(&scan);
+
+	foreach (cell, rows)
+		did_any |= maintenance_follow_up(store, lfirst(cell), 1);
+	return did_any;
+}
+
+/* A workflow may span queues, so this does not keep to one. */
+static void
+follow_up_all_own(Store *store)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "errand fast_forward", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(scratch);
+	bool did_any;
+
+	do
+	{
+		char *list = "";
+
+		did_any = false;
+		while ((list = index_next_queue(store, INDEX_FOLLOWUPS, SnapshotAny,
+										list)) != NULL)
+			did_any |= follow_up_own(store, list);
+		MemoryContextReset(scratch);
+	} while (did_any);
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(scratch);
+}
+
 int64
 queue_fast_forward(const char *queue, const Interval *ahead)
 {
@@ -136,8 +213,10 @@ queue_fast_forward(const char *queue, const Interval *ahead)
 	state.until =
 		ahead ? check_time_after("ahead", store->now, ahead) : store->now;
 	access_check(store, queue, ACCESS_ADMIN);
+	follow_up_all_own(store);
 	for (size_t i = 0; i < lengthof(timers); i++)
 		advance_all(&state, &timers[i]);
+	follow_up_all_own(store);
 	store_close(store);
 	return state.count;
 }

@@ -49,6 +49,8 @@ static const StateIndex state_indexes[] = {
 	 false},
 	{"b", "_waiting", "state = 'b'", true, "group_hash", "turn", INT8OID,
 	 false},
+	{"b", "_waiting", "state = 'w'", true, "wake_at", "id", TIMESTAMPTZOID,
+	 false},
 	{"r", "_active", "state = 'r'", true, "priority", "turn", INT8OID, false},
 	{"r", "_active", "state = 't'", true, "tenant_line", "turn", INT8OID,
 	 false},
@@ -119,6 +121,8 @@ filter_condition(const JobFilter *filter, SpiParams *params)
 	appendStringInfo(&sql, "queue = $%d", spi_add_text(params, filter->queue));
 	if (filter->state == JOB_READY)
 		appendStringInfoString(&sql, " AND state IN ('r', 't')");
+	else if (filter->state == JOB_BLOCKED)
+		appendStringInfoString(&sql, " AND state IN ('b', 'w')");
 	else if (filter->state != JOB_NONE)
 		appendStringInfo(&sql, " AND state = '%c'", filter->state);
 	if (filter->unique_key != NULL)

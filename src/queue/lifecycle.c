@@ -12,6 +12,7 @@
 #include "common/pg_prng.h"
 
 #include "metrics/stats.h"
+#include "policy/limits.h"
 #include "queue/errors.h"
 #include "queue/lifecycle.h"
 #include "store/settings.h"
@@ -74,6 +75,22 @@ job_save(Store *store, Job *job)
 {
 	job_transition(store, job,
 				   (Transition){.to = job->state, .keeps_turn = true}, NULL);
+}
+
+void
+job_add_marks(Store *store, Job *job, int32 marks)
+{
+	Limits limits;
+
+	/* As in extend(), a count for max_running must not miss the moving row. */
+	limits_begin(&limits, store, job->queue, job->state == JOB_RUNNING);
+	job->workflow |= marks;
+	job_transition(store, job,
+				   (Transition){.to = job->state,
+								.keeps_turn = true,
+								.skips_review = true},
+				   NULL);
+	limits_end(&limits);
 }
 
 void
@@ -295,6 +312,33 @@ job_release(Store *store, Job *job, TimestampTz run_at)
 					   (Transition){.to = JOB_READY, .keeps_turn = true}, NULL);
 	else
 		job_save(store, job); /* its lease had lapsed, so it is back already */
+}
+
+void
+job_await(Store *store, Job *job, const Edge *failed, JobBatch *batch)
+{
+	job_transition(store, job,
+				   (Transition){.to = JOB_READY,
+								.changes_group = true,
+								.group_key = job->group_key,
+								.changed_edge = failed},
+				   batch);
+}
+
+bool
+job_suspend(Store *store, Job *job)
+{
+	if (wait_review(store, job, NULL, NULL) == WAIT_IS_OVER)
+	{
+		job_add_marks(store, job, 0);
+		return false;
+	}
+	job->token = 0;
+	if (job->attempt > 0)
+		job->attempt--;
+	job_transition(store, job,
+				   (Transition){.to = JOB_BLOCKED, .skips_review = true}, NULL);
+	return true;
 }
 
 /*

@@ -13,6 +13,9 @@
 /* Stores changes to a job that stays in its state, and in its place. */
 extern void job_save(Store *store, Job *job);
 
+/* Sets bits of job->workflow and stores that, without reviewing its wait. */
+extern void job_add_marks(Store *store, Job *job, int32 marks);
+
 /* Schedules the job, or if run_at has come puts it at the back of the line. */
 extern void job_place(Store *store, Job *job, TimestampTz run_at,
 					  JobBatch *batch);
@@ -41,6 +44,19 @@ extern void job_release(Store *store, Job *job, TimestampTz run_at);
  * The lease has ended, now or at the given time.  If that is the attempt's
  * deadline, the attempt fails.
  */
+/*
+ * For a job that has just been given prerequisites, of which "failed" may be
+ * one that has failed.  It leaves its group until they have ended.
+ */
+extern void job_await(Store *store, Job *job, const Edge *failed,
+					  JobBatch *batch);
+
+/*
+ * For a job that has just been given a suspension: blocks it, and gives the
+ * attempt back.  Returns false if the wait is over at once, so that it runs on.
+ */
+extern bool job_suspend(Store *store, Job *job);
+
 extern void job_lapse(Store *store, Job *job);
 extern void job_end_lease(Store *store, Job *job, TimestampTz at);
 

@@ -18,8 +18,9 @@
 
 /* Together these hold every queue's settings, and every job in any state. */
 static const IndexId queue_indexes[] = {
-	INDEX_QUEUE, INDEX_LINE,	INDEX_LEASES,		INDEX_DUE,	 INDEX_DONE,
-	INDEX_DEAD,	 INDEX_BLOCKED, INDEX_TENANT_LINES, INDEX_TENANT};
+	INDEX_QUEUE,  INDEX_LINE,	 INDEX_LEASES,	INDEX_DUE,
+	INDEX_DONE,	  INDEX_DEAD,	 INDEX_BLOCKED, INDEX_TENANT_LINES,
+	INDEX_TENANT, INDEX_AWAITING};
 
 static int
 compare_names(const ListCell *a, const ListCell *b)

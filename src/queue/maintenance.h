@@ -23,6 +23,10 @@ extern Maintenance maintenance_expire;	   /* unfinished jobs past max_age */
 extern Maintenance maintenance_prune_jobs; /* final jobs kept long enough */
 extern Maintenance maintenance_prune_keys; /* keys past unique_for */
 
+/* follow_up.c */
+extern Maintenance maintenance_wake;	  /* waiting jobs past their wake_at */
+extern Maintenance maintenance_follow_up; /* rows of errand._followup */
+
 /* When max_age takes the job in this row, or NEVER. */
 extern TimestampTz maintenance_expires_at(Store *store, const Row *row);
 

@@ -34,6 +34,9 @@ static const char *const conflict_modes[] = {
 static const char *const key_lifetimes[] = {
 	[UNTIL_CLAIMED] = "claimed", [UNTIL_FINISHED] = "finished", NULL};
 
+static const char *const failure_modes[] = {
+	[FAILURE_DIE] = "die", [FAILURE_RUN] = "run", NULL};
+
 #define OPTION(option, oid) \
 	.name = #option, .type = (oid), .member = offsetof(JobSpec, option)
 
@@ -52,9 +55,16 @@ static const JobOption job_options[] = {
 	{OPTION(timeout, INTERVALOID)},
 	{OPTION(unique_until, TEXTOID), .choices = key_lifetimes},
 	{OPTION(tenant, TEXTOID)},
+	{OPTION(after, INT8ARRAYOID)},
+	{OPTION(on_failure, TEXTOID), .choices = failure_modes},
+
+	/* Only for the entries of a batch. */
+	{OPTION(name, TEXTOID)},
+	{OPTION(queue, TEXTOID)},
 };
 
-#define NUM_OPTIONS ((int) lengthof(job_options))
+#define NUM_ENTRY_OPTIONS ((int) lengthof(job_options))
+#define NUM_OPTIONS (NUM_ENTRY_OPTIONS - 2)
 
 static const char *reserved_key = NULL;
 static const char *reserved_for = NULL;
@@ -80,6 +90,9 @@ set_option(JobSpec *spec, const JobOption *option, Datum value)
 			break;
 		case INTERVALOID:
 			*(const Interval **) member = DatumGetIntervalP(value);
+			break;
+		case INT8ARRAYOID:
+			*(JobIds **) member = job_ids_from_array(value);
 			break;
 		default:
 			Assert(option->type == TEXTOID);
@@ -113,30 +126,40 @@ spec_set_option(JobSpec *spec, const char *name, Datum value)
 	elog(ERROR, "unrecognized job option \"%s\"", name);
 }
 
-void
-spec_from_json(JobSpec *spec, JsonbContainer *object)
+static void
+read_spec(JobSpec *spec, JsonbContainer *object, bool is_entry)
 {
-	static const char *names[NUM_OPTIONS];
-	JsonbValue values[NUM_OPTIONS];
+	static const char *names[NUM_ENTRY_OPTIONS];
+	JsonbValue values[NUM_ENTRY_OPTIONS];
+	int count = is_entry ? NUM_ENTRY_OPTIONS : NUM_OPTIONS;
 	uint32 present;
 
 	if (names[0] == NULL)
-		for (int i = 0; i < NUM_OPTIONS; i++)
+		for (int i = 0; i < NUM_ENTRY_OPTIONS; i++)
 			names[i] = job_options[i].name;
-	present = fields_read(object, names, NUM_OPTIONS, values);
+	present = fields_read(object, names, count, values);
 
 	memset(spec, 0, sizeof(*spec));
-	for (int i = 0; i < NUM_OPTIONS; i++)
+	for (int i = 0; i < count; i++)
 	{
 		const JobOption *option = &job_options[i];
 
+		if (option->type == INT8ARRAYOID && values[i].type != jbvNull)
+			spec->after = job_ids_from_json(&values[i], is_entry);
+
 		/* Anywhere else null means the default, but it is a payload too. */
-		if (option->member == offsetof(JobSpec, payload)
-				? (present & (1U << i)) != 0
-				: values[i].type != jbvNull)
+		else if (option->member == offsetof(JobSpec, payload)
+					 ? (present & (1U << i)) != 0
+					 : values[i].type != jbvNull)
 			set_option(spec, option,
 					   field_datum(option->name, option->type, &values[i]));
 	}
+}
+
+void
+spec_from_json(JobSpec *spec, JsonbContainer *object)
+{
+	read_spec(spec, object, false);
 }
 
 static void
@@ -170,10 +193,11 @@ specs_from_json(JsonbContainer *array, int *count)
 		if (element.type == jbvNull)
 			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("jobs must not contain null"));
-		spec_from_json(&specs[*count],
-					   element.type == jbvBinary
-						   ? element.val.binary.data
-						   : &JsonbValueToJsonb(&element)->root);
+		read_spec(&specs[*count],
+				  element.type == jbvBinary
+					  ? element.val.binary.data
+					  : &JsonbValueToJsonb(&element)->root,
+				  true);
 	}
 	error_context_stack = callback.previous;
 	return specs;
@@ -289,6 +313,8 @@ spec_check(const JobSpec *spec)
 				errhint("Groups already take turns."));
 	for (int i = 0; i < NUM_OPTIONS; i++)
 		check_option(spec, &job_options[i]);
+	if (spec->name)
+		check_key("name", spec->name);
 	if (spec->metadata)
 		check_metadata(spec->metadata, spec->reserved_metadata_ok);
 }

@@ -8,6 +8,8 @@
 #include "datatype/timestamp.h"
 #include "utils/jsonb.h"
 
+#include "queue/job_ids.h"
+
 /* What to do if the job's unique_key is held.  docs/sql.md explains each. */
 typedef enum OnConflict
 {
@@ -24,6 +26,13 @@ typedef enum UniqueUntil
 	UNTIL_CLAIMED,
 	UNTIL_FINISHED
 } UniqueUntil;
+
+/* What a job does if one of its prerequisites fails. */
+typedef enum OnFailure
+{
+	FAILURE_DIE,
+	FAILURE_RUN
+} OnFailure;
 
 /* A job to enqueue.  A zeroed one has all the defaults. */
 typedef struct JobSpec
@@ -44,6 +53,12 @@ typedef struct JobSpec
 	const Interval *timeout;
 	int unique_until; /* a UniqueUntil */
 	const char *tenant;
+	JobIds *after;
+	int on_failure; /* an OnFailure */
+
+	/* What only an entry of a batch can have. */
+	const char *name;
+	const char *queue; /* queue_enqueue() fills in its own where this is NULL */
 
 	/* What only errand's own producers can ask for. */
 	bool reserved_metadata_ok; /* see spec_reserve_metadata_key() */
@@ -58,6 +73,7 @@ typedef struct JobSpec
 
 	/* Private: the earlier entry of its batch that does its work, or NULL. */
 	const struct JobSpec *repeats;
+	bool is_prerequisite; /* private too: a later entry names it */
 
 	/* Results. */
 	int64 id;	  /* 0 if it was skipped */

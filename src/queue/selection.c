@@ -21,6 +21,7 @@ static const struct
 	StateSet states;
 } state_indexes[] = {
 	{INDEX_BLOCKED, STATE_BIT(JOB_BLOCKED)},
+	{INDEX_AWAITING, STATE_BIT(JOB_BLOCKED)},
 	{INDEX_DUE, STATE_BIT(JOB_SCHEDULED)},
 	{INDEX_LINE, STATE_BIT(JOB_READY)},
 	{INDEX_TENANT_LINES, STATE_BIT(JOB_READY)},
@@ -101,6 +102,8 @@ selection_visit(Store *store, const char *queue, StateSet states,
 
 	/* One snapshot finds each job once, however it moves meanwhile. */
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+
+	store->bulk_queue = queue;
 
 	for (size_t i = 0; i < lengthof(state_indexes); i++)
 		if ((states & state_indexes[i].states) != 0)

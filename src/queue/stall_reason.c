@@ -17,6 +17,7 @@
 #include "policy/limits.h"
 #include "queue/queue.h"
 #include "policy/rate.h"
+#include "policy/waits.h"
 #include "queue/tenant_admin.h"
 #include "workers/roster.h"
 #include "wakeup/waiters.h"
@@ -176,6 +177,25 @@ group_reason(Store *store, const char *queue, int64 hash)
 					TransactionIdIsValid(holder) ? held_by(holder) : "");
 }
 
+/* What the first of the jobs that wait for jobs or signals waits for. */
+static char *
+workflow_reason(Store *store, const char *queue)
+{
+	char *reason = NULL;
+	QueueScan scan;
+	Job job;
+
+	/* One that has a timeout, or only waits for its run_at, is not stuck. */
+	scan_begin(&scan, store, INDEX_AWAITING, queue, (Position){NEVER, 0});
+	if (next_committed(&scan))
+	{
+		job_from_scan(&job, &scan);
+		reason = wait_describe(store, &job);
+	}
+	scan_end(&scan);
+	return reason;
+}
+
 /*
  * A job is "late" if the scheduler should have moved it by now: its time has
  * come, or its lease has lapsed.
@@ -188,7 +208,8 @@ stall_reason(Store *store, const char *queue)
 	int64 hash = PG_INT64_MIN;
 	bool ready = has_due(store, INDEX_LINE, queue, &holder);
 	bool late = has_due(store, INDEX_DUE, queue, &late_holder) ||
-				has_due(store, INDEX_LEASES, queue, &late_holder);
+				has_due(store, INDEX_LEASES, queue, &late_holder) ||
+				has_due(store, INDEX_AWAITING, queue, &late_holder);
 	bool blocked = group_next_blocked(store, queue, &hash);
 	char *reason = NULL;
 	TenantStall tenants = tenants_stall(store, queue);
@@ -202,7 +223,7 @@ stall_reason(Store *store, const char *queue)
 		holder = tenants.holder;
 	}
 	if (!ready && !late && !tenants.is_due && !blocked)
-		return NULL;
+		return has_running(store, queue) ? NULL : workflow_reason(store, queue);
 	if (settings_get(store, queue)->paused)
 		return "paused";
 	if (late)

@@ -116,6 +116,7 @@ queue_purge_tenant(const char *queue, const char *tenant)
 	List *turns;
 
 	open_tenant(store, "purge_tenant", queue, tenant);
+	store->bulk_queue = queue;
 
 	/* Any job that this snapshot sees, and that is still ready, has a turn. */
 	latest = RegisterSnapshot(GetLatestSnapshot());

@@ -4,6 +4,8 @@
  *
  * Whatever happens to a job, job_transition() takes it through the same steps:
  *
+ * 0. Review.  If the job waits for other jobs or a signal, that decides where
+ *it goes, whatever was asked.
  * 1. Leave.  The job gives up the key and the group's slot that it no longer
  *	  needs.
  * 2. Enter.  If the job is due, the policies decide whether it may stand in
@@ -11,7 +13,7 @@
  * 3. Write.  Its row is updated, moved to another table, or deleted.
  * 4. Announce.  Waiters and the scheduler are noted, to be told at commit.
  * 5. Follow.  The policies name the other jobs that can move because this one
- *	  has, such as the next in its group.
+ *	  has, such as the next in its group, or its dependents.
  *
  * A policy never moves a job itself.  The jobs from step 5 go on a worklist,
  * and a loop takes each of them through the same steps, so a cascade of any
@@ -22,13 +24,18 @@
 #include "postgres.h"
 
 #include "metrics/stats.h"
+#include "policy/followups.h"
 #include "policy/keys.h"
 #include "policy/limits.h"
 #include "policy/tenants.h"
 #include "queue/endings.h"
+#include "queue/errors.h"
 #include "queue/transition.h"
 #include "util/check.h"
 #include "wakeup/pending_wakeups.h"
+
+/* The most dependents that one call sees to.  The scheduler does the rest. */
+#define MAX_DEPENDENTS_AT_ONCE 32
 
 /* An entry of the worklist.  The policy that named the job has taken its row.
  */
@@ -37,6 +44,17 @@ typedef struct Move
 	Job *job;
 	Transition transition;
 } Move;
+
+typedef struct Worklist
+{
+	List *moves;
+
+	/*
+	 * EdgeChanges, whose dependents are not taken yet.  A review reads other
+	 * jobs, so each of these waits until every taken job has been written.
+	 */
+	List *changes;
+} Worklist;
 
 /* A group that has just got a slot back.  queue is NULL if there is none. */
 typedef struct Vacancy
@@ -60,6 +78,42 @@ gives_up_key(const Job *job, const Transition *transition)
 		   transition->queue != NULL;
 }
 
+/* Step 0. */
+static void
+review_wait(Store *store, Job *job, Transition *transition, JobBatch *batch)
+{
+	char *error = NULL;
+
+	if (transition->skips_review)
+		return;
+	if (transition->to == JOB_NONE || state_is_final(transition->to))
+	{
+		wait_abandon(job);
+		return;
+	}
+	if (batch)
+		job_batch_save(store, batch);
+
+	switch (wait_review(store, job, transition->changed_edge, &error))
+	{
+		case WAIT_GOES_ON:
+			transition->to = JOB_BLOCKED;
+			break;
+		case WAIT_IS_OVER:
+			transition->to = JOB_READY;
+			transition->keeps_turn = false;
+			job->run_at = job->first_due_at = store->now;
+			break;
+		case WAIT_HAS_FAILED:
+			transition->to = JOB_DEAD;
+			job->finished_at = store->now;
+			errors_append(job, error, store->now);
+			if (job->stored.state == JOB_NONE)
+				key_release(store, job);
+			break;
+	}
+}
+
 /* Step 1. */
 static void
 leave(Store *store, Job *job, const Transition *transition, Vacancy *vacancy)
@@ -81,6 +135,9 @@ leave(Store *store, Job *job, const Transition *transition, Vacancy *vacancy)
 		job->group_key = transition->group_key;
 	if (transition->queue)
 		job->queue = transition->queue;
+	if (transition->queue && (job->workflow & HAS_DEPENDENTS))
+		job->workflow = (job->workflow & ~IS_DEAD_LETTER) |
+						(job_is_dead_letter(store, job) ? IS_DEAD_LETTER : 0);
 }
 
 /* The state of a job that is due: ready, unless a policy holds it back. */
@@ -122,6 +179,8 @@ enter(Store *store, Job *job, const Transition *transition, Vacancy *vacancy)
 
 	if (job->state != JOB_RUNNING)
 		job->lease_until = NO_TIME;
+	if (job->wake_at != NO_TIME)
+		job->first_due_at = NO_TIME;
 	if (transition->is_claim)
 	{
 		if (job->started_at == NO_TIME)
@@ -159,14 +218,15 @@ is_in_tenant_line(const Job *job)
 
 /*
  * Step 3.  A job that joins a group is written at once, since the next to join
- * must find it there.  A tenant's ready job gets a turn once it is written.
+ * must find it there.  So is one that waits, for its prerequisites to find.  A
+ * tenant's ready job gets a turn once it is written.
  */
 static void
 write_row(Store *store, Job *job, bool is_kept, JobBatch *batch)
 {
 	bool has_no_row = job->stored.state == JOB_NONE || job->stored.deleted;
 
-	if (is_kept && batch && has_no_row &&
+	if (is_kept && batch && has_no_row && !job_has_wait(job) &&
 		(job->group_key == NULL || state_is_final(job->state)))
 		batch->jobs[batch->count++] = *job;
 	else if (!(is_kept ? job_write(store, job) : job_delete(store, job)))
@@ -215,7 +275,10 @@ announce_arrival(Store *store, const Job *job, JobState from,
 			pending_duty(job->queue, DUTY_PROMOTE, job->run_at);
 			break;
 		case JOB_BLOCKED:
-			pending_admission(job->queue, group_hash(job->group_key), true);
+			if (job->wake_at != NO_TIME)
+				pending_duty(job->queue, DUTY_WAKE, job->wake_at);
+			else
+				pending_admission(job->queue, group_hash(job->group_key), true);
 			break;
 		case JOB_READY:
 			pending_wake_consumer(job->queue);
@@ -240,7 +303,7 @@ announce_arrival(Store *store, const Job *job, JobState from,
 }
 
 static Admission
-add_admitted(Store *store, const char *queue, int64 hash, List **worklist)
+add_admitted(Store *store, const char *queue, int64 hash, Worklist *worklist)
 {
 	List *admitted = NIL;
 	Admission admission = group_admit(store, queue, hash, &admitted);
@@ -251,7 +314,7 @@ add_admitted(Store *store, const char *queue, int64 hash, List **worklist)
 		Move *move = palloc(sizeof(Move));
 
 		*move = (Move){lfirst(cell), {.to = JOB_READY, .is_admitted = true}};
-		*worklist = lappend(*worklist, move);
+		worklist->moves = lappend(worklist->moves, move);
 	}
 	list_free(admitted);
 	return admission;
@@ -259,7 +322,7 @@ add_admitted(Store *store, const char *queue, int64 hash, List **worklist)
 
 /* Step 5. */
 static void
-follow(Store *store, const Vacancy *vacancy, List **worklist)
+follow(Store *store, const Vacancy *vacancy, Worklist *worklist)
 {
 	Admission admission;
 
@@ -284,10 +347,40 @@ follow_tenant(Store *store, const Job *job, const char *queue,
 		pending_duty(queue, DUTY_TIDY_TURNS, AT_ONCE);
 }
 
+/*
+ * Step 5, for a job whose ending may have changed, or whose row is gone.
+ * "before" is its ending before the move, if it is marked HAS_DEPENDENTS.
+ */
 static void
-move_one(Store *store, Job *job, const Transition *transition, JobBatch *batch,
-		 List **worklist)
+follow_workflow(Store *store, const Job *job, JobState from, Ending before,
+				bool is_kept, Worklist *worklist)
 {
+	int room = MAX_DEPENDENTS_AT_ONCE - list_length(worklist->changes);
+	bool is_marked = (job->workflow & HAS_DEPENDENTS) != 0;
+	bool changed = true;
+
+	if (!is_kept && (job->workflow & (HAS_PREREQUISITES | HAS_STEPS)))
+		followup_add(store, job->queue,
+					 (FollowUp){FOLLOW_FORGET, job->id, 0, PG_INT64_MAX});
+
+	if (is_marked)
+		changed = before != (job->state == JOB_NONE && state_is_final(from)
+								 ? before
+								 : job_ending(store, job));
+	if (is_marked ? changed || !is_kept : followups_may_mark(store))
+		worklist->changes = list_concat(
+			worklist->changes,
+			dependents_to_tell(store, job,
+							   job->state == JOB_NONE ? from : job->state,
+							   is_kept, changed, room));
+}
+
+static void
+move_one(Store *store, Job *job, Transition *transition, JobBatch *batch,
+		 Worklist *worklist)
+{
+	Ending before =
+		(job->workflow & HAS_DEPENDENTS) ? job_ending(store, job) : NOT_ENDED;
 	const char *queue = job->queue;
 	JobState from = job->stored.state;
 	const char *tenant = job->stored.tenant;
@@ -299,12 +392,17 @@ move_one(Store *store, Job *job, const Transition *transition, JobBatch *batch,
 	Assert(job->state == from);
 	Assert(transition->queue == NULL || transition->starts_over);
 
+	if (unlikely(job_has_wait(job)))
+		review_wait(store, job, transition, batch);
 	leave(store, job, transition, &vacancy);
 	enter(store, job, transition, &vacancy);
 
-	/* A change to a job that was final already must not be what prunes it. */
+	/*
+	 * A change to a job that was final already must not be what prunes it.  Nor
+	 * is a new job that dies at once left without a row.
+	 */
 	prune_at = kept_until(store, job);
-	is_kept = prune_at > store->now || job->state == from;
+	is_kept = prune_at > store->now || job->state == from || from == JOB_NONE;
 	write_row(store, job, is_kept, batch);
 
 	announce_departure(store, job, queue, from);
@@ -317,6 +415,31 @@ move_one(Store *store, Job *job, const Transition *transition, JobBatch *batch,
 	follow(store, &vacancy, worklist);
 	if (tenant)
 		follow_tenant(store, job, queue, tenant, from, transition->is_claim);
+	if (from != JOB_NONE &&
+		(!is_kept || transition->starts_over ||
+		 state_is_final(job->state) != state_is_final(from)))
+		follow_workflow(store, job, from, before, is_kept, worklist);
+}
+
+/* Takes and moves the edge's dependent.  False if it is held by another. */
+static bool
+move_dependent(Store *store, const EdgeChange *change, JobBatch *batch,
+			   Worklist *worklist)
+{
+	Transition transition = {.to = JOB_READY, .changed_edge = &change->edge};
+	Job job;
+	DependentAccess access = dependent_take(store, change, &job);
+
+	if (access != DEPENDENT_TAKEN)
+		return access == DEPENDENT_UNMOVED;
+	if (batch)
+		job_batch_save(store, batch);
+
+	/* It died of a prerequisite that has now been retried. */
+	if (state_is_final(job.state))
+		job.finished_at = NO_TIME;
+	move_one(store, &job, &transition, NULL, worklist);
+	return true;
 }
 
 /*
@@ -324,19 +447,35 @@ move_one(Store *store, Job *job, const Transition *transition, JobBatch *batch,
  * them is the caller's own job, that copy is brought up to date.
  */
 static void
-run_worklist(Store *store, List *worklist, Job *callers)
+run_worklist(Store *store, Worklist *worklist, Job *callers, JobBatch *batch)
 {
-	for (int i = 0; i < list_length(worklist); i++)
-	{
-		Move *move = list_nth(worklist, i);
+	int moved = 0;
+	int told = 0;
 
-		move_one(store, move->job, &move->transition, NULL, &worklist);
-		if (callers && callers->id == move->job->id)
-			*callers = *move->job;
-		pfree(move->job);
-		pfree(move);
+	for (;;)
+	{
+		if (moved < list_length(worklist->moves))
+		{
+			Move *move = list_nth(worklist->moves, moved++);
+
+			move_one(store, move->job, &move->transition, NULL, worklist);
+			if (callers && callers->id == move->job->id)
+				*callers = *move->job;
+			pfree(move->job);
+			pfree(move);
+		}
+		else if (told < list_length(worklist->changes))
+		{
+			const EdgeChange *change = list_nth(worklist->changes, told++);
+
+			if (!move_dependent(store, change, batch, worklist))
+				dependent_tell_later(store, change->queue, &change->edge);
+		}
+		else
+			break;
 	}
-	list_free(worklist);
+	list_free(worklist->moves);
+	list_free_deep(worklist->changes);
 }
 
 /*
@@ -351,20 +490,30 @@ run_worklist(Store *store, List *worklist, Job *callers)
 void
 job_transition(Store *store, Job *job, Transition transition, JobBatch *batch)
 {
-	List *worklist = NIL;
+	Worklist worklist = {0};
 
 	move_one(store, job, &transition, batch, &worklist);
-	run_worklist(store, worklist, job);
+	run_worklist(store, &worklist, job, batch);
 }
 
 Admission
 job_admit_group(Store *store, const char *queue, int64 hash)
 {
-	List *worklist = NIL;
+	Worklist worklist = {0};
 	Admission admission = add_admitted(store, queue, hash, &worklist);
 
-	run_worklist(store, worklist, NULL);
+	run_worklist(store, &worklist, NULL, NULL);
 	return admission;
+}
+
+bool
+job_tell_dependent(Store *store, const EdgeChange *change)
+{
+	Worklist worklist = {0};
+	bool told = move_dependent(store, change, NULL, &worklist);
+
+	run_worklist(store, &worklist, NULL, NULL);
+	return told;
 }
 
 void

@@ -6,6 +6,7 @@
 #define ERRAND_TRANSITION_H
 
 #include "policy/groups.h"
+#include "policy/waits.h"
 #include "store/job.h"
 
 /* Where a job is to go.  Members that are left zero change nothing. */
@@ -33,6 +34,10 @@ typedef struct Transition
 
 	/* The caller will see to it that the slot it frees is given to another. */
 	bool defers_admission;
+
+	/* For a job that waits for jobs or signals: see wait_review(). */
+	bool skips_review;
+	const Edge *changed_edge;
 } Transition;
 
 /*
@@ -52,5 +57,11 @@ extern void job_batch_save(Store *store, JobBatch *batch);
 
 /* Makes ready the blocked jobs of a group for which it has slots. */
 extern Admission job_admit_group(Store *store, const char *queue, int64 hash);
+
+/*
+ * Moves the edge's dependent, if the change calls for that.  Returns false if
+ * another transaction is in the way.
+ */
+extern bool job_tell_dependent(Store *store, const EdgeChange *change);
 
 #endif /* ERRAND_TRANSITION_H */

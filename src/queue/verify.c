@@ -28,7 +28,9 @@ verify_tables(FaultReporter report, void *arg)
 	uint64 count;
 
 	spi_begin(&session, NULL);
-	count = spi_run("SELECT * FROM errand._faults", 0, NULL, NULL, NULL);
+	count =
+		spi_run("TABLE errand._faults UNION ALL TABLE errand._workflow_faults",
+				0, NULL, NULL, NULL);
 	for (uint64 i = 0; i < count; i++)
 	{
 		HeapTuple tuple = SPI_tuptable->vals[i];

@@ -20,6 +20,7 @@
 #include "cron/firing.h"
 #include "queue/queue.h"
 #include "scheduler/duties.h"
+#include "scheduler/follow_ups.h"
 #include "scheduler/sweeps.h"
 #include "scheduler/tenant_duties.h"
 #include "store/settings.h"
@@ -87,6 +88,10 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TENANT_LINES},
 	[DUTY_PRUNE_RATES] = {"prune tenants' rates", prune_tenant_rates,
 		.always_on = true, .sweep = SWEEP_DATABASE},
+	[DUTY_WAKE] = {"wake waiting jobs", wake_waiting_jobs,
+		.sweep = SWEEP_INDEX, .index = INDEX_AWAITING},
+	[DUTY_FOLLOW_UP] = {"follow up workflows", do_follow_ups,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_FOLLOWUPS},
 	[DUTY_ANNOUNCE] = {"notify listeners", announce,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_LINE},
 	[DUTY_CRON] = {"fire crons", fire_crons,

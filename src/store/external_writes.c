@@ -17,6 +17,7 @@
 #include "store/dead_ranges.h"
 #include "wakeup/waiters.h"
 #include "store/external_writes.h"
+#include "store/mark_counter.h"
 #include "store/store.h"
 #include "tcop/utility.h"
 #include "utils/guc.h"
@@ -106,6 +107,7 @@ external_writes_settle(void)
 	if (likely(!written))
 		return;
 	dead_ranges_forget(MyDatabaseId);
+	mark_counter_advance();
 
 	/*
 	 * Neither a parallel restore nor a subscription sets the sequence before

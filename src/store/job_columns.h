@@ -67,7 +67,15 @@
 	NULLABLE(COL_TENANT, tenant, string, NULL) \
 	/* No table generates these two, since adding one would rewrite it. */ \
 	GENERATED(COL_TENANT_LINE, tenant_line, bigint, job->tenant && job->state == JOB_READY, tenant_line(job->tenant, job->priority)) \
-	GENERATED(COL_TENANT_HASH, tenant_hash, bigint, job->tenant && job->state == JOB_RUNNING, tenant_hash(job->tenant))
+	GENERATED(COL_TENANT_HASH, tenant_hash, bigint, job->tenant && job->state == JOB_RUNNING, tenant_hash(job->tenant)) \
+	/* Bits: see policy/edges.h. */ \
+	NULLABLE(COL_WORKFLOW, workflow, integer, 0) \
+	/* Of the edge that it waits on: see policy/waits.c. */ \
+	NULLABLE(COL_AWAITED_RANK, awaited_rank, bigint, 0) \
+	/* Set only while it waits for jobs or signals.  It may be NEVER. */ \
+	NULLABLE(COL_WAKE_AT, wake_at, time, NO_TIME) \
+	/* See policy/steps.c. */ \
+	NULLABLE(COL_SUSPENSION, suspension, jsonb, 0)
 
 /*
  * The kinds of column: the SQL type, the member's C type, and the conversions

@@ -38,6 +38,8 @@ tenant_hash(const char *tenant)
 JobState
 state_from_stored(char stored)
 {
+	if (stored == STORED_AWAITING)
+		return JOB_BLOCKED;
 	return stored == STORED_TENANT_READY ? JOB_READY : (JobState) stored;
 }
 
@@ -93,6 +95,8 @@ job_from_row(Job *job, const Row *row)
 {
 	JOB_COLUMNS(READ_REQUIRED, READ_NULLABLE, SKIP_COLUMN)
 	job->state = state_from_stored((char) job->state);
+	if (job->wake_at != NO_TIME)
+		job->first_due_at = NO_TIME;
 	job->stored.xmin = row->xmin;
 	job_mark_stored(job, row);
 }
@@ -122,6 +126,8 @@ job_to_row(const Job *job, Row *row)
 	JOB_COLUMNS(WRITE_REQUIRED, WRITE_NULLABLE, WRITE_IF)
 	if (job->state == JOB_READY && job->tenant)
 		row_set(row, COL_STATE, CharGetDatum(STORED_TENANT_READY));
+	if (job->wake_at != NO_TIME)
+		row->values[COL_STATE] = CharGetDatum(STORED_AWAITING);
 
 	/* A finished job has no due time, and a lease ends with its receipt. */
 	row->nulls[COL_FIRST_DUE_AT] |= job->first_due_at == NO_TIME;

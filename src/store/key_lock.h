@@ -18,6 +18,7 @@ typedef enum KeyLockKind
 	LOCK_SETTINGS,
 	LOCK_RUNNING,
 	LOCK_UNIQUE_KEY,
+	LOCK_STEPS,
 	LOCK_GROUP
 } KeyLockKind;
 

@@ -89,6 +89,23 @@ lookup_begin(Lookup *lookup, Store *store, IndexId id, Snapshot snapshot,
 		lookup->direction = BackwardScanDirection;
 }
 
+/* For an index on two bigints: the first is key, the second in the range. */
+void
+lookup_begin_range(Lookup *lookup, Store *store, IndexId id, Snapshot snapshot,
+				   int64 key, int64 first, int64 last)
+{
+	ScanKeyData keys[3];
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ,
+				Int64GetDatum(key));
+	ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_INT8GE,
+				Int64GetDatum(first));
+	ScanKeyInit(&keys[2], 2, BTLessEqualStrategyNumber, F_INT8LE,
+				Int64GetDatum(last));
+	open_lookup(lookup, store, id, snapshot, lengthof(keys));
+	index_rescan(lookup->scan, keys, lengthof(keys), NULL, 0);
+}
+
 /* Fetches the first version of the current entry's row that is visible. */
 static bool
 fetch_visible(Lookup *lookup)
@@ -268,7 +285,7 @@ key_find(Store *store, KeyLock *lock, IndexId index, int nkeys,
 	*found = row_find_in(store, index, &dirty, nkeys, keys, row);
 	if (!*found)
 		return true;
-	writer = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+	writer = dirty_writer(&dirty);
 	if (!TransactionIdIsValid(writer))
 		return true;
 

@@ -87,6 +87,38 @@ static const ColumnDefinition subscription_columns[] = {
 	[SUBSCRIPTION_FILTER] = {"filter", JSONPATHOID, false},
 };
 
+static const ColumnDefinition edge_columns[] = {
+	[EDGE_ID] = {"id", INT8OID, true},
+	[EDGE_AFTER_ID] = {"after_id", INT8OID, true},
+	[EDGE_RANK] = {"rank", INT8OID, true},
+};
+
+static const ColumnDefinition outcome_columns[] = {
+	[OUTCOME_ID] = {"id", INT8OID, true},
+	[OUTCOME_STATE] = {"state", CHAROID, true},
+	[OUTCOME_QUEUE] = {"queue", TEXTOID, true},
+	[OUTCOME_RESULT] = {"result", JSONBOID, false},
+	[OUTCOME_LAST_ERROR] = {"last_error", TEXTOID, false},
+};
+
+static const ColumnDefinition step_columns[] = {
+	[STEP_ID] = {"id", INT8OID, true},
+	[STEP_IS_SIGNAL] = {"is_signal", BOOLOID, true},
+	[STEP_NAME] = {"name", TEXTOID, true},
+	[STEP_ORDINAL] = {"ordinal", INT8OID, true},
+	[STEP_AT] = {"at", TIMESTAMPTZOID, true},
+	[STEP_VALUE] = {"value", JSONBOID, true},
+};
+
+static const ColumnDefinition followup_columns[] = {
+	[FOLLOWUP_ID] = {"id", INT8OID, true},
+	[FOLLOWUP_TURN] = {"turn", INT8OID, true},
+	[FOLLOWUP_FIRST] = {"first", INT8OID, true},
+	[FOLLOWUP_LAST] = {"last", INT8OID, true},
+	[FOLLOWUP_KIND] = {"kind", CHAROID, true},
+	[FOLLOWUP_QUEUE] = {"queue", TEXTOID, true},
+};
+
 static const ColumnDefinition queue_columns[] = {
 	{"queue", TEXTOID, true},
 	QUEUE_SETTINGS(SETTING_COLUMN)
@@ -116,6 +148,10 @@ const TableDefinition table_definitions[NUM_TABLES] = {
 	[TABLE_TURN] = {"_turn", COLUMNS(turn_columns), {"sound", "written"}},
 	[TABLE_TENANT] = {"_tenant", COLUMNS(tenant_columns), {"sound", "written"}},
 	[TABLE_SUBSCRIPTION] = {"_subscription", COLUMNS(subscription_columns), {"_subscription_topic_check", "_subscription_queue_check", "_subscription_check"}},
+	[TABLE_EDGE] = {"_edge", COLUMNS(edge_columns), {"written"}},
+	[TABLE_OUTCOME] = {"_outcome", COLUMNS(outcome_columns), {"sound", "written"}},
+	[TABLE_STEP] = {"_step", COLUMNS(step_columns), {"sound", "written"}},
+	[TABLE_FOLLOWUP] = {"_followup", COLUMNS(followup_columns), {"sound", "written"}},
 	[TABLE_QUEUE] = {"_queue", COLUMNS(queue_columns), {"_queue_queue_check", "_queue_dead_letter_queue_check", "_queue_check"}},
 	[TABLE_GRANT] = {"_grant", COLUMNS(grant_columns), {"_grant_access_check", "_grant_check"}},
 };
@@ -125,6 +161,8 @@ const IndexDefinition index_definitions[NUM_INDEXES] = {
 	[INDEX_LEASES] = {"_leases", TABLE_ACTIVE, 2, {COL_QUEUE, COL_LEASE_UNTIL}, FILTER_STATE_IS, JOB_RUNNING, false, false},
 	[INDEX_DUE] = {"_due", TABLE_WAITING, 3, {COL_QUEUE, COL_RUN_AT, COL_ID}, FILTER_STATE_IS, JOB_SCHEDULED, false, false},
 	[INDEX_BLOCKED] = {"_blocked", TABLE_WAITING, 3, {COL_QUEUE, COL_GROUP_HASH, COL_TURN}, FILTER_STATE_IS, JOB_BLOCKED, false, true},
+	[INDEX_AWAITING] = {"_awaiting", TABLE_WAITING, 3, {COL_QUEUE, COL_WAKE_AT, COL_ID}, FILTER_STATE_IS, STORED_AWAITING, false, false},
+	[INDEX_FOLLOWUPS] = {"_followups", TABLE_FOLLOWUP, 2, {FOLLOWUP_QUEUE, FOLLOWUP_TURN}, FILTER_NONE, 0, false, false},
 	[INDEX_DONE] = {"_done", TABLE_FINISHED, 2, {COL_QUEUE, COL_FINISHED_AT}, FILTER_STATE_IS_NOT, JOB_DEAD, false, false},
 	[INDEX_DEAD] = {"_dead", TABLE_FINISHED, 2, {COL_QUEUE, COL_FINISHED_AT}, FILTER_STATE_IS, JOB_DEAD, false, false},
 	[INDEX_KEY_EXPIRY] = {"_key_expiry", TABLE_KEY, 2, {KEY_QUEUE, KEY_HELD_UNTIL}, FILTER_NOT_NULL, 0, false, false},
@@ -146,6 +184,13 @@ const IndexDefinition index_definitions[NUM_INDEXES] = {
 	[INDEX_TENANT] = {"_tenant_pkey", TABLE_TENANT, 2, {TENANT_QUEUE, TENANT_NAME}, FILTER_NONE, 0, true, false},
 	[INDEX_SUBSCRIPTION] = {"_subscription_pkey", TABLE_SUBSCRIPTION, 2, {SUBSCRIPTION_TOPIC, SUBSCRIPTION_QUEUE}, FILTER_NONE, 0, true, false},
 	[INDEX_SUBSCRIPTION_QUEUE] = {"_subscription_queue", TABLE_SUBSCRIPTION, 1, {SUBSCRIPTION_QUEUE}, FILTER_NONE, 0, false, false},
+	[INDEX_EDGE] = {"_edge_pkey", TABLE_EDGE, 3, {EDGE_AFTER_ID, EDGE_ID, EDGE_RANK}, FILTER_NONE, 0, true, false},
+	[INDEX_EDGE_RANKS] = {"_edge_ranks", TABLE_EDGE, 2, {EDGE_ID, EDGE_RANK}, FILTER_NONE, 0, false, false},
+	[INDEX_EDGE_INPUTS] = {"_edge_inputs", TABLE_EDGE, 2, {EDGE_ID, EDGE_AFTER_ID}, FILTER_NONE, 0, false, false},
+	[INDEX_OUTCOME] = {"_outcome_pkey", TABLE_OUTCOME, 1, {OUTCOME_ID}, FILTER_NONE, 0, true, false},
+	[INDEX_STEP] = {"_step_pkey", TABLE_STEP, 3, {STEP_ID, STEP_IS_SIGNAL, STEP_NAME}, FILTER_NONE, 0, true, false},
+	[INDEX_STEP_ORDER] = {"_step_order", TABLE_STEP, 2, {STEP_ID, STEP_ORDINAL}, FILTER_NONE, 0, false, false},
+	[INDEX_FOLLOWUP_TURN] = {"_followup_pkey", TABLE_FOLLOWUP, 1, {FOLLOWUP_TURN}, FILTER_NONE, 0, true, false},
 	[INDEX_QUEUE] = {"_queue_pkey", TABLE_QUEUE, 1, {0}, FILTER_NONE, 0, true, false},
 	[INDEX_GRANT] = {"_grant_pkey", TABLE_GRANT, 4, {GRANT_IS_PREFIX, GRANT_QUEUE, GRANT_ROLE, GRANT_ACCESS}, FILTER_NONE, 0, true, false},
 	[INDEX_CRON_DUE] = {"_cron_due", TABLE_CRON, 3, {CRON_SCOPE, CRON_DUE_AT, CRON_NAME_HASH}, FILTER_NONE, 0, false, false},

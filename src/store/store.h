@@ -28,6 +28,12 @@ typedef struct Store
 	Relation indexes[NUM_INDEXES];
 	List *settings; /* those read so far */
 	List *changes;	/* for triggers.c, in the order that they were made */
+
+	/*
+	 * The queue whose jobs a call is going through, or NULL.  Dependents there
+	 * are left to the scheduler, so that none moves before the call reaches it.
+	 */
+	const char *bulk_queue;
 } Store;
 
 typedef struct Row
@@ -66,6 +72,9 @@ extern void ids_shmem_init(void);
 extern void row_from_tuple(Row *row, Relation rel, HeapTuple tuple);
 extern void lookup_begin(Lookup *lookup, Store *store, IndexId id,
 						 Snapshot snapshot, int nkeys, const Datum *keys);
+extern void lookup_begin_range(Lookup *lookup, Store *store, IndexId id,
+							   Snapshot snapshot, int64 key, int64 first,
+							   int64 last);
 extern bool lookup_next(Lookup *lookup, Row *row);
 extern void lookup_end(Lookup *lookup);
 extern bool row_find_in(Store *store, IndexId index, Snapshot snapshot,
@@ -87,6 +96,13 @@ extern bool row_delete(Store *store, TableId table, ItemPointer tid,
 					   LockWaitPolicy wait);
 extern bool row_lock(Store *store, TableId table, ItemPointer tid,
 					 LockTupleMode mode, LockWaitPolicy wait);
+
+/* Who is writing the row that a dirty snapshot has just found, if anyone. */
+static inline TransactionId
+dirty_writer(const SnapshotData *dirty)
+{
+	return TransactionIdIsValid(dirty->xmin) ? dirty->xmin : dirty->xmax;
+}
 
 static inline void
 row_set(Row *row, int column, Datum value)

@@ -39,3 +39,11 @@ INSERT INTO errand._waiting (id, priority, turn, run_at, queue, payload, state,
 	attempt, started_at, unique_key, unique_until_finished, timeout, cron)
 VALUES (7, 0, 7, '2200-01-01', 'q', '{"n": 7}', 's', 1, '2020-01-02', 'kept', true, '1 hour', 'yearly');
 INSERT INTO errand._key VALUES ('q', 'kept', 7, NULL);
+
+INSERT INTO errand._waiting (id, priority, turn, run_at, queue, payload, state, workflow, wake_at,
+	suspension)
+VALUES (60, 0, 60, '2020-01-01', 'flow', '{}', 'w', 6, 'infinity', '["payment", "paid"]');
+INSERT INTO errand._edge VALUES (60, 61, 0);
+INSERT INTO errand._outcome VALUES (61, 'c', 'flow', '{"n": 61}', NULL);
+INSERT INTO errand._step VALUES (60, false, 'mail', 1, '2020-01-01', '"sent"');
+INSERT INTO errand._followup VALUES (60, 62, 0, 0, 'r', 'flow');

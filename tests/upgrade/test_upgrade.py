@@ -74,7 +74,9 @@ def load(db, rows):
 
 
 def contents(db):
-    tables = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'errand'")
+    """_followup is left out, since even a scheduler that is off empties it."""
+    tables = db.column("""SELECT tablename FROM pg_tables
+        WHERE schemaname = 'errand' AND tablename <> '_followup'""")
     return {table: db.column(f"SELECT to_jsonb(t) FROM errand.{table} t") for table in tables}
 
 

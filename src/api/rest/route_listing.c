@@ -40,12 +40,17 @@ page_limit(const char *text)
 	return (int) limit;
 }
 
+int64
+page_room(void)
+{
+	return Min(reply_room(), MAX_PAGE_BYTES);
+}
+
 static void
 reply_page(Request *request, const JobPage *page)
 {
 	StringInfo out = reply_object(request, 200);
-	int64 shown =
-		put_rows(out, "jobs", page->jobs, Min(reply_room(), MAX_PAGE_BYTES));
+	int64 shown = put_rows(out, "jobs", page->jobs, page_room());
 
 	/* If large jobs filled the reply, the next page starts with the rest. */
 	if (shown < page->jobs->count)

@@ -12,7 +12,7 @@
 #include "api/rest/router.h"
 #include "util/form.h"
 
-#define MAX_ROUTE_ARGS 2
+#define MAX_ROUTE_ARGS 3
 
 /* Also sets "args" to the decoded text of each "*", unless it is NULL. */
 static bool

@@ -22,6 +22,7 @@ extern RouteHandler route_enqueue_payload;
 /* route_listing.c */
 extern RouteHandler route_list_jobs;
 extern int page_limit(const char *text); /* the query's "limit", or NULL */
+extern int64 page_room(void);			 /* how many bytes a page may take */
 
 /* route_tenants.c */
 extern RouteHandler route_list_tenants;
@@ -45,6 +46,14 @@ extern RouteHandler route_complete_many;
 extern RouteHandler route_fail;
 extern RouteHandler route_release;
 extern RouteHandler route_extend;
+
+/* route_workflows.c */
+extern RouteHandler route_checkpoint;
+extern RouteHandler route_suspend;
+extern RouteHandler route_signal;
+extern RouteHandler route_signal_by_key;
+extern RouteHandler route_inputs;
+extern RouteHandler route_steps;
 
 /* route_admin.c */
 extern RouteHandler route_list_queues;

@@ -16,7 +16,7 @@ TYPES = {"string": str, "integer": int, "number": (int, float), "boolean": bool,
 JSON_TYPES = {"bigint[]": {"array"},
               "bigint": {"integer"}, "integer": {"integer"}, "boolean": {"boolean"},
               "text": {"string"}, "name": {"string"}, "jsonpath": {"string"},
-              "text[]": {"array"},
+              "text[]": {"array"}, "bigint[]": {"array"},
               "timestamp with time zone": {"string"}, "interval": {"number", "string"}}
 
 # Fields that a route has beyond the arguments of its function.
@@ -193,7 +193,11 @@ def test_replies_are_as_described(api, spec):
     call("fail", lost_ok=True)
     call("retryDead")
     claim()
-    call("complete")
+    call("checkpoint", step="a")
+    child = api.request("POST", "/v1/queues/children/jobs", {}).ok(201)["id"]
+    call("suspend", step="b", after=[child], timeout=0)
+    for id in "signal", "signalByKey", "listInputs", "listSteps", "complete":
+        call(id)
     call("completeMany", receipts=[names["receipt"]])
     call("claim", complete=[names["receipt"]])
     call("enqueuePayload", 201, text="x")

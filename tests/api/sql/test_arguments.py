@@ -143,7 +143,7 @@ def test_a_delay_and_a_time_together_are_refused(refuse):
 
 def test_enqueue_many_checks_each_field_and_enqueues_all_or_none(refuse):
     for name, value in [
-        ("priorty", "1"), ("queue", '"other"'), ("priority", '"high"'), ("priority", "1.5"),
+        ("priorty", "1"), ("queue", '""'), ("priority", '"high"'), ("priority", "1.5"),
         ("priority", "1e30"), ("priority", "[]"), ("delay", "-1"), ("delay", '"soon"'),
         ("delay", "true"), ("delay", "1e300"), ("run_at", '"infinity"'), ("run_at", '"never"'),
         ("run_at", "5"), ("max_attempts", "-1"), ("max_attempts", "3000000000"),

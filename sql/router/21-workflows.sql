@@ -1,0 +1,68 @@
+-- Workflows on the router.  A job can wait only for jobs of its own shard.
+
+-- Returns home, if all the jobs are on that shard.
+CREATE OR REPLACE FUNCTION errand._shard_with_jobs(home text, ids bigint[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+	stray record;
+BEGIN
+	IF ids IS NULL THEN
+		RETURN home;
+	END IF;
+	SELECT id, s.shard INTO stray
+	FROM unnest(ids) id JOIN errand._shard s ON s.node = id >> 45
+	WHERE s.shard <> home AND errand._shard_of_id(id) <> home LIMIT 1;
+	IF FOUND THEN
+		RAISE feature_not_supported USING MESSAGE =
+			format('a job on shard "%s" cannot wait for job %s, which is on shard "%s"',
+				home, stray.id, stray.shard),
+			HINT = 'Put both queues on one shard with errand.place_queue().';
+	END IF;
+	RETURN home;
+END
+$$;
+
+-- The shard for enqueue_many().  What is malformed is left for that to refuse.
+CREATE OR REPLACE FUNCTION errand._shard_for_batch(queue text, jobs jsonb) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+	home text := errand._shard_to_write(queue);
+	stray text;
+BEGIN
+	IF NOT coalesce(jobs @? '$[*] ? (exists(@.queue) || exists(@.after))', false) THEN
+		RETURN home;
+	END IF;
+	SELECT name INTO stray
+	FROM (SELECT DISTINCT entry #>> '{}' AS name
+		FROM jsonb_path_query(jobs, '$[*].queue ? (@.type() == "string")') entry) names
+	WHERE errand.shard_of(name) <> home LIMIT 1;
+	IF FOUND THEN
+		RAISE feature_not_supported USING MESSAGE =
+			format('queue "%s" is not on shard "%s", with queue "%s"', stray, home, queue),
+			HINT = format('Call errand.place_queue(%L, %L).', stray, home);
+	END IF;
+	RETURN errand._shard_with_jobs(home, ARRAY(
+		SELECT id::bigint FROM jsonb_path_query(jobs, '$[*].after[*] ? (@ > 0 && @ < 1e18)') id));
+END
+$$;
+
+-- PL/pgSQL cannot have a result column with the name of an argument, so the
+-- public functions are SQL, and those that call the shard take other names.
+CREATE OR REPLACE FUNCTION errand._inputs(job bigint)
+RETURNS TABLE (id bigint, queue text, state text, result jsonb, last_error text)
+LANGUAGE plproxy AS $$
+	CLUSTER errand._shard_of_id(job); RUN ON 0;
+	SELECT * FROM errand.inputs(job);
+$$;
+
+CREATE OR REPLACE FUNCTION errand.inputs(id bigint)
+RETURNS TABLE (id bigint, queue text, state text, result jsonb, last_error text)
+LANGUAGE sql ROWS 10 AS 'SELECT * FROM errand._inputs($1)';
+
+CREATE OR REPLACE FUNCTION errand._steps(id bigint)
+RETURNS TABLE (step text, value jsonb, at timestamptz)
+LANGUAGE plproxy AS 'CLUSTER errand._shard_of_id(id); RUN ON 0; TARGET errand.steps;';
+
+CREATE OR REPLACE FUNCTION errand.steps(id bigint)
+RETURNS TABLE (step text, value jsonb, at timestamptz)
+LANGUAGE sql ROWS 10 AS 'SELECT * FROM errand._steps($1)';

@@ -1,0 +1,255 @@
+/*
+ * outcomes.c
+ *	  How a prerequisite has ended.
+ *
+ * While a prerequisite has a row, that row is the only record of its outcome,
+ * so a retry has nothing to undo.  When the row is removed, the outcome is
+ * copied to errand._outcome, where it stays until the last edge to it goes.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "storage/bufmgr.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+#include "policy/edges.h"
+#include "store/settings.h"
+
+#define REMOVED_ERROR "the job was removed before it ended"
+
+/*
+ * For a row that an open transaction has inserted.  A dirty snapshot shows it
+ * even if that transaction has since replaced or deleted it.
+ */
+static bool
+is_deleted_by_inserter(TupleTableSlot *slot)
+{
+	Buffer buffer = ((BufferHeapTupleTableSlot *) slot)->buffer;
+	HeapTupleHeader header = ExecFetchSlotHeapTuple(slot, false, NULL)->t_data;
+	bool deleted;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	deleted = !HeapTupleHeaderIsOnlyLocked(header);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	return deleted;
+}
+
+/*
+ * Finds the job as job_find() does, and also whether another transaction is
+ * changing it.  A mere lock is no change.  If sighting->writer is invalid, then
+ * whoever changes the job next does so after this call began, and so can see
+ * whatever the caller had written by then.
+ */
+void
+job_sight(Store *store, int64 id, Sighting *sighting)
+{
+	static const IndexId indexes[] = {INDEX_ACTIVE_ID, INDEX_FINISHED_ID,
+									  INDEX_WAITING_ID};
+	Datum key = Int64GetDatum(id);
+	bool has_successor = false;
+	bool certain = false;
+
+	sighting->writer = InvalidTransactionId;
+	for (size_t i = 0; i < lengthof(indexes) && !certain; i++)
+	{
+		SnapshotData dirty;
+		Lookup lookup;
+		Row row;
+
+		InitDirtySnapshot(dirty);
+		lookup_begin(&lookup, store, indexes[i], &dirty, 1, &key);
+		while (!certain && lookup_next(&lookup, &row))
+		{
+			certain = !TransactionIdIsValid(dirty_writer(&dirty));
+			if (certain)
+				job_from_row(&sighting->job, &row);
+			else
+				sighting->writer = dirty_writer(&dirty);
+			has_successor |= TransactionIdIsValid(dirty.xmin) &&
+							 !is_deleted_by_inserter(lookup.slot);
+		}
+		lookup_end(&lookup);
+	}
+	sighting->exists = certain || job_find(store, id, &sighting->job);
+	sighting->vanishes =
+		TransactionIdIsValid(sighting->writer) && !certain && !has_successor;
+}
+
+/* Whether the job is in the dead-letter queue of the queue that it came from.
+ */
+bool
+job_is_dead_letter(Store *store, const Job *job)
+{
+	const char *target =
+		job->source_queue
+			? settings_get(store, job->source_queue)->dead_letter_queue
+			: NULL;
+
+	return target != NULL && strcmp(target, job->queue) == 0;
+}
+
+/*
+ * A dead letter has failed, whatever becomes of it in its new queue.  Once a
+ * job has dependents its row says so, in case the queue's settings change.
+ */
+static bool
+counts_as_dead_letter(Store *store, const Job *job)
+{
+	return (job->workflow & HAS_DEPENDENTS)
+			   ? (job->workflow & IS_DEAD_LETTER) != 0
+			   : job_is_dead_letter(store, job);
+}
+
+static Ending
+ending_of_state(JobState state)
+{
+	if (state == JOB_COMPLETED)
+		return ENDED_WELL;
+	return state_is_final(state) || state == JOB_NONE ? ENDED_BADLY : NOT_ENDED;
+}
+
+Ending
+job_ending(Store *store, const Job *job)
+{
+	return counts_as_dead_letter(store, job) ? ENDED_BADLY
+											 : ending_of_state(job->state);
+}
+
+static bool
+find_outcome(Store *store, int64 id, Row *row)
+{
+	Datum key = Int64GetDatum(id);
+
+	/* Outcomes are never updated, so this snapshot misses none. */
+	return row_find_in(store, INDEX_OUTCOME, SnapshotSelf, 1, &key, row);
+}
+
+/* The last state of a job that has no row.  One deleted by hand has none. */
+static JobState
+kept_state(Store *store, int64 id)
+{
+	Row row;
+
+	return find_outcome(store, id, &row)
+			   ? DatumGetChar(row.values[OUTCOME_STATE])
+			   : JOB_NONE;
+}
+
+/* Sets *in_doubt if another open transaction is changing the job. */
+Ending
+ending_of(Store *store, int64 id, bool *in_doubt)
+{
+	Sighting sighting;
+
+	job_sight(store, id, &sighting);
+	*in_doubt = TransactionIdIsValid(sighting.writer);
+	return sighting.exists ? job_ending(store, &sighting.job)
+						   : ending_of_state(kept_state(store, id));
+}
+
+/* The error for the dependents that die of this job's failure. */
+char *
+describe_failure(Store *store, int64 id)
+{
+	const char *fate = "was removed";
+	Job job;
+
+	if (job_find(store, id, &job))
+		fate = counts_as_dead_letter(store, &job)
+				   ? "was moved to a dead-letter queue"
+			   : job.state == JOB_CANCELLED ? "was cancelled"
+											: "died";
+	else if (kept_state(store, id) == JOB_DEAD)
+		fate = "died";
+	return psprintf("prerequisite %lld %s", (long long) id, fate);
+}
+
+static void
+set_last_error(Row *row, const Job *job)
+{
+	JsonbContainer *errors = &DatumGetJsonbP(job->errors)->root;
+	JsonbValue *last =
+		getIthJsonbValueFromContainer(errors, JsonContainerSize(errors) - 1);
+	JsonbValue text;
+
+	if (last && last->type == jbvBinary &&
+		JsonContainerIsObject(last->val.binary.data) &&
+		getKeyJsonValueFromContainer(last->val.binary.data, "error",
+									 strlen("error"), &text) &&
+		text.type == jbvString)
+		row_set(row, OUTCOME_LAST_ERROR,
+				PointerGetDatum(cstring_to_text_with_len(text.val.string.val,
+														 text.val.string.len)));
+}
+
+/*
+ * Records the outcome of a job whose row has just been deleted, as the view
+ * errand._outcomes showed it.  A job that had not ended counts as cancelled.
+ */
+void
+outcome_keep(Store *store, const Job *job, JobState last_state)
+{
+	bool is_dead_letter = counts_as_dead_letter(store, job);
+	JobState state = is_dead_letter ? JOB_DEAD : last_state;
+	Row row;
+
+	row_clear(&row);
+	row_set(&row, OUTCOME_ID, Int64GetDatum(job->id));
+	row_set(&row, OUTCOME_QUEUE,
+			CStringGetTextDatum(is_dead_letter && job->source_queue
+									? job->source_queue
+									: job->queue));
+	row_set(&row, OUTCOME_STATE,
+			CharGetDatum(state_is_final(state) ? state : JOB_CANCELLED));
+	if (job->result != 0 && !is_dead_letter)
+		row_set(&row, OUTCOME_RESULT, job->result);
+	if (!state_is_final(state))
+		row_set(&row, OUTCOME_LAST_ERROR, CStringGetTextDatum(REMOVED_ERROR));
+	else if (job->errors != 0)
+		set_last_error(&row, job);
+	rows_insert(store, TABLE_OUTCOME, &row, 1);
+}
+
+/* Whether a dependent on that side of the id has an edge to the job. */
+static bool
+has_edge_beside(Store *store, int64 id, int64 dependent, bool above)
+{
+	EdgeScan scan;
+	Edge edge;
+	bool found;
+
+	edges_of_prerequisite(&scan, store, id, above ? dependent : 0,
+						  above ? PG_INT64_MAX : dependent);
+	scan.lookup.direction =
+		above ? ForwardScanDirection : BackwardScanDirection;
+	found = edges_next(&scan, &edge);
+	edges_end(&scan);
+	return found;
+}
+
+/*
+ * Deletes the job's kept outcome, if it has one that no edge needs.  Only the
+ * scheduler calls this, and no edge to a removed job can be added.
+ *
+ * The search begins beside the dependent whose edge has just gone, and leads
+ * away from the one before it.  Otherwise it would walk, for each dependent of
+ * a large fan-out, the dead entries of all that were removed earlier.
+ */
+void
+outcome_forget(Store *store, int64 id, int64 near_dependent)
+{
+	static int64 last_dependent = 0;
+	static bool rising = true;
+	Row row;
+
+	if (!find_outcome(store, id, &row))
+		return;
+	if (near_dependent != last_dependent)
+		rising = near_dependent > last_dependent;
+	last_dependent = near_dependent;
+
+	if (!has_edge_beside(store, id, near_dependent, rising) &&
+		!has_edge_beside(store, id, near_dependent, !rising))
+		row_delete(store, TABLE_OUTCOME, &row.tid, LockWaitSkip);
+}

@@ -1,0 +1,79 @@
+/*
+ * entry_names.c
+ *	  The names by which the entries of a batch wait for each other.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "queue/entry_names.h"
+#include "util/check.h"
+
+static int
+compare_names(const void *a, const void *b)
+{
+	return strcmp((*(JobSpec *const *) a)->name, (*(JobSpec *const *) b)->name);
+}
+
+/* The entries that have a name, sorted by it. */
+static JobSpec **
+sort_named(JobSpec *specs, int count, int *nnamed)
+{
+	JobSpec **named = palloc(count * sizeof(JobSpec *));
+
+	*nnamed = 0;
+	for (int i = 0; i < count; i++)
+		if (specs[i].name)
+			named[(*nnamed)++] = &specs[i];
+	qsort(named, *nnamed, sizeof(JobSpec *), compare_names);
+	for (int i = 1; i < *nnamed; i++)
+		if (compare_names(&named[i - 1], &named[i]) == 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("two entries have the name \"%s\"",
+						   excerpt(named[i]->name)));
+	return named;
+}
+
+void
+entry_names_resolve(JobSpec *specs, int count)
+{
+	int nnamed;
+	JobSpec **named = sort_named(specs, count, &nnamed);
+
+	for (JobSpec *spec = specs; spec < specs + count; spec++)
+	{
+		JobIds *after = spec->after;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; after && after->names && i < after->count; i++)
+		{
+			JobSpec *wanted = &(JobSpec){.name = after->names[i]};
+			JobSpec **found;
+
+			if (wanted->name == NULL)
+				continue;
+			found = bsearch(&wanted, named, nnamed, sizeof(JobSpec *),
+							compare_names);
+			if (found == NULL || *found >= spec)
+				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("after names \"%s\", which is not the name of "
+							   "an earlier entry",
+							   excerpt(wanted->name)),
+						errhint("List each job after those that it waits for, "
+								"and write an id as a number."));
+			after->entries[i] = (int) (*found - specs);
+			(*found)->is_prerequisite = true;
+		}
+	}
+	pfree(named);
+}
+
+void
+entry_names_fill_ids(const JobSpec *specs, JobSpec *spec)
+{
+	JobIds *after = spec->after;
+
+	for (int i = 0; after && after->names && i < after->count; i++)
+		if (after->names[i])
+			after->ids[i] = specs[after->entries[i]].id;
+}

@@ -1,0 +1,175 @@
+/*
+ * suspend.c
+ *	  Checkpoints, suspension and signals.
+ *
+ * Only a transaction that owns a job's row decides how its suspension ends, so
+ * there is one outcome.  A signal's sender cannot wait to own it, since an open
+ * claim may hold it for the whole run.  So it stores the signal, and if it
+ * cannot review the job at once, has the scheduler do so when both it and the
+ * holder have committed.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "policy/access.h"
+#include "policy/followups.h"
+#include "policy/keys.h"
+#include "policy/steps.h"
+#include "policy/waits.h"
+#include "queue/lifecycle.h"
+#include "queue/prerequisites.h"
+#include "queue/queue.h"
+#include "queue/receipt.h"
+#include "queue/workflow.h"
+#include "util/check.h"
+
+static Jsonb *
+checked_value(Jsonb *value)
+{
+	check_size("value", value);
+	return value ? value : JsonbValueToJsonb(&(JsonbValue){.type = jbvNull});
+}
+
+Jsonb *
+queue_checkpoint(const char *receipt, const char *step, Jsonb *value)
+{
+	Jsonb *stored;
+	Store store;
+	Job *job;
+
+	store_open(&store, "checkpoint");
+	check_key("step", step);
+	value = checked_value(value);
+	job = queue_extend(receipt, NULL, NULL, false);
+
+	stored = step_value(&store, job->id, step);
+	if (stored == NULL)
+	{
+		step_check_room(&store, job->id);
+		step_insert(&store, job->id, step, value);
+	}
+	if (!(job->workflow & HAS_STEPS) &&
+		job_lock(&store, job, LockTupleExclusive, LockWaitBlock))
+		job_add_marks(&store, job, HAS_STEPS);
+	store_close(&store);
+	return stored ? stored : value;
+}
+
+static void
+check_suspension(const Suspension *suspension)
+{
+	check_key("step", suspension->step);
+	if (suspension->after == NULL && suspension->nsignals == 0 &&
+		suspension->timeout == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("suspend needs after, signals or timeout"));
+	if (suspension->nsignals > MAX_STEPS_AND_SIGNALS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("signals may have at most %d names, not %d",
+					   MAX_STEPS_AND_SIGNALS, suspension->nsignals));
+	for (int i = 0; i < suspension->nsignals; i++)
+		check_key("a signal's name", suspension->signals[i]);
+	if (suspension->timeout)
+		check_duration("timeout", suspension->timeout);
+}
+
+/* Returns false if the step has an outcome at once, so that the job runs on. */
+static bool
+begin_suspension(Store *store, Job *job, const Suspension *suspension)
+{
+	step_check_room(store, job->id);
+	job->workflow |= HAS_STEPS;
+	job->suspension = suspension_make(suspension->step, suspension->signals,
+									  suspension->nsignals);
+	if (suspension->after)
+		prerequisites_add(store, job, suspension->after);
+	job->wake_at = suspension->timeout ? check_time_after("timeout", store->now,
+														  suspension->timeout)
+									   : NEVER;
+	return job_suspend(store, job);
+}
+
+Jsonb *
+queue_suspend(const char *receipt, const Suspension *suspension)
+{
+	Jsonb *outcome;
+	Store store;
+	Job *job;
+
+	store_open(&store, "suspend");
+	check_suspension(suspension);
+	job = queue_inspect(receipt, false);
+	store.now = GetCurrentTimestamp();
+
+	outcome = step_value(&store, job->id, suspension->step);
+	if (outcome == NULL && !begin_suspension(&store, job, suspension))
+		outcome = step_value(&store, job->id, suspension->step);
+	store_close(&store);
+	return outcome;
+}
+
+/* The job is unfinished, and has just been read. */
+static bool
+send_signal(Store *store, Job *job, const char *name, Jsonb *value)
+{
+	if (!signal_insert(store, job->id, name, value))
+		return false;
+
+	/*
+	 * Holding a job that has a receipt out would keep its consumer waiting.
+	 * The follow-up also deletes the signal if the job is removed meanwhile.
+	 */
+	if (job->token == 0 &&
+		job_lock(store, job, LockTupleExclusive, LockWaitSkip))
+	{
+		job->workflow |= HAS_STEPS;
+		job_save(store, job);
+	}
+	else
+		followup_add(store, job->queue,
+					 (FollowUp){.kind = FOLLOW_REVIEW, .id = job->id});
+	return true;
+}
+
+bool
+queue_signal(int64 id, const char *name, Jsonb *value)
+{
+	Store store;
+	Job job;
+	bool found;
+	bool sent;
+
+	store_open(&store, "signal");
+	check_key("name", name);
+	value = checked_value(value);
+	found = job_find(&store, id, &job);
+	access_check_job(&store, found ? job.queue : NULL, ACCESS_PRODUCE);
+	sent = found && !state_is_final(job.state) &&
+		   send_signal(&store, &job, name, value);
+	store_close(&store);
+	return sent;
+}
+
+int64
+queue_signal_by_key(const char *queue, const char *unique_key, const char *name,
+					Jsonb *value)
+{
+	int64 sent = 0;
+	ListCell *cell;
+	Store store;
+	List *jobs;
+
+	store_open(&store, "signal_by_key");
+	check_queue_name("queue", queue);
+	check_key("unique_key", unique_key);
+	check_key("name", name);
+	value = checked_value(value);
+	access_check(&store, queue, ACCESS_PRODUCE);
+
+	jobs = key_jobs(&store, queue, unique_key);
+	foreach (cell, jobs)
+		sent += send_signal(&store, lfirst(cell), name, value);
+	store_close(&store);
+	return sent;
+}

@@ -1,0 +1,251 @@
+"""Steps, signals and suspension."""
+
+import pytest
+from psycopg.types.json import Jsonb
+
+from helpers import background, raises
+from workflow_helpers import complete, graph, inputs, kill, settle, steps
+
+BY_JOBS, BY_TIMEOUT = {"by": "jobs"}, {"by": "timeout"}
+
+
+def by_signal(name, value=None):
+    return {"by": "signal", "name": name, "value": value}
+
+
+def start(db, queue="q", **options):
+    db.enqueue(queue, **options)
+    return db.claim_one(queue)
+
+
+def suspend(db, job, step="wait", **what):
+    return db.call("suspend", job.receipt, step, **what)
+
+
+def test_the_first_write_of_a_step_wins_and_outlives_the_attempt(db):
+    job = start(db)
+    assert db.call("checkpoint", job.receipt, "z", {"n": 1}) == {"n": 1}
+    assert db.job(job.id).lease_until > job.lease_until
+    db.run("BEGIN")
+    db.call("checkpoint", job.receipt, "undone")
+    db.run("ROLLBACK")
+    db.call("fail", job.receipt, retry_in="0")
+    with raises("EQ001"):
+        db.call("checkpoint", job.receipt, "late")
+
+    job = db.claim_one("q")
+    assert db.call("checkpoint", job.receipt, "z", {"n": 2}) == {"n": 1}
+    assert db.value("SELECT errand.checkpoint(%s, 'a', NULL)::text", job.receipt) == "null"
+    assert steps(db, job.id) == [("z", {"n": 1}), ("a", None)]
+
+
+def test_steps_and_signals_go_when_the_job_does(db):
+    db.call("configure_queue", "q", keep_completed="0")
+    with_step, with_signal = start(db), start(db)
+    db.call("checkpoint", with_step.receipt, "a")
+    db.run("BEGIN")
+    db.call("signal", with_signal.id, "s")
+    db.connect().call_rows("complete_many", [with_step.receipt, with_signal.receipt])
+    db.run("COMMIT")
+    settle(db)
+    assert db.value("SELECT count(*) FROM errand._step") == 0
+
+
+def test_a_sleep_costs_no_attempt_and_is_not_repeated(db):
+    db.call("configure_queue", "q", max_running=1, max_age="200ms")
+    job = start(db, max_attempts=1)
+    assert suspend(db, job, timeout="400ms") is None
+    row = db.job(job.id)
+    assert (row.state, row.blocked_by, row.attempt) == ("blocked", "signal", 0)
+    with raises("EQ001"):
+        db.call("complete", job.receipt)
+    db.call("complete", start(db).receipt)
+
+    again = db.claim_one("q")
+    assert (again.id, again.attempt) == (job.id, 1)
+    assert suspend(db, again, timeout="400ms") == BY_TIMEOUT
+    assert db.call("complete", again.receipt)
+
+
+@pytest.mark.parametrize("when", ["ready", "running", "suspended"])
+def test_a_signal_is_kept_whenever_it_comes(db, when):
+    id = db.enqueue("q")
+    what = {"signals": ["other", "paid"], "timeout": "1h"}
+
+    def send(now):
+        if now == when:
+            assert db.call("signal", id, "unwanted")
+            assert db.call("signal", id, "paid", Jsonb(7))
+            assert not db.call("signal", id, "paid", Jsonb(8))
+
+    send("ready")
+    job = db.claim_one("q")
+    send("running")
+    if when == "suspended":
+        assert suspend(db, job, **what) is None
+        send("suspended")
+        job = db.claim_one("q")
+    assert suspend(db, job, **what) == by_signal("paid", 7)
+    assert db.call("signal", id, "other")
+    assert suspend(db, job, **what) == by_signal("paid", 7)
+    assert suspend(db, job, "second", **what) == by_signal("paid", 7)
+    db.call("complete", job.receipt)
+    assert not db.call("signal", id, "late") and not db.call("signal", id + 1000, "absent")
+
+
+def test_signal_by_key_finds_every_unfinished_job(db):
+    jobs = [start(db, unique_key="order") for _ in range(3)]
+    suspend(db, jobs[0], signals=["paid"])
+    db.call("complete", jobs[1].receipt)
+    assert db.queue("q").stall_reason is None
+    assert [db.call("signal_by_key", "q", "order", "paid") for _ in range(2)] == [2, 0]
+    assert db.claim_one("q").id == jobs[0].id
+
+
+def test_stall_reason_names_a_wait_with_no_end(db):
+    sleeper, job = start(db), start(db)
+    suspend(db, sleeper, timeout="1h")
+    suspend(db, job, signals=["paid"])
+    assert db.queue("q").stall_reason == f"job {job.id} waits for a signal"
+    db.call("cancel", job.id)
+    assert db.queue("q").stall_reason is None
+
+
+@pytest.mark.parametrize("sender_commits_first", [False, True])
+@pytest.mark.parametrize("sent_first", [False, True])
+def test_a_signal_that_races_suspend_never_waits_and_is_not_lost(
+        db, sent_first, sender_commits_first):
+    id = db.enqueue("q")
+    holder, sender = (db.connect(options="-clock_timeout=5s") for _ in range(2))
+    holder.run("BEGIN")
+    job = holder.claim_one("q")
+    sender.run("BEGIN")
+    calls = [lambda: suspend(holder, job, signals=["paid"]),
+             lambda: sender.call("signal", id, "paid")]
+    assert [calls[sent_first](), calls[not sent_first]()].count(True) == 1
+    for session in (sender, holder) if sender_commits_first else (holder, sender):
+        session.run("COMMIT")
+    assert suspend(db, db.claim_one("q"), signals=["paid"]) == by_signal("paid")
+
+
+def test_a_signal_and_the_timeout_give_one_outcome(db):
+    jobs = [start(db) for _ in range(40)]
+    for n, job in enumerate(jobs):
+        suspend(db, job, signals=["paid"], timeout=f"{n + 1}ms")
+    sender = db.connect()
+    sent = background(lambda: [sender.call("signal", job.id, "paid") for job in jobs])
+    for _ in jobs:
+        job = db.claim_one("q")
+        outcome = suspend(db, job, signals=["paid"])
+        assert outcome in (BY_TIMEOUT, by_signal("paid"))
+        assert steps(db, job.id) == [("wait", outcome)]
+    assert all(sent.result(30))
+
+
+def test_a_job_waits_for_its_children_however_they_end(db):
+    parent = start(db)
+    db.run("BEGIN")
+    children = graph(db, "child", [{}] * 2)
+    assert suspend(db, parent, after=children) is None
+    db.run("COMMIT")
+    assert db.job(parent.id).blocked_by == "jobs"
+    kill(db, "child")
+    assert db.state(parent.id) == "blocked"
+    complete(db, "child", {"n": 1})
+
+    parent = db.claim_one("q")
+    assert suspend(db, parent, after=children) == BY_JOBS
+    assert suspend(db, parent, "again", after=children) == BY_JOBS
+    assert suspend(db, parent, "none", after=[]) == BY_JOBS
+    assert inputs(db, parent.id) == [(children[0], "child", "dead", None, "broken"),
+                                     (children[1], "child", "completed", {"n": 1}, None)]
+    assert db.call("complete", parent.receipt)
+
+
+def test_each_suspension_waits_only_for_its_own_jobs(db):
+    job, slow, quick = start(db), db.enqueue("slow"), db.enqueue("quick")
+    assert suspend(db, job, "first", after=[slow], timeout="0") == BY_TIMEOUT
+    assert suspend(db, job, "second", after=[quick]) is None
+    complete(db, "quick")
+    assert steps(db, db.claim_one("q").id) == [("first", BY_TIMEOUT), ("second", BY_JOBS)]
+
+
+def test_a_cycle_is_refused(db):
+    job, other = start(db), start(db)
+    dependent = db.enqueue("d", after=[db.enqueue("d", after=[job.id])])
+    cancelled = db.enqueue("d", after=[job.id])
+    db.call("cancel", cancelled)
+    holder = db.connect()
+    holder.run("BEGIN")
+    suspend(holder, other, after=[job.id])
+    for id in job.id, dependent, cancelled, other.id:
+        with raises("22023", "cycle"):
+            suspend(db, job, after=[id])
+    holder.run("COMMIT")
+    assert db.state(job.id) == "running" and inputs(db, job.id) == []
+
+
+def test_a_suspended_job_keeps_its_slot(db):
+    job = start(db, group_key="g")
+    behind = db.enqueue("q", group_key="g")
+    for id in behind, db.enqueue("d", after=[behind]):
+        with raises("22023", "behind it in its group"):
+            suspend(db, job, after=[id])
+    other = start(db, "other")
+    suspend(db, job, after=[other.id], signals=["go"])
+    with raises("22023", "cycle"):
+        suspend(db, other, after=[behind])
+    assert db.claim("q") == []
+    db.call("signal", job.id, "go")
+    assert [complete(db, "q"), complete(db, "q")] == [job.id, behind]
+
+
+def test_a_cancelled_suspension_begins_again_after_a_retry(db):
+    job = start(db)
+    suspend(db, job, after=[db.enqueue("child")], signals=["go"])
+    assert db.call("cancel", job.id) and db.call("retry", job.id)
+    assert suspend(db, db.claim_one("q"), signals=["go"]) is None
+    db.call("signal", job.id, "go")
+    assert steps(db, job.id) == [("wait", by_signal("go"))]
+
+
+def test_bad_arguments_change_nothing(db):
+    job = start(db)
+    for sqlstate, step, what in [
+            ("22023", "s", {}), ("22023", "s", {"signals": []}), ("22023", "s", {"signals": [""]}),
+            ("22023", "", {"timeout": "1s"}), ("22023", "s", {"timeout": "-1s"}),
+            ("22023", "s", {"after": [10 ** 9]}), ("22004", "s", {"after": [1, None]}),
+            ("22004", None, {"timeout": "1s"})]:
+        with raises(sqlstate):
+            suspend(db, job, step, **what)
+    assert db.state(job.id) == "running" and steps(db, job.id) == []
+
+
+def test_a_job_has_at_most_ten_thousand_steps_and_signals(db):
+    job = start(db)
+    db.run("BEGIN")
+    db.run("SELECT errand.signal(%s, n::text) FROM generate_series(1, 8500) n", job.id)
+    db.run("SELECT errand.checkpoint(%s, n::text) FROM generate_series(1, 1500) n", job.receipt)
+    db.run("COMMIT")
+    for call in (lambda: db.call("checkpoint", job.receipt, "more"),
+                 lambda: db.call("signal", job.id, "more"),
+                 lambda: suspend(db, job, timeout="1s")):
+        with raises("54000", "10000 steps and signals"):
+            call()
+    assert db.call("checkpoint", job.receipt, "1", {}) is None
+    assert [step for step, _ in steps(db, job.id)] == [str(n) for n in range(1, 1501)]
+
+
+def test_each_function_needs_its_access(db, make_role):
+    job = start(db)
+    calls = {
+        "consume": lambda user: user.call("checkpoint", job.receipt, "a"),
+        "produce": lambda user: user.call("signal", job.id, "s"),
+        "read": lambda user: steps(user, job.id)}
+    for access, call in calls.items():
+        role = make_role()
+        db.call("grant_access", role, access, "other")
+        with raises("42501"):
+            call(db.connect(user=role))
+        db.call("grant_access", role, access, "q")
+        call(db.connect(user=role))
