@@ -32,15 +32,22 @@
 /* Most tenants claim little, so a log begins with room for only this many. */
 #define FEW_BUCKETS 2
 
+/* So many logs fit in the memory that the table begins with. */
+#define FEW_TENANTS 4096
+
 typedef struct SharedRates
 {
 	int tranche;
 	uint64 seed;
 
-	/* The lock protects these. */
-	bool created;
+	/* The lock protects these, and is held for any use of the table. */
+	bool exists;
+	uint64 generation; /* how many tables have been thrown away */
 	dsa_handle area;
 	dshash_table_handle table;
+
+	bool has_grown; /* beyond FEW_TENANTS; only a hint, so any holder may set it
+					 */
 } SharedRates;
 
 /* It has no padding, so it can be hashed as bytes. */
@@ -64,6 +71,7 @@ static LWLock *lock;
 /* NULL until this process has attached. */
 static dsa_area *area = NULL;
 static dshash_table *table = NULL;
+static uint64 attached_generation = 0;
 
 void
 tenant_rates_shmem_request(void)
@@ -83,45 +91,72 @@ tenant_rates_shmem_init(void)
 		shared->tranche = LWLockNewTrancheId();
 }
 
-/* Returns false if the table does not exist, and is not to be created. */
-static bool
-attach(bool create)
+static void
+detach(void)
+{
+	if (table == NULL)
+		return;
+	dshash_detach(table);
+	dsa_detach(area);
+	table = NULL;
+}
+
+/* Attaches to the table, creating it if there is none.  Needs the lock. */
+static void
+attach(void)
 {
 	dshash_parameters parameters = {.key_size = sizeof(RateKey),
 									.entry_size = sizeof(RateEntry),
 									.compare_function = dshash_memcmp,
 									.hash_function = dshash_memhash,
 									.tranche_id = shared->tranche};
-	MemoryContext old;
+	MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
 
-	if (table != NULL)
-		return true;
 	dshash_copy_keys_as_bytes(&parameters);
 	LWLockRegisterTranche(shared->tranche, NAME);
 
 	/* Until the mapping is pinned, an error undoes all of this. */
-	old = MemoryContextSwitchTo(TopMemoryContext);
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	if (shared->created)
+	if (shared->exists)
 	{
 		area = dsa_attach(shared->area);
 		table = dshash_attach(area, &parameters, shared->table, NULL);
 	}
-	else if (create)
+	else
 	{
+		Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
 		area = dsa_create(shared->tranche);
 		table = dshash_create(area, &parameters, NULL);
 		dsa_pin(area);
 		shared->area = dsa_get_handle(area);
 		shared->table = dshash_get_hash_table_handle(table);
 		shared->seed = pg_prng_uint64(&pg_global_prng_state);
-		shared->created = true;
+		shared->exists = true;
+		shared->has_grown = false;
 	}
-	if (table != NULL)
-		dsa_pin_mapping(area);
-	LWLockRelease(lock);
+	dsa_pin_mapping(area);
+	attached_generation = shared->generation;
 	MemoryContextSwitchTo(old);
-	return table != NULL;
+}
+
+/*
+ * Takes the lock, and returns true with the table attached.  If there is no
+ * table it creates one in LW_EXCLUSIVE mode, and otherwise returns false with
+ * the lock released.
+ */
+static bool
+open_table(LWLockMode mode)
+{
+	LWLockAcquire(lock, mode);
+	if (attached_generation != shared->generation)
+		detach();
+	if (!shared->exists && mode == LW_SHARED)
+	{
+		LWLockRelease(lock);
+		return false;
+	}
+	if (table == NULL)
+		attach();
+	return true;
 }
 
 static uint64
@@ -158,13 +193,11 @@ tenant_rate_room(const TenantRate *rate, TimestampTz now, TimestampTz *lifts)
 	RateLog *log;
 	RateKey key;
 
-	if (!attach(false))
+	if (!open_table(LW_SHARED))
 		return room;
 	key = key_of(rate);
 	entry = dshash_find(table, &key, true);
-	if (entry == NULL)
-		return room;
-	log = log_of(entry);
+	log = entry ? log_of(entry) : NULL;
 	if (log != NULL)
 	{
 		log->period = rate->period;
@@ -172,7 +205,9 @@ tenant_rate_room(const TenantRate *rate, TimestampTz now, TimestampTz *lifts)
 		if (room <= 0)
 			*lifts = now + rate_log_wait(log, rate->limit, as_of);
 	}
-	dshash_release_lock(table, entry);
+	if (entry)
+		dshash_release_lock(table, entry);
+	LWLockRelease(lock);
 	return Max(room, 0);
 }
 
@@ -215,7 +250,8 @@ tenant_rate_take(const TenantRate *rate, int64 claims)
 	RateKey key;
 	bool found;
 
-	attach(true);
+	if (!open_table(LW_SHARED))
+		open_table(LW_EXCLUSIVE);
 	key = key_of(rate);
 	entry = dshash_find_or_insert(table, &key, &found);
 	if (!found)
@@ -224,6 +260,7 @@ tenant_rate_take(const TenantRate *rate, int64 claims)
 	log->period = rate->period;
 	rate_log_add(log, claims);
 	dshash_release_lock(table, entry);
+	LWLockRelease(lock);
 
 	if (!found)
 		mailbox_post(DUTY_PRUNE_RATES, "", 0,
@@ -232,38 +269,74 @@ tenant_rate_take(const TenantRate *rate, int64 claims)
 
 /*
  * Frees the logs that have run empty, in any database, as theirs may have been
- * dropped.  Returns when the next of this database's will, or NEVER.
+ * dropped.  Returns how many are left, and sets *next to when the first of this
+ * database's can go.
  */
-TimestampTz
-tenant_rates_prune(void)
+static int64
+remove_empty_logs(MonoTime *next)
 {
 	MonoTime now = monotonic_now();
-	MonoTime next = NEVER;
+	int64 seen = 0;
+	int64 left = 0;
 	dshash_seq_status status;
 	RateEntry *entry;
 
-	if (!attach(false))
-		return NEVER;
+	*next = NEVER;
 	dshash_seq_init(&status, table, true);
 	while ((entry = dshash_seq_next(&status)) != NULL)
 	{
 		RateLog *log = log_of(entry);
-		MonoTime empty_at =
-			log && log->nbuckets > 0
-				? log->buckets[log->nbuckets - 1].last_claim + log->period
-				: AT_ONCE;
+		MonoTime free_at = AT_ONCE;
 
 		/* A claim under way may judge the log as of a moment ago. */
-		if (empty_at < now - USECS_PER_SEC)
+		if (log && log->nbuckets > 0)
+			free_at = log->buckets[log->nbuckets - 1].last_claim + log->period +
+					  USECS_PER_SEC;
+		seen++;
+		if (free_at < now)
 		{
 			if (log)
 				dsa_free(area, entry->log);
 			dshash_delete_current(&status);
+			continue;
 		}
-		else if (entry->key.database == MyDatabaseId)
-			next = Min(next, empty_at + USECS_PER_SEC);
+		left++;
+		if (entry->key.database == MyDatabaseId)
+			*next = Min(*next, free_at);
 	}
 	dshash_seq_term(&status);
+	if (seen > FEW_TENANTS)
+		shared->has_grown = true;
+	return left;
+}
+
+/* Frees what is no longer needed, and returns when to do so again, or NEVER. */
+TimestampTz
+tenant_rates_prune(void)
+{
+	MonoTime next;
+	bool is_wasteful;
+
+	if (!open_table(LW_SHARED))
+		return NEVER;
+	is_wasteful = remove_empty_logs(&next) == 0 && shared->has_grown;
 	dsa_trim(area);
+	LWLockRelease(lock);
+
+	/*
+	 * A hash table never shrinks, so one that was large is thrown away.  Other
+	 * processes let go of it when they next use a rate, or exit.
+	 */
+	if (is_wasteful && open_table(LW_EXCLUSIVE))
+	{
+		if (remove_empty_logs(&next) == 0)
+		{
+			dsa_unpin(area);
+			detach();
+			shared->exists = false;
+			shared->generation++;
+		}
+		LWLockRelease(lock);
+	}
 	return monotonic_to_wall(next);
 }

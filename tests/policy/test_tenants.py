@@ -303,11 +303,27 @@ def test_access(db, make_role):
             session.call(function, "q", "a")
 
 
-def test_a_lost_turn_is_reported_and_restored(db):
+def test_a_job_without_a_turn_is_reported_and_given_one(db):
     (id,) = add(db, "a")
     with db.transaction():
-        db.run("DELETE FROM errand._turn")
+        db.run("UPDATE errand._active SET tenant = 'b', tenant_line = hashtextextended('b', 0)")
         assert db.rows("SELECT * FROM errand.verify()") == [
             ("a ready job of a tenant has a turn", "q", id)]
-        db.run("INSERT INTO errand._tenant VALUES ('q', 'b', 1)")
     assert db.claim_one("q").id == id
+
+
+def test_the_jobs_of_tenants_expire_unclaimed(db):
+    db.call("configure_queue", "q", max_age="100ms")
+    db.call("configure_tenant", "q", "paused", paused=True)
+    ids = add(db, ["paused", "a"])
+    for id in ids:
+        assert db.wait_for_state(id, "dead").last_error == "max_age has passed"
+
+
+def test_a_repeatable_read_claim_leaves_newer_jobs(db):
+    worker = db.connect()
+    worker.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    (id,) = add(db, "a")
+    with raises("40001"):
+        worker.claim("q")
+    assert [job.id for job in db.claim("q")] == [id]
