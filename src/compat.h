@@ -8,6 +8,8 @@
 #include "access/amapi.h"
 #include "access/genam.h"
 #include "access/heapam.h"
+#include "access/parallel.h"
+#include "access/xact.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
@@ -130,5 +132,58 @@ update_locked_tuple(Relation rel, ItemPointer tid, HeapTuple tuple,
 #else
 #define dshash_copy_keys_as_bytes(parameters) ((void) 0)
 #endif
+
+#if PG_VERSION_NUM >= 160000
+#define may_connect(db, role) \
+	(object_aclcheck(DatabaseRelationId, db, role, ACL_CONNECT) == ACLCHECK_OK)
+#else
+#define may_connect(db, role) \
+	(pg_database_aclcheck(db, role, ACL_CONNECT) == ACLCHECK_OK)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define MyLocalTransactionId (MyProc->vxid.lxid)
+#else
+#define MyLocalTransactionId (MyProc->lxid)
+#endif
+
+/* At top level, as a client's statement is run. */
+#if PG_VERSION_NUM >= 180000
+#define run_portal_to_end(portal, dest) \
+	((void) PortalRun(portal, FETCH_ALL, true, dest, dest, NULL))
+#else
+#define run_portal_to_end(portal, dest) \
+	((void) PortalRun(portal, FETCH_ALL, true, true, dest, dest, NULL))
+#endif
+
+/*
+ * Connects a background worker as a role that may lack LOGIN.  Before version
+ * 17, only a parallel worker is spared that check, so this starts as one does:
+ * it sets the user ids itself, and then connects.  Before 15.9 and 16.5 there
+ * is no way, and the role needs LOGIN.
+ */
+static inline void
+connect_without_login(Oid database, Oid role)
+{
+#if PG_VERSION_NUM >= 170000
+	BackgroundWorkerInitializeConnectionByOid(database, role,
+											  BGWORKER_BYPASS_ROLELOGINCHECK);
+#elif PG_VERSION_NUM >= 160005 || \
+	(PG_VERSION_NUM >= 150009 && PG_VERSION_NUM < 160000)
+	InitializingParallelWorker = true;
+	SetAuthenticatedUserId(role, false);
+	SetSessionAuthorization(role, false);
+	BackgroundWorkerInitializeConnectionByOid(database, role, 0);
+	InitializingParallelWorker = false;
+
+	/* This is what RESET SESSION AUTHORIZATION returns to. */
+	StartTransactionCommand();
+	SetConfigOption("session_authorization", GetUserNameFromId(role, false),
+					PGC_BACKEND, PGC_S_OVERRIDE);
+	CommitTransactionCommand();
+#else
+	BackgroundWorkerInitializeConnectionByOid(database, role, 0);
+#endif
+}
 
 #endif /* ERRAND_COMPAT_H */

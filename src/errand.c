@@ -20,6 +20,8 @@
 #include "api/sqs/moves.h"
 #include "cron/crons.h"
 #include "errand.h"
+#include "handlers/handlers.h"
+#include "handlers/pool.h"
 #include "http/settings.h"
 #include "http/worker_plan.h"
 #include "metrics/last_claim.h"
@@ -37,6 +39,7 @@
 #include "store/passed_over.h"
 #include "topics/topics.h"
 #include "util/shmem.h"
+#include "wakeup/commands.h"
 #include "wakeup/mailbox.h"
 #include "wakeup/pending_wakeups.h"
 #include "wakeup/waiters.h"
@@ -53,6 +56,7 @@ static const QueueAttachment attachments[] = {
 	{NULL, topics_drop_queue},
 	{NULL, sqs_drop_queue},
 	{NULL, rate_drop_queue},
+	{NULL, handlers_drop_queue},
 };
 
 /* The workers that the launcher starts. */
@@ -64,6 +68,9 @@ static const WorkerKindInfo worker_kinds[] = {
 	[WORKER_HTTP] = {.type = "errand http",
 					 .function = "errand_http_main",
 					 .plan = http_plan_workers},
+	[WORKER_HANDLER] = {.type = HANDLER_WORKER_NAME,
+						.function = "errand_handler_main",
+						.plan = pool_plan_workers},
 };
 
 /* The parts that keep something in shared memory. */
@@ -74,6 +81,8 @@ static const struct
 } modules[] = {
 	{last_claim_shmem_request, last_claim_shmem_init},
 	{endings_shmem_request, endings_shmem_init},
+	{commands_shmem_request, commands_shmem_init},
+	{pool_shmem_request, pool_shmem_init},
 	{mailbox_shmem_request, mailbox_shmem_init},
 	{mark_counter_shmem_request, mark_counter_shmem_init},
 	{rate_shmem_request, rate_shmem_init},
@@ -164,6 +173,7 @@ _PG_init(void)
 	old_signatures_install_hook();
 	duties_set_front_end("move messages", sqs_move_step);
 	queue_set_attachments(attachments, lengthof(attachments));
+	queue_set_consumer_check(handlers_explain_stall);
 	launcher_register(worker_kinds, lengthof(worker_kinds));
 	errand_preloaded = true;
 }

@@ -46,6 +46,7 @@ extern bool errand_scheduler;
 extern char *errand_http_listen;
 extern char *errand_http_database;
 extern int errand_http_workers;
+extern int errand_max_handler_workers;
 
 extern void config_define(void);
 

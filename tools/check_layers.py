@@ -22,6 +22,7 @@ LAYERS = [
     ["api/sql", "api/dashboard", "api/rest", "api/sqs"],
     ["http"],
     ["scheduler"],
+    ["handlers"],
     ["cron", "topics"],
     ["queue"],
     ["metrics"],

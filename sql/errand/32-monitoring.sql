@@ -6,7 +6,7 @@ RETURNS SETOF record LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'errand_workers';
 
 CREATE OR REPLACE VIEW errand.workers AS SELECT * FROM errand._workers();
 COMMENT ON VIEW errand.workers IS 'errand''s background workers, and what each is doing.';
-COMMENT ON COLUMN errand.workers.kind IS 'launcher, scheduler or http.';
+COMMENT ON COLUMN errand.workers.kind IS 'launcher, scheduler, http or handler.';
 COMMENT ON COLUMN errand.workers.database IS 'The database that it serves, if any.';
 COMMENT ON COLUMN errand.workers.pid IS 'Its process id; NULL if it has no process.';
 COMMENT ON COLUMN errand.workers.state IS 'starting, running, waiting or off.';

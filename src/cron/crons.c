@@ -11,6 +11,7 @@
 #include "cron/crons.h"
 #include "cron/firing.h"
 #include "policy/access.h"
+#include "store/handler_row.h"
 #include "util/check.h"
 #include "wakeup/pending_wakeups.h"
 
@@ -201,6 +202,8 @@ crons_drop(const char *name)
 	if (!lock_own(name, &cron))
 		return false;
 	cron_delete(&cron);
+	if (strcmp(cron.queue, psprintf(CRON_QUEUE_PREFIX "%s", name)) == 0)
+		handler_delete(cron.queue);
 	return true;
 }
 

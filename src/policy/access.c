@@ -131,10 +131,15 @@ find_role(const char *role)
 Oid
 access_delegate(const char *role, const char *action)
 {
-	Oid oid;
-
 	access_require_owner(action);
-	oid = find_role(role);
+	return access_assumable_role(role, action);
+}
+
+Oid
+access_assumable_role(const char *role, const char *action)
+{
+	Oid oid = find_role(role);
+
 	if (!member_can_set_role(GetUserId(), oid))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to %s for role \"%s\"", action, role),

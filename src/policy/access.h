@@ -38,6 +38,9 @@ extern void access_require_owner(const char *action);
 /* The role so named, if an owner calls who could SET ROLE to it. */
 extern Oid access_delegate(const char *role, const char *action);
 
+/* The same for any caller. */
+extern Oid access_assumable_role(const char *role, const char *action);
+
 extern void access_grant(const char *role, const char *access,
 						 const char *pattern, bool grant);
 

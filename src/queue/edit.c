@@ -10,6 +10,28 @@
 #include "queue/edit.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
+#include "wakeup/commands.h"
+#include "wakeup/mailbox.h"
+
+/*
+ * job_lock_or_refresh(), for a caller that is going to end the job's attempt.
+ * A handler's command that has used its receipt holds the row until it commits,
+ * so it is stopped now.  Any other is stopped when this transaction commits.
+ */
+static bool
+lock_to_end(Store *store, Job *job)
+{
+	RunningCommand command;
+
+	if (job->state == JOB_RUNNING && commands_find(job->id, &command))
+	{
+		if (job_lock(store, job, LockTupleExclusive, LockWaitSkip))
+			return true;
+		commands_stop(&command, false);
+		mailbox_post(DUTY_WATCH_COMMANDS, "", 0, AT_ONCE);
+	}
+	return job_lock_or_refresh(store, job);
+}
 
 Outcome
 edit_lock_job(Store *store, int64 id, Access access,
@@ -25,7 +47,7 @@ edit_lock_job(Store *store, int64 id, Access access,
 			return OUTCOME_ABSENT;
 		if (!allows(job->state))
 			return OUTCOME_WRONG_STATE;
-	} while (!job_lock_or_refresh(store, job));
+	} while (!lock_to_end(store, job));
 	return OUTCOME_DONE;
 }
 
@@ -137,7 +159,7 @@ cancel_jobs(Store *store, const char *queue, List *jobs,
 		Job *job = lfirst(cell);
 
 		while (is_wanted(job) && strcmp(job->queue, queue) == 0)
-			if (job_lock_or_refresh(store, job))
+			if (lock_to_end(store, job))
 			{
 				job_cancel(store, job);
 				cancelled++;

@@ -131,6 +131,13 @@ extern bool queue_drop(const char *queue, bool force);
 extern List *queue_names(void); /* the readable ones, in order */
 extern char *queue_stall_reason(const char *queue);
 
+/*
+ * Whether the database itself consumes the queue; if so, sets *reason to what
+ * keeps it from that, or NULL.  It is set once, when the library is loaded.
+ */
+typedef bool ConsumerCheck(const char *queue, char **reason);
+extern void queue_set_consumer_check(ConsumerCheck *check);
+
 /* verify.c */
 typedef void (*FaultReporter)(const char *invariant, const char *queue,
 							  int64 id, void *arg);

@@ -33,6 +33,14 @@
  */
 #define MAX_UNCOMMITTED_ROWS 1000
 
+static ConsumerCheck *consumer_check = NULL;
+
+void
+queue_set_consumer_check(ConsumerCheck *check)
+{
+	consumer_check = check;
+}
+
 /* Names the session, or the prepared transaction, that an xid belongs to. */
 static char *
 held_by(TransactionId xid)
@@ -107,6 +115,17 @@ scheduler_trouble(void)
 		return psprintf("scheduler not running: %s",
 						entry.detail[0] ? entry.detail : "it is starting");
 	return NULL;
+}
+
+/* Why nothing claims from the queue, or NULL if its handler is about to. */
+static char *
+consumer_trouble(const char *queue)
+{
+	char *reason = NULL;
+
+	if (!consumer_check(queue, &reason))
+		return "no consumers";
+	return reason ? reason : scheduler_trouble();
 }
 
 /* Whether any job has a lease that has not lapsed. */
@@ -235,7 +254,7 @@ stall_reason(Store *store, const char *queue)
 		reason = held_by(late_holder);
 	if (reason == NULL && ready && waiters_count(queue) == 0 &&
 		!has_running(store, queue))
-		reason = "no consumers";
+		reason = consumer_trouble(queue);
 	if (reason == NULL && !ready && tenants.is_due)
 		reason = tenants.restraint ? tenants.restraint : scheduler_trouble();
 	if (reason == NULL && !ready && blocked)

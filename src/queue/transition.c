@@ -32,6 +32,7 @@
 #include "queue/errors.h"
 #include "queue/transition.h"
 #include "util/check.h"
+#include "wakeup/commands.h"
 #include "wakeup/pending_wakeups.h"
 
 /* The most dependents that one call sees to.  The scheduler does the rest. */
@@ -246,6 +247,8 @@ announce_departure(Store *store, const Job *job, const char *queue,
 	if (from == JOB_NONE)
 		return;
 	stats_count_depth(queue, from, -1);
+	if (from == JOB_RUNNING && job->state != JOB_RUNNING)
+		commands_note_attempt_end(job->id, job->started_at);
 	if (from == JOB_RUNNING && job->state != JOB_RUNNING &&
 		settings_get(store, queue)->max_running > 0)
 		pending_wake_consumer(queue);

@@ -18,11 +18,13 @@
 #include "utils/timestamp.h"
 
 #include "cron/firing.h"
+#include "handlers/dispatch.h"
 #include "queue/queue.h"
 #include "scheduler/duties.h"
 #include "scheduler/follow_ups.h"
 #include "scheduler/sweeps.h"
 #include "scheduler/tenant_duties.h"
+#include "store/handler_row.h"
 #include "store/settings.h"
 #include "store/spi.h"
 #include "util/check.h"
@@ -64,6 +66,8 @@ typedef struct DutyInfo
 static StepFunction promote, reap, prune_done, prune_dead, prune_keys, announce,
 	fire_crons, serve_front_end, admit, await_transaction, find_tasks;
 
+static StepFunction dispatch, look_after_commands, fail_abandoned;
+
 /* clang-format off */
 static DutyInfo duties[NUM_DUTIES] = {
 	[DUTY_PROMOTE] = {"promote due jobs", promote,
@@ -98,6 +102,12 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.flushes = true, .sweep = SWEEP_DATABASE},
 	[DUTY_FRONT_END] = {NULL, serve_front_end,
 		.flushes = true, .sweep = SWEEP_DATABASE},
+	[DUTY_DISPATCH] = {"find a worker for a handler", dispatch,
+		.sweep = SWEEP_DATABASE},
+	[DUTY_WATCH_COMMANDS] = {"watch handlers' commands", look_after_commands,
+		.always_on = true, .sweep = SWEEP_DATABASE},
+	[DUTY_FAIL_ABANDONED] = {"fail a handler's job", fail_abandoned,
+		.always_on = true},
 	[DUTY_ADMIT] = {"admit blocked jobs", admit,
 		.always_on = true},
 	[DUTY_AWAIT_XACT] = {"await a prepared transaction", await_transaction,
@@ -131,7 +141,7 @@ promote(TaskStep *step, Store *store)
 static void
 reap(TaskStep *step, Store *store)
 {
-	step_take_due(step, store, INDEX_LEASES, 0, maintenance_reap);
+	step_take_due(step, store, INDEX_LEASES, 0, watch_reap);
 }
 
 static void
@@ -196,6 +206,36 @@ static void
 serve_front_end(TaskStep *step, Store *store)
 {
 	step->next = front_end_step(store->now);
+}
+
+/* The task that a sweep makes, whose queue is "", starts one for each handler.
+ */
+static void
+dispatch(TaskStep *step, Store *store)
+{
+	List *queues;
+	ListCell *cell;
+
+	if (step->task->queue[0] != '\0')
+	{
+		step->next = dispatch_queue(step->task->queue);
+		return;
+	}
+	queues = handler_queues();
+	foreach (cell, queues)
+		task_add(DUTY_DISPATCH, lfirst(cell), 0);
+}
+
+static void
+look_after_commands(TaskStep *step, Store *store)
+{
+	step->next = watch_commands(store);
+}
+
+static void
+fail_abandoned(TaskStep *step, Store *store)
+{
+	step->met_held_rows = !watch_fail_abandoned(store, step->task->arg);
 }
 
 static void

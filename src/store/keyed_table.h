@@ -7,7 +7,7 @@
 
 #include "utils/snapshot.h"
 
-#define MAX_KEYED_COLUMNS 3
+#define MAX_KEYED_COLUMNS 5
 
 /* A table of the extension whose first column, a text or bytea, is unique. */
 typedef struct KeyedTable

@@ -15,6 +15,7 @@ bool errand_scheduler = true;
 char *errand_http_listen = NULL;
 char *errand_http_database = NULL;
 int errand_http_workers = 1;
+int errand_max_handler_workers = 2;
 
 void
 config_define(void)
@@ -44,6 +45,11 @@ config_define(void)
 	DefineCustomBoolVariable(
 		"errand.scheduler", "Promotes, reaps and prunes jobs, and fires crons.",
 		NULL, &errand_scheduler, true, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"errand.max_handler_workers",
+		"Processes that run handlers' commands, in all databases together.",
+		NULL, &errand_max_handler_workers, 2, 0, 256, PGC_SIGHUP, 0, NULL, NULL,
+		NULL);
 	DefineCustomStringVariable("errand.http_listen",
 							   "Address and port on which to serve HTTP.",
 							   "Empty turns HTTP off.", &errand_http_listen, "",

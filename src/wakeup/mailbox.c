@@ -163,6 +163,13 @@ find_message(Mailbox *box, const SchedulerTask *task, uint32 hash)
 void
 mailbox_post(Duty duty, const char *queue, int64 arg, TimestampTz deadline)
 {
+	mailbox_post_to(MyDatabaseId, duty, queue, arg, deadline);
+}
+
+void
+mailbox_post_to(Oid database, Duty duty, const char *queue, int64 arg,
+				TimestampTz deadline)
+{
 	MonoTime when = monotonic_from_wall(deadline);
 	uint32 hash = queue_hash(duty, queue) ^ murmurhash32((uint32) arg);
 	SchedulerTask task;
@@ -170,7 +177,7 @@ mailbox_post(Duty duty, const char *queue, int64 arg, TimestampTz deadline)
 	Message *message;
 
 	scheduler_task_init(&task, duty, queue, arg);
-	box = lock_box_of(MyDatabaseId);
+	box = lock_box_of(database);
 	if (box == NULL)
 		return;
 

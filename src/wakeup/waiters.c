@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "lib/ilist.h"
 #include "util/shmem.h"
+#include "wakeup/mailbox.h"
 #include "wakeup/waiters.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -299,6 +300,8 @@ wake_by(const char *queue, WaitFor what, MonoTime when)
 {
 	int chain = chain_of(queue);
 	Latch *latch = NULL;
+	Waiter *last_resort = NULL;
+	bool covered = what != WAIT_FOR_WORK;
 	dlist_iter iter;
 
 	lock_chain(chain);
@@ -306,6 +309,8 @@ wake_by(const char *queue, WaitFor what, MonoTime when)
 	{
 		Waiter *waiter = dlist_container(Waiter, link, iter.cur);
 
+		if (waiter->due > when && waits_on(waiter, queue, WAIT_AS_LAST_RESORT))
+			last_resort = waiter;
 		if (!waits_on(waiter, queue, what))
 			continue;
 		if (waiter->due > when)
@@ -319,13 +324,22 @@ wake_by(const char *queue, WaitFor what, MonoTime when)
 			SetLatch(waiter->latch);
 		}
 		else if (when != AT_ONCE && waiter->due != AT_ONCE)
-			break; /* this one will look by then anyway */
+		{
+			covered = true; /* this one will look by then anyway */
+			break;
+		}
 	}
+	if (latch || covered)
+		last_resort = NULL;
+	if (last_resort)
+		set_due(last_resort, when);
 	unlock_chain(chain);
 
 	/* Set after the unlock, since the woken process needs the lock at once. */
 	if (latch)
 		SetLatch(latch);
+	if (last_resort)
+		mailbox_post(DUTY_DISPATCH, queue, 0, monotonic_to_wall(when));
 }
 
 void
@@ -359,6 +373,9 @@ visit_database(void (*visit)(Waiter *waiter, void *arg), void *arg)
 static void
 wake_now(Waiter *waiter, void *arg)
 {
+	/* The scheduler learns of such changes by a sweep, or by its own mail. */
+	if (waiter->what == WAIT_AS_LAST_RESORT)
+		return;
 	make_due(waiter, AT_ONCE);
 	SetLatch(waiter->latch);
 }

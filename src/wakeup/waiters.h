@@ -21,8 +21,14 @@
 
 typedef enum WaitFor
 {
-	WAIT_FOR_WORK,	/* one waiter is woken when a job can be claimed */
-	WAIT_FOR_FINISH /* all are woken when a job is finished or removed */
+	WAIT_FOR_WORK,	 /* one waiter is woken when a job can be claimed */
+	WAIT_FOR_FINISH, /* all are woken when a job is finished or removed */
+
+	/*
+	 * For the scheduler.  If there is work and no waiter to wake for it, this
+	 * is made due, and DUTY_DISPATCH is posted in place of setting a latch.
+	 */
+	WAIT_AS_LAST_RESORT
 } WaitFor;
 
 typedef struct Waiter Waiter;

@@ -16,7 +16,8 @@ typedef enum WorkerKind
 	WORKER_NONE,
 	WORKER_LAUNCHER,
 	WORKER_SCHEDULER,
-	WORKER_HTTP
+	WORKER_HTTP,
+	WORKER_HANDLER
 } WorkerKind;
 
 typedef enum WorkerState

@@ -69,6 +69,7 @@ static const Route routes[] = {
 	{"POST", "/v1/crons/*/pause", route_pause_cron, 0},
 	{"POST", "/v1/crons/*/resume", route_resume_cron, 0},
 	{"POST", "/v1/crons/*/run", route_run_cron, 0},
+	{"GET", "/v1/handlers", route_list_handlers, 0},
 	{"GET", "/v1/workers", route_list_workers, 0},
 	{"GET", "/healthz", route_health, PUBLIC | QUERY},
 	{"GET", "/openapi.json", route_openapi, PUBLIC | QUERY},

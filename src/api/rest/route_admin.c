@@ -44,6 +44,13 @@ route_list_crons(Request *request, const char *const *args)
 }
 
 void
+route_list_handlers(Request *request, const char *const *args)
+{
+	reply_view(request, "handlers",
+			   "SELECT * FROM errand.handlers ORDER BY queue");
+}
+
+void
 route_list_workers(Request *request, const char *const *args)
 {
 	reply_view(request, "workers", "SELECT * FROM errand.workers");

@@ -70,6 +70,7 @@ extern RouteHandler route_drop_cron;
 extern RouteHandler route_pause_cron;
 extern RouteHandler route_resume_cron;
 extern RouteHandler route_list_workers;
+extern RouteHandler route_list_handlers;
 
 /* Replies with all that the current user can see of a public view. */
 extern void reply_view(Request *request, const char *name, const char *query);

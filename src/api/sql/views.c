@@ -127,20 +127,23 @@ errand_stall_reason(PG_FUNCTION_ARGS)
 
 /*
  * Adds a worker's row to the result, unless it is not needed, or is another
- * database's scheduler and the user may not monitor the whole server.
+ * database's scheduler or handler and the user may not monitor the whole
+ * server.
  */
 static void
 add_worker(FunctionCallInfo fcinfo, const RosterEntry *entry, bool monitors)
 {
 	static const char *const kinds[] = {[WORKER_LAUNCHER] = "launcher",
 										[WORKER_SCHEDULER] = "scheduler",
-										[WORKER_HTTP] = "http"};
+										[WORKER_HTTP] = "http",
+										[WORKER_HANDLER] = "handler"};
 	static const char *const states[] = {[WORKER_STARTING] = "starting",
 										 [WORKER_RUNNING] = "running",
 										 [WORKER_WAITING] = "waiting",
 										 [WORKER_OFF] = "off"};
 	bool foreign =
-		entry->kind == WORKER_SCHEDULER && entry->database != MyDatabaseId;
+		(entry->kind == WORKER_SCHEDULER || entry->kind == WORKER_HANDLER) &&
+		entry->database != MyDatabaseId;
 	const char *database = entry->kind == WORKER_HTTP
 							   ? errand_http_database
 							   : get_database_name(entry->database);

@@ -17,6 +17,7 @@
 #include "api/sqs/params.h"
 #include "api/sqs/signature.h"
 #include "api/sqs/tables.h"
+#include "util/hmac.h"
 #include "util/secret.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "common/base64.h"
-#include "common/hmac.h"
 #include "common/md5.h"
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
@@ -115,16 +114,4 @@ digest_text(pg_cryptohash_type type, Bytes bytes)
 			 pg_cryptohash_error(hash));
 	pg_cryptohash_free(hash);
 	return hex_text(digest, length);
-}
-
-void
-hmac_sha256(Bytes key, Bytes bytes, uint8 result[PG_SHA256_DIGEST_LENGTH])
-{
-	pg_hmac_ctx *hmac = pg_hmac_create(PG_SHA256);
-
-	if (pg_hmac_init(hmac, (const uint8 *) key.data, key.length) < 0 ||
-		pg_hmac_update(hmac, (const uint8 *) bytes.data, bytes.length) < 0 ||
-		pg_hmac_final(hmac, result, PG_SHA256_DIGEST_LENGTH) < 0)
-		elog(ERROR, "could not compute an HMAC: %s", pg_hmac_error(hmac));
-	pg_hmac_free(hmac);
 }

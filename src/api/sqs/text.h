@@ -46,7 +46,5 @@ extern char *hex_text(const uint8 *data, int length);
 extern char *digest_text(pg_cryptohash_type type, Bytes bytes);
 
 /* result may be the key. */
-extern void hmac_sha256(Bytes key, Bytes bytes,
-						uint8 result[PG_SHA256_DIGEST_LENGTH]);
 
 #endif /* ERRAND_SQS_TEXT_H */

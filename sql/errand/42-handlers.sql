@@ -1,0 +1,62 @@
+-- Jobs that the database runs itself.
+
+-- src/store/handler_row.c reads the first five columns directly.
+CREATE TABLE errand._handler (
+	queue text COLLATE "C" PRIMARY KEY CHECK (octet_length(queue) BETWEEN 1 AND 128),
+	command text NOT NULL,
+	role regrole NOT NULL,
+	concurrency integer NOT NULL CHECK (concurrency >= 1),
+	signature bytea NOT NULL DEFAULT '',	-- see src/handlers/trust.c
+	last_error text,
+	CHECK (errand._written(NULL))
+) USING heap WITH (vacuum_truncate = off);
+
+SELECT pg_catalog.pg_extension_config_dump('errand._handler',
+	'WHERE role::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
+GRANT SELECT, INSERT ON errand._handler TO pg_database_owner;
+
+CREATE OR REPLACE FUNCTION errand.set_handler(
+	queue text, command text, role name DEFAULT NULL, concurrency integer DEFAULT 1)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_set_handler';
+COMMENT ON FUNCTION errand.set_handler IS
+	'Has the database run one SQL statement for each job of a queue, with the payload as $1, '
+	'the receipt as $2 and the id as $3. It runs as the role, by default the current user. '
+	'Needs admin access to the queue.';
+
+CREATE OR REPLACE FUNCTION errand.drop_handler(queue text)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_drop_handler';
+COMMENT ON FUNCTION errand.drop_handler IS
+	'Removes a queue''s handler, and returns whether it had one. Commands that are running '
+	'finish. Needs admin access to the queue.';
+
+CREATE OR REPLACE FUNCTION errand.cron_sql(
+	name text, spec text, command text, timezone text DEFAULT 'UTC')
+RETURNS timestamptz LANGUAGE c AS 'MODULE_PATHNAME', 'errand_cron_sql';
+COMMENT ON FUNCTION errand.cron_sql IS
+	'Runs one SQL statement as the current user at each time that spec names, and returns the '
+	'next such time. It is a cron and a handler on the queue cron:NAME, and needs admin access '
+	'to that. drop_cron removes both.';
+
+CREATE OR REPLACE FUNCTION errand._handler_running(queue text)
+RETURNS integer LANGUAGE c AS 'MODULE_PATHNAME', 'errand_handler_running';
+
+CREATE OR REPLACE FUNCTION errand._handler_refusal(queue text)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'errand_handler_refusal';
+
+CREATE OR REPLACE VIEW errand.handlers WITH (security_barrier) AS
+SELECT h.queue, h.command, r.rolname AS role, h.concurrency,
+	errand._handler_running(h.queue) AS running,
+	coalesce(errand._handler_refusal(h.queue), h.last_error) AS last_error
+FROM errand._handler h LEFT JOIN pg_catalog.pg_roles r ON r.oid = h.role
+WHERE errand._may_read(h.queue);
+COMMENT ON VIEW errand.handlers IS 'The handlers of the queues that you may read.';
+COMMENT ON COLUMN errand.handlers.queue IS 'The queue whose jobs it runs.';
+COMMENT ON COLUMN errand.handlers.command IS 'The statement that it runs for each job.';
+COMMENT ON COLUMN errand.handlers.role IS 'The role that it runs as; NULL if that was dropped.';
+COMMENT ON COLUMN errand.handlers.concurrency IS 'The most jobs that it runs at once.';
+COMMENT ON COLUMN errand.handlers.running IS 'How many jobs it is running now.';
+COMMENT ON COLUMN errand.handlers.last_error IS
+	'Why it cannot run, if it cannot. Otherwise its command''s latest error since it was set.';
+
+GRANT SELECT ON errand.handlers TO PUBLIC;
+GRANT EXECUTE ON FUNCTION errand._handler_running, errand._handler_refusal TO PUBLIC;

@@ -1,0 +1,99 @@
+/*
+ * dispatch.c
+ *	  Asking for a worker when a handler's queue has work that no one takes.
+ *
+ * An idle worker waits on its queue as any consumer does, so a job reaches it
+ * without the scheduler.  The scheduler keeps a waiter of last resort on each
+ * queue that has a handler, which hears only of work for which no consumer was
+ * woken.  That waiter fires once.  It is not set again while the queue can have
+ * no further worker, so a busy queue's enqueues cost the scheduler nothing.  A
+ * worker that has started or exited brings the next look instead.
+ */
+#include "postgres.h"
+
+#include "utils/hsearch.h"
+#include "utils/timestamp.h"
+
+#include "handlers/dispatch.h"
+#include "handlers/pool.h"
+#include "handlers/trust.h"
+#include "queue/queue.h"
+#include "wakeup/waiters.h"
+
+/* Nothing reports a GRANT, so a refused handler that has work is tried again.
+ */
+#define RECHECK_INTERVAL USECS_PER_SEC
+
+typedef struct WatchedQueue
+{
+	char queue[QUEUE_NAME_SIZE]; /* hash key */
+	Waiter *waiter;
+} WatchedQueue;
+
+static HTAB *watched = NULL;
+
+static Waiter *
+waiter_of(const char *queue)
+{
+	WatchedQueue *entry;
+
+	if (watched == NULL)
+	{
+		HASHCTL info = {.keysize = QUEUE_NAME_SIZE,
+						.entrysize = sizeof(WatchedQueue)};
+
+		watched = hash_create("errand handlers' queues", 16, &info,
+							  HASH_ELEM | HASH_STRINGS);
+	}
+	entry = hash_search(watched, queue, HASH_FIND, NULL);
+	if (entry == NULL)
+	{
+		Waiter *waiter = waiter_add(queue, WAIT_AS_LAST_RESORT);
+
+		entry = hash_search(watched, queue, HASH_ENTER, NULL);
+		entry->waiter = waiter;
+	}
+	return entry->waiter;
+}
+
+static void
+forget_queue(const char *queue)
+{
+	const WatchedQueue *entry =
+		watched ? hash_search(watched, queue, HASH_REMOVE, NULL) : NULL;
+
+	if (entry)
+		waiter_remove(entry->waiter);
+	pool_withdraw(queue);
+}
+
+TimestampTz
+dispatch_queue(const char *queue)
+{
+	TimestampTz recheck_at = GetCurrentTimestamp() + RECHECK_INTERVAL;
+	TimestampTz claimable_at;
+	Handler handler;
+	PoolUsage usage;
+	Waiter *waiter;
+	bool refused;
+
+	if (!handler_find(queue, &handler))
+	{
+		forget_queue(queue);
+		return NEVER;
+	}
+	refused = trust_refusal(&handler) != NULL;
+	if (refused)
+		pool_withdraw(queue);
+	usage = pool_usage(queue);
+	if (usage.starting > 0 || usage.requests >= handler.concurrency)
+		return NEVER;
+
+	waiter = waiter_of(queue);
+	waiter_begin_look(waiter);
+	claimable_at = queue_peek(queue, NULL);
+	waiter_end_look(waiter, claimable_at);
+	if (claimable_at != AT_ONCE)
+		return monotonic_to_wall(waiter_next_look(waiter));
+	return !refused && pool_request(queue, handler.role) ? NEVER : recheck_at;
+}

@@ -1,0 +1,29 @@
+/*
+ * dispatch.h
+ *	  What the scheduler does for handlers.
+ *
+ * None of these waits for a row.  Those that return a time say when to call
+ * them again: AT_ONCE, a time or NEVER.
+ */
+#ifndef ERRAND_DISPATCH_H
+#define ERRAND_DISPATCH_H
+
+#include "queue/maintenance.h"
+
+/* dispatch.c.  Requests a worker, if the queue's handler needs another. */
+extern TimestampTz dispatch_queue(const char *queue);
+
+/* watch.c.  Renews the leases of running commands, or stops them. */
+extern TimestampTz watch_commands(Store *store);
+
+/* maintenance_reap(), but a job whose command is running has its lease renewed.
+ */
+extern Maintenance watch_reap;
+
+/* Fails a job whose worker has exited.  False if its row is held. */
+extern bool watch_fail_abandoned(Store *store, int64 id);
+
+/* When the lease of a job whose command is running should be renewed. */
+extern TimestampTz watch_renewal_time(const Job *job);
+
+#endif /* ERRAND_DISPATCH_H */

@@ -1,0 +1,31 @@
+/*
+ * handlers.h
+ *	  What a front end can ask of handlers.
+ *
+ * The rules at the head of queue.h apply, and the first four can wait.
+ */
+#ifndef ERRAND_HANDLERS_H
+#define ERRAND_HANDLERS_H
+
+#include "errand.h"
+
+/* "role" is NULL for the current user. */
+extern void handlers_set(const char *queue, const char *command,
+						 const char *role, int32 concurrency);
+extern bool handlers_drop(const char *queue);
+
+/* cron_sql().  Returns as crons_set() does. */
+extern TimestampTz handlers_set_cron(const char *name, const char *spec,
+									 const char *command, const char *timezone);
+
+/* For a QueueAttachment. */
+extern int64 handlers_drop_queue(const char *queue);
+
+/* For errand.handlers.  The refusal is why it cannot run, or NULL. */
+extern int handlers_running(const char *queue);
+extern char *handlers_refusal(const char *queue);
+
+/* For queue_set_consumer_check(). */
+extern bool handlers_explain_stall(const char *queue, char **reason);
+
+#endif /* ERRAND_HANDLERS_H */

@@ -1,0 +1,26 @@
+/*
+ * statement.h
+ *	  Running a handler's command as a client's backend would.
+ */
+#ifndef ERRAND_STATEMENT_H
+#define ERRAND_STATEMENT_H
+
+#include "nodes/parsenodes.h"
+
+#include "queue/queue.h"
+
+/* Raises unless the command is one statement that a worker can run. */
+extern RawStmt *statement_parse(const char *command);
+
+/*
+ * Starts a transaction and runs the command for the job, at top level.  Returns
+ * the job's result, or NULL.  A transaction is then open, with a snapshot, and
+ * holds whatever the command has not had to commit.  The current memory
+ * context must outlast transactions.  A process runs only ever one command.
+ */
+extern Jsonb *statement_run(const char *command, const ClaimedJob *claimed);
+
+/* Undoes what a command did to the session.  Needs a transaction. */
+extern void statement_reset_session(void);
+
+#endif /* ERRAND_STATEMENT_H */

@@ -1,0 +1,111 @@
+/*
+ * trust.c
+ *	  Whether a handler may run as its role.
+ *
+ * A handler's row proves nothing: the database's owner can insert one, since
+ * that is how a dump is restored.  So the role must be one that the owner could
+ * SET ROLE to anyway, and this is checked again with every claim.
+ *
+ * That is not enough where the owner is a superuser.  The row may come from
+ * someone else's dump, from an earlier owner, or from pg_write_all_data.  So a
+ * role that can become a superuser also needs the signature that set_handler()
+ * stores.  It is an HMAC of the row and of the table's identity.  Its key is
+ * the random value in the cluster's control file, which physical standbys
+ * share, and which neither SQL nor a dump shows.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xlog.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_control.h"
+#include "common/sha2.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "handlers/trust.h"
+#include "util/hmac.h"
+#include "util/secret.h"
+
+bytea *
+trust_sign(const Handler *handler)
+{
+	Bytes key = {GetMockAuthenticationNonce(), MOCK_AUTH_NONCE_LEN};
+	bytea *signature = palloc(VARHDRSZ + PG_SHA256_DIGEST_LENGTH);
+
+	/* With the queue's length, no two rows have the same text. */
+	char *text =
+		psprintf("errand handler %u %u %u %zu %s%s", MyDatabaseId,
+				 handler_table(), handler->role, strlen(handler->queue),
+				 handler->queue, handler->command);
+
+	SET_VARSIZE(signature, VARHDRSZ + PG_SHA256_DIGEST_LENGTH);
+	hmac_sha256(key, bytes_of(text), (uint8 *) VARDATA(signature));
+	return signature;
+}
+
+static bool
+is_signed(const Handler *handler)
+{
+	const bytea *expected = trust_sign(handler);
+
+	return VARSIZE(handler->signature) == VARSIZE(expected) &&
+		   secret_equal(handler->signature, expected, VARSIZE(expected));
+}
+
+static bool
+can_become_superuser(Oid role)
+{
+	Relation rel = table_open(AuthIdRelationId, AccessShareLock);
+	SysScanDesc scan =
+		systable_beginscan(rel, InvalidOid, false, NULL, 0, NULL);
+	bool can = false;
+	HeapTuple tuple;
+
+	while (!can && HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_authid other = (Form_pg_authid) GETSTRUCT(tuple);
+
+		can = other->rolsuper && member_can_set_role(role, other->oid);
+	}
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+	return can;
+}
+
+static Oid
+database_owner(void)
+{
+	HeapTuple tuple =
+		SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for database %u", MyDatabaseId);
+	owner = ((Form_pg_database) GETSTRUCT(tuple))->datdba;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
+char *
+trust_refusal(const Handler *handler)
+{
+	const char *role = GetUserNameFromId(handler->role, true);
+	Oid owner = database_owner();
+
+	if (role == NULL)
+		return pstrdup("its role was dropped");
+	if (!member_can_set_role(owner, handler->role))
+		return psprintf("the database's owner, \"%s\", cannot SET ROLE to "
+						"\"%s\"",
+						GetUserNameFromId(owner, false), role);
+	if (!may_connect(MyDatabaseId, handler->role))
+		return psprintf("role \"%s\" lacks CONNECT on the database", role);
+	if (!is_signed(handler) && can_become_superuser(handler->role))
+		return psprintf("role \"%s\" is or can become a superuser, and the "
+						"handler was restored or written by hand; check its "
+						"command and call set_handler() again",
+						role);
+	return NULL;
+}
