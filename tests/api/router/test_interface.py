@@ -5,7 +5,7 @@ import pytest
 # An argument with one of these names says which shard a call is for.
 ROUTING_ARGUMENTS = {"queue", "queues", "id", "receipt", "receipts"}
 # These have such an argument, but what they act on stays with each shard.
-STAY_WITH_THE_SHARD = {"subscribe", "unsubscribe",
+STAY_WITH_THE_SHARD = {"subscribe", "unsubscribe", "set_handler", "drop_handler",
                        "grant_access", "revoke_access", "set_cron", "_set_cron_0_1"}
 # The router's own columns, and where 0.1.0 had them.
 OWN_COLUMNS = {"jobs": {"shard": 21}, "queues": {"shard": 23, "routed": 24}, "claimed_job": {}}
