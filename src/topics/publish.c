@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "policy/access.h"
+#include "queue/prerequisites.h"
 #include "queue/queue.h"
 #include "topics/filters.h"
 #include "topics/subscriptions.h"
@@ -85,6 +86,8 @@ topics_publish(const char *topic, const JobSpec *spec)
 
 	/* A bad option is an error even while no one subscribes. */
 	spec_check(spec);
+	if (spec->after != NULL)
+		prerequisites_check(&store, spec->after);
 	original.topic = topic;
 	if (original.payload == NULL)
 		original.payload = JsonbValueToJsonb(&(JsonbValue){.type = jbvObject});

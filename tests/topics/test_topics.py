@@ -73,6 +73,26 @@ def test_options_apply_to_each_copy(db):
         ("scheduled", {}, -3, timedelta(days=1), 2, "k", "g", {"trace": "x"})] * 2
 
 
+def test_each_copy_takes_its_tenants_turn_in_its_own_queue(db):
+    subscribe(db, "a", "b")
+    db.call("configure_tenant", "a", "acme", paused=True)
+    _, copy = db.call_rows("publish", "t", tenant="acme", timeout="1h")
+    assert db.claim("a") == [] and db.claim_one("b").id == copy.id
+    assert db.rows("SELECT tenant, timeout FROM errand.jobs") == [("acme", timedelta(hours=1))] * 2
+
+
+@pytest.mark.parametrize("ending, on_failure, state", [
+    ("complete(%s)", "die", "ready"), ("fail(%s, permanent => true)", "die", "dead"),
+    ("fail(%s, permanent => true)", "run", "ready")])
+def test_each_copy_waits_for_the_jobs_in_after(db, ending, on_failure, state):
+    subscribe(db, "a", "b")
+    copies = db.call_rows("publish", "t", after=f"{{{db.enqueue('first')}}}", on_failure=on_failure)
+    assert db.column("SELECT blocked_by FROM errand.jobs WHERE topic = 't'") == ["jobs"] * 2
+    db.run(f"SELECT errand.{ending}", db.claim_one("first").receipt)
+    for copy in copies:
+        db.wait_for_state(copy.id, state)
+
+
 def test_a_large_payload_is_stored_for_each_copy(db):
     subscribe(db, "a", "b", filter="$.text")
     payload = {"text": random.Random(1).randbytes(50_000).hex()}
@@ -102,6 +122,7 @@ def test_a_publish_wakes_each_queues_consumer(db):
 @pytest.mark.parametrize("topic, named, sqlstate", [
     (None, {}, "22004"), ("", {}, "22023"), ("orders.*", {}, "22023"), ("x" * 129, {}, "22023"),
     ("t", {"delay": "-1s"}, "22023"), ("t", {"on_conflict": "no"}, "22023"),
+    ("t", {"after": "{999}"}, "22023"), ("t", {"tenant": "a", "group_key": "g"}, "22023"),
     ("t", {"unique_for": "1s"}, "22023"), ("t", {"metadata": {"sqs": 1}}, "22023")])
 def test_a_bad_publish_is_refused_even_with_no_subscriber(db, topic, named, sqlstate):
     with raises(sqlstate):
@@ -352,6 +373,8 @@ def test_a_publisher_needs_the_topic_only(db, login):
             session.call_rows(function, name)
     with raises("42501", "topic"):
         publish(login("admin q"))
+    with raises("42501", "wait for job"):
+        publish(session, after=f"{{{db.enqueue('q')}}}")
 
 
 # Dumps
