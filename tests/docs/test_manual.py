@@ -99,3 +99,11 @@ def test_the_install_and_operations_pages_run(cluster, make_db):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_tenants_page_ends_as_it_says(db):
+    run_sql_of("docs/tenants.md", db)
+    assert db.column("SELECT payload FROM errand.jobs ORDER BY started_at, id") == [
+        1, 2, "password reset"]
+    assert db.rows("SELECT tenant, running, max_running FROM errand.tenants ORDER BY 1") == [
+        ("acme", 2, 20), ("bakery", 1, 5)]

@@ -44,6 +44,7 @@ class Simulation:
             "keyed": Queue(max_attempts=2, dead_letter_queue="plain"),
             "grouped": Queue(max_attempts=3, group_concurrency=1 + seed % 2),
             "limited": Queue(max_attempts=2, max_running=3, keep_completed="0"),
+            "shared": Queue(max_attempts=3, dead_letter_queue="plain", tenant_max_running=2),
         })
         for name, queue in self.model.queues.items():
             db.call("configure_queue", name, **asdict(queue))
@@ -85,7 +86,8 @@ class Simulation:
     # Producing
 
     def new_job(self, queue, id=None):
-        return Job(id, queue, {"n": self.model.tick()}, self.random.choice(PRIORITIES))
+        return Job(id, queue, {"n": self.model.tick()}, self.random.choice(PRIORITIES),
+                   tenant=self.random.choice([*"aabc", None]) if queue == "shared" else None)
 
     def enqueue(self, client, txn):
         job = self.new_job(self.random.choice(list(self.model.queues)))
@@ -95,7 +97,7 @@ class Simulation:
         else:
             delay = self.random.choice([None] * 6 + ["1ms", "1h"])
         id = self.value(client, "enqueue", job.queue, job.payload, job.priority,
-                        delay=delay, group_key=job.group_key)
+                        delay=delay, group_key=job.group_key, tenant=job.tenant)
         assert id not in self.model.jobs(txn)
         self.model.put(txn, self.delayed(job, delay), id=id)
 
@@ -239,11 +241,32 @@ class Simulation:
         for job in ready:
             self.model.put(txn, job, state="removed", receipt=None, holds_key=False)
 
+    def purge_tenant(self, client, txn):
+        tenant = self.random.choice("abc")
+        if self.model.used_by_others(txn, "shared"):
+            return
+        jobs = [job for job in self.model.jobs(txn).values()
+                if (job.queue, job.tenant) == ("shared", tenant)
+                and job.state in ("scheduled", "due", "ready")]
+        assert self.value(client, "purge_tenant", "shared", tenant) == len(jobs)
+        txn.queues.add("shared")
+        for job in jobs:
+            self.model.put(txn, job, state="removed", receipt=None, holds_key=False)
+
+    def pause_or_resume_tenant(self, client=None, txn=None):
+        """It commits at once, and so must count for transactions that are open."""
+        paused = self.model.paused_tenants
+        key = min(paused, default=("shared", self.random.choice("abc")))
+        paused ^= {key}
+        self.history.append(f"tenant {key} paused: {key in paused}")
+        self.db.call("configure_tenant", *key, paused=key in paused)
+
     # Consuming
 
     def pick_lease(self, client, queue):
         # Whether an open claim with a zero lease counts as running is left open.
-        can_lapse = client.txn is None or not self.model.queues[queue].max_running
+        limits = self.model.queues[queue]
+        can_lapse = client.txn is None or not (limits.max_running or limits.tenant_max_running)
         return "0" if can_lapse and self.chance(0.15) else "1h"
 
     def claim(self, client, txn, queue=None, lease=None):
@@ -366,7 +389,8 @@ class Simulation:
         """How errand.jobs differs from the model, which learns of admissions here."""
         model = self.model
         rows = {row.id: row for row in self.db.rows(
-            "SELECT id, queue, state, payload, priority, attempt, source_queue FROM errand.jobs")}
+            "SELECT id, queue, state, payload, priority, attempt, source_queue, tenant"
+            " FROM errand.jobs")}
         for job in sorted(model.committed.values(), key=lambda job: job.earliest):
             if job.state == "blocked" and job.id in rows and rows[job.id].state == "ready":
                 assert model.may_admit(job, model.committed), f"{job} is behind its group"
@@ -382,6 +406,11 @@ class Simulation:
             elif (job.state == "blocked" and not model.used_by_others(None, job.queue)
                   and model.may_admit(job, jobs)):
                 found.append(f"{job} should be admitted")
+
+        model.parked = set(self.db.rows("SELECT queue, tenant FROM errand._turn WHERE state = 'p'"))
+        found += [f"{key} should not be parked" for key in model.parked
+                  if not model.used_by_others(None, key.queue)
+                  and model.free_slots(None, *key)[0] > 0]
         return found
 
     def settle(self):
@@ -412,6 +441,7 @@ class Simulation:
             self.enqueue: 16, self.enqueue_many: 2, self.enqueue_with_key: 8, self.reschedule: 4,
             self.cancel: 2, self.retry: 2, self.purge: 0.3, self.claim: 24, self.complete: 14,
             self.fail: 8, self.release: 4, self.extend: 2, self.use_ended_receipt: 2,
+            self.pause_or_resume_tenant: 1, self.purge_tenant: 0.3,
             self.publish: 2, self.change_subscription: 1.5,
             self.update_job: 2, self.move_job: 2, self.delete_job: 1, self.fail_job: 1,
         }
@@ -431,6 +461,8 @@ class Simulation:
                 self.end_transaction(client)
         while self.prepared:
             self.end_prepared()
+        while self.model.paused_tenants:
+            self.pause_or_resume_tenant()
         while self.model.paused:
             self.pause_or_resume()
 

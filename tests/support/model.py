@@ -7,6 +7,7 @@ leaves a choice, the model allows a range instead of guessing.
 
 import itertools
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 FINAL = ("completed", "dead", "cancelled")
@@ -18,6 +19,7 @@ class Queue:
     dead_letter_queue: str = None
     group_concurrency: int = None
     max_running: int = None
+    tenant_max_running: int = None
     keep_completed: str = None
 
 
@@ -41,6 +43,7 @@ class Job:
     unique_key: str = None
     holds_key: bool = False
     group_key: str = None
+    tenant: str = None
     holds_slot: bool = False
     joined_group: float = math.inf  # the tick of that commit
     started: bool = False
@@ -52,7 +55,7 @@ class Job:
     def is_ahead_of(self, other):
         if self.priority != other.priority:
             return self.priority < other.priority
-        return self.latest < other.earliest
+        return self.tenant == other.tenant and self.latest < other.earliest
 
 
 @dataclass(eq=False)
@@ -69,6 +72,8 @@ class Model:
     def __init__(self, queues):
         self.queues = queues
         self.paused = set()
+        self.paused_tenants = set()  # of (queue, tenant)
+        self.parked = set()  # the same, for those that may wait for the scheduler
         self.committed = {}
         self.open = []
         self.tick = itertools.count(1).__next__
@@ -156,14 +161,15 @@ class Model:
         ]
         return len(ahead) < self.queues[job.queue].group_concurrency
 
-    def free_slots(self, txn, queue):
-        """The fewest and the most jobs that max_running and a pause leave to claim."""
-        if queue in self.paused:
+    def free_slots(self, txn, queue, tenant=None):
+        """The fewest and the most jobs that the queue's limits, or a tenant's, leave to claim."""
+        if (queue, tenant) in self.paused_tenants if tenant else queue in self.paused:
             return 0, 0
-        limit = self.queues[queue].max_running
+        limit = self.queues[queue].tenant_max_running if tenant else self.queues[queue].max_running
         if not limit:
             return math.inf, math.inf
-        jobs = [job for job in [*self.jobs(txn).values(), *self.locked(txn)] if job.queue == queue]
+        jobs = [job for job in [*self.jobs(txn).values(), *self.locked(txn)]
+                if job.queue == queue and tenant in (None, job.tenant)]
         running = {job.id for job in jobs if job.state == "running"}
         # Claimed and finished in one open transaction: either answer is safe.
         passing = {job.id for job in jobs
@@ -177,9 +183,18 @@ class Model:
         free = {id: job for id, job in jobs.items() if job.queue == queue and id not in locked}
         ready = {id: job for id, job in free.items() if job.state == "ready"}
 
+        # How many more of each tenant's jobs the claim must be able to take, and may take.
+        owed, allowed = {None: math.inf}, {None: math.inf}
+        for tenant in {job.tenant for job in free.values()} - {None}:
+            owed[tenant], allowed[tenant] = self.free_slots(txn, queue, tenant)
+            if (queue, tenant) in self.parked:
+                owed[tenant] = 0
+        takable = sum(min(count, owed[tenant])
+                      for tenant, count in Counter(job.tenant for job in ready.values()).items())
+
         fewest, most = self.free_slots(txn, queue)
         assert len(ids) <= min(max_jobs, most), "too many jobs"
-        assert len(ids) >= min(max_jobs, fewest, len(ready)), f"missed one of {list(ready)}"
+        assert len(ids) >= min(max_jobs, fewest, takable), f"missed one of {list(ready)}"
         for id in ids:
             assert id in free, f"job {id} is not to be had: {jobs.get(id)}"
             job = free.pop(id)
@@ -189,13 +204,16 @@ class Model:
             else:
                 assert job.state in ("ready", "due"), job
             ready.pop(id, None)
+            assert allowed[job.tenant] > 0, f"{job} is beyond its tenant's limit"
 
             # A group starts in order, so an urgent job pulls its elders forward.
             mates = [other for other in free.values() if other.shares_group(job)
                      and other.state in ("ready", "blocked") and not job.started]
             passed_over = [
-                other for other in ready.values()
+                other for other in ready.values() if owed[other.tenant] > 0
                 if all(other.is_ahead_of(rival) for rival in [job, *mates])
                 or other in mates and not other.started and other.joined_group < job.earliest
             ]
             assert not passed_over, f"{job} came before {passed_over[0]}"
+            owed[job.tenant] -= 1
+            allowed[job.tenant] -= 1

@@ -422,3 +422,16 @@ def test_the_manuals_examples(servers, cluster, make_db):
     assert router.column("SELECT nodes FROM errand.shards ORDER BY 1") == [[1], [2], [3]]
     assert router.connect(user="app").enqueue("reports") >> 45 == 3
     router.run("DROP OWNED BY app; DROP ROLE app")
+
+
+def test_tenants_work_through_the_router(router, shards):
+    noisy = [router.enqueue("qb", tenant="noisy") for _ in range(4)]
+    quiet = router.enqueue("qb", tenant="quiet")
+    router.call("configure_queue", "qb", tenant_max_running=1)
+    router.call("configure_tenant", "qb", "noisy", max_running=2)
+    assert ids(router.claim("qb", 10)) == [noisy[0], quiet, noisy[1]]
+    assert router.value("SELECT tenant FROM errand.job(%s)", quiet) == "quiet"
+    assert router.rows(
+        "SELECT tenant, waiting, running, max_running, shard FROM errand.tenants ORDER BY 1"
+    ) == [("noisy", 2, 2, 2, "b"), ("quiet", 0, 1, 1, "b")]
+    assert router.call("purge_tenant", "qb", "noisy") == 2
