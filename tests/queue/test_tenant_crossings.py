@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from helpers import raises
+from helpers import raises, wait_until
 from tenant_helpers import add, tenants_of, wait_until_nothing_is_left
 
 
@@ -72,3 +72,17 @@ def test_one_transaction_can_test_an_application_with_tenants(db):
             assert Counter(tenants_of(jobs)) == {"a": 1, "b": 1}
             db.call_rows("complete_many", [job.receipt for job in jobs])
     wait_until_nothing_is_left(db)
+
+
+def test_a_handler_serves_tenants_in_turn_and_within_their_limits(db):
+    db.run("CREATE TABLE served (n serial, tenant jsonb)")
+    db.call("configure_queue", "q", tenant_max_running=1)
+    db.call("configure_tenant", "q", "paused", paused=True)
+    add(db, "noisy", 4)
+    add(db, ["paused", "quiet"], 2)
+    db.call("set_handler", "q", "INSERT INTO public.served (tenant) VALUES ($1)")
+    served = "SELECT tenant FROM served ORDER BY n"
+    wait_until(lambda: len(db.column(served)) == 6)
+    db.call("configure_tenant", "q", "paused", paused=False)
+    wait_until(lambda: len(db.column(served)) == 8)
+    assert db.column(served) == ["noisy", "quiet"] * 2 + ["noisy"] * 2 + ["paused"] * 2

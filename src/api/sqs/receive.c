@@ -77,7 +77,7 @@ parse_meta(void *arg)
 						   ->children;
 }
 
-/* A message that 0.1 sent to a standard queue has its group in its metadata. */
+/* Version 0.1 kept a standard queue's group only in the metadata. */
 static const char *
 group_id_of(const Job *job, const MessageMetadata *meta)
 {

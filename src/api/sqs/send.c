@@ -108,6 +108,8 @@ read_ids(const NewMessage *message, Parameter *meta)
 		if (dedup != NULL)
 			refuse(FAULT_INVALID_PARAMETER,
 				   "MessageDeduplicationId is only for FIFO queues");
+		if (group != NULL)
+			param_set(meta, META_GROUP_ID, group);
 		message->spec->tenant = group;
 		return;
 	}

@@ -17,6 +17,7 @@ def test_a_quiet_group_is_not_kept_behind_a_noisy_one(endpoint, queue):
     assert groups(messages) == ["noisy", "quiet", "noisy", "noisy"]
     job = endpoint.db.job(job_id(messages[1]))
     assert (job.tenant, job.group_key) == ("quiet", None)
+    assert job.metadata["sqs"]["group_id"] == "quiet"
     assert queue.depths() == (2, 4, 0)
 
 
