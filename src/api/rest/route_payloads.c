@@ -39,6 +39,17 @@ says_json(const char *content_type)
 		   ends_with(content_type, length, "+json");
 }
 
+/* Elsewhere an empty body means {}.  Here it is more likely a failed export. */
+static Jsonb *
+json_payload(const Request *request)
+{
+	if (request->body.len == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				errmsg("request body is empty, which is not JSON"),
+				errhint("Send {} for a job that needs no payload."));
+	return body_json(request, false);
+}
+
 static void
 read_options(const Request *request, JobSpec *spec)
 {
@@ -76,7 +87,7 @@ route_enqueue_payload(Request *request, const char *const *args)
 
 	read_options(request, &spec);
 	if (says_json(request_header(request, "Content-Type")))
-		spec.payload = body_json(request, false);
+		spec.payload = json_payload(request);
 	else
 		spec.payload = body_as_string(request);
 	queue_enqueue(args[0], &spec, 1);

@@ -16,7 +16,7 @@ route_checkpoint(Request *request, const char *const *args)
 	Jsonb *stored;
 	StringInfo out;
 
-	body_fields(request, names, values);
+	report_fields(request, names, values);
 	require_field(names[0], &values[0]);
 	stored = queue_checkpoint(args[0], field_text(names[0], &values[0]),
 							  optional_jsonb(&values[1]));

@@ -159,3 +159,14 @@ def test_a_report_of_work_is_cleaned(server, api, queue, verb, field, sent, stor
     job = running_job(api, queue)
     api.post(f"/v1/receipts/{job['receipt']}/{verb}", b'{"%s": %s}' % (field.encode(), sent)).ok()
     assert getattr(server.db.job(job["id"]), field) == stored
+
+
+def test_a_checkpoint_is_cleaned(api, queue):
+    path = f"/v1/receipts/{running_job(api, queue)['receipt']}/checkpoint"
+    assert api.post(path, {"step": "s", "value": "a\0\ud83d"}).ok() == {"value": "a\ufffd\ufffd"}
+
+
+def test_a_claim_gets_the_job_that_waited_for_the_one_it_completes(api, queue):
+    first = running_job(api, queue)
+    second = api.enqueue(queue, after=[first["id"]])
+    assert [job["id"] for job in api.claim(queue, complete=[first["receipt"]])] == [second]

@@ -19,7 +19,6 @@ def send(api, queue, body=b"x", content_type=None, query=""):
     ("Application/JSON ; charset=UTF-8", b"\xef\xbb\xbf[1, 2]\r\n", [1, 2]),
     ("application/cloudevents+json", b'"text"', "text"),
     (JSON, b"null", None),
-    (JSON, b"", {}),
     (None, b'{"a": 1}', '{"a": 1}'),
     (None, b"", ""),
     ("application/x-www-form-urlencoded", b"Action=a+b&c=%20", "Action=a+b&c=%20"),
@@ -33,6 +32,7 @@ def test_the_content_type_says_how_the_body_is_read(server, api, queue, content_
 
 
 @pytest.mark.parametrize("content_type, body, code, text", [
+    (JSON, b"", "22P02", "empty"),
     (JSON, b"{oops", "22P02", "oops"),
     (JSON, b'"\\u0000"', "22P05", "base64"),
     ("text/plain", b"caf\xe9", "22021", "offset 3"),
@@ -66,6 +66,12 @@ def test_a_time_needs_no_escape_for_its_plus_sign(server, api, queue, time):
     ("metadata=%7B%7D", "metadata"), ("payload=1", "payload"), ("on_conflict=maybe", "maybe")])
 def test_a_bad_option_is_named(api, queue, query, text):
     send(api, queue, query=query).refused(400, "22023", text)
+
+
+def test_a_tenant_is_an_option_too_and_a_batch_entry_s_queue_is_not(server, api, queue):
+    job = server.db.job(send(api, queue, query="tenant=acme&timeout=30").ok(201)["id"])
+    assert (job.tenant, job.timeout) == ("acme", timedelta(seconds=30))
+    send(api, queue, query="queue=other").refused(400, "22023", "unknown")
 
 
 def test_it_needs_produce_access(server, queue):
