@@ -208,6 +208,7 @@ def test_replies_are_as_described(api, spec):
     call("unsubscribe")
     call("setCron", spec="@yearly", queue="q")
     call("runCron")
+    call("listHandlers")
     call("configureTenant", paused=True)
     assert call("listTenants")["tenants"]
     call("purgeTenant")
