@@ -13,6 +13,7 @@
 
 #include "metrics/stats.h"
 #include "policy/limits.h"
+#include "policy/tenants.h"
 #include "queue/errors.h"
 #include "queue/lifecycle.h"
 #include "store/settings.h"
@@ -83,7 +84,10 @@ job_add_marks(Store *store, Job *job, int32 marks)
 	Limits limits;
 
 	/* As in extend(), a count for max_running must not miss the moving row. */
-	limits_begin(&limits, store, job->queue, job->state == JOB_RUNNING);
+	if (job->state == JOB_RUNNING)
+		tenant_limits_begin(&limits, store, job);
+	else
+		limits_begin(&limits, store, job->queue, false);
 	job->workflow |= marks;
 	job_transition(store, job,
 				   (Transition){.to = job->state,
