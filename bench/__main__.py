@@ -15,7 +15,7 @@ from typing import Any
 
 from bench import (
     backlog, chart, delivery, endurance, network, node_systems, old_snapshot, report, systems,
-    tenants, throughput,
+    tenants, throughput, workflows,
 )
 from bench.arena import Arena, expect, progress
 from bench.results import Findings
@@ -27,7 +27,7 @@ ROWS: dict[str, Callable[[Arena], Findings]] = {row.__name__: row for row in (
     throughput.enqueue, throughput.cycle, throughput.batch, old_snapshot.snapshot, delivery.wake,
     delivery.lateness, throughput.wal, network.http, network.sqs, backlog.backlog, backlog.burst,
     endurance.steady, endurance.idle,
-    tenants.tenants,
+    tenants.tenants, workflows.dependent, workflows.fan_in,
 )}
 SYSTEMS = {system.name: system for system in (
     systems.ERRAND, systems.ERRAND_DEFAULT, systems.HAND_TUNED, systems.HAND_NOTIFY, systems.PGMQ,

@@ -101,6 +101,12 @@ def fill(db, role):
     db.run("SELECT errand.enqueue('large', to_jsonb(string_agg(md5(n::text), '')))"
            " FROM generate_series(1, 3000) n")
     db.run("SELECT errand.enqueue('bulk', to_jsonb(n), n % 3) FROM generate_series(1, 2000) n")
+    db.call("configure_queue", "flow", keep_completed="0")
+    db.enqueue("flow", after=[db.enqueue("flow")])
+    db.call("complete", db.claim_one("flow").receipt, {"part": 1})
+    suspended = db.claim_one("flow")
+    db.call("checkpoint", suspended.receipt, "first")
+    db.call("suspend", suspended.receipt, "second", signals=["go"])
     db.call("pause_queue", "paused")
     db.call("set_cron", "yearly", "0 9 29 2 *", "kept", timezone="Europe/Paris")
     db.call("set_cron", "paused", "@hourly", "kept")
@@ -127,7 +133,8 @@ def fill(db, role):
         "scheduled", "blocked", "ready", "running", "completed", "dead", "cancelled"}
     return SimpleNamespace(
         running=running, blocked=blocked, keyed=keyed, token=token, overdue=overdue,
-        lapsed=lapsed, last_id=last_id, role=role, contents=contents(db, but=OVERDUE))
+        lapsed=lapsed, suspended=suspended.id, last_id=last_id, role=role,
+        contents=contents(db, but=OVERDUE))
 
 
 def contents(db, but=()):
@@ -152,6 +159,8 @@ def check_filled(db, filled):
     assert db.enqueue("kept", unique_key="k") == filled.keyed
     assert db.call("complete", filled.running.receipt)
     assert db.claim_one("kept").id == filled.blocked
+    assert db.call("signal", filled.suspended, "go")
+    assert db.call_rows("inputs", db.claim_one("flow").id)[0].result == {"part": 1}
     assert [job.payload for job in db.claim("bulk", 3)] == [3, 6, 9]
     assert len(db.claim_one("large").payload) == 3000 * 32
 

@@ -17,7 +17,7 @@ from tools.stage import ROOT
 
 ROWS = [
     "enqueue", "cycle", "batch", "snapshot", "wake", "lateness", "wal", "http", "sqs",
-    "backlog", "burst", "steady", "idle",
+    "backlog", "burst", "steady", "idle", "dependent", "fan_in",
 ]
 
 

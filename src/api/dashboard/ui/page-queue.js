@@ -15,7 +15,7 @@ const ORDERS = {
   ready: "Next to be claimed first.",
   running: "Soonest to lapse first.",
   scheduled: "Soonest due first.",
-  blocked: "By group, each in its order.",
+  blocked: "By group, each in its order. Then those that wait for jobs or a signal.",
 };
 
 function progress({ progress: text }) {

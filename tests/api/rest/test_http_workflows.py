@@ -1,0 +1,63 @@
+"""The routes of workflows."""
+# flake8: noqa: F401,F811
+
+from http_helpers import api, server
+
+
+def claim(api, queue):
+    (job,) = api.post(f"/v1/queues/{queue}/claim", {"wait": 30}).ok()["jobs"]
+    return job["id"], f"/v1/receipts/{job['receipt']}"
+
+
+def pages(api, path, name):
+    rows, after = [], 0
+    while after is not None:
+        page = api.get(f"{path}?limit=2&after={after}").ok()
+        rows, after = rows + page[name], page["next"]
+    return rows
+
+
+def test_a_graph_is_made_in_one_request_and_its_inputs_are_paged(api):
+    parts = [{"name": str(n), "queue": "parts"} for n in range(5)]
+    *ids, join = api.post("/v1/queues/join/jobs", {
+        "jobs": parts + [{"after": [part["name"] for part in parts]}]}).ok(201)["ids"]
+    last = api.post("/v1/queues/join/jobs", {"after": [join], "on_failure": "run"}).ok(201)["id"]
+    assert [(job["id"], job["blocked_by"]) for job in api.get(
+        "/v1/queues/join/jobs?state=blocked").ok()["jobs"]] == [(join, "jobs"), (last, "jobs")]
+    for _ in parts:
+        id, receipt = claim(api, "parts")
+        api.post(f"{receipt}/complete", {"result": id}).ok()
+    assert claim(api, "join")[0] == join
+    assert pages(api, f"/v1/jobs/{join}/inputs", "inputs") == [
+        {"id": id, "queue": "parts", "state": "completed", "result": id, "last_error": None}
+        for id in ids]
+
+
+def test_steps_signals_and_suspension(api):
+    api.post("/v1/queues/orders/jobs", {"unique_key": "a/b"}).ok(201)
+    id, receipt = claim(api, "orders")
+    for step, value in ("a", 1), ("b", None), ("a", 2):
+        stored = api.post(f"{receipt}/checkpoint", {"step": step, "value": value}).ok()
+    assert stored == {"value": 1}
+    wait = {"step": "payment", "signals": ["paid"], "timeout": "3 days"}
+    assert api.post(f"{receipt}/suspend", wait).ok() == {"suspended": True, "outcome": None}
+    api.post(f"{receipt}/suspend", wait).refused(409, "EQ001")
+
+    assert api.post("/v1/queues/orders/keys/a%2Fb/signals/paid", {"value": 5}).ok() == {
+        "signalled": 1}
+    assert api.post(f"/v1/jobs/{id}/signals/paid").ok() == {"signalled": False}
+    outcome = {"by": "signal", "name": "paid", "value": 5}
+    assert api.post(f"{claim(api, 'orders')[1]}/suspend", wait).ok() == {
+        "suspended": False, "outcome": outcome}
+    assert [(row["step"], row["value"]) for row in pages(api, f"/v1/jobs/{id}/steps", "steps")] == [
+        ("a", 1), ("b", None), ("payment", outcome)]
+
+
+def test_bad_requests_are_refused(api):
+    api.post("/v1/queues/bad/jobs").ok(201)
+    id, receipt = claim(api, "bad")
+    api.post(f"{receipt}/checkpoint", {}).refused(400, "22004", "step")
+    api.post(f"{receipt}/suspend", {"step": "s", "after": [id]}).refused(400, "22023", "cycle")
+    api.post("/v1/queues/bad/jobs", {"after": ["name"]}).refused(400, "22023", "after")
+    api.post("/v1/queues/bad/jobs", {"queue": "other"}).refused(400, "22023", "queue")
+    assert api.get("/v1/jobs/999999/steps").status == 404

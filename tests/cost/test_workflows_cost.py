@@ -1,0 +1,131 @@
+"""The cost of workflows. See support/cost.py.
+
+ERRAND_WORKFLOW_SIZE=100000 gives the large graphs their full size.
+"""
+
+import os
+import time
+
+import pytest
+
+from cost import CONDITIONS, TOUCHED, Operation, check_flat
+from helpers import wait_until
+from workflow_helpers import complete, kill, settle
+
+SIZE = int(os.environ.get("ERRAND_WORKFLOW_SIZE", 3000))
+BATCH = 100
+
+CLAIM = "SELECT * INTO STRICT job FROM errand.claim(q);"
+COMPLETE = "PERFORM errand.complete(job.receipt);"
+CONSUME = CLAIM + COMPLETE
+ENQUEUE = "n := errand.enqueue(q);"
+DEPENDENT = "PERFORM errand.enqueue(q, after => ARRAY[n]);"
+
+OPERATIONS = [
+    Operation("a dependent", ENQUEUE + DEPENDENT + CONSUME * 2),
+    Operation("a fan-in", """PERFORM errand.enqueue_many(q,
+        '[{"name": "a"}, {"name": "b"}, {"after": ["a", "b"]}]');""" + CONSUME * 3),
+    Operation("a failure and a retry", ENQUEUE + DEPENDENT
+              + "PERFORM errand.cancel(n); PERFORM errand.retry(n);" + CONSUME * 2),
+    Operation("a step and a signal", ENQUEUE + CLAIM + """
+        PERFORM errand.checkpoint(job.receipt, 'a');
+        PERFORM errand.suspend(job.receipt, 'b', signals => '{go}', timeout => '1h');
+        PERFORM errand.signal(n, 'go');""" + CONSUME),
+]
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_cost_is_flat(db, condition):
+    check_flat(db, OPERATIONS, condition)
+
+
+def cost_of(db, query, tables="."):
+    relations = db.column("""SELECT oid FROM pg_class WHERE relkind IN ('r', 'i')
+        AND relnamespace = 'errand'::regnamespace AND relname ~ %s""", tables)
+    with db.transaction():
+        before = db.value(TOUCHED, relations)
+        db.run(query)
+        return db.value(TOUCHED, relations) - before
+
+
+def consume(queue):
+    return f"SELECT errand.complete_many(array_agg(receipt)) FROM errand.claim('{queue}', {BATCH})"
+
+
+def enqueue_graph(db, entry, count=SIZE):
+    """`entry` is the arguments of jsonb_build_object, in which `n` counts the jobs."""
+    return db.column(f"""SELECT errand.enqueue_many('q', jsonb_agg(jsonb_build_object({entry})))
+        FROM generate_series(1, {count}) n""")
+
+
+@pytest.fixture
+def old_snapshot(db):
+    db.connect().run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    started = time.monotonic()
+    yield
+    print(f"{SIZE} jobs took {time.monotonic() - started:.1f} s")
+
+
+def wait_for_count(db, state, count):
+    """Meanwhile another queue's delayed jobs must keep coming."""
+    def is_reached():
+        db.enqueue("bystander", delay="1ms")
+        complete(db, "bystander")
+        return not db.value("SELECT EXISTS (SELECT FROM errand._followup)")
+
+    wait_until(is_reached, timeout=300)
+    assert getattr(db.queue("q"), state) == count
+
+
+def test_a_plain_job_touches_no_table_of_workflows(db):
+    db.enqueue("q", after=[db.enqueue("p")])
+    costs = []
+    for _ in range(2):
+        db.enqueue("p")
+        db.enqueue("plain")
+        costs.append(cost_of(db, consume("plain"), "^_(edge|outcome|step|followup|awaiting)"))
+    assert costs[1] == 0
+
+
+@pytest.mark.parametrize("order", ["n", "-n"])
+def test_a_fan_in_costs_the_same_for_each_prerequisite(db, old_snapshot, order):
+    ids = enqueue_graph(db, f"'priority', {order}")
+    id = db.enqueue("join", after=ids)
+    costs = [cost_of(db, consume("q")) for _ in range(SIZE // BATCH)]
+    assert complete(db, "join") == id
+    assert sum(costs) < 80 * SIZE
+    assert db.value("SELECT count(*) FROM errand.inputs(%s) WHERE state = 'completed'", id) == SIZE
+
+
+@pytest.mark.parametrize("order", ["n", "-n"])
+def test_a_fan_out_is_released_and_forgotten_in_steps(db, old_snapshot, order):
+    for queue in "p", "q":
+        db.call("configure_queue", queue, keep_completed="0")
+    enqueue_graph(db, f"'after', '[{db.enqueue('p')}]'::jsonb, 'priority', {order}")
+    assert cost_of(db, consume("p")) < 2000
+    wait_for_count(db, "ready", SIZE)
+    for _ in range(SIZE // BATCH):
+        db.run(consume("q"))
+    wait_for_count(db, "ready", 0)
+    assert db.value("SELECT count(*) FROM errand._outcome") == 0
+
+
+def test_a_chain_dies_and_comes_back_in_steps(db, old_snapshot):
+    head, *_ = enqueue_graph(db, """'name', n::text,
+        'after', CASE WHEN n > 1 THEN jsonb_build_array((n - 1)::text) END""")
+    kill(db, "q")
+    wait_for_count(db, "dead", SIZE)
+    assert cost_of(db, f"SELECT errand.retry({head})") < 4000
+    wait_for_count(db, "blocked", SIZE - 1)
+
+
+def test_a_large_fan_in_stays_dead_while_any_prerequisite_is(db, old_snapshot):
+    ids = enqueue_graph(db, "'priority', 0")
+    id = db.enqueue("join", after=ids)
+    db.run("SELECT errand.cancel(id) FROM unnest(%s::bigint[]) id", ids)
+    db.run("SELECT errand.retry(id) FROM unnest(%s::bigint[]) id", ids[1:])
+    settle(db)
+    assert db.state(id) == "dead"
+    db.call("retry", ids[0])
+    settle(db)
+    assert db.state(id) == "blocked"
