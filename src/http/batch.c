@@ -8,7 +8,7 @@
  *
  * This process serves everyone, so no request may keep it for long.  One that
  * needs a lock is rolled back, and tried again after a pause.  One that runs
- *out of its time budget is rolled back, and left to an offload worker.
+ * out of its time budget is rolled back, and left to an offload worker.
  *
  *-------------------------------------------------------------------------
  */

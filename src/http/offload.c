@@ -8,11 +8,12 @@
  * (offload_worker.c).  Meanwhile the HTTP worker serves its other clients.
  *
  * At most errand.http_offload_workers run at once.  One credential may have
- *half of them, and credentials with waiting requests take turns.
+ * half of them, and credentials with waiting requests take turns.
  *
  * If the cluster has no worker slot to give, and none of our own workers is
- *about to free one, the request runs to its end in a batch after all.  That
- *holds up the other clients, but a refusal would leave it no way to be served.
+ * about to free one, the request runs to its end in a batch after all.  That
+ * holds up the other clients, but a refusal would leave it no way to be
+ * served.
  *
  *-------------------------------------------------------------------------
  */

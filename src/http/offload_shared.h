@@ -11,7 +11,7 @@
  *		reply:		content type, the headers' names and values, body
  *
  * With OFFLOAD_MUST_WAIT the reply is just the note that the run left.  A
- *request that has no note is sent with an empty one.
+ * request that has no note is sent with an empty one.
  *
  * The queues are small, so that a large body needs little shared memory.
  */

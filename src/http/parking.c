@@ -5,8 +5,8 @@
  *
  * All the polls on one queue share a wait list, which is one waiter in shared
  * memory.  When that waiter is woken the polls are run in order of arrival
- *until one finds nothing, so a job costs the same however many are parked.  A
- *poll stays in its wait lists while it is run again, and so keeps its place.
+ * until one finds nothing, so a job costs the same however many are parked.  A
+ * poll stays in its wait lists while it is run again, and so keeps its place.
  *
  * libmicrohttpd does not watch a suspended socket, so this file does.
  *

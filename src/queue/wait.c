@@ -2,9 +2,10 @@
  * wait.c
  *	  A backend that sleeps until there is work, or until a job has ended.
  *
- * claim(wait => ...), CALL wait() and CALL wait_for() share one loop.  It lists
- * the backend as a waiter on each queue, looks at the queues whenever one of
- *the waiters is due, and sleeps in between.  Only what a look does differs.
+ * claim(wait => ...), CALL wait() and CALL wait_for() share one loop.  It
+ * lists the backend as a waiter on each queue, looks at the queues whenever
+ * one of the waiters is due, and sleeps in between.  Only what a look does
+ * differs.
  */
 #include "postgres.h"
 
