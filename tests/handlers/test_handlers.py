@@ -2,26 +2,8 @@
 
 import pytest
 
+from handler_helpers import SLEEP, errors, run, sleepers
 from helpers import raises, wait_until
-
-SLEEP = "SELECT pg_sleep(600)"
-
-
-def run(db, command, payload=None, state="completed", **options):
-    """Have a handler run one job, which has one attempt. Returns the job's row."""
-    db.call("configure_queue", "q", keep_completed="1 hour")
-    db.call("set_handler", "q", command, **options)
-    return db.wait_for_state(db.enqueue("q", payload or {}, max_attempts=1), state)
-
-
-def sleepers(db):
-    return db.column("""
-        SELECT pid FROM pg_stat_activity WHERE datname = current_database()
-        AND backend_type = 'errand handler' AND wait_event = 'PgSleep'""")
-
-
-def errors(job):
-    return [entry["error"] for entry in job.errors or []]
 
 
 def test_a_command_gets_the_payload_receipt_and_id(db):

@@ -1,0 +1,146 @@
+"""Whom a handler runs as, and that neither its command nor its row gains anything."""
+
+import pytest
+
+from handler_helpers import errors, run
+from helpers import raises, wait_until
+from ops_helpers import serve
+
+WHO = "SELECT ARRAY[current_user::text, session_user::text, current_setting('is_superuser')]"
+
+
+@pytest.fixture
+def role(db, make_role):
+    """It has no LOGIN, and no access to any queue."""
+    role = make_role("runner")
+    db.run(f"ALTER ROLE {role} NOLOGIN")
+    return role
+
+
+def wait_for_refusal(db, text, queue="q"):
+    id = db.enqueue(queue)
+    wait_until(lambda: text in (db.queue(queue).stall_reason or ""), what=text)
+    assert text in db.value("SELECT last_error FROM errand.handlers WHERE queue = %s", queue)
+    assert (db.job(id).state, db.job(id).attempt) == ("ready", 0)
+    return id
+
+
+def test_a_command_runs_as_its_role_with_the_roles_settings(db, role):
+    db.run(f"ALTER ROLE {role} SET work_mem = '13MB'")
+    db.run(f"ALTER ROLE {role} SET statement_timeout = '300ms'")
+    assert run(db, WHO, role=role).result == [role, role, "off"]
+    assert run(db, "SHOW work_mem", role=role).result == "13MB"
+    assert "statement timeout" in errors(run(db, "SELECT pg_sleep(600)", {}, "dead", role=role))[0]
+    assert errors(run(db, "SELECT errand.claim('q')", {}, "dead", role=role))[0][:5] == "42501"
+
+
+def test_resetting_the_role_gains_nothing(db, role):
+    superuser = db.value("SELECT user")
+    db.run(f"""CREATE FUNCTION after(command text) RETURNS text[] LANGUAGE plpgsql AS $$
+        BEGIN EXECUTE command; RETURN ({WHO}); END $$""")
+    for command in ["RESET ROLE", "RESET SESSION AUTHORIZATION", "RESET ALL", "SET ROLE NONE"]:
+        job = run(db, "SELECT after($1->>'sql')", {"sql": command}, role=role)
+        assert job.result == [role, role, "off"]
+    for command in [f"SET ROLE {superuser}", f"SET SESSION AUTHORIZATION {superuser}"]:
+        job = run(db, "SELECT after($1->>'sql')", {"sql": command}, "dead", role=role)
+        assert errors(job)[0][:5] == "42501"
+    assert run(db, "DISCARD ALL", role=role).state == "completed"
+
+
+def test_the_roles_settings_do_not_reach_errands_own_steps(db, role):
+    """The trigger names a function without its schema, and fires in claim and complete."""
+    db.run(f"""CREATE SCHEMA own AUTHORIZATION {role};
+        CREATE FUNCTION own.version() RETURNS text RETURN 'shadowed';
+        CREATE TABLE seen (version text);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN INSERT INTO public.seen VALUES (version()); RETURN NULL; END';
+        CREATE TRIGGER note AFTER UPDATE OR DELETE ON errand._active
+            FOR EACH ROW EXECUTE FUNCTION note();
+        ALTER ROLE {role} SET search_path = own, pg_catalog;
+        ALTER ROLE {role} SET default_transaction_read_only = on;
+        ALTER ROLE {role} SET default_transaction_isolation = 'serializable';
+        ALTER ROLE {role} SET exit_on_error = on""")
+    assert run(db, "SELECT version()", role=role).result == "shadowed"
+    assert errors(run(db, "CREATE TABLE t ()", {}, "dead", role=role))[0][:5] == "25006"
+    assert db.column("SELECT DISTINCT version FROM seen") == [db.value("SELECT version()")]
+
+
+def test_who_may_set_and_see_a_handler(db, make_role, role):
+    ann = make_role("ann")
+    session = db.connect(user=ann)
+    with raises("42501", "admin"):
+        session.call("set_handler", "q", "SELECT 1")
+    db.call("set_handler", "other", "SELECT 1")
+    with raises("42501"):
+        session.call("drop_handler", "other")
+    db.call("grant_access", ann, "admin", "q")
+    with raises("42501", "SET ROLE"):
+        session.call("set_handler", "q", "SELECT 1", role)
+    session.call("set_handler", "q", "SELECT 1")
+    assert session.rows("SELECT queue, role FROM errand.handlers") == [("q", ann)]
+
+
+def test_the_owner_must_be_able_to_become_the_role(db, make_role, role):
+    owner = make_role("owner")
+    db.run(f"ALTER DATABASE {db.name} OWNER TO {owner}")
+    for name in (None, role):
+        with raises("42501", f'owner, "{owner}", cannot SET ROLE'):
+            db.call("set_handler", "q", WHO, name)
+    db.run(f"GRANT {role} TO {owner}")
+    run(db, WHO, role=role)
+
+    # The worker that has just run is still there, and must notice.
+    db.run(f"REVOKE {role} FROM {owner}")
+    id = wait_for_refusal(db, "cannot SET ROLE")
+    db.run(f"GRANT {role} TO {owner}")
+    db.wait_for_state(id, "completed")
+
+
+def test_a_row_written_by_hand_never_runs_as_a_superuser(db, make_role, role):
+    owner, superuser = make_role("owner"), db.value("SELECT user")
+    db.call("set_handler", "signed", "SELECT 1")
+    db.run(f"GRANT {superuser} TO {role}")
+    db.run(f"ALTER DATABASE {db.name} OWNER TO {owner}")
+    for queue, name in (("q", superuser), ("member", role)):
+        db.connect(user=owner).run("""INSERT INTO errand._handler
+            SELECT %s, command, %s::regrole, 1, signature FROM errand._handler
+            WHERE queue = 'signed'""", queue, name)
+        wait_for_refusal(db, "cannot SET ROLE", queue)
+    db.run(f"ALTER DATABASE {db.name} OWNER TO {superuser}")
+    for queue in ("q", "member"):
+        wait_for_refusal(db, "call set_handler() again", queue)
+
+
+def test_a_restored_handler_runs_unless_its_role_is_a_superuser(db, make_db, role):
+    db.call("set_handler", "plain", WHO, role, concurrency=3)
+    db.call("set_handler", "q", WHO)
+    copy = make_db(db.cluster, extension=False)
+    dump = db.cluster.run("pg_dump", db.dsn)
+    db.cluster.run("psql", "-X", "-v", "ON_ERROR_STOP=1", copy.dsn, input=dump)
+    listing = "SELECT queue, command, role, concurrency FROM errand.handlers ORDER BY queue"
+    assert copy.rows(listing) == db.rows(listing)
+
+    wait_until(lambda: copy.value("""SELECT state = 'running' FROM errand.workers
+        WHERE kind = 'scheduler' AND database = current_database()"""))
+    copy.wait_for_state(copy.enqueue("plain"), "completed")
+    id = wait_for_refusal(copy, "restored")
+    copy.run("SELECT errand.set_handler(queue, command, role, concurrency) FROM errand.handlers")
+    copy.wait_for_state(id, "completed")
+
+
+def test_a_dropped_role_leaves_the_jobs_ready(db, role):
+    run(db, WHO, role=role)
+    db.run(f"REVOKE CONNECT ON DATABASE {db.name} FROM PUBLIC")
+    wait_for_refusal(db, "lacks CONNECT")
+    db.run(f"DROP ROLE {role}")
+    wait_for_refusal(db, "its role was dropped")
+    assert db.value("SELECT role FROM errand.handlers") is None
+
+
+def test_http_lists_handlers_and_cannot_set_them(db):
+    db.call("set_handler", "q", "SELECT 1", concurrency=2)
+    api = serve(db)
+    assert api.get("/v1/handlers").ok() == {"handlers": [{
+        "queue": "q", "command": "SELECT 1", "role": db.value("SELECT user"), "concurrency": 2,
+        "running": 0, "last_error": None}]}
+    api.post("/v1/handlers").refused(405, "0A000")
