@@ -21,12 +21,15 @@
 #include "catalog/pg_authid.h"
 #include "catalog/pg_control.h"
 #include "common/sha2.h"
+#include "utils/inval.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
 #include "handlers/trust.h"
 #include "util/hmac.h"
 #include "util/secret.h"
+
+static uint64 role_changes = 1;
 
 bytea *
 trust_sign(const Handler *handler)
@@ -74,6 +77,36 @@ can_become_superuser(Oid role)
 	return can;
 }
 
+static void
+count_role_change(Datum arg, int cache, uint32 hash)
+{
+	role_changes++;
+}
+
+/* Remembers the last answer, so that a claim need not read every role. */
+static bool
+is_ordinary(Oid role)
+{
+	static Oid checked_role = InvalidOid;
+	static uint64 checked_at;
+	static bool ordinary;
+	uint64 started_at = role_changes;
+
+	if (!OidIsValid(checked_role))
+	{
+		CacheRegisterSyscacheCallback(AUTHOID, count_role_change, 0);
+		CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, count_role_change, 0);
+	}
+	if (role != checked_role || checked_at != role_changes)
+	{
+		checked_role = role;
+		checked_at = 0; /* in case of an error */
+		ordinary = !can_become_superuser(role);
+		checked_at = started_at;
+	}
+	return ordinary;
+}
+
 static Oid
 database_owner(void)
 {
@@ -102,7 +135,7 @@ trust_refusal(const Handler *handler)
 						GetUserNameFromId(owner, false), role);
 	if (!may_connect(MyDatabaseId, handler->role))
 		return psprintf("role \"%s\" lacks CONNECT on the database", role);
-	if (!is_signed(handler) && can_become_superuser(handler->role))
+	if (!is_ordinary(handler->role) && !is_signed(handler))
 		return psprintf("role \"%s\" is or can become a superuser, and the "
 						"handler was restored or written by hand; check its "
 						"command and call set_handler() again",

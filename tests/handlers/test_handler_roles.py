@@ -139,8 +139,16 @@ def test_a_dropped_role_leaves_the_jobs_ready(db, role):
 
 def test_http_lists_handlers_and_cannot_set_them(db):
     db.call("set_handler", "q", "SELECT 1", concurrency=2)
-    api = serve(db)
+    api = serve(db).login()
     assert api.get("/v1/handlers").ok() == {"handlers": [{
         "queue": "q", "command": "SELECT 1", "role": db.value("SELECT user"), "concurrency": 2,
         "running": 0, "last_error": None}]}
     api.post("/v1/handlers").refused(405, "0A000")
+
+
+def test_a_role_without_login_can_run_a_parallel_query(db, role):
+    db.run("CREATE TABLE t AS SELECT generate_series(1, 1000) n; GRANT SELECT ON t TO PUBLIC")
+    for setting in ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_table_scan_size"):
+        db.run(f"ALTER ROLE {role} SET {setting} = 0")
+    (plan,) = run(db, "EXPLAIN (ANALYZE, FORMAT JSON) TABLE t", role=role).result
+    assert plan["Plan"]["Workers Launched"] > 0

@@ -18,8 +18,8 @@ def enqueue(db, queue, count):
 
 def wait_for_stall(db, queue, text):
     wait_until(lambda: text in (db.queue(queue).stall_reason or ""), what=text)
-    assert db.rows("SELECT state, attempt FROM errand.jobs WHERE queue = %s", queue)[-1] == (
-        "ready", 0)
+    assert db.row("""SELECT state, attempt FROM errand.jobs WHERE queue = %s
+        ORDER BY id DESC LIMIT 1""", queue) == ("ready", 0)
 
 
 def test_each_effect_happens_once_through_crashes(make_cluster, make_db):
@@ -36,7 +36,7 @@ def test_each_effect_happens_once_through_crashes(make_cluster, make_db):
         cluster.wait_ready()
         db.reconnect()
     wait_until(lambda: not db.value("SELECT count(*) FROM errand.jobs"), timeout=120)
-    assert db.row("SELECT count(*), count(DISTINCT id) FROM t") == (JOBS, JOBS)
+    assert db.row("SELECT count(*), count(DISTINCT id) AS ids FROM t") == (JOBS, JOBS)
 
 
 def test_an_attempt_that_ends_in_a_crash_counts(make_cluster, make_db):
