@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from bench import (
-    backlog, chart, delivery, endurance, network, node_systems, old_snapshot, report, systems,
-    tenants, throughput, workflows,
+    backlog, chart, delivery, endurance, handlers, network, node_systems, old_snapshot, report,
+    systems, tenants, throughput, workflows,
 )
 from bench.arena import Arena, expect, progress
 from bench.results import Findings
@@ -28,6 +28,7 @@ ROWS: dict[str, Callable[[Arena], Findings]] = {row.__name__: row for row in (
     delivery.lateness, throughput.wal, network.http, network.sqs, backlog.backlog, backlog.burst,
     endurance.steady, endurance.idle,
     tenants.tenants, workflows.dependent, workflows.fan_in,
+    handlers.handled, handlers.handler_wake, handlers.cron_sql,
 )}
 SYSTEMS = {system.name: system for system in (
     systems.ERRAND, systems.ERRAND_DEFAULT, systems.HAND_TUNED, systems.HAND_NOTIFY, systems.PGMQ,

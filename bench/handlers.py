@@ -49,7 +49,8 @@ def _rate(arena: Arena, by_handler: bool) -> float:
             wait_until(lambda: not _has_jobs(db), timeout=600, what="the handler to finish")
         else:
             # The fewest round trips and commits in which a consumer's attempt still counts.
-            finish = f"WITH work AS ({RECORD.format(payload=':body')}) SELECT errand.complete(:key);"
+            work = RECORD.format(payload=":body")
+            finish = f"WITH work AS ({work}) SELECT errand.complete(:key);"
             db.repeat([ERRAND.single().claim, finish], CONCURRENCY, count // CONCURRENCY)
         expect("rows", value(db.conn, "SELECT count(*) FROM ran"), count)
         return float((count - 1) / value(db.conn, "SELECT max(at) - min(at) FROM ran"))
@@ -107,7 +108,7 @@ def cron_sql(arena: Arena) -> Findings:
             "shared_preload_libraries": "errand,pg_cron", "cron.use_background_workers": "on"}
 
     def lateness(name: str, period: int, offset: int) -> list[float]:
-        times = value(conn, "SELECT array_agg(at) FROM ran WHERE payload = to_jsonb(%s::text)", name)
+        times = value(conn, "SELECT array_agg(at) FROM ran WHERE payload #>> '{}' = %s", name)
         return [(at - offset) % period * 1000 for at in times or []]
 
     with Cluster(stage, settings).start() as cluster, cluster.connect() as conn:

@@ -19,6 +19,8 @@ class Scale:
     burst: int = 1_000_000
     steady_seconds: int = 600
     idle_seconds: float = 15
+    handled_jobs: int = 10_000
+    cron_minutes: int = 5  # pg_cron's shortest period; with 0 it is left out
 
     @property
     def few_rounds(self) -> int:
@@ -33,4 +35,5 @@ QUICK = Scale(
     rounds=1, many_rounds=1, seconds=0.2, warm_megabytes=1, standing=500, wal_jobs=80,
     snapshot_jobs=(1000,), timed_jobs=10, scheduled=2000, ready=2000, queues=50, burst=2000,
     steady_seconds=3, idle_seconds=0.3,
+    handled_jobs=200, cron_minutes=0,
 )

@@ -37,7 +37,7 @@ class Steps:
         return [self.enqueue, self.claim, self.complete]
 
 
-def _waiter(count: int, gap: float, lead: float, *statements: str) -> list[str | Path]:
+def waiter_command(count: int, gap: float, lead: float, *statements: str) -> list[str | Path]:
     return [compiled("waiter", "libpq"), PAYLOAD, str(count), str(gap), str(lead), *statements]
 
 
@@ -116,7 +116,7 @@ class Errand(System):
         return json_list(f'{{"payload":{PAYLOAD}}}', count)
 
     def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
-        return _waiter(
+        return waiter_command(
             count, gap, lead,
             f"SELECT errand.enqueue({self.queue}, $1{', run_at => to_timestamp($2)' * bool(lead)})",
             f"SELECT receipt, payload FROM errand.claim({self.queue}, wait => '20s')",
@@ -183,7 +183,7 @@ class HandTuned(System):
 
     def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
         assert self.notify and not lead, "only a notification can wake this consumer"
-        return _waiter(
+        return waiter_command(
             count, gap, lead, self._insert("VALUES ($1)"), self.CLAIM,
             "DELETE FROM job WHERE id = $1", "LISTEN job",
         )
@@ -219,7 +219,7 @@ class Pgmq(System):
         return "{" + ",".join([json.dumps(PAYLOAD)] * count) + "}"
 
     def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
-        return _waiter(
+        return waiter_command(
             count, gap, lead,
             f"SELECT pgmq.send('{QUEUE}', $1, NULL, {'to_timestamp($2)' if lead else 'now()'})",
             f"SELECT msg_id, message FROM pgmq.read_with_poll('{QUEUE}', 30, 1)",

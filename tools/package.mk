@@ -15,7 +15,7 @@ deb:
 freeze:
 	@$(PYTHON3) -m tools.release freeze
 
-# Only Debian's server has PL/Proxy and pg_repack, or can take a Debian package.
+# Only Debian's server has PL/Proxy, pg_cron and pg_repack, or can take a Debian package.
 test test-all test-sanitize: $(if $(filter pg_config,$(PG_CONFIG)),debian-test-packages)
 debian-test-packages:
-	$(call need,deb repack router)
+	$(call need,cron deb repack router)

@@ -9,6 +9,11 @@ from handler_helpers import SLEEP, errors, run, sleepers
 from helpers import Database, wait_until
 
 PAGE = Path(__file__).parents[2] / "docs/handlers.md"
+MANUAL, MOVING = PAGE.read_text().split("## Moving from pg_cron")
+
+
+def sql_of(text):
+    return "".join(re.findall(r"^```sql\n(.*?)^```", text, re.M | re.S))
 
 
 def test_a_command_that_suspends_is_run_again_when_it_wakes(db):
@@ -70,8 +75,7 @@ def test_a_dead_letter_queue_can_have_a_handler(db):
 
 
 def test_the_manuals_examples_run(db):
-    page = PAGE.read_text().split("## Moving from pg_cron")[0]
-    db.run("".join(re.findall(r"^```sql\n(.*?)^```", page, re.M | re.S)))
+    db.run(sql_of(MANUAL))
     wait_until(lambda: db.rows("SELECT * FROM invoices") == [(7, 120)])
     assert db.wait_for_state(db.call("run_cron", "nightly"), "completed").cron == "nightly"
 
@@ -88,7 +92,7 @@ def test_the_manuals_statement_moves_pg_crons_jobs(stage, make_cluster):
             cron.schedule_in_database('elsewhere', '@yearly', 'SELECT 3', 'template1')""")
     db.connect(user="ann").run("SELECT cron.schedule('twin', '0 5 1 1 *', 'SELECT user')")
 
-    db.run(re.search(r"## Moving from pg_cron.*?^```sql\n(.*?)^```", PAGE.read_text(), re.M | re.S)[1])
+    db.run(sql_of(MOVING))
     me = db.value("SELECT user")
     assert db.rows("""SELECT name, spec, paused, command, role
         FROM errand.crons JOIN errand.handlers USING (queue) ORDER BY name""") == [

@@ -73,7 +73,8 @@ def test_busy_queues_take_turns_across_databases(db, make_db):
     queues = [(db, "a"), (db, "b"), (make_db(db.cluster), "a")]
     for database, queue in queues:
         enqueue(database, queue, 1000)
-        database.call("set_handler", queue, "SELECT pg_backend_pid(), pg_sleep(0.05)", concurrency=2)
+        database.call(
+            "set_handler", queue, "SELECT pg_backend_pid(), pg_sleep(0.05)", concurrency=2)
     turns = "SELECT count(DISTINCT result) FROM errand.jobs WHERE queue = %s"
     wait_until(lambda: all(database.value(turns, queue) >= 2 for database, queue in queues))
 

@@ -209,7 +209,8 @@ def test_groups_and_limits_apply(db):
 
 def test_cron_sql(db):
     db.run("CREATE TABLE t (n int)")
-    next_run = db.call("cron_sql", "my tick", "@every 1s", "INSERT INTO t VALUES (1)", "Europe/Paris")
+    next_run = db.call(
+        "cron_sql", "my tick", "@every 1s", "INSERT INTO t VALUES (1)", "Europe/Paris")
     cron = db.row("SELECT * FROM errand.crons")
     assert next_run <= cron.next_run_at
     assert (cron.queue, cron.overlap, cron.max_attempts, cron.timezone) == (

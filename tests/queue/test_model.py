@@ -23,6 +23,9 @@ FULL_STEPS = 700
 STEPS = int(os.environ.get("ERRAND_MODEL_STEPS", FULL_STEPS))
 PATTERNS = ["*", "a", "a*", "a.*", "a.b"]
 PRIORITIES = [-(2**63), -1, 0, 0, 0, 1, 2, 2**63 - 1]
+# Every third job fails its first attempt, after it has made its row.
+HANDLER = """INSERT INTO handled VALUES ($3)
+    RETURNING (SELECT 1 / (id % 3 + attempt - 1) FROM errand.jobs WHERE id = $3)"""
 
 
 class Client:
@@ -49,6 +52,9 @@ class Simulation:
         for name, queue in self.model.queues.items():
             db.call("configure_queue", name, **asdict(queue))
         self.clients = [Client(name, db.connect()) for name in "ABC"]
+        db.run("CREATE TABLE enqueued (id bigint); CREATE TABLE handled (id bigint)")
+        db.call("configure_queue", "handled", keep_completed="0", backoff="0")
+        db.call("set_handler", "handled", HANDLER, concurrency=2)
         self.old_snapshot = db.connect()
         self.prepared = {}
         self.receipts = {}
@@ -164,6 +170,12 @@ class Simulation:
         for queue, id in copies:
             assert id not in self.model.jobs(txn)
             self.model.put(txn, self.delayed(replace(job, queue=queue), delay), id=id)
+
+    def enqueue_for_handler(self, client, txn):
+        """The model has no such job: the table `enqueued` says which have committed."""
+        delay = self.random.choice(["0", "0", "1ms"])
+        self.command(
+            client, f"INSERT INTO enqueued SELECT errand.enqueue('handled', delay => '{delay}')")
 
     def moved(self, job, **changes):
         """It may have kept its place, or gone to the back."""
@@ -390,7 +402,7 @@ class Simulation:
         model = self.model
         rows = {row.id: row for row in self.db.rows(
             "SELECT id, queue, state, payload, priority, attempt, source_queue, tenant"
-            " FROM errand.jobs")}
+            " FROM errand.jobs WHERE queue <> 'handled'")}
         for job in sorted(model.committed.values(), key=lambda job: job.earliest):
             if job.state == "blocked" and job.id in rows and rows[job.id].state == "ready":
                 assert model.may_admit(job, model.committed), f"{job} is behind its group"
@@ -411,6 +423,9 @@ class Simulation:
         found += [f"{key} should not be parked" for key in model.parked
                   if not model.used_by_others(None, key.queue)
                   and model.free_slots(None, *key)[0] > 0]
+        found += [f"job {id} should be handled exactly once" for id in self.db.column("""
+            (TABLE enqueued EXCEPT ALL TABLE handled)
+            UNION ALL (TABLE handled EXCEPT ALL TABLE enqueued)""")]
         return found
 
     def settle(self):
@@ -442,6 +457,7 @@ class Simulation:
             self.cancel: 2, self.retry: 2, self.purge: 0.3, self.claim: 24, self.complete: 14,
             self.fail: 8, self.release: 4, self.extend: 2, self.use_ended_receipt: 2,
             self.pause_or_resume_tenant: 1, self.purge_tenant: 0.3,
+            self.enqueue_for_handler: 2,
             self.publish: 2, self.change_subscription: 1.5,
             self.update_job: 2, self.move_job: 2, self.delete_job: 1, self.fail_job: 1,
         }

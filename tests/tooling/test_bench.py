@@ -18,6 +18,7 @@ from tools.stage import ROOT
 ROWS = [
     "enqueue", "cycle", "batch", "snapshot", "wake", "lateness", "wal", "http", "sqs",
     "backlog", "burst", "steady", "idle", "dependent", "fan_in",
+    "handled", "handler_wake", "cron_sql",
 ]
 
 
