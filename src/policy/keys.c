@@ -43,7 +43,7 @@ find_key(Store *store, const KeyRequest *request, Row *row, bool *found)
 	*found = scan_next(&scan);
 	if (*found && scan.verdict != ROW_LIVE)
 		writer = scan.holder;
-	else if (*found)
+	if (*found)
 		scan_row(&scan, row);
 	scan_end(&scan);
 	return writer;
