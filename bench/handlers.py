@@ -102,7 +102,7 @@ def cron_sql(arena: Arena) -> Findings:
     stage, minutes = arena.cluster.stage, arena.scale.cron_minutes
     has_rival = minutes > 0 and (stage.sharedir / "extension/pg_cron.control").exists()
     period, offset = (CRON_PERIOD, CRON_OFFSET) if minutes else (1, 0)
-    settings = {**SETTINGS, "shared_buffers": "32MB"}
+    settings: dict[str, object] = {**SETTINGS, "shared_buffers": "32MB"}
     if has_rival:
         settings |= {
             "shared_preload_libraries": "errand,pg_cron", "cron.use_background_workers": "on"}
