@@ -48,15 +48,18 @@ def _dependent_delay(arena: Arena) -> float:
             FROM (SELECT errand.enqueue('first') id FROM generate_series(1, {count})) first;
             CREATE TABLE held (n serial PRIMARY KEY, receipt text);
             INSERT INTO held (receipt) SELECT receipt FROM errand.claim('first', {count}, '1h');
-            ALTER SEQUENCE held_n_seq RESTART""")
+            ALTER SEQUENCE held_n_seq RESTART;
+            -- Unlike a subquery, this sees what has committed while the claim waited.
+            CREATE FUNCTION result_of(job bigint) RETURNS jsonb LANGUAGE plpgsql
+            AS 'BEGIN RETURN (SELECT result FROM errand._finished WHERE id = job); END'""")
         delay = _median_delay(db, [
             str(compiled("waiter", "libpq")), PAYLOAD, str(count), str(WAKE_GAP), "0",
             "SELECT errand.complete(receipt, $1) FROM held"
             " WHERE n = (SELECT nextval('held_n_seq'))",
-            "SELECT receipt, (SELECT result FROM errand._finished WHERE id = job.payload::bigint)"
-            f" FROM errand.claim('{QUEUE}', wait => '1 min') job",
+            "SELECT receipt, result_of(payload::bigint)"
+            f" FROM errand.claim('{QUEUE}', wait => '1 min')",
             "SELECT errand.complete($1)"])
-        db.conn.execute("DROP TABLE held")
+        db.conn.execute("DROP TABLE held; DROP FUNCTION result_of")
         return delay
 
 

@@ -83,16 +83,36 @@ is_affected(const Job *job, const EdgeChange *change)
 			!(job->workflow & RUNS_ON_FAILURE));
 }
 
-/* A dependent is nearly always waiting, so that table is tried alone first. */
+/*
+ * A dependent is nearly always waiting, so that table is tried alone first.  In
+ * a fan-in it is the same one as last time, and its row has rarely moved.
+ */
+static bool
+find_waiting(Store *store, int64 id, Snapshot snapshot, Row *row)
+{
+	static int64 last_id = 0;
+	static ItemPointerData last_tid;
+	Datum key = Int64GetDatum(id);
+
+	if (id == last_id &&
+		row_fetch_in(store, TABLE_WAITING, snapshot, &last_tid, row) &&
+		DatumGetInt64(row->values[COL_ID]) == id)
+		return true;
+	if (!row_find_in(store, INDEX_WAITING_ID, snapshot, 1, &key, row))
+		return false;
+	last_id = id;
+	last_tid = row->tid;
+	return true;
+}
+
 static void
 sight_dependent(Store *store, int64 id, Sighting *sighting)
 {
-	Datum key = Int64GetDatum(id);
 	SnapshotData dirty;
 	Row row;
 
 	InitDirtySnapshot(dirty);
-	if (row_find_in(store, INDEX_WAITING_ID, &dirty, 1, &key, &row) &&
+	if (find_waiting(store, id, &dirty, &row) &&
 		!TransactionIdIsValid(dirty_writer(&dirty)))
 	{
 		job_from_row(&sighting->job, &row);

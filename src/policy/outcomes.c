@@ -136,14 +136,43 @@ kept_state(Store *store, int64 id)
 			   : JOB_NONE;
 }
 
-/* Sets *in_doubt if another open transaction is changing the job. */
+static bool
+has_completed_row(Store *store, int64 id, Job *job)
+{
+	Datum key = Int64GetDatum(id);
+	Row row;
+
+	if (!row_find_in(store, INDEX_FINISHED_ID, SnapshotSelf, 1, &key, &row))
+		return false;
+	job_from_row(job, &row);
+	return job->state == JOB_COMPLETED;
+}
+
+/*
+ * Sets *in_doubt if another open transaction may be changing the ending.
+ *
+ * A walk asks this of many jobs that have mostly ended in the same way. Neither
+ * a completion nor a kept outcome can change, so where the last job had one of
+ * those, a single search is likely to settle the matter.
+ */
 Ending
 ending_of(Store *store, int64 id, bool *in_doubt)
 {
+	static bool last_was_removed = false;
+	static bool last_was_completed = false;
 	Sighting sighting;
+	JobState state;
+
+	*in_doubt = false;
+	if (last_was_removed && (state = kept_state(store, id)) != JOB_NONE)
+		return ending_of_state(state);
+	if (last_was_completed && has_completed_row(store, id, &sighting.job))
+		return job_ending(store, &sighting.job);
 
 	job_sight(store, id, &sighting);
 	*in_doubt = TransactionIdIsValid(sighting.writer);
+	last_was_removed = !sighting.exists;
+	last_was_completed = sighting.exists && sighting.job.state == JOB_COMPLETED;
 	return sighting.exists ? job_ending(store, &sighting.job)
 						   : ending_of_state(kept_state(store, id));
 }

@@ -14,6 +14,7 @@
 #include "store/lost_rows.h"
 #include "store/spi.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -28,6 +29,10 @@ verify_tables(FaultReporter report, void *arg)
 	uint64 count;
 
 	spi_begin(&session, NULL);
+
+	/* Compiling the many branches would take longer than running them. */
+	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
 	count =
 		spi_run("TABLE errand._faults UNION ALL TABLE errand._workflow_faults",
 				0, NULL, NULL, NULL);

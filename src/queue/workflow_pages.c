@@ -4,17 +4,18 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/snapmgr.h"
+
 #include "policy/access.h"
 #include "queue/workflow.h"
 #include "store/job.h"
 
+/* The subquery hides the number of ids, so that each is found by its key. */
 #define INPUTS_SQL \
-	"SELECT e.after_id AS id, o.queue, o.state, o.result, o.last_error," \
-	"  e.after_id AS position " \
-	"FROM (SELECT DISTINCT after_id FROM errand._edge" \
-	"  WHERE id = $1 AND after_id > $2 ORDER BY after_id LIMIT $3) e " \
-	"LEFT JOIN LATERAL (SELECT * FROM errand._outcomes" \
-	"  WHERE id = e.after_id LIMIT 1) o ON true ORDER BY 1"
+	"SELECT *, id AS position FROM errand._outcomes " \
+	"WHERE id = ANY (ARRAY(SELECT unnest($1))) ORDER BY id"
 
 #define INPUTS_QUEUE_COLUMN 1
 
@@ -30,31 +31,59 @@ check_may_look(Store *store, const char *queue)
 		access_check_job(store, queue, ACCESS_READ);
 }
 
-static SpiRows *
-read_page(Store *store, const char *sql, int64 id, int64 after, int limit)
+/* Returns whether the job exists. */
+static bool
+check_job(Store *store, int64 id)
 {
-	SpiParams params = {0};
 	Job job;
 	bool found = job_find(store, id, &job);
 
 	check_may_look(store, found ? job.queue : NULL);
-	if (!found)
-		return NULL;
-	spi_add_int64(&params, id);
-	spi_add_int64(&params, after);
-	spi_add_int64(&params, limit);
-	return spi_query(NULL, sql, &params);
+	return found;
+}
+
+/*
+ * The next ids of the job's prerequisites, as a bigint[].  The planner is not
+ * asked, since for a new fan-in it would sort all the edges for every page.
+ */
+static Datum
+prerequisite_ids(Store *store, int64 id, int64 after, int limit)
+{
+	Datum *ids = palloc(limit * sizeof(Datum));
+	int count = 0;
+	Lookup lookup;
+	Row row;
+
+	lookup_begin_range(&lookup, store, INDEX_EDGE_INPUTS, SnapshotSelf, id,
+					   after, PG_INT64_MAX);
+	while (count < limit && lookup_next(&lookup, &row))
+	{
+		/* Two rounds may name the same job. */
+		if (DatumGetInt64(row.values[EDGE_AFTER_ID]) == after)
+			continue;
+		after = DatumGetInt64(row.values[EDGE_AFTER_ID]);
+		ids[count++] = Int64GetDatum(after);
+	}
+	lookup_end(&lookup);
+	return PointerGetDatum(construct_array(ids, count, INT8OID, sizeof(int64),
+										   FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
 }
 
 SpiRows *
 queue_inputs(int64 id, int64 after, int limit)
 {
+	SpiParams params = {0};
 	const char *allowed = "";
-	SpiRows *rows;
+	SpiRows *rows = NULL;
 	Store store;
 
 	store_open(&store, NULL);
-	rows = read_page(&store, INPUTS_SQL, id, after, limit);
+	if (check_job(&store, id))
+	{
+		spi_add(&params, INT8ARRAYOID,
+				prerequisite_ids(&store, id, after, limit));
+		rows = spi_query(NULL, INPUTS_SQL, &params);
+	}
 	for (int64 i = 0; rows && i < rows->count; i++)
 	{
 		const char *queue = spi_text(rows, i, INPUTS_QUEUE_COLUMN);
@@ -72,11 +101,16 @@ queue_inputs(int64 id, int64 after, int limit)
 SpiRows *
 queue_steps(int64 id, int64 after, int limit)
 {
-	SpiRows *rows;
+	SpiParams params = {0};
 	Store store;
+	bool found;
 
 	store_open(&store, NULL);
-	rows = read_page(&store, STEPS_SQL, id, after, limit);
+	found = check_job(&store, id);
 	store_close(&store);
-	return rows;
+
+	spi_add_int64(&params, id);
+	spi_add_int64(&params, after);
+	spi_add_int64(&params, limit);
+	return found ? spi_query(NULL, STEPS_SQL, &params) : NULL;
 }

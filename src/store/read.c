@@ -229,13 +229,20 @@ has_block(Relation rel, BlockNumber block)
 bool
 row_fetch(Store *store, TableId table, ItemPointer tid, Row *row)
 {
+	return row_fetch_in(store, table, SnapshotSelf, tid, row);
+}
+
+bool
+row_fetch_in(Store *store, TableId table, Snapshot snapshot, ItemPointer tid,
+			 Row *row)
+{
 	Relation rel = store_table(store, table);
 	HeapTupleData tuple = {.t_self = *tid};
 	Buffer buffer;
 
 	if (!ItemPointerIsValid(tid) ||
 		!has_block(rel, ItemPointerGetBlockNumber(tid)) ||
-		!heap_fetch(rel, SnapshotSelf, &tuple, &buffer, false))
+		!heap_fetch(rel, snapshot, &tuple, &buffer, false))
 		return false;
 	row_from_tuple(row, rel, &tuple);
 	ReleaseBuffer(buffer);

@@ -82,6 +82,8 @@ extern bool row_find_in(Store *store, IndexId index, Snapshot snapshot,
 extern bool row_find(Store *store, IndexId index, int nkeys, const Datum *keys,
 					 Row *row);
 extern bool row_fetch(Store *store, TableId table, ItemPointer tid, Row *row);
+extern bool row_fetch_in(Store *store, TableId table, Snapshot snapshot,
+						 ItemPointer tid, Row *row);
 extern char *index_next_queue(Store *store, IndexId id, Snapshot snapshot,
 							  const char *after);
 
