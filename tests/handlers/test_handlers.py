@@ -218,3 +218,15 @@ def test_cron_sql(db):
     wait_until(lambda: db.value("SELECT count(*) FROM t"))
     assert db.call("drop_cron", "my tick") is True
     assert db.rows("SELECT * FROM errand.handlers") == []
+
+
+def test_a_workers_memory_does_not_grow(db):
+    """Every other job fails, so that recovery from an error is covered too."""
+    db.call("configure_queue", "q", keep_completed="1 hour", max_attempts=1)
+    ids = db.column("""SELECT errand.enqueue('q', jsonb_build_array(n %% 2, repeat('x', %s)))
+        FROM generate_series(1, 601) n""", 500)
+    db.call("set_handler", "q", """SELECT ARRAY[pg_backend_pid() / ($1->0)::int, sum(used_bytes)]
+        FROM pg_backend_memory_contexts""")
+    last_pid, last = db.wait_for_state(ids[-1], "completed").result
+    pid, early = db.job(ids[100]).result
+    assert pid == last_pid and last - early < 8000
