@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "policy/followups.h"
+#include "policy/keys.h"
 #include "policy/waits.h"
 
 void
@@ -139,5 +140,16 @@ dependent_take(Store *store, const EdgeChange *change, Job *job)
 	if (store->bulk_queue && strcmp(sighting.job.queue, store->bulk_queue) == 0)
 		return DEPENDENT_HELD;
 	*job = sighting.job;
+
+	/* Like a retry, coming back needs the key that it held until it died. */
+	if (state_is_final(job->state) && job->unique_until_finished)
+	{
+		bool in_doubt;
+
+		if (!job_lock(store, job, LockTupleExclusive, LockWaitSkip))
+			return DEPENDENT_HELD;
+		if (!key_try_acquire(store, job, &in_doubt))
+			return in_doubt ? DEPENDENT_HELD : DEPENDENT_UNMOVED;
+	}
 	return job_take(store, job) ? DEPENDENT_TAKEN : DEPENDENT_HELD;
 }

@@ -238,6 +238,30 @@ key_release(Store *store, const Job *job)
 }
 
 bool
+key_try_acquire(Store *store, const Job *job, bool *in_doubt)
+{
+	KeyRequest request = {
+		.queue = job->queue, .key = job->unique_key, .id = job->id};
+	KeyLock lock;
+	bool found;
+	Row row;
+
+	store_index(store, INDEX_KEY);
+	key_lock(&lock, LOCK_UNIQUE_KEY, request.queue, group_hash(request.key));
+	*in_doubt = TransactionIdIsValid(find_key(store, &request, &row, &found));
+	if (!*in_doubt && !found)
+	{
+		row_clear(&row);
+		row_set(&row, KEY_QUEUE, CStringGetTextDatum(request.queue));
+		row_set(&row, KEY_NAME, CStringGetTextDatum(request.key));
+		row_set(&row, KEY_ID, Int64GetDatum(request.id));
+		rows_insert(store, TABLE_KEY, &row, 1);
+	}
+	key_unlock(&lock);
+	return !*in_doubt && !found;
+}
+
+bool
 key_acquire_for(Store *store, const Job *job, const char *queue, int64 *holder)
 {
 	KeyRequest request = {

@@ -45,6 +45,12 @@ extern void key_release(Store *store, const Job *job);
 extern bool key_acquire_for(Store *store, const Job *job, const char *queue,
 							int64 *holder);
 
+/*
+ * Gives an owned job its key back if nobody has it, without waiting.  Sets
+ * *in_doubt if that depends on how an open transaction ends.
+ */
+extern bool key_try_acquire(Store *store, const Job *job, bool *in_doubt);
+
 /* Raises 23505. */
 extern void key_refuse(const char *queue, const char *key, int64 holder);
 

@@ -84,6 +84,7 @@ static void
 review_wait(Store *store, Job *job, Transition *transition, JobBatch *batch)
 {
 	char *error = NULL;
+	Job holder;
 
 	if (transition->skips_review)
 		return;
@@ -109,8 +110,13 @@ review_wait(Store *store, Job *job, Transition *transition, JobBatch *batch)
 			transition->to = JOB_DEAD;
 			job->finished_at = store->now;
 			errors_append(job, error, store->now);
-			if (job->stored.state == JOB_NONE)
-				key_release(store, job);
+
+			/* Whoever enqueues, retries or moves a job has taken its key first.
+			 */
+			holder = *job;
+			if (transition->queue)
+				holder.queue = transition->queue;
+			key_release(store, &holder);
 			break;
 	}
 }

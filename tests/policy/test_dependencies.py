@@ -353,3 +353,46 @@ def test_fast_forward_moves_a_workflow_that_never_commits(db):
     assert states(db, later, job.id) == ["ready", "ready"]
     assert db.call_rows("steps", job.id)[0].value == {"by": "timeout"}
     db.run("ROLLBACK")
+
+
+def test_a_dependent_holds_a_key_until_finished_only_while_it_lives(db):
+    def enqueue(key, **options):
+        return db.enqueue("d", unique_key=key, unique_until="finished", **options)
+
+    prerequisite = db.enqueue("p")
+    returns, superseded, moved = (enqueue(key, after=[prerequisite]) for key in "abc")
+    kill(db, "p")
+    assert db.call("retry", superseded) and db.call("move_job", moved, "elsewhere")
+    assert states(db, superseded, moved) == ["dead", "dead"]
+    assert db.rows("SELECT * FROM errand._key") == []
+
+    enqueue("b")
+    db.call("retry", prerequisite)
+    assert states(db, returns, superseded, moved) == ["blocked", "dead", "blocked"]
+    assert enqueue("a") == returns
+
+
+def test_a_dependent_joins_its_tenant_only_when_it_is_released(db):
+    db.call("configure_queue", "d", tenant_max_running=1)
+    prerequisite = db.enqueue("p")
+    id, purged = (db.enqueue("d", after=[prerequisite], tenant=tenant) for tenant in "tu")
+    orphan = db.enqueue("d", after=[purged], tenant="u")
+    assert db.call("purge_tenant", "d", "u") == 2 and db.state(orphan) is None
+
+    db.enqueue("d", tenant="t")
+    job = db.claim_one("d")
+    complete(db, "p")
+    assert db.claim("d") == []
+    db.call("suspend", job.receipt, "sleep", timeout="1h")
+    assert db.claim_one("d").id == id
+
+
+def test_a_waiting_consumer_and_watcher_are_woken(db):
+    good, bad = db.enqueue("p"), db.enqueue("p")
+    runs, dies = db.enqueue("d", after=[good]), db.enqueue("e", after=[bad])
+    claimed = background(db.connect().claim_one, "d")
+    watched = background(db.connect().row, "CALL errand.wait_for(%s, '30s')", dies)
+    db.wait_for_waiters("d")
+    complete(db, "p")
+    kill(db, "p")
+    assert (claimed.result(20).id, watched.result(20).state) == (runs, "dead")
