@@ -82,18 +82,3 @@ edges_end(EdgeScan *scan)
 {
 	lookup_end(&scan->lookup);
 }
-
-/* Whether a dependent in that range of ids has, or may get, an edge to it. */
-bool
-prerequisite_has_edge(Store *store, int64 after_id, int64 first_id,
-					  int64 last_id)
-{
-	EdgeScan scan;
-	Edge edge;
-	bool found;
-
-	edges_of_prerequisite(&scan, store, after_id, first_id, last_id);
-	found = edges_next(&scan, &edge);
-	edges_end(&scan);
-	return found;
-}

@@ -69,8 +69,6 @@ extern void edges_of_prerequisite(EdgeScan *scan, Store *store, int64 after_id,
 								  int64 first_id, int64 last_id);
 extern bool edges_next(EdgeScan *scan, Edge *edge);
 extern void edges_end(EdgeScan *scan);
-extern bool prerequisite_has_edge(Store *store, int64 after_id, int64 first_id,
-								  int64 last_id);
 
 /* outcomes.c */
 extern void job_sight(Store *store, int64 id, Sighting *sighting);

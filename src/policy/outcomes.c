@@ -13,7 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "policy/edges.h"
+#include "policy/waits.h"
 #include "store/settings.h"
 
 #define REMOVED_ERROR "the job was removed before it ended"
@@ -240,26 +240,27 @@ outcome_keep(Store *store, const Job *job, JobState last_state)
 	rows_insert(store, TABLE_OUTCOME, &row, 1);
 }
 
-/* Whether a dependent on that side of the id has an edge to the job. */
+/* Finds an edge to the job from a dependent on that side of the id. */
 static bool
-has_edge_beside(Store *store, int64 id, int64 dependent, bool above)
+find_edge_beside(Store *store, int64 id, int64 dependent, bool above,
+				 Edge *edge)
 {
 	EdgeScan scan;
-	Edge edge;
 	bool found;
 
 	edges_of_prerequisite(&scan, store, id, above ? dependent : 0,
 						  above ? PG_INT64_MAX : dependent);
 	scan.lookup.direction =
 		above ? ForwardScanDirection : BackwardScanDirection;
-	found = edges_next(&scan, &edge);
+	found = edges_next(&scan, edge);
 	edges_end(&scan);
 	return found;
 }
 
 /*
  * Deletes the job's kept outcome, if it has one that no edge needs.  Only the
- * scheduler calls this, and no edge to a removed job can be added.
+ * scheduler calls this.  An edge that is being inserted may yet be rolled back,
+ * so it gets a follow-up, which comes here again if it is.
  *
  * The search begins beside the dependent whose edge has just gone, and leads
  * away from the one before it.  Otherwise it would walk, for each dependent of
@@ -270,6 +271,7 @@ outcome_forget(Store *store, int64 id, int64 near_dependent)
 {
 	static int64 last_dependent = 0;
 	static bool rising = true;
+	Edge edge;
 	Row row;
 
 	if (!find_outcome(store, id, &row))
@@ -278,7 +280,10 @@ outcome_forget(Store *store, int64 id, int64 near_dependent)
 		rising = near_dependent > last_dependent;
 	last_dependent = near_dependent;
 
-	if (!has_edge_beside(store, id, near_dependent, rising) &&
-		!has_edge_beside(store, id, near_dependent, !rising))
+	if (!find_edge_beside(store, id, near_dependent, rising, &edge) &&
+		!find_edge_beside(store, id, near_dependent, !rising, &edge))
 		row_delete(store, TABLE_OUTCOME, &row.tid, LockWaitSkip);
+	else if (edge.in_doubt)
+		dependent_tell_later(
+			store, TextDatumGetCString(row.values[OUTCOME_QUEUE]), &edge);
 }

@@ -396,3 +396,23 @@ def test_a_waiting_consumer_and_watcher_are_woken(db):
     complete(db, "p")
     kill(db, "p")
     assert (claimed.result(20).id, watched.result(20).state) == (runs, "dead")
+
+
+def test_an_outcome_goes_though_its_last_edge_is_rolled_back(db):
+    vanishing, prerequisite = db.enqueue("other"), db.enqueue("p")
+    dependent = db.enqueue("d", after=[prerequisite])
+    db.call("delete_job", prerequisite)
+
+    # The adder has inserted both edges by the time that it waits for the first job.
+    remover, adder = db.connect(), db.connect()
+    remover.run("BEGIN")
+    remover.call("delete_job", vanishing)
+    call = background(adder.enqueue, "d", after=[vanishing, prerequisite])
+    db.wait_until_blocked(adder.pid)
+    db.call("delete_job", dependent)
+    wait_until(lambda: db.rows("SELECT FROM errand._edge") == [])
+    remover.run("ROLLBACK")
+    with raises("22023", "does not exist"):
+        call.result(30)
+    settle(db)
+    assert db.rows("SELECT * FROM errand._outcome") == []
