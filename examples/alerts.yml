@@ -14,8 +14,8 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No delayed job, retry or cron runs on {{ $labels.instance }}.
-          description: The view errand.workers says why.
+          summary: The scheduler on {{ $labels.instance }} is stopped or held up, so timed work waits.
+          description: The view errand.workers says why, in detail or held_up_by.
 
       - alert: ErrandSchedulerLate
         expr: histogram_quantile(0.99, rate(errand_scheduler_lateness_seconds_bucket[5m])) > 1

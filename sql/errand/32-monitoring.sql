@@ -4,13 +4,21 @@ CREATE OR REPLACE FUNCTION errand._workers(
 	OUT kind text, OUT database name, OUT pid integer, OUT state text, OUT detail text)
 RETURNS SETOF record LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'errand_workers';
 
-CREATE OR REPLACE VIEW errand.workers AS SELECT * FROM errand._workers();
+CREATE OR REPLACE FUNCTION errand._held_up_by(pid integer) RETURNS text
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'errand_held_up_by';
+
+CREATE OR REPLACE VIEW errand.workers AS
+SELECT w.kind, w.database, w.pid,
+	CASE WHEN held_up_by IS NULL THEN w.state ELSE 'held up' END AS state, w.detail, held_up_by
+FROM errand._workers() w, errand._held_up_by(w.pid) held_up_by;
 COMMENT ON VIEW errand.workers IS 'errand''s background workers, and what each is doing.';
 COMMENT ON COLUMN errand.workers.kind IS 'launcher, scheduler, http or handler.';
 COMMENT ON COLUMN errand.workers.database IS 'The database that it serves, if any.';
 COMMENT ON COLUMN errand.workers.pid IS 'Its process id; NULL if it has no process.';
-COMMENT ON COLUMN errand.workers.state IS 'starting, running, waiting or off.';
+COMMENT ON COLUMN errand.workers.state IS 'starting, running, held up, waiting or off.';
 COMMENT ON COLUMN errand.workers.detail IS 'More about its state, such as why it waits.';
+COMMENT ON COLUMN errand.workers.held_up_by IS
+	'The lock that has kept it from its work for a second or more, and who has it; otherwise NULL.';
 
 -- The samples of /metrics, for the queues that the reader may see.
 CREATE OR REPLACE FUNCTION errand._metrics(

@@ -6,8 +6,9 @@ GRANT SELECT ON errand.jobs, errand.queues, errand.workers, errand.grants, erran
 	errand.tokens, errand.metrics TO PUBLIC;
 GRANT SELECT ON errand.sqs_keys TO pg_database_owner;
 
--- Readers of errand.queues call these, whatever the default privileges are.
-GRANT EXECUTE ON FUNCTION errand._listed_queues, errand._last_claim_at TO PUBLIC;
+-- Readers of the views call these, whatever the default privileges are.
+GRANT EXECUTE ON FUNCTION errand._listed_queues, errand._last_claim_at, errand._held_up_by
+	TO PUBLIC;
 
 REVOKE EXECUTE ON FUNCTION errand._confine_ids, errand.set_node FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION errand._confine_ids, errand.set_node TO pg_database_owner;

@@ -137,6 +137,13 @@ merge_queues(List *parts, Store *store)
 	return queues;
 }
 
+static bool
+jobs_are_locked(void)
+{
+	return store_locked_by(TABLE_ACTIVE) || store_locked_by(TABLE_WAITING) ||
+		   store_locked_by(TABLE_FINISHED);
+}
+
 /* The shared statistics, with depths from the tables if it has none. */
 static List *
 read_stats(Metrics *metrics, Store *store, RecountDelegate delegate)
@@ -149,7 +156,7 @@ read_stats(Metrics *metrics, Store *store, RecountDelegate delegate)
 		stats_distrust_depths();
 	shared_stats_read(&reading);
 	metrics->depths_known = reading.depths_known;
-	if (!reading.depths_known &&
+	if (!reading.depths_known && !jobs_are_locked() &&
 		(delegate == NULL || !can_last || recount_is_quick(store) ||
 		 !(reading.counting || delegate(reading.crowded))))
 	{
@@ -180,8 +187,9 @@ read_stats(Metrics *metrics, Store *store, RecountDelegate delegate)
 static void
 read_oldest_snapshot(Metrics *metrics, Store *store)
 {
+	/* Every table has the same horizon, and this one is being read anyway. */
 	TransactionId horizon =
-		GetOldestNonRemovableTransactionId(store_table(store, TABLE_ACTIVE));
+		GetOldestNonRemovableTransactionId(store_table(store, TABLE_QUEUE));
 	SpiSession session;
 	bool isnull;
 
@@ -201,8 +209,9 @@ inspect_queue(QueueMetrics *queue, const Metrics *metrics, Store *store)
 	queue->has_counters |= !metrics->crowded;
 	queue->paused = settings_get(store, name)->paused;
 	queue->waiters = waiters_count(name);
-	if (!metrics->depths_known ||
-		queue->stats.depths[depth_index(JOB_READY)] > 0)
+	if (metrics->ages_known &&
+		(!metrics->depths_known ||
+		 queue->stats.depths[depth_index(JOB_READY)] > 0))
 		queue->oldest_ready_age = oldest_ready_age(store, name);
 }
 
@@ -220,6 +229,8 @@ metrics_read(RecountDelegate delegate)
 		List *parts;
 
 		metrics = palloc0(sizeof(Metrics));
+		metrics->ages_known =
+			!store_locked_by(TABLE_ACTIVE) && !store_locked_by(TABLE_TURN);
 		parts = read_stats(metrics, &store, delegate);
 		metrics->queues =
 			merge_queues(add_configured_queues(parts, &store), &store);
@@ -230,7 +241,8 @@ metrics_read(RecountDelegate delegate)
 		}
 		metrics->scheduler_running =
 			roster_find(WORKER_SCHEDULER, MyDatabaseId, &scheduler) &&
-			scheduler.pid != 0 && scheduler.state == WORKER_RUNNING;
+			scheduler.pid != 0 && scheduler.state == WORKER_RUNNING &&
+			roster_held_up_by(&scheduler) == NULL;
 		read_oldest_snapshot(metrics, &store);
 	}
 	store_close(&store);

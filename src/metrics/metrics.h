@@ -21,7 +21,8 @@ typedef struct Metrics
 {
 	List *queues; /* of QueueMetrics, by name */
 	bool depths_known;
-	bool crowded; /* there are more queues than errand.max_queues */
+	bool ages_known; /* false while the ready jobs are locked */
+	bool crowded;	 /* there are more queues than errand.max_queues */
 	bool scheduler_running;
 	Histogram lateness;
 	double snapshot_seconds;

@@ -136,7 +136,8 @@ metrics_samples(const Metrics *metrics, SampleReader reader, void *arg)
 
 	if (metrics->depths_known)
 		emit_queues(&sink, &depth, metrics);
-	emit_queues(&sink, &oldest_ready, metrics);
+	if (metrics->ages_known)
+		emit_queues(&sink, &oldest_ready, metrics);
 	emit_queues(&sink, &paused, metrics);
 	emit_queues(&sink, &waiters, metrics);
 	for (int i = 0; i < NUM_STATS_EVENTS; i++)

@@ -11,6 +11,7 @@
 #include "access/subtrans.h"
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "metrics/last_claim.h"
 #include "miscadmin.h"
 #include "policy/access.h"
 #include "policy/groups.h"
@@ -32,6 +33,9 @@
  * all.
  */
 #define MAX_UNCOMMITTED_ROWS 1000
+
+/* Consumers that poll are taken to ask at least this often. */
+#define LONGEST_POLL_SECS 10
 
 static ConsumerCheck *consumer_check = NULL;
 
@@ -105,6 +109,7 @@ static char *
 scheduler_trouble(void)
 {
 	const char *closed = external_writer();
+	const char *lock;
 	RosterEntry entry;
 
 	if (closed)
@@ -114,18 +119,8 @@ scheduler_trouble(void)
 	if (entry.state != WORKER_RUNNING)
 		return psprintf("scheduler not running: %s",
 						entry.detail[0] ? entry.detail : "it is starting");
-	return NULL;
-}
-
-/* Why nothing claims from the queue, or NULL if its handler is about to. */
-static char *
-consumer_trouble(const char *queue)
-{
-	char *reason = NULL;
-
-	if (!consumer_check(queue, &reason))
-		return "no consumers";
-	return reason ? reason : scheduler_trouble();
+	lock = roster_held_up_by(&entry);
+	return lock ? psprintf("scheduler held up by %s", lock) : NULL;
 }
 
 /* Whether any job has a lease that has not lapsed. */
@@ -139,6 +134,31 @@ has_running(Store *store, const char *queue)
 	found = scan_next(&scan);
 	scan_end(&scan);
 	return found;
+}
+
+/*
+ * Why nothing claims the ready jobs of a queue that no one waits on, or NULL.
+ * A lease proves nothing, since its holder may have died, so outside consumers
+ * are judged by their claims.  A handler's lease ends with its worker.
+ */
+static char *
+consumer_trouble(Store *store, const char *queue)
+{
+	TimestampTz claimed_at = last_claim_time(queue);
+	TimestampTz lately = store->now - LONGEST_POLL_SECS * USECS_PER_SEC;
+	char *reason = NULL;
+
+	if (consumer_check(queue, &reason))
+	{
+		if (has_running(store, queue))
+			return NULL;
+		return reason ? reason : scheduler_trouble();
+	}
+	if (claimed_at != NO_TIME && claimed_at > lately)
+		return NULL;
+	return has_running(store, queue)
+			   ? "no recent claims: its consumers are busy or gone"
+			   : "no consumers";
 }
 
 /* Which of the queue's limits would refuse a claim now, or NULL. */
@@ -252,14 +272,30 @@ stall_reason(Store *store, const char *queue)
 											  : restraint_reason(store, queue);
 	if (reason == NULL && late && TransactionIdIsValid(late_holder))
 		reason = held_by(late_holder);
-	if (reason == NULL && ready && waiters_count(queue) == 0 &&
-		!has_running(store, queue))
-		reason = consumer_trouble(queue);
+	if (reason == NULL && ready && waiters_count(queue) == 0)
+		reason = consumer_trouble(store, queue);
 	if (reason == NULL && !ready && tenants.is_due)
 		reason = tenants.restraint ? tenants.restraint : scheduler_trouble();
 	if (reason == NULL && !ready && blocked)
 		reason = group_reason(store, queue, hash);
 	return reason;
+}
+
+/* Says so if a lock hides the tables that are read for every queue. */
+static char *
+locked_reason(void)
+{
+	static const TableId tables[] = {TABLE_ACTIVE, TABLE_WAITING, TABLE_SLOT,
+									 TABLE_TURN};
+
+	for (size_t i = 0; i < lengthof(tables); i++)
+	{
+		const char *lock = store_locked_by(tables[i]);
+
+		if (lock)
+			return psprintf("locked out by %s", lock);
+	}
+	return NULL;
 }
 
 /* Needs read access.  NULL if nothing is due, or if what is due is moving. */
@@ -273,7 +309,7 @@ queue_stall_reason(const char *queue)
 	access_check(&store, queue, ACCESS_READ);
 
 	/* A standby knows nothing of the primary's consumers and scheduler. */
-	if (!RecoveryInProgress())
+	if (!RecoveryInProgress() && (reason = locked_reason()) == NULL)
 		reason = stall_reason(&store, queue);
 	store_close(&store);
 	return reason;

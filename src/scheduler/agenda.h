@@ -32,6 +32,7 @@ typedef struct AgendaItem
 	int retries;		   /* steps in a row that failed or met held rows */
 	dlist_node retry_link; /* in use while retries is not 0 */
 	bool failing;
+	MonoTime locked_out_at; /* since when each step has met a lock, or 0 */
 	TaskProgress progress;
 } AgendaItem;
 

@@ -21,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "scheduler/duties.h"
+#include "scheduler/lockouts.h"
 #include "scheduler/scheduler.h"
 #include "store/external_writes.h"
 #include "wakeup/waiters.h"
@@ -57,6 +58,7 @@ start_afresh(MonoTime when)
 	SchedulerTask sweep;
 
 	agenda_clear();
+	lockouts_clear();
 	num_failing = 0;
 	duties_note_lost_mail();
 	scheduler_task_init(&sweep, DUTY_SWEEP, "", 0);
@@ -97,11 +99,13 @@ attempt(TaskStep *step, volatile bool *began)
 
 /* The same, but an error is caught.  It sets step->progress to NULL. */
 static const char *
-attempt_and_recover(TaskStep *step)
+attempt_and_recover(AgendaItem *item, TaskStep *step)
 {
 	const char *volatile obstacle = NULL;
 	volatile bool began = false;
+	volatile bool timed_out = false;
 
+	lockouts_begin_step(item);
 	PG_TRY();
 	{
 		obstacle = attempt(step, &began);
@@ -119,8 +123,8 @@ attempt_and_recover(TaskStep *step)
 
 		step->next = NEVER;
 		step->progress = NULL;
-		if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-			error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		timed_out = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+		if (timed_out || error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 			step->met_held_rows = true;
 		else if (!began)
 			obstacle = error->message;
@@ -128,6 +132,7 @@ attempt_and_recover(TaskStep *step)
 			step->failure = error->message;
 	}
 	PG_END_TRY();
+	lockouts_end_step(item, timed_out);
 	MemoryContextSwitchTo(TopMemoryContext);
 	return obstacle;
 }
@@ -170,7 +175,7 @@ run(AgendaItem *item)
 
 	if (!progress.midway)
 		item->posted = NEVER;
-	obstacle = attempt_and_recover(&step);
+	obstacle = attempt_and_recover(item, &step);
 	if (obstacle)
 	{
 		roster_report(WORKER_WAITING, obstacle);
@@ -298,6 +303,8 @@ errand_scheduler_main(Datum arg)
 	SetConfigOption("backend_flush_after", "256kB", PGC_SUSET, PGC_S_OVERRIDE);
 	step_context = AllocSetContextCreate(TopMemoryContext, "errand step",
 										 ALLOCSET_DEFAULT_SIZES);
+
+	lockouts_init();
 
 	/* First the mailbox and then the sweep, so that nothing falls between. */
 	mailbox_attach();

@@ -6,10 +6,13 @@
 
 #include "access/table.h"
 #include "compat.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/smgr.h"
 #include "store/external_writes.h"
 #include "store/triggers.h"
+#include "util/lock_wait.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -87,6 +90,35 @@ store_index(Store *store, IndexId index)
 			index_open(catalog_index(index), store->lockmode);
 	}
 	return store->indexes[index];
+}
+
+static char *
+relation_locked_by(Oid relation)
+{
+	LockWait wait = {.mode = AccessShareLock};
+
+	if (ConditionalLockRelationOid(relation, wait.mode))
+	{
+		UnlockRelationOid(relation, wait.mode);
+		return NULL;
+	}
+	SET_LOCKTAG_RELATION(wait.tag, MyDatabaseId, relation);
+	return lock_wait_describe(&wait, MyProcPid);
+}
+
+/*
+ * The lock that a reader of the table or its indexes would wait for, or NULL.
+ * This is for reports on errand's health, which are needed most just then.
+ */
+char *
+store_locked_by(TableId table)
+{
+	char *lock = relation_locked_by(catalog_table(table));
+
+	for (int i = 0; i < NUM_INDEXES && lock == NULL; i++)
+		if (index_definitions[i].table == table)
+			lock = relation_locked_by(catalog_index(i));
+	return lock;
 }
 
 static void

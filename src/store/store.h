@@ -60,6 +60,7 @@ extern void store_open(Store *store, const char *writer);
 extern void store_close(Store *store);
 extern Relation store_table(Store *store, TableId table);
 extern Relation store_index(Store *store, IndexId index);
+extern char *store_locked_by(TableId table);
 extern void store_write_back(Store *store, TableId table);
 
 /* ids.c */

@@ -17,6 +17,7 @@
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
+#include "utils/timestamp.h"
 
 /* Room for workers that cannot be started, so that each can say why. */
 #define SPARE_ENTRIES 256
@@ -134,6 +135,7 @@ detach(int code, Datum arg)
 	own_entry->latch = NULL;
 	own_entry->ticket = 0;
 	own_entry->note = 0;
+	own_entry->lockout.mode = NoLock;
 	if (own_entry->state != WORKER_UNNEEDED &&
 		own_entry->state != WORKER_WAITING)
 		set_state(own_entry, WORKER_WAITING,
@@ -195,6 +197,14 @@ roster_report(WorkerState state, const char *detail)
 	/* The launcher may be waiting for this before it starts the next. */
 	if (was_starting)
 		roster_wake_launcher();
+}
+
+void
+roster_report_lockout(const LockWait *wait)
+{
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	own_entry->lockout = *wait;
+	LWLockRelease(lock);
 }
 
 /* Publishes a number to the other workers, until this process exits. */
@@ -302,6 +312,17 @@ roster_find(WorkerKind kind, Oid database, RosterEntry *copy)
 		*copy = *entry;
 	LWLockRelease(lock);
 	return entry != NULL;
+}
+
+/* The lock that keeps a worker from its work, or NULL.  Needs a transaction. */
+char *
+roster_held_up_by(const RosterEntry *copy)
+{
+	LockWait wait = copy->lockout;
+
+	if (wait.mode == NoLock)
+		wait = lock_wait_of(copy->pid, GetCurrentTimestamp() - HELD_UP_AFTER);
+	return lock_wait_describe(&wait, copy->pid);
 }
 
 /* The database has, or may have, gained the extension. */

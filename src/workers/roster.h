@@ -9,6 +9,7 @@
 #include "storage/latch.h"
 
 #include "util/clock.h"
+#include "util/lock_wait.h"
 
 /* Each kind after the launcher has a row in the table in errand.c. */
 typedef enum WorkerKind
@@ -31,6 +32,9 @@ typedef enum WorkerState
 
 #define WORKER_DETAIL_SIZE 256
 
+/* A worker counts as held up once a lock has been in its way for this long. */
+#define HELD_UP_AFTER USECS_PER_SEC
+
 typedef struct RosterEntry
 {
 	WorkerKind kind;
@@ -42,6 +46,7 @@ typedef struct RosterEntry
 	Latch *latch;
 	WorkerState state;
 	char detail[WORKER_DETAIL_SIZE];
+	LockWait lockout; /* a lock that it keeps giving up on */
 	int64 note; /* for its siblings to read; 0 unless its process has set it */
 } RosterEntry;
 
@@ -57,6 +62,7 @@ typedef struct DatabaseHold
 extern bool roster_attach(uint64 ticket, RosterEntry *entry);
 extern void roster_attach_launcher(void);
 extern void roster_report(WorkerState state, const char *detail);
+extern void roster_report_lockout(const LockWait *wait);
 extern void roster_set_note(int64 note);
 
 /* For the launcher. */
@@ -69,6 +75,7 @@ extern bool roster_take_requests(List **databases);
 /* For anyone. */
 extern RosterEntry *roster_copy(int *count);
 extern bool roster_find(WorkerKind kind, Oid database, RosterEntry *copy);
+extern char *roster_held_up_by(const RosterEntry *copy);
 extern void roster_request_scheduler(Oid database);
 extern void roster_wake_launcher(void);
 extern void roster_stop_workers(Oid database, WorkerKind kind);

@@ -192,7 +192,7 @@ def test_a_dropped_handler_leaves_jobs_to_other_consumers(db):
     run(db, "SELECT 1")
     assert db.call("drop_handler", "q") is True
     id = db.enqueue("q")
-    wait_until(lambda: db.queue("q").stall_reason == "no consumers")
+    wait_until(lambda: not db.value("SELECT count(*) FROM errand.workers WHERE kind = 'handler'"))
     assert db.claim_one("q")[:1] == (id,) and db.job(id).attempt == 1
     db.call("set_handler", "q", "SELECT 1")
     db.call("drop_queue", "q", force=True)

@@ -73,6 +73,25 @@ def test_no_consumers(db):
     expect(db, "no consumers")
 
 
+def test_consumers_are_judged_by_their_claims(db):
+    """One polls, one has stopped polling, and one has died with a job in hand."""
+    for queue in "gone", "q", "polled":
+        assert db.claim(queue) == []
+        db.enqueue(queue)
+    db.claim_one("q", lease="1h")
+    db.enqueue("q")
+    assert db.column("SELECT stall_reason FROM errand.queues") == [None] * 3
+
+    def poll():
+        with db.transaction(force_rollback=True):
+            db.claim("polled")
+        assert db.queue("polled").stall_reason is None
+        return db.queue("q").stall_reason
+
+    assert wait_until(poll, timeout=60) == "no recent claims: its consumers are busy or gone"
+    assert db.queue("gone").stall_reason == "no consumers"
+
+
 def test_the_scheduler_is_not_running(cluster, db):
     cluster.reload({"errand.scheduler": "off"})
     db.enqueue("q", delay="200ms")

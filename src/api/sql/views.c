@@ -31,6 +31,7 @@ PG_FUNCTION_INFO_V1(errand_waiters);
 PG_FUNCTION_INFO_V1(errand_last_claim_at);
 PG_FUNCTION_INFO_V1(errand_stall_reason);
 PG_FUNCTION_INFO_V1(errand_workers);
+PG_FUNCTION_INFO_V1(errand_held_up_by);
 
 /* Whether the user may read a queue, as remembered for one query. */
 typedef struct Decision
@@ -216,4 +217,20 @@ errand_workers(PG_FUNCTION_ARGS)
 	if (!listed)
 		add_worker(fcinfo, &own, monitors);
 	return 0;
+}
+
+/* For the worker with that pid.  It tells nothing that pg_locks does not. */
+Datum
+errand_held_up_by(PG_FUNCTION_ARGS)
+{
+	const RosterEntry *entries;
+	int count;
+
+	require_preloaded();
+	entries = roster_copy(&count);
+	for (int i = 0; i < count; i++)
+		if (entries[i].pid == PG_GETARG_INT32(0))
+			return text_or_null(roster_held_up_by(&entries[i]),
+								&fcinfo->isnull);
+	PG_RETURN_NULL();
 }
