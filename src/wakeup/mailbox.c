@@ -23,6 +23,13 @@
 #define WAKE_AT_MESSAGES 256
 #define NUM_LISTENER_FLAGS 1024
 
+/*
+ * Every commit in a group has the scheduler look at the group, and the look
+ * finds work only after a race.  So under load the looks are made together,
+ * this far apart, rather than each waking the scheduler.
+ */
+#define ADMIT_INTERVAL (2 * USECS_PER_MSEC)
+
 typedef struct Message
 {
 	SchedulerTask task;
@@ -36,6 +43,7 @@ typedef struct Mailbox
 	Latch *latch;
 	MonoTime sleep_until; /* AT_ONCE while the scheduler is awake */
 	MonoTime quiet_until; /* no NOTIFY is sent before then */
+	MonoTime admit_at;	  /* when the latest DUTY_ADMIT is due */
 	MonoTime earliest;
 	MailFlags flags;
 	int count;
@@ -160,6 +168,16 @@ find_message(Mailbox *box, const SchedulerTask *task, uint32 hash)
 	return message;
 }
 
+static MonoTime
+next_admission(Mailbox *box)
+{
+	MonoTime now = monotonic_now();
+
+	if (box->admit_at < now)
+		box->admit_at = Max(now, box->admit_at + ADMIT_INTERVAL);
+	return box->admit_at;
+}
+
 void
 mailbox_post(Duty duty, const char *queue, int64 arg, TimestampTz deadline)
 {
@@ -183,6 +201,8 @@ mailbox_post_to(Oid database, Duty duty, const char *queue, int64 arg,
 
 	if (duty == DUTY_ANNOUNCE)
 		when = Max(when, box->quiet_until);
+	if (duty == DUTY_ADMIT)
+		when = Max(when, next_admission(box));
 	message = find_message(box, &task, hash);
 	if (message)
 		message->when = Min(message->when, when);
