@@ -24,6 +24,9 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+/* A wrong index is believed at last, even if invalidations never stop. */
+#define MAX_INSPECTIONS 10
+
 typedef struct TableShape
 {
 	Oid oid;
@@ -248,47 +251,67 @@ catalog_subscribed(void)
 }
 
 /*
+ * Finds the table's own indexes and its other ones.  Returns the name of one of
+ * its own that is not as expected, or NULL.
+ */
+static const char *
+find_indexes(TableId table, Relation rel)
+{
+	List *others = RelationGetIndexList(rel);
+	MemoryContext old;
+
+	for (int i = 0; i < NUM_INDEXES; i++)
+	{
+		const IndexDefinition *definition = &index_definitions[i];
+
+		if (definition->table != table)
+			continue;
+		indexes[i] = find_relation(definition->name, RelationGetNamespace(rel));
+		if (!list_member_oid(others, indexes[i]) ||
+			!layout_index_matches(rel, indexes[i], definition))
+			return definition->name;
+		others = list_delete_oid(others, indexes[i]);
+	}
+
+	list_free(tables[table].other_indexes);
+	tables[table].other_indexes = NIL;
+	old = MemoryContextSwitchTo(CacheMemoryContext);
+	tables[table].other_indexes = list_copy(others);
+	MemoryContextSwitchTo(old);
+	return NULL;
+}
+
+/*
  * Raises 55000 unless the table, which the caller has locked, and its indexes
  * are as schema.c says.  Returns what an administrator has added to it.
+ *
+ * What is found under the lock serves this caller even if an invalidation comes
+ * meanwhile, as the executor's list of indexes does.  It is then not kept.
  */
 TableAdditions
 catalog_inspect(TableId table, Relation rel)
 {
 	TableShape *shape = &tables[table];
 
-	while (unlikely(!shape->inspected))
+	for (int tries = 1; unlikely(!shape->inspected); tries++)
 	{
 		uint64 started_at = invalidations;
-		List *others = RelationGetIndexList(rel);
-		MemoryContext old;
+		const char *wrong_index;
 
 		layout_check_columns(rel, table_definitions[table].columns,
 							 table_definitions[table].ncolumns);
 		shape->additions = layout_additions(rel, &table_definitions[table]);
-		for (int i = 0; i < NUM_INDEXES; i++)
+		wrong_index = find_indexes(table, rel);
+		if (wrong_index == NULL)
 		{
-			const IndexDefinition *definition = &index_definitions[i];
-
-			if (definition->table != table)
-				continue;
-			indexes[i] =
-				find_relation(definition->name, RelationGetNamespace(rel));
-
-			/* REINDEX CONCURRENTLY may just have swapped it. */
-			if ((!list_member_oid(others, indexes[i]) ||
-				 !layout_index_matches(rel, indexes[i], definition)) &&
-				started_at == invalidations)
-				layout_mismatch(psprintf("Index \"%s\" is not as expected.",
-										 definition->name));
-			others = list_delete_oid(others, indexes[i]);
+			shape->inspected = started_at == invalidations;
+			break;
 		}
 
-		list_free(shape->other_indexes);
-		shape->other_indexes = NIL;
-		old = MemoryContextSwitchTo(CacheMemoryContext);
-		shape->other_indexes = list_copy(others);
-		MemoryContextSwitchTo(old);
-		shape->inspected = started_at == invalidations;
+		/* REINDEX CONCURRENTLY may just have swapped it. */
+		if (started_at == invalidations || tries == MAX_INSPECTIONS)
+			layout_mismatch(
+				psprintf("Index \"%s\" is not as expected.", wrong_index));
 	}
 
 	/* Dropping a child table does not invalidate its parent. */
