@@ -13,10 +13,14 @@ const { ERRAND_URL: url, ERRAND_TOKEN: token } = process.env;
 const queue = process.argv[2];
 const stopping = new AbortController();
 
-// The work. Replace it with yours: it returns the result, or throws to retry.
+// Receipts of finished jobs. The next claim completes them, in the same request
+// and commit. If that claim has to wait, the server commits them first.
+let finished = [];
+
+// The work. Replace it with yours: it may return a result, or throw to retry.
 async function handle({ payload }) {
   if (!payload.name) throw new Error("the payload has no name");
-  return `Hello, ${payload.name}`;
+  console.log(`Hello, ${payload.name}`);
 }
 
 async function post(path, body, signal) {
@@ -37,13 +41,13 @@ async function run(job) {
     () => report("extend", {}).catch((error) => console.error(`job ${job.id}: ${error}`)),
     (LEASE_SECONDS * 1000) / 3,
   );
-  const { state } = await handle(job)
+  await handle(job)
     .finally(() => clearInterval(heartbeat))
     .then(
-      (result) => report("complete", { result }),
+      // A result needs a request of its own.
+      (result) => (result === undefined ? finished.push(job.receipt) : report("complete", { result })),
       (error) => report("fail", { error: String(error?.stack ?? error) }),
     );
-  console.log(`job ${job.id} is ${state}`);
 }
 
 if (!url || !token || !queue) {
@@ -55,8 +59,9 @@ for (const name of ["SIGINT", "SIGTERM"]) process.on(name, () => stopping.abort(
 while (!stopping.signal.aborted) {
   try {
     // This returns as soon as there is a job.
-    const claim = { wait: 60, lease: LEASE_SECONDS };
+    const claim = { wait: 60, lease: LEASE_SECONDS, complete: finished };
     const { jobs } = await post(`queues/${encodeURIComponent(queue)}/claim`, claim, stopping.signal);
+    finished = [];
     for (const job of jobs) await run(job);
   } catch (error) {
     if (stopping.signal.aborted) break;
@@ -65,3 +70,4 @@ while (!stopping.signal.aborted) {
     await sleep(1000);
   }
 }
+if (finished.length > 0) await post("receipts/complete", { receipts: finished });

@@ -33,27 +33,37 @@ def handle(conn: Connection, job: Job) -> None:
     conn.execute("INSERT INTO greetings VALUES (%s, %s)", (job["id"], text))
 
 
-def run_job(conn: Connection, job: Job) -> None:
+def claim(conn: Connection, queue: str, wait: str = "0") -> Job | None:
+    return conn.execute("SELECT * FROM errand.claim(%s, wait => %s)", (queue, wait)).fetchone()
+
+
+def run_job(conn: Connection, job: Job) -> Job | None:
+    """Returns the next job, if one was ready."""
     try:
-        # The work and its completion commit together or not at all.
+        # The work, its completion and the next claim share one commit. That
+        # claim must not wait, or the finished work would stay uncommitted.
         with conn.transaction():
             handle(conn, job)
             conn.execute("SELECT errand.complete(%s)", (job["receipt"],))
+            next_job = None if stopping.is_set() else claim(conn, job["queue"])
         log.info("job %s completed", job["id"])
+        return next_job
     except Exception as error:
         if isinstance(error, psycopg.Error) and error.sqlstate == RECEIPT_ENDED:
             log.warning("job %s is no longer ours, so its work was rolled back", job["id"])
-            return
+            return None
         log.warning("job %s failed on attempt %s: %r", job["id"], job["attempt"], error)
         conn.execute("SELECT errand.fail(%s, %s, lost_ok => true)", (job["receipt"], repr(error)))
+        return None
 
 
 def work(conn: Connection, queue: str) -> None:
     while not stopping.is_set():
-        # The claim commits by itself, so the attempt counts even if we crash.
-        # It returns as soon as there is a job: the wait only bounds a shutdown.
-        for job in conn.execute("SELECT * FROM errand.claim(%s, wait => '2s')", (queue,)):
-            run_job(conn, job)
+        # This returns as soon as there is a job: the wait only bounds a shutdown.
+        job = claim(conn, queue, wait="2s")
+        # Each claim is committed before its work, so the attempt counts even if we crash.
+        while job:
+            job = run_job(conn, job)
 
 
 def main() -> None:

@@ -63,6 +63,13 @@ def test_an_example_runs_a_delayed_job(db, example, language):
     assert (job.run_at - job.enqueued_at).total_seconds() == 0.1
 
 
+@pytest.mark.parametrize("language", PROGRAMS)
+def test_an_example_goes_on_to_the_next_job(db, example, language):
+    ids = [db.enqueue("emails") for _ in range(3)]
+    assert [int(line) for line in example(language).split()][:3] == ids
+    assert [db.state(id) for id in ids] == ["completed"] * 3
+
+
 @pytest.mark.parametrize("language, old, new, error", [
     ("java", "?::jsonb", "?", r"function errand.enqueue\(.*\) does not exist"),
     ("java", "delay => ?::interval", "delay => ?", r"function errand.enqueue\(.*\) does not exist"),

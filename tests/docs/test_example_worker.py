@@ -42,6 +42,23 @@ def test_its_work_is_undone_if_the_job_is_taken_away(db, worker):
     assert db.column("SELECT job_id FROM greetings") == [later]
 
 
+def test_it_completes_a_job_and_claims_the_next_in_one_commit(db, worker):
+    db.run("ALTER TABLE greetings ADD COLUMN work xid DEFAULT pg_current_xact_id()::xid")
+    obstacle = db.connect()
+    obstacle.run("BEGIN")
+    with db.connect() as producer:
+        producer.run("BEGIN")
+        first, second = (producer.enqueue("q", {"name": name}) for name in "ab")
+        obstacle.run(f"INSERT INTO greetings VALUES ({second}, 'in the way')")
+        producer.run("COMMIT")
+    db.wait_for_state(second, "running")
+    assert db.value(
+        "SELECT job.xmin = work FROM errand._active job, greetings WHERE id = %s AND job_id = %s",
+        second, first)
+    obstacle.run("ROLLBACK")
+    db.wait_for_state(second, "completed")
+
+
 def test_it_reconnects(db, worker):
     wait_until(lambda: db.value(
         "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity"

@@ -20,6 +20,11 @@ def jobs(db, columns):
     return db.rows(f"SELECT {columns} FROM errand.jobs ORDER BY id")
 
 
+def loop(db, run, in_a_transaction, in_one_statement):
+    run(in_a_transaction, in_one_statement)
+    assert jobs(db, "state, attempt") == [("completed", 1)] * 2
+
+
 def reminder(db, run, move, cancel):
     run(move)
     assert jobs(db, "state, run_at > now() + interval '9 days'") == [("scheduled", True)]
@@ -63,6 +68,7 @@ def recurring(db, run, example):
 
 
 CHECKS = {
+    "A worker's loop": loop,
     "A reminder that is moved or cancelled": reminder,
     "A debounce": debounce,
     "An idempotent webhook": webhook,

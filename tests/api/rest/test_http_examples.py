@@ -32,11 +32,18 @@ def running(server, program, queue, arguments):
         worker.wait(30)
 
 
-@pytest.mark.parametrize("program, arguments", [
-    (["sh", EXAMPLES / "worker.sh"], ["jq", "-r", GREET]),
-    (["node", EXAMPLES / "worker.mjs"], []),
-], ids=["shell", "node"])
-def test_a_worker_completes_and_fails_jobs(server, queue, program, arguments):
+@pytest.fixture(params=["shell", "node"])
+def greeter(request, tmp_path):
+    """A worker whose jobs have a result: its program, and the arguments after the queue."""
+    if request.param == "shell":
+        return ["sh", EXAMPLES / "worker.sh"], ["jq", "-r", GREET]
+    source = (EXAMPLES / "worker.mjs").read_text()
+    (tmp_path / "worker.mjs").write_text(source.replace("console.log(`Hello", "return (`Hello"))
+    return ["node", tmp_path / "worker.mjs"], []
+
+
+def test_a_worker_completes_and_fails_jobs(server, queue, greeter):
+    program, arguments = greeter
     queue += "/é x"
     with running(server, program, queue, arguments):
         bad = server.db.enqueue(queue, {}, max_attempts=1)
@@ -52,3 +59,19 @@ def test_the_shell_worker_completes_a_silent_job_with_its_next_claim(server, que
         jobs = [server.db.wait_for_state(id, "completed") for id in ids]
     assert [(job.attempt, job.result) for job in jobs] == [(1, None)] * 3
     assert log.read_text().split() == ['{"n":0}', '{"n":1}', '{"n":2}']
+
+
+def test_the_node_worker_completes_a_job_with_its_next_claim(server, queue, capfd):
+    with running(server, ["node", EXAMPLES / "worker.mjs"], queue, []):
+        ids = [server.db.enqueue(queue, {"name": name}) for name in "abc"]
+        jobs = [server.db.wait_for_state(id, "completed") for id in ids]
+    assert [(job.attempt, job.result) for job in jobs] == [(1, None)] * 3
+    assert capfd.readouterr().out == "Hello, a\nHello, b\nHello, c\n"
+
+
+def test_the_node_worker_completes_its_last_job_when_stopped(server, queue, tmp_path):
+    source = (EXAMPLES / "worker.mjs").read_text()
+    (tmp_path / "worker.mjs").write_text(source.replace(
+        "console.log(`Hello", 'process.emit("SIGTERM"); console.log(`Hello'))
+    with running(server, ["node", tmp_path / "worker.mjs"], queue, []):
+        server.db.wait_for_state(server.db.enqueue(queue, {"name": "last"}), "completed")
