@@ -1,1 +1,1 @@
-"""Measures errand beside its rivals. docs/performance.md describes the method."""
+"""Measures errand beside its rivals. docs/benchmark.md describes the method."""

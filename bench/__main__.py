@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from bench import (
-    backlog, chart, delivery, endurance, handlers, network, node_systems, old_snapshot, report,
-    systems, tenants, throughput, workflows,
+    backlog, chart, delivery, endurance, handlers, memory, network, node_systems, old_snapshot,
+    policies, programs, repair, report, servers, systems, throughput, workflows,
 )
 from bench.arena import Arena, expect, progress
 from bench.results import Findings
@@ -24,16 +24,17 @@ from tools.stage import ROOT, Stage, run
 
 # A row's title is its function's docstring.
 ROWS: dict[str, Callable[[Arena], Findings]] = {row.__name__: row for row in (
-    throughput.enqueue, throughput.cycle, throughput.batch, old_snapshot.snapshot, delivery.wake,
-    delivery.lateness, throughput.wal, network.http, network.sqs, backlog.backlog, backlog.burst,
-    endurance.steady, endurance.idle,
-    tenants.tenants, workflows.dependent, workflows.fan_in,
-    handlers.handled, handlers.handler_wake, handlers.cron_sql,
+    throughput.enqueue, throughput.cycle, throughput.loop, throughput.batch, policies.keys,
+    network.http, network.http_cycle, old_snapshot.snapshot, delivery.wake, delivery.lateness,
+    backlog.burst, memory.memory, policies.tenants, workflows.dependent, workflows.fan_in,
+    handlers.handled, handlers.handler_wake, handlers.cron_sql, repair.redrive,
+    throughput.wal, network.sqs, backlog.backlog, endurance.steady, endurance.idle,
 )}
 SYSTEMS = {system.name: system for system in (
     systems.ERRAND, systems.ERRAND_DEFAULT, systems.HAND_TUNED, systems.HAND_NOTIFY, systems.PGMQ,
-    node_systems.GRAPHILE_WORKER, node_systems.PG_BOSS,
+    systems.PGQUE, node_systems.GRAPHILE_WORKER, node_systems.PG_BOSS,
 )}
+ON_NODE = {"graphile-worker", "pg-boss", "BullMQ"}
 
 
 def _some_of(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -54,7 +55,7 @@ def _positive(text: str) -> int:
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
-    for option, known in (("--rows", list(ROWS)), ("--systems", list(SYSTEMS))):
+    for option, known in (("--rows", list(ROWS)), ("--systems", [*SYSTEMS, *servers.NAMES])):
         parser.add_argument(
             option, type=_some_of(known), default=known, help=f"of {', '.join(known)}")
     parser.add_argument(
@@ -93,10 +94,30 @@ def _save(output: Path, name: str, row: dict[str, Any]) -> None:
     path = output / "results.json"
     rows = {**(json.loads(path.read_text()) if path.exists() else {}), name: row}
     rows = {name: rows[name] for name in ROWS if name in rows}
-    path.write_text(json.dumps(rows, indent=1) + "\n")
+    draft = path.with_suffix(".new")
+    draft.write_text(json.dumps(rows, indent=1) + "\n")
+    draft.replace(path)
     (output / "results.md").write_text(report.markdown(rows), encoding="utf-8")
     if name == "snapshot" and row["series"]:
         (output / "snapshot.svg").write_text(chart.draw(row["series"]))
+
+
+def _measure(arena: Arena, name: str) -> dict[str, Any] | None:
+    """Runs a row. If it fails, says why and returns None, as a long run is worth finishing."""
+    started = time.monotonic()
+    position = arena.cluster.log_position()
+    try:
+        findings = ROWS[name](arena)
+        expect("crashes", arena.cluster.crashes(position), [])
+    except Exception:
+        traceback.print_exc()
+        progress(f"The server's log ends:\n{arena.cluster.log()[-2000:]}")
+        arena.recover()
+        return None
+    return {
+        "title": ROWS[name].__doc__, **dataclasses.asdict(findings), "versions": arena.versions,
+        "took_seconds": round(time.monotonic() - started),
+    }
 
 
 def main() -> None:
@@ -106,39 +127,35 @@ def main() -> None:
     output.mkdir(parents=True, exist_ok=True)
     conditions = {
         "machine": _machine(), "commit": _commit(),
-        "scale": "quick, so meaningless" if options.quick
-        else f"{scale.rounds} or {scale.many_rounds} rounds of {scale.seconds} s",
+        "scale": "quick rounds, whose figures mean nothing" if options.quick
+        else f"{scale.rounds} or {scale.many_rounds} rounds of {scale.seconds} seconds",
     }
 
+    if ON_NODE.intersection(options.systems):
+        progress("Installing the rivals that run on Node")
+        programs.install_node_rivals()
     progress("Building errand and starting a cluster")
-    failed = []
-    chosen = [SYSTEMS[name] for name in options.systems]
-    with Stage() as stage, contextlib.closing(Arena(stage, scale, chosen)) as arena:
+    chosen = [SYSTEMS[name] for name in options.systems if name in SYSTEMS]
+    outside = [name for name in options.systems if name in servers.NAMES]
+    left = list(options.rows)
+    with contextlib.suppress(KeyboardInterrupt), Stage() as stage, contextlib.closing(
+            Arena(stage, scale, chosen, outside)) as arena:
+        for system in chosen:
+            if system not in arena.systems:
+                progress(f"The server has no extension {system.extension}, so that is left out")
         arena.warm_up()
         for index, name in enumerate(options.rows, 1):
-            title = ROWS[name].__doc__
-            progress(f"[{index}/{len(options.rows)}] {name}: {title}")
-            started = time.monotonic()
-            position = arena.cluster.log_position()
-            try:
-                findings = ROWS[name](arena)
-                expect("crashes", arena.cluster.crashes(position), [])
-            except Exception:
-                # A long run is worth finishing.
-                traceback.print_exc()
-                progress(f"The server's log ends:\n{arena.cluster.log()[-2000:]}")
-                failed.append(name)
-                arena.recover()
-                continue
-            row = {
-                "title": title, **dataclasses.asdict(findings), **conditions,
-                "versions": arena.versions, "took_seconds": round(time.monotonic() - started),
-            }
-            _save(output, name, row)
-            print(f"\n{report.figures(row)}\n{report.targets({name: row})}", flush=True)
+            progress(f"[{index}/{len(options.rows)}] {name}: {ROWS[name].__doc__}")
+            if row := _measure(arena, name):
+                _save(output, name, row | conditions)
+                left.remove(name)
+                print(f"\n{report.figures(row)}\n{report.targets({name: row})}", flush=True)
+                progress(f"{name} took {row['took_seconds']} s")
     print(f"The results are in {output}")
-    if failed:
-        sys.exit(f"These rows failed, and their earlier results stand: {', '.join(failed)}")
+    if left:
+        sys.exit(
+            "Some rows failed or were not reached, and their earlier results stand."
+            f" To run them: make bench BENCH={','.join(left)}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import itertools
 import random
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -55,15 +55,19 @@ def value(conn: Connection, query: str, *parameters: object) -> Any:
 
 def interleave(
     rounds: int, trials: Mapping[str, Callable[[], T]], show: Callable[[Any], str] = number,
+    fewer: Mapping[str, int] | None = None,
 ) -> dict[str, list[T]]:
-    """Run each trial once a round, shuffled, so that none always follows the same one."""
-    names = list(trials)
-    results: dict[str, list[T]] = {name: [] for name in names}
+    """Run each trial once a round, shuffled, so that none always follows the same one.
+
+    Those in `fewer` take part in only that many of the first rounds.
+    """
+    results: dict[str, list[T]] = {name: [] for name in trials}
     shuffler = random.Random(0)
-    for done in range(rounds if names else 0):
+    for done in range(rounds if trials else 0):
+        names = [name for name in trials if done < (fewer or {}).get(name, rounds)]
         for name in shuffler.sample(names, len(names)):
             results[name].append(trials[name]())
-        latest = ", ".join(f"{name} {show(found[-1])}" for name, found in results.items())
+        latest = ", ".join(f"{name} {show(results[name][-1])}" for name in names)
         progress(f"    round {done + 1}/{rounds}: {latest}")
     return results
 
@@ -140,27 +144,45 @@ class Database:
 
 class Arena:
     """systems   those that take part
+    servers   the names of the rivals outside PostgreSQL that do
     versions  of everything measured, filled in as it is first used
     scratch   a directory on the cluster's disk, removed with it
     """
 
-    def __init__(self, stage: Stage, scale: Scale, systems: Sequence[System]) -> None:
+    def __init__(
+        self, stage: Stage, scale: Scale, systems: Sequence[System], servers: Collection[str] = (),
+    ) -> None:
         self.scale = scale
+        self.servers = servers
         self.http_port = free_port()
         self.cluster = Cluster(
             stage, {**SETTINGS, "errand.http_listen": f"127.0.0.1:{self.http_port}"}).start()
         self.scratch = stage.private_directory("bench")
         self.admin = self.cluster.connect()
         self.admin.execute("CREATE EXTENSION errand")
+        available = dict(
+            self.admin.execute("SELECT name, default_version FROM pg_available_extensions"))
         self.versions: dict[str, str] = {
             "PostgreSQL": value(self.admin, "SHOW server_version").split()[0],
-            **dict(self.admin.execute(
-                "SELECT name, default_version FROM pg_available_extensions"
-                " WHERE name IN ('errand', 'pgmq') ORDER BY name")),
+            "errand": available["errand"],
         }
-        self.systems = [s for s in systems if s.name != "pgmq" or "pgmq" in self.versions]
+        self.systems = [s for s in systems if not s.extension or s.extension in available]
+        self.versions |= {s.name: available[s.extension] for s in self.systems if s.extension}
         self._spare: dict[str, list[str]] = {}  # each system's empty databases
         self._numbers = itertools.count(1)
+
+    def among(self, *names: str) -> list[System]:
+        """Those of the named systems that take part."""
+        return [system for system in self.systems if system.name in names]
+
+    def race(
+        self, trials: Mapping[str, Callable[[], T]], close: Collection[str],
+        show: Callable[[Any], str] = number,
+    ) -> dict[str, list[T]]:
+        """Many rounds for the trials in `close`, and few for the rest."""
+        far = {name: self.scale.rounds for name in trials if name not in close}
+        rounds = self.scale.rounds if len(far) == len(trials) else self.scale.many_rounds
+        return interleave(rounds, trials, show, far)
 
     def warm_up(self) -> None:
         """Make the WAL's files and touch the buffers, or the first trials would pay for that."""
@@ -203,7 +225,7 @@ class Arena:
         self.admin.execute("CHECKPOINT")
         with self.cluster.connect(name) as conn:
             db = Database(self, system, name, conn)
-            db.fill(standing)
+            db.fill(standing if system.claims_one_by_one else 0)
             db.vacuum()
             yield db
             conn.execute(system.empty)

@@ -1,15 +1,14 @@
 """errand with very many jobs or queues."""
 
 import contextlib
-import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 from bench.arena import Arena, Database, expect, interleave, progress, value
 from bench.delivery import parse_delays
+from bench.memory import private_megabytes
 from bench.report import number
 from bench.results import Findings, percentile, ratios
 from bench.systems import ERRAND, QUEUE, Errand, Steps
@@ -117,23 +116,17 @@ def _scheduled_together(arena: Arena) -> Iterator[tuple[Database, float]]:
             progress("  loading took too long; again, with a later instant")
 
 
-def _private_megabytes(pid: int) -> float:
-    found = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    assert found
-    return int(found[1]) / 1024
-
-
 def _watch_promotion(db: Database, instant: float) -> tuple[float, float]:
     """When the last job became ready, and the most memory that the scheduler gained."""
     last = value(db.conn, "SELECT max(id) FROM errand._waiting WHERE queue = %s", QUEUE)
     pid = db.scheduler_pid()
-    before = most = _private_megabytes(pid)
+    before = most = private_megabytes(pid)
     # A plan kept from when the table was empty would scan all of it, and take a core.
     query = f"SELECT state FROM errand.jobs WHERE id = {last}"
     while db.conn.execute(query, prepare=False).fetchone() != ("ready",):
         if time.time() > instant + LONGEST_PROMOTION:
             raise TimeoutError("the jobs were not promoted")
-        most = max(most, _private_megabytes(pid))
+        most = max(most, private_megabytes(pid))
         time.sleep(0.02)
     return time.time(), most - before
 
@@ -190,7 +183,8 @@ def burst(arena: Arena) -> Findings:
     findings = Findings()
     findings.figure("jobs/s", {key: samples[key] for key in ("promotion", "drain")})
     findings.figure("median lateness, ms", {"another queue": samples["median"]})
+    findings.figure("worst lateness, ms", {"another queue": samples["worst"]})
     findings.at_least("promotion / drain", ratios(samples, "promotion", "drain"), 1)
     findings.at_most("memory that the scheduler gains, MB", [max(samples["memory"])], 16)
-    findings.at_most("another queue's worst lateness, ms", [max(samples["worst"])], 100)
+    findings.at_most("another queue's worst lateness, ms", [max(samples["worst"])], 50)
     return findings

@@ -20,7 +20,6 @@ STYLES = {
     "errand": ("errand", "#2f7fe0", "none"),
     "errand-default": ("errand, keeping history", "#2f7fe0", "5 4"),
     "hand-tuned": ("hand-tuned SQL", "#c8690f", "none"),
-    "hand-notify": ("hand-tuned with NOTIFY", "#c8690f", "5 4"),
     "pgmq": ("pgmq", "#1f9160", "none"),
     "graphile-worker": ("graphile-worker", "#a463d6", "none"),
     "pg-boss": ("pg-boss", "#d9506f", "none"),

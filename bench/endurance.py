@@ -56,10 +56,11 @@ def _thirds(series: Series) -> dict[str, list[float]]:
 
 
 def steady(arena: Arena) -> Findings:
-    """10 minutes of steady load"""
+    """Steady load"""
     with arena.fresh(ERRAND_DEFAULT, arena.scale.standing) as db:
         rates, sizes = _sustain(db, arena.scale.steady_seconds)
     findings = Findings(series={"jobs/s": rates, "MB": sizes})
+    findings.note = f"The cycle on errand-default, for {arena.scale.steady_seconds} seconds."
     rate, size = _thirds(rates), _thirds(sizes)
     findings.figure("jobs/s", rate)
     findings.figure("hot table and indexes, MB", size)

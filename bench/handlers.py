@@ -99,9 +99,9 @@ def handler_wake(arena: Arena) -> Findings:
 
 def cron_sql(arena: Arena) -> Findings:
     """Lateness of a recurring SQL command"""
-    stage, minutes = arena.cluster.stage, arena.scale.cron_minutes
-    has_rival = minutes > 0 and (stage.sharedir / "extension/pg_cron.control").exists()
-    period, offset = (CRON_PERIOD, CRON_OFFSET) if minutes else (1, 0)
+    stage, ticks = arena.cluster.stage, arena.scale.cron_ticks
+    has_rival = ticks > 0 and (stage.sharedir / "extension/pg_cron.control").exists()
+    period, offset = (CRON_PERIOD, CRON_OFFSET) if ticks else (1, 0)
     settings: dict[str, object] = {**SETTINGS, "shared_buffers": "32MB"}
     if has_rival:
         settings |= {
@@ -121,7 +121,10 @@ def cron_sql(arena: Arena) -> Findings:
                 "SELECT cron.schedule('* * * * *', %s)", [RECORD.format(payload="'\"pg_cron\"'")])
             arena.versions["pg_cron"] = value(
                 conn, "SELECT extversion FROM pg_extension WHERE extname = 'pg_cron'")
-        time.sleep(minutes * 60 + 2)
+        # Until just after pg_cron's last tick, or else errand's.
+        rhythm = 60 if has_rival else period
+        time.sleep(max(ticks, 1) * rhythm - time.time() % rhythm + 2)
+        wait_until(lambda: lateness("errand", period, offset), what="a tick")
         samples = {
             "errand": lateness("errand", period, offset), "pg_cron": lateness("pg_cron", 60, 0)}
 

@@ -1,43 +1,42 @@
-"""The HTTP server: against beanstalkd, and speaking SQS against speaking its own API."""
+"""The HTTP server: against other servers, and speaking SQS against speaking its own API."""
 
 import contextlib
-import re
-import resource
-import shutil
-import socket
-import subprocess
-import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 
-from bench.arena import Arena, Database, expect, interleave, value
-from bench.programs import SOURCES, compiled
+from bench import servers
+from bench.arena import Arena, Database, expect, value
+from bench.programs import compiled, node_rival
 from bench.report import number
 from bench.results import Findings, Samples, ratios
 from bench.systems import ERRAND, PAYLOAD, QUEUE
-from tools.cluster import free_port, wait_until
+from tools.cluster import wait_until
 from tools.stage import SUPERUSER, run
 
 CONNECTIONS = 64
+PIPELINED = "Redis, pipelined"
 
 # Jobs a second, and the share of one core that the load generator used.
 Trial = tuple[float, float]
 
 
-def _answers(probe: Callable[[], object]) -> bool:
-    try:
-        probe()
-    except OSError:
-        return False
-    return True
-
-
-def _load(arena: Arena, protocol: str, port: int, *arguments: str) -> tuple[int, Trial]:
-    passes, seconds, cpu = map(float, run(
-        compiled("load", "libcrypto"), protocol, str(port), str(CONNECTIONS),
-        str(arena.scale.seconds), PAYLOAD, *arguments).split())
+def _parse(output: str) -> tuple[int, Trial]:
+    passes, seconds, cpu = map(float, output.split())
     return int(passes), (passes / seconds, cpu / seconds)
+
+
+def _load(arena: Arena, protocol: str, port: int, *credentials: str) -> tuple[int, Trial]:
+    """One program loads every server, so that none gains by a cheaper client."""
+    return _parse(run(
+        compiled("load", "libcrypto"), protocol, str(port), str(CONNECTIONS),
+        str(arena.scale.seconds), PAYLOAD, QUEUE, *credentials))
+
+
+def wait_for_http(port: int) -> None:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    health = f"http://127.0.0.1:{port}/healthz"
+    wait_until(lambda: servers.answers(lambda: direct.open(health).close()), what="the HTTP server")
 
 
 @contextlib.contextmanager
@@ -49,78 +48,75 @@ def _served(arena: Arena, standing: int) -> Iterator[tuple[Database, str]]:
     db.conn.execute("CHECKPOINT")
     db.fill(standing)
     db.vacuum()
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    health = f"http://127.0.0.1:{arena.http_port}/healthz"
-    wait_until(lambda: _answers(lambda: direct.open(health).close()), what="the HTTP server")
+    wait_for_http(arena.http_port)
     yield db, token
     db.conn.execute("SELECT errand.drop_token('bench')")
     db.conn.execute(ERRAND.empty)
 
 
-def _children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def _wrk(arena: Arena) -> Trial:
+def _errand_enqueues(arena: Arena) -> Trial:
     with _served(arena, standing=0) as (db, token):
-        cpu, started = _children_cpu(), time.monotonic()
-        report = run(
-            "wrk", "--threads=1", f"--connections={CONNECTIONS}",
-            f"--duration={max(1, arena.scale.seconds):.0f}", "--timeout=60",
-            f"--header=Authorization: Bearer {token}", f"--script={SOURCES}/clients/enqueue.lua",
-            f"http://127.0.0.1:{arena.http_port}/v1/queues/{QUEUE}/jobs",
-            "--", f'{{"payload":{PAYLOAD}}}',
-        )
-        share = (_children_cpu() - cpu) / (time.monotonic() - started)
-        summary = re.search(r"replies (\d+) microseconds (\d+) errors 0$", report, re.M)
-        if not summary:
-            raise RuntimeError(f"wrk met errors:\n{report}")
-        replies, microseconds = map(int, summary.groups())
-        # wrk hangs up on its last requests, so there may be more jobs than replies.
-        expect("replies with no job", max(0, replies - db.unfinished()), 0)
-        return replies / microseconds * 1e6, share
+        passes, trial = _load(arena, "native-enqueue", arena.http_port, token)
+        expect("jobs enqueued", db.unfinished(), passes)
+        return trial
 
 
-def _beanstalk_ready(port: int) -> int:
-    with socket.create_connection(("127.0.0.1", port)) as sock, sock.makefile("rb") as lines:
-        sock.sendall(b"stats\r\n")
-        return next(int(n.split()[1]) for n in lines if n.startswith(b"current-jobs-ready:"))
-
-
-def _beanstalkd(arena: Arena) -> Trial:
-    port = free_port()
-    log = arena.scratch / "beanstalkd"
-    log.mkdir()
-    command = ["beanstalkd", "-l", "127.0.0.1", "-p", str(port), "-b", str(log), "-f0"]
-    arena.admin.execute("CHECKPOINT")
-    with subprocess.Popen(command) as server:
-        try:
-            wait_until(lambda: _answers(lambda: _beanstalk_ready(port)), what="beanstalkd")
-            puts, trial = _load(arena, "beanstalk", port)
-            expect("jobs in beanstalkd", _beanstalk_ready(port), puts)
-        finally:
-            server.kill()
-    shutil.rmtree(log)
-    return trial
-
-
-def _cycles(arena: Arena, protocol: str) -> Trial:
+def _errand_cycles(arena: Arena, protocol: str) -> Trial:
     with _served(arena, arena.scale.standing) as (db, token):
-        credentials = [token] if protocol == "native" else db.conn.execute(
+        credentials = [token] if protocol.startswith("native") else db.conn.execute(
             "SELECT * FROM errand.create_sqs_key('bench', %s)", [SUPERUSER]).fetchall()[0]
         before = db.unfinished()
-        _, trial = _load(arena, protocol, arena.http_port, QUEUE, *credentials)
-        expect(f"jobs left after {protocol} cycles", db.unfinished(), before)
+        _, trial = _load(arena, protocol, arena.http_port, *credentials)
+        expect(f"jobs left after {protocol}", db.unfinished(), before)
         db.conn.execute("SELECT errand.drop_sqs_key('bench')")
         return trial
 
 
-def _compare(arena: Arena, trials: dict[str, Callable[[], Trial]]) -> tuple[Findings, Samples]:
-    results = interleave(arena.scale.rounds, trials, lambda trial: number(trial[0]))
+def _beanstalkd_enqueues(arena: Arena) -> Trial:
+    with servers.beanstalkd(arena) as port:
+        passes, trial = _load(arena, "beanstalk-enqueue", port)
+        expect("jobs in beanstalkd", servers.beanstalkd_ready_jobs(port), passes)
+        return trial
+
+
+def _redis_enqueues(arena: Arena) -> Trial:
+    with servers.redis(arena) as port:
+        passes, trial = _load(arena, "redis-enqueue", port)
+        expect("entries in Redis", servers.redis_call(port, "XLEN", QUEUE), [str(passes)])
+        return trial
+
+
+def _redis_cycles(arena: Arena, protocol: str) -> Trial:
+    fill = "for _ = 1, ARGV[1] do redis.call('XADD', KEYS[1], '*', 'payload', ARGV[2]) end"
+    with servers.redis(arena) as port:
+        call = partial(servers.redis_call, port)
+        call("XGROUP", "CREATE", QUEUE, QUEUE, 0, "MKSTREAM")
+        call("EVAL", fill, 1, QUEUE, arena.scale.standing, PAYLOAD)
+        passes, trial = _load(arena, protocol, port)
+        reply = call("XINFO", "GROUPS", QUEUE)
+        group = dict(zip(reply[::2], reply[1::2]))
+        expect(
+            "entries read, unacknowledged and unread in Redis",
+            [int(group[key]) for key in ("entries-read", "pending", "lag")],
+            [passes, 0, arena.scale.standing])
+        return trial
+
+
+def _bullmq(arena: Arena, work: str) -> Trial:
+    command = node_rival("BullMQ", work, PAYLOAD, CONNECTIONS, arena.scale.seconds)
+    with servers.bullmq(arena) as env:
+        return _parse(run(*command, env=env))[1]
+
+
+def _compare(
+    arena: Arena, trials: Mapping[str, Callable[[], Trial]], close: Collection[str], baseline: str,
+) -> tuple[Findings, Samples]:
+    absent = set(servers.NAMES).difference(arena.servers)
+    trials = {name: trial for name, trial in trials.items() if name.split(",")[0] not in absent}
+    results = arena.race(trials, close, lambda trial: number(trial[0]))
     rates = {name: [rate for rate, _ in found] for name, found in results.items()}
     findings = Findings()
-    findings.figure("jobs/s", rates)
+    findings.rates(rates, baseline)
     findings.figure(
         "load generator, % of a core",
         {name: [100 * share for _, share in found] for name, found in results.items()})
@@ -129,17 +125,38 @@ def _compare(arena: Arena, trials: dict[str, Callable[[], Trial]]) -> tuple[Find
 
 def http(arena: Arena) -> Findings:
     """Enqueue over HTTP, 64 connections"""
-    arena.versions["beanstalkd"] = run("beanstalkd", "-v").split()[-1]
-    findings, rates = _compare(
-        arena, {"errand": partial(_wrk, arena), "beanstalkd": partial(_beanstalkd, arena)})
+    findings, rates = _compare(arena, {
+        "errand": partial(_errand_enqueues, arena),
+        "Redis": partial(_redis_enqueues, arena),
+        "BullMQ": partial(_bullmq, arena, "enqueue"),
+        "beanstalkd": partial(_beanstalkd_enqueues, arena),
+    }, close=("errand", "Redis"), baseline="Redis")
+    findings.faster(rates, "Redis", 1)
     findings.faster(rates, "beanstalkd", 3)
+    return findings
+
+
+def http_cycle(arena: Arena) -> Findings:
+    """Enqueue over HTTP, and complete inside the next claim, 64 connections"""
+    findings, rates = _compare(arena, {
+        "errand": partial(_errand_cycles, arena, "native-loop"),
+        "Redis": partial(_redis_cycles, arena, "redis-cycle"),
+        PIPELINED: partial(_redis_cycles, arena, "redis-loop"),
+        "BullMQ": partial(_bullmq, arena, "cycle"),
+    }, close=("errand", "Redis", PIPELINED), baseline="Redis")
+    findings.note = (
+        "Redis gets XADD, XREADGROUP and XACK in turn. Pipelined, each XACK goes with the next"
+        " XREADGROUP.")
+    findings.faster(rates, "Redis", 1)
     return findings
 
 
 def sqs(arena: Arena) -> Findings:
     """Send, receive and delete over SQS, 64 connections"""
-    findings, rates = _compare(arena, {
-        "SQS": partial(_cycles, arena, "sqs"), "native HTTP": partial(_cycles, arena, "native"),
-    })
+    trials = {
+        "SQS": partial(_errand_cycles, arena, "sqs-cycle"),
+        "native HTTP": partial(_errand_cycles, arena, "native-cycle"),
+    }
+    findings, rates = _compare(arena, trials, close=trials, baseline="native HTTP")
     findings.at_least("SQS / native HTTP", ratios(rates, "SQS", "native HTTP"), 0.6)
     return findings

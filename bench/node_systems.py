@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from bench.programs import NODE_PACKAGES, node_rivals
+from bench.programs import NODE_PACKAGES, node_rival
 from bench.systems import PAYLOAD, QUEUE, Connection, Steps, System, gather, json_list
 from tools.stage import run
 
@@ -26,7 +26,7 @@ class NodeLibrary(System):
 
     def install(self, conn: Connection, environment: Mapping[str, str]) -> None:
         self._recorded = json.loads(
-            run(*node_rivals(), self.name, "install", PAYLOAD, ANY_SIZE, env=environment))
+            run(*node_rival(self.name, "install", PAYLOAD, ANY_SIZE), env=environment))
 
     def single(self) -> Steps:
         enqueue, claim, complete = self._recorded["single"]
@@ -50,7 +50,7 @@ class NodeLibrary(System):
         return json_list(job, count)
 
     def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
-        return [*node_rivals(), self.name, "wait", PAYLOAD, str(count), str(gap), str(lead)]
+        return node_rival(self.name, "wait", PAYLOAD, count, gap, lead)
 
 
 GRAPHILE_WORKER = NodeLibrary(

@@ -9,7 +9,7 @@ from functools import partial
 from bench.arena import LARGEST_BATCH, Arena, Database, expect, interleave, progress, value
 from bench.results import Findings
 from bench.systems import ERRAND, Errand, System
-from bench.throughput import balanced, cycle_passes, cycle_rate, on_fresh
+from bench.throughput import QUEUES, balanced, cycle_passes, cycle_rate, on_fresh
 
 CLEAN = "errand, clean"
 
@@ -55,7 +55,8 @@ def snapshot(arena: Arena) -> Findings:
     scale = arena.scale
     findings = Findings()
     with contextlib.ExitStack() as stack:
-        queues = {s.name: stack.enter_context(_held(arena, s)) for s in arena.systems}
+        systems = arena.among(*QUEUES, "errand-default")
+        queues = {s.name: stack.enter_context(_held(arena, s)) for s in systems}
         for total in (0, *scale.snapshot_jobs):
             progress(f"  after {total:,} jobs")
             for queue in queues.values():
@@ -76,7 +77,7 @@ def snapshot(arena: Arena) -> Findings:
                 findings.series.setdefault(name, []).append(point)
 
     findings.faster(samples, CLEAN, 0.8)
-    for system in arena.systems:
+    for system in systems:
         if not isinstance(system, Errand):
             findings.faster(samples, system.name, 20)
     return findings

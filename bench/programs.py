@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tools.stage import ROOT, run
 
 SOURCES = ROOT / "bench"
 BUILD = ROOT / "build/bench"
+OLDEST_NODE = (22, 18)
 NODE_PACKAGES: dict[str, str] = json.loads(
     (SOURCES / "node/package.json").read_text())["dependencies"]
 
@@ -22,15 +24,39 @@ def compiled(name: str, library: str) -> Path:
     return BUILD / name
 
 
+def _new_enough(node: str) -> bool:
+    return tuple(map(int, run(node, "--version").strip("v\n").split(".")[:2])) >= OLDEST_NODE
+
+
+def _node() -> Path:
+    """The Node in PATH if the rivals run on it, or else conda-forge's."""
+    if (found := shutil.which("node")) and shutil.which("npm") and _new_enough(found):
+        return Path(found)
+    prefix = BUILD / "conda"
+    if not (prefix / "bin/npm").exists():
+        version = ".".join(map(str, OLDEST_NODE))
+        if shutil.which("micromamba") is None:
+            raise SystemExit(
+                f"graphile-worker, pg-boss and BullMQ need Node {version} or later. Install it or"
+                " micromamba, or leave them out with --systems.")
+        run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", f"nodejs>={version}")
+    return prefix / "bin/node"
+
+
 @functools.cache
-def node_rivals() -> list[str | Path]:
-    """The command that runs node/rivals.js."""
-    home = BUILD / "node"
+def install_node_rivals() -> tuple[Path, Path]:
+    """Returns Node, and the program that drives the rivals."""
+    node, home = _node(), BUILD / "node"
     shutil.copytree(SOURCES / "node", home, dirs_exist_ok=True)
-    if shutil.which("npm") is None:
-        run(ROOT / "tools/install-packages", "node")
+    env = {**os.environ, "PATH": f"{node.parent}{os.pathsep}{os.environ['PATH']}"}
     try:
-        run("npm", "ls", cwd=home)
+        run("npm", "ls", cwd=home, env=env)
     except RuntimeError:
-        run("npm", "install", "--no-package-lock", "--ignore-scripts", "--no-audit", cwd=home)
-    return ["node", home / "rivals.js"]
+        run("npm", "install", "--no-package-lock", "--ignore-scripts", "--no-audit",
+            cwd=home, env=env)
+    return node, home / "rivals.mjs"
+
+
+def node_rival(*arguments: object) -> list[str | Path]:
+    """A command that runs node/rivals.mjs."""
+    return [*install_node_rivals(), *map(str, arguments)]

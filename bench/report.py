@@ -1,11 +1,16 @@
 """Turns results into Markdown."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 Rows = Mapping[str, Mapping[str, Any]]
 
 VERDICTS = {True: "met", False: "**unmet**", None: "not measured"}
+PAGE_WIDTH = 115
+
+# For a system that would mislead under its bare name.
+LABELS = {"PgQue": "PgQue (a log with a cursor)"}
 
 
 def number(value: float) -> str:
@@ -39,7 +44,7 @@ def figures(row: Mapping[str, Any]) -> str:
     columns = row["figures"]
     names = dict.fromkeys(name for column in columns for name in column["values"])
     return _table(["", *(column["label"] for column in columns)], (
-        [name, *(_with_spread(column["values"].get(name)) for column in columns)]
+        [LABELS.get(name, name), *(_with_spread(column["values"].get(name)) for column in columns)]
         for name in names
     ))
 
@@ -49,16 +54,30 @@ def _conditions(rows: Rows) -> str:
     runs: dict[str, list[str]] = {}
     versions: dict[str, None] = {}
     for name, row in rows.items():
-        how = f"{row['machine']}; commit {row['commit']}; {row['scale']}"
-        runs.setdefault(how, []).append(name)
+        how = f"on {row['machine']}, at commit {row['commit']}, in {row['scale']}"
+        runs.setdefault(how, []).append(f"`{name}`")
         versions.update(dict.fromkeys(" ".join(pair) for pair in row["versions"].items()))
-    lines = [f"{', '.join(names)}: {how}" for how, names in runs.items()]
-    return "".join(f"- {line}\n" for line in [*lines, ", ".join(versions)])
+    if len(runs) == 1:
+        sentences = [f"`make bench` measured these {how}." for how in runs]
+    else:
+        sentences = [
+            f"`make bench` measured {', '.join(names)} {how}." for how, names in runs.items()]
+    sentences += [
+        f"The servers and their clients shared that machine. Versions: {', '.join(versions)}.",
+        "Figures are medians, with the lowest and highest round in brackets.",
+        "[The benchmark](benchmark.md) describes each system and each table.",
+    ]
+    return textwrap.fill(" ".join(sentences), PAGE_WIDTH, break_on_hyphens=False) + "\n"
 
 
 def markdown(rows: Rows) -> str:
-    parts = ["Medians, with the lowest and highest round in brackets.\n", _conditions(rows)]
-    parts += ["### Targets\n", targets(rows)]
-    for row in rows.values():
-        parts += [f"### {row['title']}\n", figures(row)]
+    """Sections that go into docs/performance.md as they are, with snapshot.svg beside it."""
+    parts = ["## Results\n", _conditions(rows), "### Targets\n", targets(rows)]
+    for name, row in rows.items():
+        parts.append(f"### {row['title']}\n")
+        if row.get("note"):
+            parts.append(f"{row['note']}\n")
+        parts.append(figures(row))
+        if name == "snapshot" and row["series"]:
+            parts.append("![Jobs a second as jobs pass under an old snapshot](snapshot.svg)\n")
     return "\n".join(parts)

@@ -32,10 +32,18 @@ class Findings:
     figures: list[dict[str, Any]] = field(default_factory=list)
     targets: list[dict[str, Any]] = field(default_factory=list)
     series: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    note: str = ""  # a sentence to go above the figures
 
     def figure(self, label: str, samples: Samples) -> None:
         values = {name: spread(values) for name, values in samples.items() if values}
         self.figures.append({"label": label, "values": values})
+
+    def rates(self, samples: Samples, baseline: str) -> None:
+        """Jobs a second, and each as a multiple of the baseline's if that ran."""
+        self.figure("jobs/s", samples)
+        if baseline in samples:
+            self.figure(
+                f"times {baseline}", {name: ratios(samples, name, baseline) for name in samples})
 
     def at_least(self, label: str, values: Sequence[float], bound: float) -> None:
         self._target(label, values, "at least", bound)

@@ -5,27 +5,27 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Scale:
-    rounds: int = 5  # paired samples of each rate
-    many_rounds: int = 11  # where the target is within the noise of a few
+    rounds: int = 3  # paired samples of a figure that is far from its rival or target
+    many_rounds: int = 9  # of one that is close
     seconds: float = 2  # the length of one
     warm_megabytes: int = 600
     standing: int = 1000  # ready jobs throughout a cycle, so that no claim is empty
     wal_jobs: int = 4000
+    loop_jobs: int = 10_000
     snapshot_jobs: tuple[int, ...] = (50_000, 100_000, 200_000)
     timed_jobs: int = 200  # in one round of latency or lateness
     scheduled: int = 10_000_000
     ready: int = 1_000_000
     queues: int = 10_000
     burst: int = 1_000_000
-    steady_seconds: int = 600
-    idle_seconds: float = 15
+    steady_seconds: int = 180
+    idle_seconds: float = 10
     handled_jobs: int = 10_000
-    cron_minutes: int = 5  # pg_cron's shortest period; with 0 it is left out
-
-    @property
-    def few_rounds(self) -> int:
-        """For figures that vary little, or only fill in a chart."""
-        return min(self.rounds, 3)
+    cron_ticks: int = 3  # of pg_cron, a minute apart; with 0 it is left out
+    fan_in_jobs: int = 100_000
+    redriven_jobs: int = 100_000
+    parked_polls: int = 10_000
+    huge_batch: int = 1_000_000
 
 
 FULL = Scale()
@@ -35,5 +35,6 @@ QUICK = Scale(
     rounds=1, many_rounds=1, seconds=0.2, warm_megabytes=1, standing=500, wal_jobs=80,
     snapshot_jobs=(1000,), timed_jobs=10, scheduled=2000, ready=2000, queues=50, burst=2000,
     steady_seconds=3, idle_seconds=0.3,
-    handled_jobs=200, cron_minutes=0,
+    loop_jobs=80, handled_jobs=200, cron_ticks=0, fan_in_jobs=2000, redriven_jobs=1000,
+    parked_polls=50, huge_batch=2000,
 )

@@ -45,12 +45,18 @@ def json_list(item: str, count: int) -> str:
     return "[" + ",".join([item] * count) + "]"
 
 
+def payload_array(count: int) -> str:
+    return "{" + ",".join([json.dumps(PAYLOAD)] * count) + "}"
+
+
 class System(ABC):
     name: str
     schema: str  # holds its tables
     unfinished: str  # counts its jobs that are not completed
     empty: str  # truncates its tables of jobs
     version = ""  # unless the server knows it
+    extension = ""  # if set, it takes part only where the server has that extension
+    claims_one_by_one = True  # or else a read takes all that there is, and no jobs can stand by
 
     @abstractmethod
     def install(self, conn: Connection, environment: Mapping[str, str]) -> None:
@@ -68,12 +74,17 @@ class System(ABC):
     def jobs(self, count: int) -> str:
         """The value of that variable."""
 
-    @abstractmethod
     def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
         """A command that times deliveries, as the head of clients/waiter.c describes."""
+        raise NotImplementedError(f"{self.name} has no waiting consumer")
+
+    def complete_and_claim(self) -> str:
+        """One statement that completes the job `key` and claims the next."""
+        raise NotImplementedError(f"{self.name} cannot complete and claim at once")
 
     def variables(self, count: int) -> dict[str, str]:
-        return {"payload": PAYLOAD, "jobs": self.jobs(count)}
+        """`started` is for a script whose first pass differs from the rest."""
+        return {"payload": PAYLOAD, "jobs": self.jobs(count), "started": "0"}
 
 
 def gather(key: str, payload: str) -> str:
@@ -103,6 +114,11 @@ class Errand(System):
             f"SELECT receipt AS key, payload AS body FROM errand.claim({self.queue}) \\gset",
             "SELECT errand.complete(:key);",
         )
+
+    def complete_and_claim(self) -> str:
+        return (
+            "SELECT receipt AS key, payload AS body FROM errand.complete(:key)"
+            f" LEFT JOIN errand.claim({self.queue}) ON true \\gset")
 
     def batch(self, size: int) -> Steps:
         return Steps(
@@ -170,6 +186,9 @@ class HandTuned(System):
             "DELETE FROM job WHERE id = :key;",
         )
 
+    def complete_and_claim(self) -> str:
+        return f"WITH done AS (DELETE FROM job WHERE id = :key) {self.CLAIM} \\gset"
+
     def batch(self, size: int) -> Steps:
         return Steps(
             self._insert("SELECT jsonb_array_elements(:jobs)") + ";",
@@ -192,8 +211,7 @@ class HandTuned(System):
 class Pgmq(System):
     """Calls the longest form of each function: the shorter ones wrap it."""
 
-    name = "pgmq"
-    schema = "pgmq"
+    name = schema = extension = "pgmq"
     unfinished = f"SELECT count(*) FROM pgmq.q_{QUEUE}"
     empty = f"TRUNCATE pgmq.q_{QUEUE}"
 
@@ -208,6 +226,11 @@ class Pgmq(System):
             f"SELECT pgmq.delete('{QUEUE}', :key::bigint);",
         )
 
+    def complete_and_claim(self) -> str:
+        return (
+            f"SELECT msg_id AS key, message AS body FROM pgmq.delete('{QUEUE}', :key::bigint)"
+            f" LEFT JOIN pgmq.read('{QUEUE}', 30, 1) ON true \\gset")
+
     def batch(self, size: int) -> Steps:
         return Steps(
             f"SELECT count(*) FROM pgmq.send_batch('{QUEUE}', :jobs, NULL, now());",
@@ -216,7 +239,7 @@ class Pgmq(System):
         )
 
     def jobs(self, count: int) -> str:
-        return "{" + ",".join([json.dumps(PAYLOAD)] * count) + "}"
+        return payload_array(count)
 
     def waiter(self, count: int, gap: float, lead: float) -> list[str | Path]:
         return waiter_command(
@@ -227,8 +250,55 @@ class Pgmq(System):
         )
 
 
+class PgQue(System):
+    """A log with a cursor: it has no lease for each job, and acknowledges all that a tick holds.
+
+    Readers of one cursor would get the same events, so in batches each client
+    has a queue to itself, and ticks it after each enqueue.
+    """
+
+    name = "PgQue"
+    schema = extension = "pgque"
+    claims_one_by_one = False
+    unfinished = """
+        SELECT count(*) FROM pgque.queue
+        JOIN pgque.subscription ON sub_queue = queue_id
+        JOIN pgque.tick ON tick_queue = queue_id AND tick_id = sub_last_tick
+        JOIN pgque.event_template event
+            ON event.tableoid = (queue_data_pfx || '_' || queue_cur_table)::regclass
+        WHERE NOT pg_visible_in_snapshot(ev_txid, tick_snapshot)"""
+    empty = "TRUNCATE pgque.event_template"
+    QUEUES = 4
+
+    def install(self, conn: Connection, environment: Mapping[str, str]) -> None:
+        conn.execute("CREATE EXTENSION pgque")
+        for client in range(self.QUEUES):
+            conn.execute("SELECT pgque.create_queue(%s)", [str(client)])
+            conn.execute("SELECT pgque.subscribe(%s, %s)", [str(client), QUEUE])
+
+    def single(self) -> Steps:
+        return self._steps("SELECT pgque.send('0', :payload::jsonb);", 1)
+
+    def batch(self, size: int) -> Steps:
+        return self._steps("SELECT pgque.send_batch(:client_id, :jobs::jsonb[]);", size)
+
+    def _steps(self, enqueue: str, size: int) -> Steps:
+        return Steps(
+            enqueue,
+            "SELECT pgque.force_next_tick(:client_id), pgque.ticker(:client_id);\n"
+            "SELECT batch_id AS key, string_agg(payload, ',') AS bodies"
+            f" FROM pgque.receive(:client_id, '{QUEUE}', {size})"
+            f" GROUP BY batch_id HAVING count(*) = {size} \\gset",
+            "SELECT pgque.ack(:key);",
+        )
+
+    def jobs(self, count: int) -> str:
+        return payload_array(count)
+
+
 ERRAND = Errand("errand", keep_completed="0")
 ERRAND_DEFAULT = Errand("errand-default", keep_completed=None)
 HAND_TUNED = HandTuned("hand-tuned", notify=False)
 HAND_NOTIFY = HandTuned("hand-notify", notify=True)
 PGMQ = Pgmq()
+PGQUE = PgQue()

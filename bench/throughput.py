@@ -1,6 +1,6 @@
 """Rates and WAL volume of the basic work, on clean tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from bench.arena import Arena, Database, Passes, expect, interleave, value
@@ -11,6 +11,9 @@ PRODUCERS = 16
 CYCLERS = 8
 BATCHERS = 4
 BATCH = 100
+
+# The systems that are in every race of the basic work.
+QUEUES = ("errand", "hand-tuned", "pgmq", "graphile-worker", "pg-boss")
 
 Measure = Callable[[Database], float]
 
@@ -48,8 +51,10 @@ def on_fresh(arena: Arena, system: System, measure: Measure) -> float:
         return measure(db)
 
 
-def _trials(arena: Arena, measure: Measure) -> dict[str, Callable[[], float]]:
-    return {system.name: partial(on_fresh, arena, system, measure) for system in arena.systems}
+def trials_of(
+    arena: Arena, systems: Iterable[System], measure: Measure,
+) -> dict[str, Callable[[], float]]:
+    return {system.name: partial(on_fresh, arena, system, measure) for system in systems}
 
 
 def _commits_only(statements: int, clients: int, db: Database) -> float:
@@ -60,36 +65,59 @@ def _commits_only(statements: int, clients: int, db: Database) -> float:
 
 
 def _rates(
-    arena: Arena, measure: Measure, lead: dict[str, float], ceiling: Measure | None = None,
+    arena: Arena, trials: dict[str, Callable[[], float]], lead: dict[str, float],
 ) -> Findings:
-    trials = _trials(arena, measure)
-    if ceiling:
-        trials["commits only"] = partial(on_fresh, arena, HAND_TUNED, ceiling)
-    samples = interleave(arena.scale.many_rounds, trials)
+    samples = arena.race(trials, close=("errand", "pgmq", "hand-tuned"))
     findings = Findings()
-    findings.figure("jobs/s", samples)
-    if "pgmq" in samples:
-        findings.figure("/ pgmq", {name: ratios(samples, name, "pgmq") for name in samples})
+    findings.rates(samples, "pgmq")
     for rival, factor in lead.items():
         findings.faster(samples, rival, factor)
     return findings
 
 
+def _ceiling(arena: Arena, statements: int, clients: int) -> dict[str, Callable[[], float]]:
+    measure = partial(_commits_only, statements, clients)
+    return {"commits only": partial(on_fresh, arena, HAND_TUNED, measure)}
+
+
 def enqueue(arena: Arena) -> Findings:
     """Enqueue, 16 clients"""
-    lead = {"pgmq": 2, "hand-notify": 2.5, "hand-tuned": 1}
-    return _rates(arena, enqueue_rate, lead, partial(_commits_only, 1, PRODUCERS))
+    trials = trials_of(arena, arena.among(*QUEUES, "hand-notify", "PgQue"), enqueue_rate)
+    lead = {"pgmq": 2.3, "hand-notify": 2.5, "hand-tuned": 1}
+    return _rates(arena, trials | _ceiling(arena, 1, PRODUCERS), lead)
 
 
 def cycle(arena: Arena) -> Findings:
     """Enqueue, claim and complete, one job at a time, 8 clients"""
-    lead = {"pgmq": 2.2, "hand-tuned": 1}
-    return _rates(arena, cycle_rate, lead, partial(_commits_only, 3, CYCLERS))
+    trials = trials_of(arena, arena.among(*QUEUES, "errand-default"), cycle_rate)
+    return _rates(arena, trials | _ceiling(arena, 3, CYCLERS), {"pgmq": 2.2, "hand-tuned": 1})
 
 
 def batch(arena: Arena) -> Findings:
-    """The same in batches of 100, 4 clients"""
-    return _rates(arena, batch_rate, {"pgmq": 1.6, "hand-tuned": 1.25})
+    """Enqueue, claim and complete in batches of 100, 4 clients"""
+    trials = trials_of(arena, arena.among(*QUEUES, "errand-default", "PgQue"), batch_rate)
+    return _rates(arena, trials, {"pgmq": 2.5, "hand-tuned": 1.5})
+
+
+def _loop_rate(arena: Arena, system: System) -> float:
+    """Each client begins with a plain claim, and ends holding a job."""
+    count, standing = arena.scale.loop_jobs, arena.scale.standing
+    script = [
+        "\\if :started = 0", system.single().claim, "\\set started 1", "\\endif",
+        system.complete_and_claim(),
+    ]
+    with arena.fresh(system, standing) as db:
+        db.fill(count)
+        db.vacuum()
+        passes = db.repeat(script, CYCLERS, count // CYCLERS)
+        expect(f"jobs left in {system.name}", db.unfinished(), standing)
+        return passes.rate
+
+
+def loop(arena: Arena) -> Findings:
+    """A worker's loop: complete one job and claim the next in one commit, 8 clients"""
+    systems = arena.among("errand", "hand-tuned", "pgmq")
+    return _rates(arena, {s.name: partial(_loop_rate, arena, s) for s in systems}, {"pgmq": 2.2})
 
 
 def _wal_per_job(size: int, db: Database) -> float:
@@ -108,9 +136,9 @@ def wal(arena: Arena) -> Findings:
     """WAL bytes per job"""
     findings = Findings()
     for size, how in ((1, "one at a time"), (BATCH, "in batches")):
+        systems = arena.among(*QUEUES, "errand-default")
         # Bytes hardly vary from run to run.
-        trials = _trials(arena, partial(_wal_per_job, size))
-        samples = interleave(min(2, arena.scale.rounds), trials)
+        samples = interleave(1, trials_of(arena, systems, partial(_wal_per_job, size)))
         findings.figure(f"bytes, {how}", samples)
         findings.at_most(f"errand / pgmq, {how}", ratios(samples, "errand", "pgmq"), 1)
     return findings

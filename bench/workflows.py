@@ -1,24 +1,23 @@
-"""What waiting for other jobs costs.
-
-The version of pg-boss in node/package.json has no flows, so errand is held against itself.
-"""
+"""What waiting for other jobs costs, beside plain jobs and beside the flows of pg-boss."""
 
 import contextlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from bench.arena import Arena, Database, expect, interleave, value
 from bench.delivery import WAKE_GAP, parse_delays
-from bench.programs import compiled
+from bench.node_systems import PG_BOSS
+from bench.programs import compiled, node_rival
 from bench.results import Findings, percentile, ratios
 from bench.systems import ERRAND, PAYLOAD, QUEUE
 from bench.throughput import BATCH, BATCHERS
 from tools.stage import run
 
-# The prerequisites of the large fan-in, for each job of scale.wal_jobs: 100,000 in full.
-FAN_IN_FACTOR = 25
+# pg-boss releases dependents every 5 seconds, so its jobs are spread over that long.
+FLOW_GAP = 0.025137
 
 
 @contextlib.contextmanager
@@ -28,7 +27,14 @@ def _fresh(arena: Arena, standing: int = 0) -> Iterator[Database]:
         db.conn.execute("TRUNCATE errand._edge, errand._outcome, errand._followup")
 
 
-def _median_delay(db: Database, command: list[str]) -> float:
+@contextlib.contextmanager
+def _fresh_pg_boss(arena: Arena, standing: int = 0) -> Iterator[Database]:
+    with arena.fresh(PG_BOSS, standing) as db:
+        yield db
+        db.conn.execute("TRUNCATE pgboss.job_dependency")
+
+
+def _median_delay(db: Database, command: Sequence[str | Path]) -> float:
     delays = parse_delays(run(*command, env=db.environment))
     expect("jobs delivered", len(delays), db.arena.scale.timed_jobs)
     return percentile([ms for _, ms in delays], 50)
@@ -36,7 +42,7 @@ def _median_delay(db: Database, command: list[str]) -> float:
 
 def _plain_delay(arena: Arena) -> float:
     with _fresh(arena) as db:
-        return _median_delay(db, list(map(str, ERRAND.waiter(arena.scale.timed_jobs, WAKE_GAP, 0))))
+        return _median_delay(db, ERRAND.waiter(arena.scale.timed_jobs, WAKE_GAP, 0))
 
 
 def _dependent_delay(arena: Arena) -> float:
@@ -63,10 +69,19 @@ def _dependent_delay(arena: Arena) -> float:
         return delay
 
 
+def _flow_delay(arena: Arena) -> float:
+    count = arena.scale.timed_jobs
+    with _fresh_pg_boss(arena) as db:
+        return _median_delay(db, node_rival("pg-boss", "follow", PAYLOAD, count, FLOW_GAP))
+
+
 def dependent(arena: Arena) -> Findings:
     """From a prerequisite's completion to its dependent at a waiting consumer"""
-    samples = interleave(arena.scale.many_rounds, {
-        "dependent": partial(_dependent_delay, arena), "plain": partial(_plain_delay, arena)})
+    trials = {"dependent": partial(_dependent_delay, arena), "plain": partial(_plain_delay, arena)}
+    if PG_BOSS in arena.systems:
+        trials["pg-boss, dependent"] = partial(_flow_delay, arena)
+    # One round of pg-boss already meets every phase of its timer.
+    samples = interleave(arena.scale.many_rounds, trials, fewer={"pg-boss, dependent": 1})
     findings = Findings()
     findings.figure("median, ms", samples)
     findings.at_most("dependent / plain, median", ratios(samples, "dependent", "plain"), 3)
@@ -91,7 +106,7 @@ def _cycle_rate(arena: Arena, joined: bool) -> float:
 
 def _drain_rate(arena: Arena, joined: bool) -> float:
     """Claims and completes a backlog, until the job that waits for all of it is claimed."""
-    count = arena.scale.wal_jobs * FAN_IN_FACTOR
+    count = arena.scale.fan_in_jobs
     steps = ERRAND.batch(BATCH)
     with _fresh(arena, count) as db:
         if joined:
@@ -106,13 +121,28 @@ def _drain_rate(arena: Arena, joined: bool) -> float:
         return count / (passes.count / passes.rate + time.monotonic() - started)
 
 
+def _flow_rate(arena: Arena, joined: bool) -> float:
+    """As _cycle_rate, through the library, since a flow is several statements."""
+    with _fresh_pg_boss(arena, arena.scale.standing) as db:
+        before = db.unfinished()
+        jobs, seconds, _ = map(float, run(*node_rival(
+            "pg-boss", "batches", PAYLOAD, BATCHERS, arena.scale.seconds, BATCH, int(joined),
+        ), env=db.environment).split())
+        expect("jobs left in pg-boss", db.unfinished() - before, joined * jobs / BATCH)
+        return jobs / seconds
+
+
 def fan_in(arena: Arena) -> Findings:
     """Batches of 100 whose jobs are prerequisites, 4 clients"""
     findings = Findings()
     shapes = {"one large fan-in": _drain_rate, "a fan-in for each batch": _cycle_rate}
     for label, measure in shapes.items():
-        samples = interleave(arena.scale.rounds, {
-            "fan-in": partial(measure, arena, True), "plain": partial(measure, arena, False)})
+        trials: dict[str, Callable[[], float]] = {
+            "fan-in": partial(measure, arena, True), "plain": partial(measure, arena, False)}
+        if measure is _cycle_rate and PG_BOSS in arena.systems:
+            trials["pg-boss, fan-in"] = partial(_flow_rate, arena, True)
+            trials["pg-boss, plain"] = partial(_flow_rate, arena, False)
+        samples = interleave(arena.scale.rounds, trials)
         findings.figure(f"jobs/s, {label}", samples)
         findings.at_least(f"{label} / plain", ratios(samples, "fan-in", "plain"), 0.6)
     return findings

@@ -3,11 +3,10 @@
  * load.c
  *	  Keeps connections to a loopback port busy, one request at a time on each.
  *
- * Usage: load beanstalk PORT CONNECTIONS SECONDS PAYLOAD
- *		  load native PORT CONNECTIONS SECONDS PAYLOAD QUEUE TOKEN
- *		  load sqs PORT CONNECTIONS SECONDS PAYLOAD QUEUE KEY_ID SECRET
+ * Usage: load PROTOCOL PORT CONNECTIONS SECONDS PAYLOAD QUEUE [TOKEN | ID
+ *SECRET]
  *
- * A pass of "beanstalk" is one put; the others enqueue, claim and complete.
+ * The table of protocols says which requests make one pass of each.
  * Any refusal or empty claim is fatal.  Prints the passes made, the seconds
  * that they took, and the seconds of CPU that this program used.
  *
@@ -45,6 +44,7 @@ typedef struct Client
 	int socket;
 	Step step;
 	char receipt[256];
+	int commands; /* of Redis, in the request that is under way */
 	size_t received;
 	char reply[BUFFER];
 } Client;
@@ -53,9 +53,10 @@ typedef struct Protocol
 {
 	const char *name;
 	int arguments;
-	Step last_step;
-	const char *receipt_key;
-	int (*request)(const Client *client, char *out);
+	Step last_step;			 /* if CLAIM, a claim completes the job before */
+	const char *receipt_key; /* what comes before a receipt in a reply */
+	const char *receipt_format;
+	int (*request)(Client *client, char *out);
 	bool (*replied)(const Client *client);
 } Protocol;
 
@@ -86,7 +87,7 @@ seconds_on(clockid_t clock)
 }
 
 static int
-beanstalk_request(const Client *client, char *out)
+beanstalk_request(Client *client, char *out)
 {
 	(void) client;
 	return snprintf(out, BUFFER, "put 0 0 30 %zu\r\n%s\r\n", strlen(payload),
@@ -100,6 +101,69 @@ beanstalk_replied(const Client *client)
 		return false;
 	if (strncmp(client->reply, "INSERTED ", 9) != 0)
 		die("a put was refused", client->reply);
+	return true;
+}
+
+/* Appends a command, whose words end with NULL, to a request for Redis. */
+static char *
+redis_command(Client *client, char *out, const char *const *words)
+{
+	int count = 0;
+
+	while (words[count] != NULL)
+		count++;
+	out += sprintf(out, "*%d\r\n", count);
+	for (int i = 0; i < count; i++)
+		out += sprintf(out, "$%zu\r\n%s\r\n", strlen(words[i]), words[i]);
+	client->commands++;
+	return out;
+}
+
+/* The stream, its group and the consumer all have the queue's name. */
+static int
+redis_request(Client *client, char *out)
+{
+	const char *add[] = {"XADD", queue, "*", "payload", payload, NULL};
+	const char *ack[] = {"XACK", queue, queue, client->receipt, NULL};
+	const char *next[] = {"XREADGROUP", "GROUP",   queue, queue, "COUNT",
+						  "1",			"STREAMS", queue, ">",	 NULL};
+	char *end = out;
+
+	client->commands = 0;
+	if (client->step == ENQUEUE)
+		end = redis_command(client, end, add);
+	else if (client->receipt[0] != '\0')
+		end = redis_command(client, end, ack);
+	if (client->step == CLAIM)
+		end = redis_command(client, end, next);
+	return (int) (end - out);
+}
+
+static bool
+redis_replied(const Client *client)
+{
+	const char *end = client->reply + client->received;
+	const char *at = client->reply;
+
+	for (long values = client->commands; values > 0; values--)
+	{
+		const char *line_end = strstr(at, "\r\n");
+		char type = *at;
+		long size;
+
+		if (line_end == NULL)
+			return false;
+		size = strtol(at + 1, NULL, 10);
+		if (type == '-' || size < 0)
+			die("a command was refused, or found nothing", client->reply);
+		at = line_end + 2;
+		if (type == '*')
+			values += size;
+		else if (type == '$' && end - at < size + 2)
+			return false;
+		else if (type == '$')
+			at += size + 2;
+	}
 	return true;
 }
 
@@ -130,7 +194,7 @@ http_replied(const Client *client)
 }
 
 static int
-native_request(const Client *client, char *out)
+native_request(Client *client, char *out)
 {
 	char path[512];
 	char headers[512];
@@ -144,6 +208,9 @@ native_request(const Client *client, char *out)
 				 client->step == CLAIM ? "claim" : "jobs");
 	if (client->step == ENQUEUE)
 		snprintf(body, sizeof(body), "{\"payload\":%s}", payload);
+	else if (client->step == CLAIM && client->receipt[0] != '\0')
+		snprintf(body, sizeof(body), "{\"complete\":[\"%s\"]}",
+				 client->receipt);
 	snprintf(headers, sizeof(headers), "Authorization: Bearer %s\r\n",
 			 credential);
 	return http_request(out, path, headers, body);
@@ -204,7 +271,7 @@ sqs_prepare(const char *secret)
 
 /* The JSON protocol, with each request signed afresh as a real client's is. */
 static int
-sqs_request(const Client *client, char *out)
+sqs_request(Client *client, char *out)
 {
 	static const char *const actions[] = {"SendMessage", "ReceiveMessage",
 										  "DeleteMessage"};
@@ -243,10 +310,23 @@ sqs_request(const Client *client, char *out)
 	return http_request(out, "/", text, body);
 }
 
+#define IN_JSON " : \"%255[^\"]"
+#define BEANSTALK NULL, NULL, beanstalk_request, beanstalk_replied
+#define NATIVE "\"receipt\"", IN_JSON, native_request, http_replied
+#define SQS "\"ReceiptHandle\"", IN_JSON, sqs_request, http_replied
+/* A read's reply has the stream's name, and then a list with the entry's id. */
+#define REDIS \
+	"*2\r\n$", "%*d %*s *1 *2 $%*d %255s", redis_request, redis_replied
+
 static const Protocol protocols[] = {
-	{"beanstalk", 6, ENQUEUE, NULL, beanstalk_request, beanstalk_replied},
-	{"native", 8, COMPLETE, "\"receipt\"", native_request, http_replied},
-	{"sqs", 9, COMPLETE, "\"ReceiptHandle\"", sqs_request, http_replied},
+	{"beanstalk-enqueue", 7, ENQUEUE, BEANSTALK},
+	{"native-enqueue", 8, ENQUEUE, NATIVE},
+	{"native-loop", 8, CLAIM, NATIVE},
+	{"native-cycle", 8, COMPLETE, NATIVE},
+	{"redis-enqueue", 7, ENQUEUE, REDIS},
+	{"redis-loop", 7, CLAIM, REDIS},
+	{"redis-cycle", 7, COMPLETE, REDIS},
+	{"sqs-cycle", 9, COMPLETE, SQS},
 };
 
 static void
@@ -274,12 +354,14 @@ receive_reply(const Protocol *protocol, Client *client)
 	client->reply[client->received] = '\0';
 	if (!protocol->replied(client))
 		return false;
+	if (client->step == COMPLETE)
+		client->receipt[0] = '\0';
 	if (client->step != CLAIM)
 		return true;
 
 	key = strstr(client->reply, protocol->receipt_key);
 	if (key == NULL || sscanf(key + strlen(protocol->receipt_key),
-							  " : \"%255[^\"]", client->receipt) != 1)
+							  protocol->receipt_format, client->receipt) != 1)
 		die("a claim was empty", client->reply);
 	return true;
 }
@@ -302,7 +384,7 @@ connect_client(int events, Client *client)
 	client->socket = fd;
 }
 
-/* Each client finishes the pass that it is in when the time is up. */
+/* When the time is up, each client finishes its pass and the job it holds. */
 static void
 generate(const Protocol *protocol, int busy, double seconds)
 {
@@ -333,11 +415,14 @@ generate(const Protocol *protocol, int busy, double seconds)
 			if (!receive_reply(protocol, client))
 				continue;
 			passes += last;
-			client->step = last ? ENQUEUE : client->step + 1;
-			if (last && over)
+			if (client->step > protocol->last_step ||
+				(last && over && client->receipt[0] == '\0'))
+			{
 				busy--;
-			else
-				send_request(protocol, client);
+				continue;
+			}
+			client->step = last && !over ? ENQUEUE : client->step + 1;
+			send_request(protocol, client);
 		}
 	}
 	printf("%ld %f %f\n", passes, seconds_on(CLOCK_MONOTONIC) - start,
@@ -360,11 +445,8 @@ main(int argc, char **argv)
 		if (connections > MAX_CONNECTIONS ||
 			strlen(payload) >= sizeof(escaped_payload) / 2)
 			break;
-		if (argc > 7)
-		{
-			queue = argv[6];
-			credential = argv[7];
-		}
+		queue = argv[6];
+		credential = argv[7];
 		if (argc > 8)
 			sqs_prepare(argv[8]);
 		generate(&protocols[i], connections, strtod(argv[4], NULL));

@@ -8,17 +8,18 @@ from xml.etree import ElementTree
 import pytest
 
 from bench import report
-from bench.arena import Arena
-from bench.results import Findings, percentile
+from bench.__main__ import ROWS as ALL_ROWS
+from bench.arena import Arena, interleave
+from bench.results import Findings, percentile, ratios
 from bench.scale import QUICK
 from bench.systems import HAND_TUNED
 from bench.throughput import balanced
 from tools.stage import ROOT
 
 ROWS = [
-    "enqueue", "cycle", "batch", "snapshot", "wake", "lateness", "wal", "http", "sqs",
-    "backlog", "burst", "steady", "idle", "dependent", "fan_in",
-    "handled", "handler_wake", "cron_sql",
+    "enqueue", "cycle", "loop", "batch", "keys", "http", "http_cycle", "snapshot", "wake",
+    "lateness", "burst", "memory", "tenants", "dependent", "fan_in", "handled", "handler_wake",
+    "cron_sql", "redrive", "wal", "sqs", "backlog", "steady", "idle",
 ]
 
 
@@ -30,16 +31,22 @@ def bench(*arguments):
 
 def test_every_row_is_measured_and_merged(tmp_path):
     subprocess.run([ROOT / "tools/install-packages", "bench"], check=True)
-    for rows, systems in ((ROWS[1:], "errand,hand-notify"), (ROWS[:1], "errand,hand-tuned")):
+    for rows, systems in (
+        (ROWS[1:], "errand,hand-tuned,hand-notify,Redis,beanstalkd"),
+        (ROWS[:1], "errand,hand-tuned"),
+    ):
         done = bench(f"--output={tmp_path}", f"--rows={','.join(rows)}", f"--systems={systems}")
         assert done.returncode == 0, done.stderr
 
     results = json.loads((tmp_path / "results.json").read_text())
     markdown = (tmp_path / "results.md").read_text(encoding="utf-8")
-    assert list(results) == ROWS
-    for row in results.values():
+    assert list(results) == ROWS == list(ALL_ROWS)
+    for name, row in results.items():
         assert f"### {row['title']}\n" in markdown
-        assert row["targets"] and all(figure["values"] for figure in row["figures"])
+        assert row["targets"] or name == "memory"
+        assert all(figure["values"] for figure in row["figures"])
+    for name in ("http", "http_cycle"):
+        assert all(target["value"] for target in results[name]["targets"])
     assert {t["label"]: t["met"] is not None for t in results["enqueue"]["targets"]} == {
         "errand / pgmq": False, "errand / hand-notify": False, "errand / hand-tuned": True}
 
@@ -79,6 +86,13 @@ def test_a_target_is_judged_by_the_median_of_paired_ratios():
         "|  | errand / absent |  | at least 1 | not measured |",
         "|  | delay | 2 (1–9) | at most 2 | met |",
     ]
+
+
+def test_a_rival_with_fewer_rounds_is_paired_with_the_first_of_them():
+    ours = iter([2, 4, 6])
+    samples = interleave(3, {"errand": lambda: next(ours), "far": lambda: 2}, fewer={"far": 2})
+    assert samples == {"errand": [2, 4, 6], "far": [2, 2]}
+    assert ratios(samples, "errand", "far") == [1, 2]
 
 
 def test_percentiles_are_nearest_ranks():
