@@ -17,6 +17,7 @@
 #include "storage/proc.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
+#include "utils/guc_tables.h"
 #include "utils/rel.h"
 #include "utils/wait_event.h"
 
@@ -183,6 +184,22 @@ connect_without_login(Oid database, Oid role)
 	CommitTransactionCommand();
 #else
 	BackgroundWorkerInitializeConnectionByOid(database, role, 0);
+#endif
+}
+
+/* Where one of the server's own parameters got its present value. */
+static inline GucSource
+setting_source(const char *name)
+{
+#if PG_VERSION_NUM >= 160000
+	return find_option(name, false, false, ERROR)->source;
+#else
+	struct config_generic **settings = get_guc_variables();
+
+	for (int i = 0; i < GetNumConfigOptions(); i++)
+		if (strcmp(settings[i]->name, name) == 0)
+			return settings[i]->source;
+	return PGC_S_DEFAULT;
 #endif
 }
 

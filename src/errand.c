@@ -31,6 +31,7 @@
 #include "policy/tenant_rates.h"
 #include "queue/endings.h"
 #include "queue/queue.h"
+#include "router/settings.h"
 #include "scheduler/duties.h"
 #include "scheduler/scheduler.h"
 #include "store/dead_ranges.h"
@@ -154,7 +155,9 @@ at_subxact(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
 void
 _PG_init(void)
 {
-	/* If the library is loaded later, every function explains what to set. */
+	router_define_settings();
+
+	/* Loaded later, all but the router's functions explain what to set. */
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 

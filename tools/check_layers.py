@@ -20,7 +20,7 @@ LAYERS = [
     ["errand.c"],
     ["api"],
     ["api/sql", "api/dashboard", "api/rest", "api/sqs"],
-    ["http"],
+    ["http", "router"],
     ["scheduler"],
     ["handlers"],
     ["cron", "topics"],

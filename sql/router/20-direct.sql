@@ -37,14 +37,17 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION errand._wait_for(id bigint, timeout interval, OUT state text, OUT result jsonb)
-LANGUAGE plproxy AS 'CLUSTER errand._shard_of_id(id); RUN ON 0;';
+LANGUAGE errand_proxy AS 'CLUSTER errand._to_read(errand._shard_of_id(id), timeout); RUN ON 0;';
 
 CREATE OR REPLACE PROCEDURE errand.wait_for(
 	id bigint, timeout interval, INOUT state text = NULL, INOUT result jsonb = NULL)
 LANGUAGE sql AS 'SELECT * FROM errand._wait_for(id, timeout)';
 
 CREATE OR REPLACE FUNCTION errand._enqueue_many(queue text, jobs jsonb) RETURNS SETOF bigint
-LANGUAGE plproxy AS 'CLUSTER errand._shard_for_batch(queue, jobs); RUN ON 0; TARGET errand.enqueue_many;';
+LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_write(errand._shard_for_batch(queue, jobs)); RUN ON 0;
+	TARGET errand.enqueue_many;
+$$;
 
 -- PL/Proxy drops a result's unread rows at its next call to the shard, which
 -- the caller's query may make.  So no public function returns a set directly.

@@ -50,8 +50,8 @@ $$;
 -- public functions are SQL, and those that call the shard take other names.
 CREATE OR REPLACE FUNCTION errand._inputs(job bigint)
 RETURNS TABLE (id bigint, queue text, state text, result jsonb, last_error text)
-LANGUAGE plproxy AS $$
-	CLUSTER errand._shard_of_id(job); RUN ON 0;
+LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_read(errand._shard_of_id(job)); RUN ON 0;
 	SELECT * FROM errand.inputs(job);
 $$;
 
@@ -61,7 +61,7 @@ LANGUAGE sql ROWS 10 AS 'SELECT * FROM errand._inputs($1)';
 
 CREATE OR REPLACE FUNCTION errand._steps(id bigint)
 RETURNS TABLE (step text, value jsonb, at timestamptz)
-LANGUAGE plproxy AS 'CLUSTER errand._shard_of_id(id); RUN ON 0; TARGET errand.steps;';
+LANGUAGE errand_proxy AS 'CLUSTER errand._to_read(errand._shard_of_id(id)); RUN ON 0; TARGET errand.steps;';
 
 CREATE OR REPLACE FUNCTION errand.steps(id bigint)
 RETURNS TABLE (step text, value jsonb, at timestamptz)

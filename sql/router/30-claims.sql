@@ -1,79 +1,113 @@
 -- The functions whose lists may span shards.
 
-CREATE OR REPLACE FUNCTION errand._claim_at(
-	shard text, queues text[], max_jobs integer, lease interval, wait interval, worker text)
-RETURNS SETOF errand.claimed_job LANGUAGE plproxy AS $$
-	CLUSTER pg_catalog.concat(shard); RUN ON 0;
+-- If "queues" have no work, a row with no id names the first of "later" that has.
+CREATE OR REPLACE FUNCTION errand._claim_at(shard text, queues text[], later text[],
+	max_jobs integer, lease interval, wait interval, worker text)
+RETURNS SETOF errand.claimed_job LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_write(shard, wait); RUN ON 0;
 	SELECT id, receipt, queue, payload, attempt, max_attempts, priority, run_at,
 		enqueued_at, lease_until, group_key, metadata, progress
-	FROM errand.claim_any(queues, max_jobs, lease, wait, worker);
+	FROM errand._claim_for_router(queues, later, max_jobs, lease, wait, worker);
 $$;
 
 CREATE OR REPLACE FUNCTION errand._wait_at(shard text, queues text[], timeout interval)
-RETURNS text LANGUAGE plproxy AS $$
-	CLUSTER pg_catalog.concat(shard); RUN ON 0;
+RETURNS text LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_read(shard, timeout); RUN ON 0;
 	SELECT errand._wait(queues, timeout);
 $$;
 
--- Claims on one shard.  With `peek` it only waits, and a job has just its queue.
-CREATE OR REPLACE FUNCTION errand._ask(shard text, peek boolean,
-	queues text[], max_jobs integer, lease interval, wait interval, worker text)
+-- Claims on one shard.  With "peek" it only waits, and a job has just its queue.
+CREATE OR REPLACE FUNCTION errand._ask(shard text, peek boolean, queues text[], later text[],
+	max_jobs integer, lease interval, wait interval, worker text)
 RETURNS SETOF errand.claimed_job LANGUAGE plpgsql AS $$
 DECLARE
 	job errand.claimed_job;
 BEGIN
 	IF NOT peek THEN
-		RETURN QUERY SELECT * FROM errand._claim_at(shard, queues, max_jobs, lease, wait,
+		RETURN QUERY SELECT * FROM errand._claim_at(shard, queues, later, max_jobs, lease, wait,
 			coalesce(worker, nullif(current_setting('application_name'), '')));
 		RETURN;
 	END IF;
-	job.queue := errand._wait_at(shard, queues, wait);
+	job.queue := errand._wait_at(shard, queues || later, wait);
 	IF job.queue IS NOT NULL THEN
 		RETURN NEXT job;
 	END IF;
 END
 $$;
 
--- A list of queues, in order, cut wherever the shard changes.
-CREATE OR REPLACE FUNCTION errand._legs(queues text[], OUT shard text, OUT names text[])
-RETURNS SETOF record LANGUAGE sql STABLE ROWS 3 AS $$
-	SELECT home, array_agg(name ORDER BY n)
-	FROM (
-		SELECT *, n - row_number() OVER (PARTITION BY home ORDER BY n) AS leg
-		FROM unnest(queues) WITH ORDINALITY AS q (name, n), errand.shard_of(name) home) q
-	GROUP BY home, leg ORDER BY min(n)
+-- A list of queues is cut into legs wherever the shard changes.
+CREATE TYPE errand._leg AS (
+	shard text,
+	queues text[],
+	leads boolean,		-- whether it is its shard's first
+	later text[]		-- if so, the queues of that shard's other legs
+);
+
+CREATE OR REPLACE FUNCTION errand._cut_into_legs(names text[]) RETURNS errand._leg[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+	RETURN ARRAY(
+		WITH listed AS (
+			SELECT name, n, home, n - row_number() OVER (PARTITION BY home ORDER BY n) AS leg
+			FROM unnest(names) WITH ORDINALITY AS q (name, n), errand.shard_of(name) home),
+		legs AS (
+			SELECT home, leg, min(n) AS place, array_agg(name ORDER BY n) AS queues,
+				leg = min(leg) OVER (PARTITION BY home) AS leads
+			FROM listed GROUP BY home, leg)
+		SELECT (home, queues, leads, CASE WHEN leads THEN ARRAY(
+			SELECT l.name FROM listed l WHERE l.home = legs.home AND l.leg > legs.leg ORDER BY l.n)
+			END)::errand._leg
+		FROM legs ORDER BY place);
+END
 $$;
 
 -- Asks the shards in turn until one has work.  No call can sleep on several.
-CREATE OR REPLACE FUNCTION errand._poll(peek boolean, shards bigint,
+--
+-- A shard's first leg also looks at its later ones, so an idle pass makes one
+-- call to each shard.  The jobs of one leg are returned at once: asking another
+-- shard for more could take longer than their leases.
+CREATE OR REPLACE FUNCTION errand._poll(peek boolean, legs errand._leg[],
 	queues text[], max_jobs integer, lease interval, wait interval, worker text)
 RETURNS SETOF errand.claimed_job LANGUAGE plpgsql AS $$
 DECLARE
 	started timestamptz := clock_timestamp();
+	routed timestamptz := started;
 	pause interval := '5 ms';
-	taken integer := 0;
-	bytes bigint := 0;
 	warned text[] := '{}';
 	down text[];
-	leg record;
+	hopeful text[];		-- the later queues in which shards have seen work
+	answered boolean := false;
+	leg errand._leg;
 	job errand.claimed_job;
 BEGIN
 	LOOP
 		down := '{}';
-		FOR leg IN SELECT * FROM errand._legs(queues) LOOP
-			CONTINUE WHEN leg.shard = ANY (down);
+		hopeful := '{}';
+		FOREACH leg IN ARRAY legs LOOP
+			CONTINUE WHEN NOT (leg.leads OR leg.queues && hopeful) OR leg.shard = ANY (down);
+			IF peek AND leg.queues && hopeful THEN
+				job.queue := (SELECT name FROM unnest(leg.queues) name WHERE name = ANY (hopeful) LIMIT 1);
+				RETURN NEXT job;
+				RETURN;
+			END IF;
+
 			BEGIN
-				FOR job IN SELECT * FROM
-					errand._ask(leg.shard, peek, leg.names, max_jobs - taken, lease, '0', worker)
+				PERFORM errand._skip_if_silent(leg.shard);
+				FOR job IN SELECT * FROM errand._ask(
+					leg.shard, peek, leg.queues, leg.later, max_jobs, lease, '0', worker)
 				LOOP
-					taken := taken + 1;
-					bytes := bytes + coalesce(pg_column_size(job.payload), 0);
-					RETURN NEXT job;
+					IF job.queue = ANY (leg.queues) THEN
+						answered := true;
+						RETURN NEXT job;
+					ELSE
+						hopeful := hopeful || job.queue;
+					END IF;
 				END LOOP;
 			EXCEPTION WHEN OTHERS THEN
-				-- Jobs that are already leased must reach the caller.
 				down := down || leg.shard;
-				IF taken = 0 AND (cardinality(down) = shards OR NOT errand._is_outage(SQLSTATE)) THEN
+				IF NOT errand._is_outage(SQLSTATE, SQLERRM)
+					OR NOT EXISTS (SELECT FROM unnest(legs) l WHERE l.shard <> ALL (down))
+				THEN
 					RAISE;
 				END IF;
 				IF leg.shard <> ALL (warned) THEN
@@ -81,12 +115,26 @@ BEGIN
 					PERFORM errand._warn_of(leg.shard, SQLSTATE, SQLERRM);
 				END IF;
 			END;
-			EXIT WHEN taken >= max_jobs OR bytes >= 64 * 1024 * 1024;
+			IF answered THEN
+				RETURN;
+			END IF;
+
+			-- Another consumer took that work, but the shard may have more.
+			IF NOT leg.leads THEN
+				hopeful := hopeful || ARRAY(
+					SELECT unnest(l.queues) FROM unnest(legs) l WHERE l.shard = leg.shard);
+			END IF;
 		END LOOP;
 
-		EXIT WHEN taken > 0 OR clock_timestamp() - started >= wait;
+		EXIT WHEN clock_timestamp() - started >= wait;
 		PERFORM pg_sleep(extract(epoch FROM least(pause, wait - (clock_timestamp() - started))));
 		pause := least(pause * 2, '100 ms');
+
+		-- A queue may have been placed elsewhere meanwhile.
+		IF clock_timestamp() - routed >= '1 s' THEN
+			routed := clock_timestamp();
+			legs := errand._cut_into_legs(queues);
+		END IF;
 	END LOOP;
 END
 $$;
@@ -95,18 +143,17 @@ CREATE OR REPLACE FUNCTION errand._gather(peek boolean,
 	queues text[], max_jobs integer, lease interval, wait interval, worker text)
 RETURNS SETOF errand.claimed_job LANGUAGE plpgsql AS $$
 DECLARE
-	shards bigint;
-	first text;
-	named boolean;
+	legs errand._leg[];
 BEGIN
-	SELECT count(DISTINCT home), min(home), every(name IS NOT NULL) INTO shards, first, named
-	FROM unnest(queues) name, errand.shard_of(name) home;
+	PERFORM errand._check_queues(queues);
+	legs := errand._cut_into_legs(queues);
 
-	IF shards > 1 AND named AND wait >= '0' AND isfinite(wait) THEN
-		RETURN QUERY SELECT * FROM errand._poll(peek, shards, queues, max_jobs, lease, wait, worker);
+	-- A wait that is not sound is left for a shard to refuse.
+	IF cardinality(legs) > 1 AND wait >= '0' AND isfinite(wait) THEN
+		RETURN QUERY SELECT * FROM errand._poll(peek, legs, queues, max_jobs, lease, wait, worker);
 	ELSE
 		RETURN QUERY SELECT * FROM errand._ask(
-			coalesce(first, errand.shard_of(NULL)), peek, queues, max_jobs, lease, wait, worker);
+			(legs[1]).shard, peek, (legs[1]).queues, NULL, max_jobs, lease, wait, worker);
 	END IF;
 END
 $$;
@@ -124,7 +171,7 @@ LANGUAGE plpgsql ROWS 1 AS $$
 BEGIN
 	PERFORM errand._require('queue', queue);
 	RETURN QUERY SELECT * FROM errand._ask(
-		errand.shard_of(queue), false, ARRAY[queue], max_jobs, lease, wait, worker);
+		errand.shard_of(queue), false, ARRAY[queue], NULL, max_jobs, lease, wait, worker);
 END
 $$;
 
@@ -132,8 +179,8 @@ CREATE OR REPLACE PROCEDURE errand.wait(queues text[], timeout interval, INOUT q
 LANGUAGE sql AS 'SELECT min(j.queue) FROM errand._gather(true, queues, 1, NULL, timeout, NULL) j';
 
 CREATE OR REPLACE FUNCTION errand._complete_at(shard text, receipts text[], lost_ok boolean)
-RETURNS SETOF bigint LANGUAGE plproxy AS $$
-	CLUSTER pg_catalog.concat(shard); RUN ON 0;
+RETURNS SETOF bigint LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_write(shard); RUN ON 0;
 	SELECT errand.complete_many(receipts, lost_ok);
 $$;
 
@@ -149,10 +196,13 @@ DECLARE
 BEGIN
 	FOR part IN
 		SELECT errand._shard_of_id(errand._id_in(receipt)) AS shard,
-			array_agg(receipt ORDER BY n) AS receipts
+			array_agg(receipt ORDER BY n) AS receipts, count(*) OVER () AS shards
 		FROM unnest(receipts) WITH ORDINALITY AS r (receipt, n) GROUP BY 1 ORDER BY min(n)
 	LOOP
 		BEGIN
+			IF part.shards > 1 THEN
+				PERFORM errand._skip_if_silent(part.shard);
+			END IF;
 			done := done || ARRAY(
 				SELECT * FROM errand._complete_at(part.shard, part.receipts, lost_ok));
 		EXCEPTION WHEN OTHERS THEN

@@ -27,8 +27,8 @@ CREATE TYPE errand._queue_row AS (
 -- A NULL argument selects everything.
 CREATE OR REPLACE FUNCTION errand._fetch_jobs(shard text, with_id bigint = NULL, in_queue text = NULL,
 	in_state text = NULL, after_id bigint = NULL, at_most integer = NULL)
-RETURNS SETOF errand._job_row LANGUAGE plproxy AS $$
-	CLUSTER pg_catalog.concat(shard); RUN ON 0;
+RETURNS SETOF errand._job_row LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_read(shard); RUN ON 0;
 	SELECT id, queue, state, payload, priority, attempt, max_attempts, run_at, enqueued_at,
 		started_at, finished_at, lease_until, worker, unique_key, group_key, source_queue,
 		last_error, errors, progress, result, metadata, shard AS "shard",
@@ -40,8 +40,8 @@ RETURNS SETOF errand._job_row LANGUAGE plproxy AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION errand._fetch_queues(shard text)
-RETURNS SETOF errand._queue_row LANGUAGE plproxy AS $$
-	CLUSTER pg_catalog.concat(shard); RUN ON 0;
+RETURNS SETOF errand._queue_row LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_read(shard); RUN ON 0;
 	SELECT queue, paused, scheduled, blocked, ready, running, dead, oldest_ready_age, waiters,
 		stall_reason, lease, max_attempts, backoff, max_backoff, keep_completed, keep_dead,
 		max_running, rate_limit, rate_period, group_concurrency, group_batch,
@@ -55,9 +55,10 @@ $$;
 CREATE OR REPLACE FUNCTION errand._unless_down(fetcher text, shard text, row_type anyelement)
 RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
 BEGIN
+	PERFORM errand._skip_if_silent(shard);
 	RETURN QUERY EXECUTE format('SELECT * FROM errand.%I($1)', fetcher) USING shard;
 EXCEPTION WHEN OTHERS THEN
-	IF NOT errand._is_outage(SQLSTATE) THEN
+	IF NOT errand._is_outage(SQLSTATE, SQLERRM) THEN
 		RAISE;
 	END IF;
 	PERFORM errand._warn_of(shard, SQLSTATE, SQLERRM);
@@ -113,7 +114,9 @@ LANGUAGE plpgsql AS $$
 DECLARE
 	number integer;
 BEGIN
+	PERFORM errand._skip_if_silent(shard);
 	number := errand._vet(shard);
+	PERFORM errand._greet(shard);
 	IF number NOT IN (SELECT node FROM errand._shard) THEN
 		RETURN format('it has become node %s: call errand.add_shard() again', number);
 	END IF;

@@ -6,8 +6,8 @@ CREATE TYPE errand._tenant_row AS (
 );
 
 CREATE OR REPLACE FUNCTION errand._fetch_tenants(shard text)
-RETURNS SETOF errand._tenant_row LANGUAGE plproxy AS $$
-	CLUSTER pg_catalog.concat(shard); RUN ON 0;
+RETURNS SETOF errand._tenant_row LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_read(shard); RUN ON 0;
 	SELECT queue, tenant, waiting, running, oldest_due_age, paused, max_running, rate_limit
 	FROM errand.tenants;
 $$;

@@ -9,9 +9,10 @@ BEGIN
 		FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
 		JOIN pg_depend d ON d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e'
 		WHERE p.pronamespace = 'errand'::regnamespace AND p.prosqlbody IS NULL
+			AND l.lanname <> 'c'
 	LOOP
 		EXECUTE format('ALTER ROUTINE %s SET search_path = pg_catalog, pg_temp', routine.name);
-		IF routine.lanname = 'plproxy' THEN
+		IF routine.lanname IN ('errand_proxy', 'plproxy') THEN
 			EXECUTE format('ALTER ROUTINE %s SET DateStyle = iso SET IntervalStyle = iso_8601',
 				routine.name);
 		END IF;

@@ -66,6 +66,9 @@ extern const char *queue_wait(const char **queues, int nqueues,
 extern JobState queue_wait_for(int64 id, const Interval *timeout, bool atomic,
 							   Jsonb **result);
 
+/* Ends the session if its client has gone. */
+extern void queue_check_client(void);
+
 /*
  * receipt.c.  All can wait.  Each returns the job as it now is, or with
  * lost_ok NULL for a receipt that has ended.

@@ -61,8 +61,8 @@ has_client(void)
 }
 
 /* A client that has gone must take no job. */
-static void
-check_client(void)
+void
+queue_check_client(void)
 {
 	if (has_client() && !pq_check_connection())
 	{
@@ -107,7 +107,7 @@ look(QueueWait *state, Waiter **waiters, MemoryContext scratch)
 	bool needs_snapshot = !ActiveSnapshotSet();
 	bool done;
 
-	check_client();
+	queue_check_client();
 	for (int i = 0; i < state->nqueues; i++)
 		waiter_begin_look(waiters[i]);
 
@@ -154,7 +154,7 @@ look_until_done(QueueWait *state, Waiter **waiters)
 		if (now >= state->deadline)
 			return;
 		if (due > now && !sleep_until(Min(due, state->deadline)))
-			check_client();
+			queue_check_client();
 	}
 }
 

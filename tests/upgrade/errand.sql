@@ -48,3 +48,5 @@ INSERT INTO errand._edge VALUES (60, 61, 0);
 INSERT INTO errand._outcome VALUES (61, 'c', 'flow', '{"n": 61}', NULL);
 INSERT INTO errand._step VALUES (60, false, 'mail', 1, '2020-01-01', '"sent"');
 INSERT INTO errand._followup VALUES (60, 62, 0, 0, 'r', 'flow');
+
+INSERT INTO errand._router_layout VALUES (true, 3, '{"0": "a"}');

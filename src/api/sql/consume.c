@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "metrics/last_claim.h"
 #include "nodes/parsenodes.h"
 #include "queue/queue.h"
 #include "api/sql/args.h"
@@ -14,6 +16,7 @@
 
 PG_FUNCTION_INFO_V1(errand_claim);
 PG_FUNCTION_INFO_V1(errand_claim_any);
+PG_FUNCTION_INFO_V1(errand_claim_for_router);
 PG_FUNCTION_INFO_V1(errand_wait);
 PG_FUNCTION_INFO_V1(errand_wait_for);
 PG_FUNCTION_INFO_V1(errand_complete);
@@ -46,7 +49,8 @@ add_claimed(FunctionCallInfo fcinfo, const ClaimedJob *claimed)
 	result_add(fcinfo, values, nulls);
 }
 
-static Datum
+/* Returns how many jobs it has added to the result. */
+static int
 claim_from(FunctionCallInfo fcinfo, const char **queues, int nqueues)
 {
 	Claim claim = {.queues = queues,
@@ -59,7 +63,7 @@ claim_from(FunctionCallInfo fcinfo, const char **queues, int nqueues)
 	queue_claim_waiting(&claim, interval_arg(fcinfo, "wait"));
 	for (int i = 0; i < claim.njobs; i++)
 		add_claimed(fcinfo, &claim.jobs[i]);
-	return 0;
+	return claim.njobs;
 }
 
 static const char **
@@ -74,7 +78,8 @@ errand_claim(PG_FUNCTION_ARGS)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
 
-	return claim_from(fcinfo, &queue, 1);
+	(void) claim_from(fcinfo, &queue, 1);
+	return 0;
 }
 
 Datum
@@ -83,7 +88,55 @@ errand_claim_any(PG_FUNCTION_ARGS)
 	int count;
 	const char **queues = arg_queues(fcinfo, &count);
 
-	return claim_from(fcinfo, queues, count);
+	(void) claim_from(fcinfo, queues, count);
+	return 0;
+}
+
+/* Adds a row that has only a queue: the first of these that has work. */
+static void
+add_first_with_work(FunctionCallInfo fcinfo, const char **queues, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		TimestampTz again = queue_peek(queues[i], NULL);
+
+		last_claim_note(queues[i], GetCurrentStatementStartTimestamp());
+		if (again == AT_ONCE)
+		{
+			Datum values[CLAIMED_JOB_COLUMNS] = {
+				[2] = CStringGetTextDatum(queues[i])};
+			bool nulls[CLAIMED_JOB_COLUMNS];
+
+			for (int column = 0; column < CLAIMED_JOB_COLUMNS; column++)
+				nulls[column] = values[column] == 0;
+			result_add(fcinfo, values, nulls);
+			return;
+		}
+	}
+}
+
+/*
+ * claim_any() as a router calls it.  The "later" queues come after those of
+ * another shard in the caller's list, so they are only looked at.
+ */
+Datum
+errand_claim_for_router(PG_FUNCTION_ARGS)
+{
+	int count;
+	const char **queues = arg_queues(fcinfo, &count);
+
+	/*
+	 * If this server was frozen, the router has given up on the call.  The
+	 * claim is then rolled back, so that its jobs lose no attempt.
+	 */
+	if (claim_from(fcinfo, queues, count) > 0)
+		queue_check_client();
+	else
+	{
+		queues = texts_arg(fcinfo, "later", &count);
+		add_first_with_work(fcinfo, queues, count);
+	}
+	return 0;
 }
 
 /* Whether the procedure was called where it may not commit. */

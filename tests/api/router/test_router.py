@@ -171,10 +171,8 @@ def test_a_shard_checks_the_callers_access(router, shards, make_role):
                  ("place_queue", "x", "a"), ("remove_shard", "a")]:
         with raises("42501"):
             session.call(*call)
-    # The refusal comes too late to take back what the first shard leased.
-    heard = warnings_of(session)
+    # The first shard has work, so the second is not asked.
     assert ids(session.call_rows("claim_any", ["qa", "qb"], 2)) == [id]
-    assert 'left out shard "b"' in heard
 
 
 def test_claim_any_and_complete_many_span_shards_in_order(router):
@@ -182,9 +180,11 @@ def test_claim_any_and_complete_many_span_shards_in_order(router):
     order = ["qc", "qa", "qc2", "qb"]
     made = {queue: [router.enqueue(queue) for _ in range(2)] for queue in sorted(order)}
     expected = [id for queue in order for id in made[queue]]
-    jobs = router.call_rows("claim_any", order, 5)
-    assert ids(jobs) == expected[:5]
-    jobs += router.call_rows("claim_any", order, 100)
+    jobs = []
+    for queue in order:
+        assert router.value("CALL errand.wait(%s, '0')", order) == queue
+        jobs += router.call_rows("claim_any", order, 5)
+        assert ids(jobs[-2:]) == made[queue]
     assert ids(jobs) == expected
 
     receipts = [job.receipt for job in jobs]
@@ -397,8 +397,12 @@ def test_a_dump_or_a_standby_of_the_router_routes_alike(router, cluster, make_db
     made = [router.enqueue(f"q{name}") for name in NAMES]
     copy = make_db(cluster, extension=False)
     cluster.run("psql", "-vON_ERROR_STOP=1", copy.name, input=cluster.run("pg_dump", router.name))
-    assert ids(copy.call_rows("claim_any", ["qa", "qb", "qc"], 3)) == made
+    assert [copy.call_rows("claim_any", ["qa", "qb", "qc"])[0].id for _ in made] == made
     with make_cluster(standby_of=cluster).connect(router.name) as standby:
+        assert standby.execute("SELECT errand.enqueue('qb') >> 45").fetchone() == (2,)
+        with raises("25006"):
+            standby.execute("BEGIN READ ONLY; SELECT errand.enqueue('qb')")
+        standby.execute("ROLLBACK")
         assert standby.execute("SELECT errand.enqueue('qb') >> 45").fetchone() == (2,)
 
 

@@ -1,0 +1,105 @@
+/*
+ * link.c
+ *	  What a router's session knows of its connection to a shard.
+ *
+ * The connection itself is PL/Proxy's.  All of this is the session's own, since
+ * a router has no shared memory.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "router/link.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/syscache.h"
+
+/* A session that stays open learns this soon that its router is stale. */
+#define GREETING_USECS (10 * USECS_PER_SEC)
+
+static HTAB *links;
+
+/* Runs a query whose parameter is the shard's name. */
+static void
+run_for_shard(const char *query, const char *shard)
+{
+	Oid type = TEXTOID;
+	Datum name = CStringGetTextDatum(shard);
+
+	SPI_connect();
+	if (SPI_execute_with_args(query, 1, &type, &name, NULL, true, 0) !=
+		SPI_OK_SELECT)
+		elog(ERROR, "could not run \"%s\"", query);
+	SPI_finish();
+}
+
+/*
+ * PL/Proxy has no function that closes a connection.  But if it hears that a
+ * server has changed, its next call closes that server's connections.
+ */
+static void
+mark_for_closing(Link *link)
+{
+	CallSyscacheCallbacks(
+		FOREIGNSERVEROID,
+		GetSysCacheHashValue1(FOREIGNSERVEROID,
+							  ObjectIdGetDatum(link->key.server)));
+	link->greet_after = 0;
+}
+
+/*
+ * PL/Proxy looks at the mapping and the privilege only when it hears of a
+ * change, and if it then refuses one call, it lets the next through with the
+ * old password.  So they are checked here, at every call.
+ */
+Link *
+link_find(const char *shard)
+{
+	LinkKey key = {get_foreign_server_oid(shard, false), GetUserId()};
+	Oid mapping = GetUserMapping(key.role, key.server)->umid;
+	Link *link;
+	bool found;
+
+	if (!DatumGetBool(DirectFunctionCall2(has_server_privilege_id,
+										  ObjectIdGetDatum(key.server),
+										  CStringGetTextDatum("USAGE"))))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_SERVER, shard);
+
+	if (links == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(LinkKey),
+						   .entrysize = sizeof(Link)};
+
+		links = hash_create("errand router links", 16, &control,
+							HASH_ELEM | HASH_BLOBS);
+	}
+	link = hash_search(links, &key, HASH_ENTER, &found);
+	if (!found)
+		*link = (Link){.key = key, .mapping = mapping};
+	else if (link->mapping != mapping)
+	{
+		mark_for_closing(link);
+		link->mapping = mapping;
+	}
+	return link;
+}
+
+void
+link_greet(Link *link, const char *shard)
+{
+	link->greet_after = 0;
+	run_for_shard("SELECT errand._greet($1)", shard);
+	link->greet_after = monotonic_now() + GREETING_USECS;
+}
+
+void
+link_close(Link *link, const char *shard)
+{
+	mark_for_closing(link);
+	run_for_shard("SELECT errand._call_nothing($1)", shard);
+}

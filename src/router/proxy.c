@@ -1,0 +1,308 @@
+/*
+ * proxy.c
+ *	  The language errand_proxy, which is PL/Proxy with a time limit.
+ *
+ * PL/Proxy checks its timeouts only when a shard sends something.  If its query
+ * is cancelled, it passes the cancel on and waits for the shard to take it.  So
+ * a shard that is frozen, but whose kernel keeps the connection, would hold the
+ * caller for good.
+ *
+ * Our handler calls PL/Proxy's in a subtransaction.  The function's CLUSTER
+ * clause calls _to_read(), _to_write() or _to_manage(), which tells us the
+ * shard and starts a timer.  The timer cancels the query, as statement_timeout
+ * does.  Any cancel is given another SQLSTATE while it passes through PL/Proxy,
+ * which therefore does not wait.  We then close the connection, and that stops
+ * the statement on the shard: see errand._greet_router().
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_language.h"
+#include "compat.h"
+#include "router/faults.h"
+#include "router/link.h"
+#include "router/settings.h"
+#include "util/check.h"
+#include "util/subxact.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#define ERRCODE_DISGUISED_CANCEL MAKE_SQLSTATE('E', 'Q', 'C', 'A', 'N')
+
+/* Arguments of this many bytes may not fit in a socket's buffers. */
+#define LARGE_ARGUMENTS (32 * 1024)
+
+/* A connection that takes this long to fail is not worth trying every time. */
+#define SLOW_FAILURE_USECS USECS_PER_SEC
+
+typedef struct ProxyCall
+{
+	FunctionCallInfo fcinfo;
+	MemoryContext context; /* the caller's, which outlives the subtransaction */
+	Datum result;
+
+	/* These are set once the call is about to be sent. */
+	Link *link;
+	char *shard;
+	MonoTime due; /* when its own wait is over */
+	int timeout;
+} ProxyCall;
+
+static ProxyCall *current_call;
+static PGFunction plproxy_handler;
+static TimeoutId timer;
+static volatile sig_atomic_t timer_fired;
+
+PG_FUNCTION_INFO_V1(errand_router_call_handler);
+PG_FUNCTION_INFO_V1(errand_router_to_read);
+PG_FUNCTION_INFO_V1(errand_router_to_write);
+PG_FUNCTION_INFO_V1(errand_router_to_manage);
+PG_FUNCTION_INFO_V1(errand_router_skip_if_silent);
+
+/* A signal handler.  A cancel that is already on its way is the caller's. */
+static void
+cancel_call(void)
+{
+	if (QueryCancelPending || get_timeout_indicator(STATEMENT_TIMEOUT, false))
+		return;
+	timer_fired = true;
+	QueryCancelPending = true;
+	InterruptPending = true;
+}
+
+/* Returns whether the timer had fired.  If so its cancel goes no further. */
+static bool
+stop_timer(void)
+{
+	disable_timeout(timer, false);
+	if (!timer_fired)
+		return false;
+	timer_fired = false;
+	if (!get_timeout_indicator(STATEMENT_TIMEOUT, false))
+		QueryCancelPending = false;
+	return true;
+}
+
+static void
+set_up(void)
+{
+	HeapTuple language = SearchSysCache1(LANGNAME, CStringGetDatum("plproxy"));
+	FmgrInfo handler;
+
+	if (!HeapTupleIsValid(language))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("language \"plproxy\" does not exist"));
+	fmgr_info(((Form_pg_language) GETSTRUCT(language))->lanplcallfoid,
+			  &handler);
+	ReleaseSysCache(language);
+	timer = RegisterTimeout(USER_TIMEOUT, cancel_call);
+	plproxy_handler = handler.fn_addr;
+}
+
+/* An error context callback, which runs before anything can catch the error. */
+static void
+disguise_cancel(void *argument)
+{
+	if (geterrcode() == ERRCODE_QUERY_CANCELED)
+		errcode(ERRCODE_DISGUISED_CANCEL);
+}
+
+static void
+run_call(void *argument)
+{
+	ProxyCall *call = argument;
+	ErrorContextCallback callback = {.previous = error_context_stack,
+									 .callback = disguise_cancel};
+
+	error_context_stack = &callback;
+	call->result = plproxy_handler(call->fcinfo);
+	error_context_stack = callback.previous;
+	(void) stop_timer();
+}
+
+static void
+skip_from_now(Link *link)
+{
+	link->silent = true;
+	link->skip_until = monotonic_now() + router_skip_time * INT64CONST(1000);
+}
+
+/* Closes the connection of a call that has failed, and raises its error. */
+static void
+fail_call(ProxyCall *call, ErrorData *error)
+{
+	bool canceled = error->sqlerrcode == ERRCODE_DISGUISED_CANCEL;
+	bool timed_out = stop_timer() && canceled;
+
+	if (canceled)
+		error->sqlerrcode = ERRCODE_QUERY_CANCELED;
+	if (call->link == NULL)
+		ReThrowError(error);
+
+	link_close(call->link, call->shard);
+	if (timed_out)
+	{
+		skip_from_now(call->link);
+		fault_timed_out(call->shard, call->timeout);
+	}
+
+	/*
+	 * A caller whose statement_timeout is shorter than ours must get to skip a
+	 * frozen shard too.  But this one may be well, so it is tried once more.
+	 */
+	if (canceled)
+		call->link->silent = true;
+	else if (!fault_explain(error, call->shard))
+		call->link->silent = false;
+	else if (monotonic_now() - call->due >= SLOW_FAILURE_USECS)
+		skip_from_now(call->link);
+	ReThrowError(error);
+}
+
+Datum
+errand_router_call_handler(PG_FUNCTION_ARGS)
+{
+	ProxyCall call = {.fcinfo = fcinfo, .context = CurrentMemoryContext};
+	ProxyCall *outer = current_call;
+	ErrorData *error;
+
+	if (plproxy_handler == NULL)
+		set_up();
+
+	/* The later rows of a set have arrived with the first. */
+	if (fcinfo->flinfo->fn_retset && fcinfo->flinfo->fn_extra != NULL)
+		return plproxy_handler(fcinfo);
+
+	current_call = &call;
+	PG_TRY();
+	{
+		error = try_in_subxact(run_call, &call);
+	}
+	PG_FINALLY();
+	{
+		current_call = outer;
+	}
+	PG_END_TRY();
+
+	if (error)
+		fail_call(&call, error);
+	if (call.link)
+	{
+		call.link->silent = false;
+		call.link->skip_until = 0;
+	}
+	return call.result;
+}
+
+/*
+ * PL/Proxy sends with a blocking write, which no timer can interrupt.  So what
+ * may fill the socket is sent only to a shard that has just answered.
+ */
+static bool
+has_large_arguments(FunctionCallInfo fcinfo)
+{
+	Oid *types;
+	int count;
+	Size bytes = 0;
+
+	(void) get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
+	for (int i = 0; i < count; i++)
+		if (!PG_ARGISNULL(i) && get_typlen(types[i]) == -1)
+			bytes += toast_raw_datum_size(PG_GETARG_DATUM(i));
+	return bytes >= LARGE_ARGUMENTS;
+}
+
+/* Takes (shard, wait), starts the timer, and returns the shard. */
+static Datum
+begin_call(FunctionCallInfo fcinfo, bool greet)
+{
+	ProxyCall *call = current_call;
+	int64 wait =
+		PG_ARGISNULL(1) ? 0 : Max(duration_usecs(PG_GETARG_INTERVAL_P(1)), 0);
+	TimestampTz start = GetCurrentTimestamp();
+	char *shard;
+	Link *link;
+
+	if (call == NULL || call->link != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("this function is only for the CLUSTER clause of a "
+					   "function in errand_proxy"));
+	if (PG_ARGISNULL(0))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("shard must not be NULL"));
+	shard = MemoryContextStrdup(call->context,
+								text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	link = link_find(shard);
+	if (greet && (monotonic_now() >= link->greet_after ||
+				  has_large_arguments(call->fcinfo)))
+		link_greet(link, shard);
+
+	call->link = link;
+	call->shard = shard;
+	call->due = monotonic_now() + wait;
+	call->timeout = router_timeout;
+	if (router_timeout > 0)
+		enable_timeout_at(
+			timer, TimestampTzPlusMilliseconds(start + wait, router_timeout));
+	return PG_GETARG_DATUM(0);
+}
+
+Datum
+errand_router_to_read(PG_FUNCTION_ARGS)
+{
+	return begin_call(fcinfo, true);
+}
+
+/*
+ * A standby of a router routes writes, although all its transactions are
+ * read-only.  There, only a transaction that asked to be is refused.
+ */
+Datum
+errand_router_to_write(PG_FUNCTION_ARGS)
+{
+	if (XactReadOnly &&
+		(!RecoveryInProgress() || DefaultXactReadOnly ||
+		 setting_source("transaction_read_only") == PGC_S_SESSION))
+		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("cannot write to a shard in a read-only transaction"));
+	return begin_call(fcinfo, true);
+}
+
+/* For the greeting itself, and for the calls that bring a router up to date. */
+Datum
+errand_router_to_manage(PG_FUNCTION_ARGS)
+{
+	return begin_call(fcinfo, false);
+}
+
+/*
+ * _skip_if_silent(shard): raises an outage at once if the shard was silent a
+ * short while ago.  After that while it is tried with the short timeout.
+ */
+Datum
+errand_router_skip_if_silent(PG_FUNCTION_ARGS)
+{
+	char *shard = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	Link *link = link_find(shard);
+	int level;
+
+	if (!link->silent)
+		PG_RETURN_VOID();
+	if (monotonic_now() < link->skip_until)
+		fault_skipped(shard);
+
+	/* This stands if the try is cancelled, and is undone if it succeeds. */
+	skip_from_now(link);
+	level = NewGUCNestLevel();
+	(void) set_config_option("errand_router.timeout",
+							 psprintf("%d", router_short_timeout), PGC_USERSET,
+							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	link_greet(link, shard);
+	AtEOXact_GUC(true, level);
+	PG_RETURN_VOID();
+}
