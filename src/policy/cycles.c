@@ -32,6 +32,7 @@ typedef struct Search
 	Store *store;
 	const Job *job;
 	bool holds_slot;
+	bool will_wait; /* not all of its prerequisites have ended */
 	HTAB *reached;
 	Reached *unvisited;
 } Search;
@@ -74,27 +75,42 @@ reach_prerequisites(Search *search, int64 id, int64 first_round, int64 named)
 	edges_end(&scan);
 }
 
-/* A job of a group that has no slot waits for those that have one. */
+/*
+ * A job of a group that has no slot waits for those that have one.  So would
+ * one that has failed, if it were retried or redriven before our wait is over.
+ */
 static void
 visit_group(Search *search, const Job *other, int64 named)
 {
 	const Job *job = search->job;
+	bool is_dead_letter = job_is_dead_letter(search->store, other);
+	bool has_failed = is_dead_letter || state_is_final(other->state);
+	const char *queue = is_dead_letter ? other->source_queue : other->queue;
 	TransactionId holder;
 	int64 leader;
 
-	if (search->holds_slot && strcmp(other->queue, job->queue) == 0 &&
-		strcmp(other->group_key, job->group_key) == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("job %lld cannot wait for job %lld: job %lld is behind "
-					   "it in its group",
-					   (long long) job->id, (long long) named,
-					   (long long) other->id),
-				errdetail("A suspended job keeps its group's slot."));
-
-	if (settings_get(search->store, other->queue)->group_concurrency > 1)
+	if (has_failed ? !search->will_wait : group_has_slot(search->store, other))
 		return;
-	leader = group_leader(search->store, other->queue,
-						  group_hash(other->group_key), &holder);
+	if (search->holds_slot && strcmp(queue, job->queue) == 0 &&
+		strcmp(other->group_key, job->group_key) == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			has_failed
+				? errmsg("job %lld cannot wait for job %lld: job %lld would be "
+						 "behind it in its group if it were retried",
+						 (long long) job->id, (long long) named,
+						 (long long) other->id)
+				: errmsg(
+					  "job %lld cannot wait for job %lld: job %lld is behind "
+					  "it in its group",
+					  (long long) job->id, (long long) named,
+					  (long long) other->id),
+			errdetail("A suspended job keeps its group's slot."));
+
+	if (settings_get(search->store, queue)->group_concurrency > 1)
+		return;
+	leader = group_leader(search->store, queue, group_hash(other->group_key),
+						  &holder);
 	if (leader != 0)
 		reach(search, leader, named);
 }
@@ -117,8 +133,7 @@ visit(Search *search, const Reached *entry)
 	reach_prerequisites(search, other.id,
 						(other.workflow & AWAITS_JOBS) ? round : round + 1,
 						entry->named);
-	if (other.group_key && !state_is_final(other.state) &&
-		!group_has_slot(search->store, &other))
+	if (other.group_key)
 		visit_group(search, &other, entry->named);
 }
 
@@ -138,6 +153,8 @@ refuse_cycle(Store *store, const Job *job)
 								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	search.holds_slot =
 		job->suspension != 0 && job->group_key && group_has_slot(store, job);
+	search.will_wait =
+		job->awaited_rank != ROUND_END(RANK_ROUND(job->awaited_rank));
 
 	old = MemoryContextSwitchTo(scratch);
 	reach_prerequisites(&search, job->id, RANK_ROUND(job->awaited_rank), 0);
@@ -152,4 +169,23 @@ refuse_cycle(Store *store, const Job *job)
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
 	hash_destroy(search.reached);
+}
+
+/*
+ * For a job that has just been put in another group or queue.  Raises 22023 if
+ * the first job of that group is suspended, and now waits for one behind it.
+ */
+void
+refuse_cycle_in_group(Store *store, const Job *job)
+{
+	TransactionId holder;
+	Job leader;
+	int64 id;
+
+	if (job->group_key == NULL || !(job->workflow & HAS_DEPENDENTS))
+		return;
+	id = group_leader(store, job->queue, group_hash(job->group_key), &holder);
+	if (id != 0 && job_find(store, id, &leader) &&
+		(leader.workflow & AWAITS_JOBS))
+		refuse_cycle(store, &leader);
 }

@@ -11,13 +11,7 @@
 #include "policy/followups.h"
 #include "policy/keys.h"
 #include "policy/waits.h"
-
-void
-dependent_tell_later(Store *store, const char *queue, const Edge *edge)
-{
-	followup_add(store, queue,
-				 (FollowUp){FOLLOW_TELL, edge->after_id, edge->id, edge->id});
-}
+#include "store/passed_over.h"
 
 /*
  * Called once the row of a job that may have dependents has been written, or
@@ -124,6 +118,14 @@ sight_dependent(Store *store, int64 id, Sighting *sighting)
 		job_sight(store, id, sighting);
 }
 
+/* Producers that find its key must not keep the job held for ever. */
+static DependentAccess
+pass_over(const Job *job)
+{
+	passed_over_note_job(job);
+	return DEPENDENT_HELD;
+}
+
 /* Takes the edge's dependent, if the change can move it.  This never waits. */
 DependentAccess
 dependent_take(Store *store, const EdgeChange *change, Job *job)
@@ -133,13 +135,14 @@ dependent_take(Store *store, const EdgeChange *change, Job *job)
 	if (change->edge.in_doubt)
 		return DEPENDENT_HELD;
 	sight_dependent(store, change->edge.id, &sighting);
-	if (TransactionIdIsValid(sighting.writer))
-		return DEPENDENT_HELD;
 	if (!sighting.exists || !is_affected(&sighting.job, change))
-		return DEPENDENT_UNMOVED;
-	if (store->bulk_queue && strcmp(sighting.job.queue, store->bulk_queue) == 0)
-		return DEPENDENT_HELD;
+		return TransactionIdIsValid(sighting.writer) ? DEPENDENT_HELD
+													 : DEPENDENT_UNMOVED;
 	*job = sighting.job;
+	if (TransactionIdIsValid(sighting.writer))
+		return pass_over(job);
+	if (store->bulk_queue && strcmp(job->queue, store->bulk_queue) == 0)
+		return DEPENDENT_HELD;
 
 	/* Like a retry, coming back needs the key that it held until it died. */
 	if (state_is_final(job->state) && job->unique_until_finished)
@@ -151,5 +154,5 @@ dependent_take(Store *store, const EdgeChange *change, Job *job)
 		if (!key_try_acquire(store, job, &in_doubt))
 			return in_doubt ? DEPENDENT_HELD : DEPENDENT_UNMOVED;
 	}
-	return job_take(store, job) ? DEPENDENT_TAKEN : DEPENDENT_HELD;
+	return job_take(store, job) ? DEPENDENT_TAKEN : pass_over(job);
 }

@@ -36,6 +36,13 @@ followup_add(Store *store, const char *queue, FollowUp work)
 	pending_duty(list, DUTY_FOLLOW_UP, AT_ONCE);
 }
 
+void
+dependent_tell_later(Store *store, const char *queue, const Edge *edge)
+{
+	followup_add(store, queue,
+				 (FollowUp){FOLLOW_TELL, edge->after_id, edge->id, edge->id});
+}
+
 FollowUp
 followup_from_row(const Row *row)
 {

@@ -5,7 +5,7 @@
 #ifndef ERRAND_FOLLOWUPS_H
 #define ERRAND_FOLLOWUPS_H
 
-#include "store/store.h"
+#include "policy/edges.h"
 
 /* The values are stored.  Doing a follow-up twice is harmless. */
 typedef enum FollowUpKind
@@ -33,6 +33,10 @@ typedef struct FollowUp
 /* The work is listed under the queue, so that queues take turns. */
 extern void followup_add(Store *store, const char *queue, FollowUp work);
 extern FollowUp followup_from_row(const Row *row);
+
+/* Leaves a FOLLOW_TELL for one edge. */
+extern void dependent_tell_later(Store *store, const char *queue,
+								 const Edge *edge);
 
 /* Whether a job that lacks HAS_DEPENDENTS may have dependents all the same. */
 extern bool followups_may_mark(Store *store);

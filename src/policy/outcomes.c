@@ -13,7 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "policy/waits.h"
+#include "policy/followups.h"
 #include "store/settings.h"
 
 #define REMOVED_ERROR "the job was removed before it ended"
@@ -76,8 +76,7 @@ job_sight(Store *store, int64 id, Sighting *sighting)
 		TransactionIdIsValid(sighting->writer) && !certain && !has_successor;
 }
 
-/* Whether the job is in the dead-letter queue of the queue that it came from.
- */
+/* Whether the job is in the dead-letter queue of its source queue. */
 bool
 job_is_dead_letter(Store *store, const Job *job)
 {

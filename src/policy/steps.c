@@ -213,8 +213,7 @@ suspension_outcome(const char *by)
 	return make_outcome(by, NULL);
 }
 
-/* A signal that was sent after the timeout does not count, however late we are.
- */
+/* A signal sent after the timeout does not count, however late we look. */
 Jsonb *
 suspension_signal(Store *store, const Job *job)
 {

@@ -25,8 +25,7 @@
 /* The most edges that one review walks.  The scheduler does the rest. */
 #define MAX_WALK 1000
 
-/* The ending of the edge's prerequisite, with a second look if it may change.
- */
+/* How the prerequisite has ended, with a second look if that may change. */
 static Ending
 look_at(Store *store, const Job *job, const Edge *edge)
 {
@@ -202,8 +201,9 @@ wait_review(Store *store, Job *job, const Edge *changed, char **error)
 }
 
 /*
- * For a job that ends while it waits.  If it is retried, a suspended job runs
- * and suspends itself again, but one that never started still has to wait.
+ * For a job that ends while it waits, or is given another wait.  If it is
+ * retried, a suspended job runs and suspends itself again, but one that never
+ * started still has to wait.
  */
 void
 wait_abandon(Job *job)
@@ -218,7 +218,8 @@ wait_abandon(Job *job)
 char *
 wait_describe(Store *store, const Job *job)
 {
-	char *reason = NULL;
+	bool found;
+	bool in_doubt;
 	EdgeScan scan;
 	Edge edge;
 
@@ -227,9 +228,14 @@ wait_describe(Store *store, const Job *job)
 
 	edges_of_dependent(&scan, store, job->id, job->awaited_rank,
 					   job->awaited_rank);
-	if (edges_next(&scan, &edge))
-		reason = psprintf("job %lld waits for job %lld", (long long) job->id,
-						  (long long) edge.after_id);
+	found = edges_next(&scan, &edge);
 	edges_end(&scan);
-	return reason;
+	if (!found)
+		return NULL;
+	if (ending_of(store, edge.after_id, &in_doubt) != NOT_ENDED)
+		return psprintf(
+			"job %lld waits for the scheduler, as job %lld has ended",
+			(long long) job->id, (long long) edge.after_id);
+	return psprintf("job %lld waits for job %lld", (long long) job->id,
+					(long long) edge.after_id);
 }

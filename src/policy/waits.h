@@ -48,7 +48,5 @@ extern List *dependents_to_tell(Store *store, const Job *job,
 								int most);
 extern DependentAccess dependent_take(Store *store, const EdgeChange *change,
 									  Job *job);
-extern void dependent_tell_later(Store *store, const char *queue,
-								 const Edge *edge);
 
 #endif /* ERRAND_WAITS_H */

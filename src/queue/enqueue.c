@@ -60,6 +60,8 @@ static void
 await_prerequisites(Store *store, Job *job, const JobSpec *spec,
 					JobBatch *batch)
 {
+	/* A holder that is suspended will suspend itself again when it runs. */
+	wait_abandon(job);
 	job->workflow &= ~RUNS_ON_FAILURE;
 	if (spec->on_failure == FAILURE_RUN)
 		job->workflow |= RUNS_ON_FAILURE;
@@ -106,7 +108,10 @@ replace_job(Store *store, Job *holder, const JobSpec *spec)
 			   spec->group_key ? spec->group_key : "") == 0)
 		job_reschedule(store, holder, run_at);
 	else
+	{
 		job_regroup(store, holder, spec->group_key, run_at);
+		refuse_cycle_in_group(store, holder);
+	}
 	if (has_prerequisites(spec) && !state_is_final(holder->state) &&
 		job_lock(store, holder, LockTupleExclusive, LockWaitBlock))
 		await_prerequisites(store, holder, spec, NULL);

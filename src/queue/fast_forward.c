@@ -87,8 +87,7 @@ static const Timer timers[] = {
 	{INDEX_AWAITING, wait_is_up, end_wait},
 };
 
-/* Reads the next jobs whose time is up, and moves *from on.  Returns how many.
- */
+/* Reads and counts the next jobs whose time is up, and moves *from on. */
 static int
 read_batch(FastForward *state, const Timer *timer, Position *from, Job *jobs)
 {

@@ -4,8 +4,8 @@
  *
  * A follow-up covers a range of edges.  One call does a batch of them, and
  * replaces the follow-up with another for the rest, at the back of the list.
- * An edge that an open transaction is in the way of gets a follow-up of its
- *own, which stays where it is until it can be done.
+ * If an open transaction is in the way of an edge, that edge gets a follow-up
+ * of its own, which stays where it is until it can be done.
  */
 #include "postgres.h"
 
@@ -16,6 +16,7 @@
 #include "queue/lifecycle.h"
 #include "queue/maintenance.h"
 #include "queue/prerequisites.h"
+#include "store/passed_over.h"
 
 #define EDGES_PER_BATCH 250
 #define STEPS_PER_BATCH 1000
@@ -78,6 +79,7 @@ static List *
 next_edges(Store *store, const char *queue, const FollowUp *work)
 {
 	List *edges = NIL;
+	int64 previous = 0;
 	EdgeScan scan;
 	Edge edge;
 
@@ -89,16 +91,16 @@ next_edges(Store *store, const char *queue, const FollowUp *work)
 	{
 		int64 position = position_of(work, &edge);
 
-		if (list_length(edges) >= EDGES_PER_BATCH &&
-			position != position_of(work, llast(edges)))
+		if (list_length(edges) >= EDGES_PER_BATCH && position != previous)
 		{
 			followup_add(
 				store, queue,
 				(FollowUp){work->kind, work->id, position, work->last});
 			break;
 		}
-		edges = lappend(edges, palloc(sizeof(Edge)));
-		*(Edge *) llast(edges) = edge;
+		edges =
+			lappend(edges, memcpy(palloc(sizeof(Edge)), &edge, sizeof(Edge)));
+		previous = position;
 	}
 	edges_end(&scan);
 	return edges;
@@ -166,6 +168,7 @@ review_job(Store *store, const char *queue, int64 id)
 	Sighting sighting;
 	Job *job = &sighting.job;
 	int32 marks;
+	bool may_move;
 
 	job_sight(store, id, &sighting);
 	if (TransactionIdIsValid(sighting.writer))
@@ -177,12 +180,19 @@ review_job(Store *store, const char *queue, int64 id)
 	/* A signal's sender may have left the job unmarked. */
 	marks =
 		!(job->workflow & HAS_STEPS) && steps_exist(store, id) ? HAS_STEPS : 0;
-	if (marks == 0 && job->wake_at == NO_TIME)
+	may_move =
+		job->wake_at != NO_TIME && ((job->workflow & AWAITS_JOBS) ||
+									suspension_signal(store, job) != NULL);
+	if (marks == 0 && !may_move)
 		return true;
 	if (!job_lock(store, job, LockTupleExclusive, LockWaitSkip))
+	{
+		if (may_move)
+			passed_over_note_job(job);
 		return false;
+	}
 	job->workflow |= marks;
-	if (job->wake_at != NO_TIME)
+	if (may_move)
 		job_save(store, job);
 	else
 		job_add_marks(store, job, marks);

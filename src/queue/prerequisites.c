@@ -7,7 +7,8 @@
  * the job has a receipt out, its consumer would then wait for us, and two
  * consumers that each add a dependent of the other's job would deadlock.  So
  * such a row, and any that another transaction holds, is left for the scheduler
- * to mark.  Until it has, followups_may_mark() makes every job search.
+ * to mark.  So is a row that the caller may only read, and has no right to hold
+ * up.  Until it is marked, followups_may_mark() makes every job search.
  */
 #include "postgres.h"
 
@@ -101,6 +102,15 @@ prerequisite_mark(Store *store, Job *job)
 	return true;
 }
 
+/* False if it is for the scheduler to mark: see the top of this file. */
+static bool
+try_to_mark(Store *store, Job *job)
+{
+	return job->token == 0 &&
+		   access_allowed(store, job->queue, ACCESS_PRODUCE) &&
+		   prerequisite_mark(store, job);
+}
+
 /*
  * Looks at a prerequisite whose edge has been inserted.  On return, whoever
  * changes it next will find that edge.
@@ -128,10 +138,8 @@ sight_prerequisite(Adding *adding, int64 id, Sighting *sighting)
 			XactLockTableWait(sighting->writer, NULL, NULL, XLTW_None);
 			store->now = GetCurrentTimestamp();
 		}
-		else if (is_marked || adding->has_asked_for_marks)
-			return;
-		else if (sighting->job.token == 0 &&
-				 prerequisite_mark(store, &sighting->job))
+		else if (is_marked || adding->has_asked_for_marks ||
+				 try_to_mark(store, &sighting->job))
 			return;
 		else
 		{

@@ -6,8 +6,7 @@
  * That restores a group's order however its jobs failed, and whatever happened
  * to them in the dead-letter queue.  No index has a queue's jobs in that order,
  * so their ids are sorted first.  The sort spills to disk beyond work_mem, and
- * the jobs are then moved in batches, so memory does not grow with their
- *number.
+ * the jobs are then moved in batches, so memory stays bounded.
  */
 #include "postgres.h"
 
@@ -148,8 +147,7 @@ send_back(Redrive *redrive, Job *job, JobBatch *batch)
 		return;
 	}
 
-	/* If it waited out its back-off, the rest of its group would overtake it.
-	 */
+	/* Were it to wait out its back-off, its group would overtake it. */
 	if (job->group_key && job->started_at != NO_TIME)
 		job->run_at = Min(job->run_at, store->now);
 

@@ -115,6 +115,7 @@ move_job(Store *store, Job *job, const char *queue)
 	if (!key_acquire_for(store, job, queue, &holder))
 		key_refuse(queue, job->unique_key, holder);
 	job_move(store, job, queue, false, NULL);
+	refuse_cycle_in_group(store, job);
 	return OUTCOME_DONE;
 }
 

@@ -109,6 +109,20 @@ queue_suspend(const char *receipt, const Suspension *suspension)
 	return outcome;
 }
 
+/*
+ * Whether a signal's sender should take the job's row, which it then holds
+ * until it commits.  It does so to wake the job, or to mark it for the first
+ * time.  Any more would let a stream of signals keep the job from running.  And
+ * holding a job that has a receipt out would keep its consumer waiting.
+ */
+static bool
+sender_should_hold(Store *store, const Job *job)
+{
+	if (job->suspension != 0)
+		return suspension_signal(store, job) != NULL;
+	return job->token == 0 && !(job->workflow & HAS_STEPS);
+}
+
 /* The job is unfinished, and has just been read. */
 static bool
 send_signal(Store *store, Job *job, const char *name, Jsonb *value)
@@ -116,11 +130,8 @@ send_signal(Store *store, Job *job, const char *name, Jsonb *value)
 	if (!signal_insert(store, job->id, name, value))
 		return false;
 
-	/*
-	 * Holding a job that has a receipt out would keep its consumer waiting.
-	 * The follow-up also deletes the signal if the job is removed meanwhile.
-	 */
-	if (job->token == 0 &&
+	/* The follow-up also deletes the signal if the job is removed meanwhile. */
+	if (sender_should_hold(store, job) &&
 		job_lock(store, job, LockTupleExclusive, LockWaitSkip))
 	{
 		job->workflow |= HAS_STEPS;

@@ -4,8 +4,8 @@
  *
  * Whatever happens to a job, job_transition() takes it through the same steps:
  *
- * 0. Review.  If the job waits for other jobs or a signal, that decides where
- *it goes, whatever was asked.
+ * 0. Review.  If the job waits for other jobs or a signal, that decides
+ *	  where it goes, whatever was asked.
  * 1. Leave.  The job gives up the key and the group's slot that it no longer
  *	  needs.
  * 2. Enter.  If the job is due, the policies decide whether it may stand in
@@ -38,8 +38,7 @@
 /* The most dependents that one call sees to.  The scheduler does the rest. */
 #define MAX_DEPENDENTS_AT_ONCE 32
 
-/* An entry of the worklist.  The policy that named the job has taken its row.
- */
+/* An entry of the worklist.  The policy that named the job has taken it. */
 typedef struct Move
 {
 	Job *job;
@@ -111,8 +110,7 @@ review_wait(Store *store, Job *job, Transition *transition, JobBatch *batch)
 			job->finished_at = store->now;
 			errors_append(job, error, store->now);
 
-			/* Whoever enqueues, retries or moves a job has taken its key first.
-			 */
+			/* An enqueue, a retry or a move has taken the job's key first. */
 			holder = *job;
 			if (transition->queue)
 				holder.queue = transition->queue;

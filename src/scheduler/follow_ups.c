@@ -1,7 +1,6 @@
 /*
  * follow_ups.c
- *	  The duties of workflows: follow-ups, and waits that have reached their
- *time.
+ *	  The duties of workflows: follow-ups, and waits whose time is up.
  *
  * A pass goes through the queue's list once, in as many steps as it takes.
  * Follow-ups differ greatly in size, so a step is bounded by time.  Those that

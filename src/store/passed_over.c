@@ -45,14 +45,23 @@ passed_over_shmem_init(void)
 		pg_atomic_init_u64(&marks[i], 0);
 }
 
-/* A mark stops counting once its job has moved on, or has been put off. */
+/*
+ * A mark stops counting once its job has moved on, has been put off, or has
+ * come to wait for another prerequisite.
+ */
 static uint64
-hash_job(int64 id, JobState state, TimestampTz run_at)
+hash_parts(int64 id, JobState state, TimestampTz run_at, int64 awaited_rank)
 {
 	int64 parts[] = {MyDatabaseId, id, state,
-					 state == JOB_SCHEDULED ? run_at : 0};
+					 state == JOB_SCHEDULED ? run_at : 0, awaited_rank};
 
 	return hash_bytes_extended((unsigned char *) parts, sizeof(parts), 0);
+}
+
+static uint64
+hash_job(const Job *job)
+{
+	return hash_parts(job->id, job->state, job->run_at, job->awaited_rank);
 }
 
 static PassedOver
@@ -73,9 +82,8 @@ write_mark(uint64 hash, PassedOver status)
 }
 
 static void
-leave_mark(int64 id, JobState state, TimestampTz run_at)
+leave_mark(uint64 hash)
 {
-	uint64 hash = hash_job(id, state, run_at);
 	PassedOver status = read_mark(hash);
 
 	if (status == NOT_PASSED_OVER)
@@ -88,7 +96,7 @@ void
 passed_over_note_job(const Job *job)
 {
 	if (job->unique_key)
-		leave_mark(job->id, job->state, job->run_at);
+		leave_mark(hash_job(job));
 }
 
 void
@@ -103,15 +111,18 @@ passed_over_note(const QueueScan *scan)
 		return;
 	heap_deform_tuple(tuple, RelationGetDescr(scan->table), row.values,
 					  row.nulls);
-	leave_mark(DatumGetInt64(row.values[COL_ID]),
-			   DatumGetChar(row.values[COL_STATE]),
-			   DatumGetTimestampTz(row.values[COL_RUN_AT]));
+	leave_mark(hash_parts(DatumGetInt64(row.values[COL_ID]),
+						  DatumGetChar(row.values[COL_STATE]),
+						  DatumGetTimestampTz(row.values[COL_RUN_AT]),
+						  row.nulls[COL_AWAITED_RANK]
+							  ? 0
+							  : DatumGetInt64(row.values[COL_AWAITED_RANK])));
 }
 
 void
 passed_over_note_lock(const Job *job)
 {
-	uint64 hash = hash_job(job->id, job->state, job->run_at);
+	uint64 hash = hash_job(job);
 
 	if (read_mark(hash) == PASSED_OVER_ONCE)
 		write_mark(hash, PASSED_OVER_RELOCKED);
@@ -120,5 +131,5 @@ passed_over_note_lock(const Job *job)
 PassedOver
 passed_over_status(const Job *job)
 {
-	return read_mark(hash_job(job->id, job->state, job->run_at));
+	return read_mark(hash_job(job));
 }

@@ -416,3 +416,60 @@ def test_an_outcome_goes_though_its_last_edge_is_rolled_back(db):
         call.result(30)
     settle(db)
     assert db.rows("SELECT * FROM errand._outcome") == []
+
+
+def test_producers_that_overlap_on_its_key_do_not_starve_a_dependent(db):
+    id = db.enqueue("d", unique_key="k", after=[db.enqueue("p")])
+    producers = [db.connect(), db.connect()]
+    for producer in producers:
+        producer.run("BEGIN")
+
+    def overlap():
+        producers.reverse()
+
+        # A producer that is turned away holds a new key, which the next must not wait for.
+        if producers[0].enqueue("d", unique_key="k") != id:
+            producers[0].run("COMMIT AND CHAIN")
+        producers[1].run("COMMIT AND CHAIN")
+        return db.state(id) == "ready"
+
+    overlap()
+    complete(db, "p")
+    wait_until(overlap, what="the dependent to be released")
+
+
+def test_a_dependent_that_has_moved_on_keeps_its_key(db):
+    ids = graph(db, "p", [{}] * 2)
+    id = db.enqueue("d", unique_key="k", after=ids)
+    first = db.value("SELECT after_id FROM errand._edge ORDER BY rank LIMIT 1")
+    (receipt,) = (job.receipt for job in db.claim("p", 2) if job.id == first)
+    producers = [db.connect(), db.connect()]
+    with producers[0].transaction():
+        producers[0].enqueue("d", unique_key="k")
+        db.call("complete", receipt)
+    settle(db)
+    for producer in producers:
+        producer.run("BEGIN")
+        assert producer.enqueue("d", unique_key="k") == id
+
+
+def test_a_role_that_may_only_read_a_prerequisite_cannot_hold_it(db, make_role):
+    role = make_role()
+    db.call("grant_access", role, "read", "p")
+    db.call("grant_access", role, "produce", "d")
+    prerequisite, reader = db.enqueue("p"), db.connect(user=role)
+    reader.run("BEGIN")
+    id = reader.enqueue("d", after=[prerequisite])
+    (job,) = db.claim("p")
+    db.call("complete", job.receipt)
+    reader.run("COMMIT")
+    db.wait_for_state(id, "ready")
+
+
+def test_stall_reason_does_not_blame_a_prerequisite_that_has_ended(db):
+    prerequisite = db.enqueue("p")
+    id = db.enqueue("d", after=[prerequisite])
+    db.connect().run("BEGIN; SELECT FROM errand._waiting FOR UPDATE")
+    complete(db, "p")
+    assert db.queue("d").stall_reason == (
+        f"job {id} waits for the scheduler, as job {prerequisite} has ended")

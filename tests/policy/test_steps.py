@@ -249,3 +249,80 @@ def test_each_function_needs_its_access(db, make_role):
             call(db.connect(user=role))
         db.call("grant_access", role, access, "q")
         call(db.connect(user=role))
+
+
+def test_only_a_first_signal_or_one_that_wakes_the_job_holds_it(db):
+    id = db.enqueue("q")
+    db.call("signal", id, "first")
+    sender = db.connect()
+    sender.run("BEGIN")
+    sender.call("signal", id, "second")
+    (job,) = db.claim("q")
+    assert suspend(db, job, signals=["paid"]) is None
+
+    sender.call("signal", id, "unwanted")
+    db.call("signal", id, "paid")
+    assert db.state(id) == "ready"
+    assert suspend(db, db.claim_one("q"), "next", signals=["unwanted"]) is None
+    sender.run("COMMIT")
+    assert suspend(db, db.claim_one("q"), "next", signals=["unwanted"]) == by_signal("unwanted")
+
+
+@pytest.mark.parametrize("dead_letters", [None, "letters"])
+def test_a_retry_cannot_put_an_awaited_job_behind_its_waiter(db, dead_letters):
+    db.call("configure_queue", "q", dead_letter_queue=dead_letters)
+    failed = db.enqueue("q", group_key="g")
+    kill(db, "q")
+    job = start(db, group_key="g")
+    assert suspend(db, job, "at once", after=[failed]) == BY_JOBS
+    with raises("22023", f"job {failed} would be behind it in its group"):
+        suspend(db, job, after=[failed, db.enqueue("other")])
+
+
+def test_an_awaited_job_cannot_be_moved_behind_its_waiter(db):
+    job = start(db, group_key="g")
+    elsewhere, ungrouped = db.enqueue("other", group_key="g"), db.enqueue("q", unique_key="k")
+    suspend(db, job, after=[elsewhere, ungrouped])
+    with raises("22023", "behind it in its group"):
+        db.call("move_job", elsewhere, "q")
+    with raises("22023", "behind it in its group"):
+        db.enqueue("q", unique_key="k", group_key="g", on_conflict="replace")
+    assert db.call("move_job", db.enqueue("other", group_key="g"), "q")
+
+
+def test_new_prerequisites_are_no_outcome_for_a_suspension(db):
+    job = start(db, unique_key="k")
+    suspend(db, job, signals=["paid"])
+    db.call("move_job", job.id, "moved")
+    assert db.enqueue(
+        "moved", unique_key="k", after=[db.enqueue("p")], on_conflict="replace") == job.id
+    complete(db, "p")
+    assert suspend(db, db.claim_one("moved"), signals=["paid"]) is None
+
+
+@pytest.mark.parametrize("undone", ["signal", "suspend"])
+def test_a_rollback_to_a_savepoint_loses_no_wake_up(db, undone):
+    job, other = start(db), db.connect()
+    if undone == "signal":
+        suspend(db, job, signals=["a", "b"])
+    other.run("BEGIN; SAVEPOINT s")
+    if undone == "signal":
+        other.call("signal", job.id, "a")
+    else:
+        suspend(other, job, signals=["a"])
+    db.call("signal", job.id, "b")
+    other.run("ROLLBACK TO s")
+    if undone == "signal":
+        job = db.claim_one("q")
+    assert suspend(db, job, signals=["a", "b"]) == by_signal("b")
+    other.run("COMMIT")
+
+
+def test_a_claim_that_waits_can_read_the_steps_in_the_same_statement(db):
+    job = start(db)
+    claimed = background(db.connect().column, """SELECT step
+        FROM errand.claim('q', wait => '30s') job, errand.steps(job.id)""")
+    db.wait_for_waiters("q")
+    db.call("checkpoint", job.receipt, "first")
+    suspend(db, job, timeout="1ms")
+    assert claimed.result(30) == ["first", "wait"]

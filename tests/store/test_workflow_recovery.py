@@ -70,3 +70,26 @@ def test_every_workflow_goes_on(make_cluster, make_db, recover):
         assert inputs(db, db.claim_one("fan").id)[0].result == {"n": 1}
     assert db.rows("SELECT * FROM errand.verify()") == []
     db.disconnect()
+
+
+def test_prepared_transactions_finish_their_workflows_after_a_crash(make_cluster, make_db):
+    db = make_db(make_cluster(allow_kills=True))
+    db.call("configure_queue", "p", keep_completed="0")
+    prerequisite, signalled = db.enqueue("p"), db.enqueue("s")
+    running, suspending = db.claim_one("p", lease="1h"), db.claim_one("s", lease="1h")
+    work = {"add": lambda: db.enqueue("d", after=[prerequisite]),
+            "signal": lambda: db.call("signal", signalled, "go"),
+            "suspend": lambda: db.call("suspend", suspending.receipt, "wait", signals=["go"])}
+    for name, call in work.items():
+        db.run("BEGIN")
+        call()
+        db.run(f"PREPARE TRANSACTION '{name}'")
+    db.cluster.kill()
+    db.disconnect()
+    db.cluster.start()
+
+    db.call("complete", running.receipt, {"n": 1})
+    for name in work:
+        db.run(f"COMMIT PREPARED '{name}'")
+    assert inputs(db, db.claim_one("d").id)[0].result == {"n": 1}
+    assert db.claim_one("s").id == signalled
