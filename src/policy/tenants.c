@@ -13,8 +13,8 @@
  * harmless, since each claim judges the limits for itself.
  *
  * A transaction that parks a turn and one that frees a slot can miss each
- * other.  So the first has the scheduler look at the tenant afterwards, and the
- * scheduler keeps looking while any open transaction is in the way.
+ * other.  So the first has the scheduler look at the tenant, and the scheduler
+ * keeps looking while any open transaction may yet give it room.
  */
 #include "postgres.h"
 
@@ -114,18 +114,12 @@ tenant_refusal(Store *store, const Job *job)
 bool
 tenant_park(Store *store, Turn *turn, const TenantRoom *room)
 {
-	int64 hash;
-
 	if (room->jobs > 0 || room->in_doubt || !turn_delete(store, turn))
 		return false;
 	turn_insert(store, turn, TURN_PARKED);
-	hash = tenant_hash(turn->tenant);
-	pending_admission(turn->queue, hash, true);
 
-	/* The rate may refill long before this transaction ends. */
-	if (room->rate.limit > 0)
-		mailbox_post(DUTY_ADMIT, turn->queue, hash,
-					 room->lifts == NEVER ? AT_ONCE : room->lifts);
+	/* This cannot wait for our commit: the claim may now go to sleep. */
+	mailbox_post(DUTY_ADMIT, turn->queue, tenant_hash(turn->tenant), AT_ONCE);
 	return true;
 }
 
@@ -168,7 +162,7 @@ tenant_unpark(Store *store, const char *queue, int64 hash, TimestampTz *next)
 			in_doubt |= tenant_settings_changing(store, queue, judged);
 			room = tenant_room(store, queue, judged);
 		}
-		in_doubt |= !turn.is_free || (room.jobs == 0 && room.in_doubt);
+		in_doubt |= room.jobs > 0 ? !turn.is_free : room.in_doubt;
 		*next = Min(*next, room.lifts);
 		if (room.jobs > 0)
 		{

@@ -2,11 +2,14 @@
  * turn_scan.c
  *	  Walking a queue's turns from the front.
  *
- * Of a line's turns only the newest counts, so that duplicates give no tenant a
- * larger share.  A turn that a claim has moved to the back counts at once,
- * before that claim commits: the next claim serves the tenant from it, and
- * inserts a newer one.  So tenants go on in order, and a lone tenant feeds
- * every consumer, however long a claim stays open.
+ * A turn supersedes the older ones of its line, so that duplicates give no
+ * tenant a larger share.  But a producer's turn does not supersede one that a
+ * claim has moved, or an enqueue would cost the tenant its place.
+ *
+ * A turn that a claim has moved to the back counts at once, before that claim
+ * commits: the next claim serves the tenant from it, and inserts a newer one.
+ * So tenants go on in order, and a lone tenant feeds every consumer, however
+ * long a claim stays open.
  *
  * Moving a turn is a delete and an insert, and a scan that ran meanwhile could
  * miss both rows.  So whoever needs the true order, or moves a turn, holds the
@@ -66,7 +69,7 @@ is_usable(QueueScan *scan)
 			   : scan->verdict == ROW_ARRIVING && state == TURN_MOVED;
 }
 
-/* Whether the line has a newer turn.  If that one stays, this is deleted. */
+/* Whether a newer turn supersedes this.  If that one stays, this is deleted. */
 static bool
 is_superseded(TurnScan *turns, Turn *turn)
 {
@@ -80,6 +83,9 @@ is_superseded(TurnScan *turns, Turn *turn)
 	while (!(may_delete ? newer_stays : superseded) && scan_next(&scan))
 	{
 		if (!is_usable(&scan) || !turn_owns_entry(turn, &scan))
+			continue;
+		if (turn->state == TURN_MOVED &&
+			DatumGetChar(scan_value(&scan, TURN_STATE)) == TURN_NEW)
 			continue;
 		superseded = true;
 		newer_stays = scan.verdict == ROW_LIVE;

@@ -20,7 +20,7 @@
  * Each writes before it reads, so at least one of them sees the other.  Both
  * writes belong to the caller's transaction, so a rollback or a crash needs no
  * repair.  Producers never wait for each other, and the price is that a line
- * can have several turns.  Only the newest counts: see turn_scan.c.
+ * can have several turns.  turn_scan.c says which of them count.
  *
  * A line is known by a hash, but two tenants with one hash are told apart by
  * their names.
@@ -61,7 +61,7 @@ turn_from_scan(Turn *turn, const char *queue, QueueScan *scan)
 	turn->line = DatumGetInt64(scan_value(scan, TURN_LINE));
 	turn->number = DatumGetInt64(scan_value(scan, TURN_NUMBER));
 	turn->tid = scan->tuple.t_self;
-	turn->is_parked = DatumGetChar(scan_value(scan, TURN_STATE)) == TURN_PARKED;
+	turn->state = DatumGetChar(scan_value(scan, TURN_STATE));
 	turn->is_free = scan_is_free(scan);
 }
 
@@ -82,6 +82,7 @@ turn_insert(Store *store, Turn *turn, TurnState state)
 	row_set(&row, TURN_STATE, CharGetDatum(state));
 	rows_insert(store, TABLE_TURN, &row, 1);
 	turn->tid = row.tid;
+	turn->state = state;
 	turn->is_free = true;
 }
 
@@ -197,8 +198,8 @@ turn_first_job(Store *store, const Turn *turn, Job *job, TransactionId *holder)
 }
 
 /*
- * Whether the line has no job, not even one that has expired or that an open
- * transaction is writing.  The shared turn need not be kept for those.
+ * Whether the line has no job, not even one that an open transaction is
+ * writing.  A tenant's jobs count even if they have expired.
  */
 bool
 turn_line_is_empty(Store *store, const Turn *turn)
@@ -207,22 +208,28 @@ turn_line_is_empty(Store *store, const Turn *turn)
 	QueueScan scan;
 
 	if (turn_is_shared(turn))
-		return turn_count_jobs(store, turn, 1) == 0;
-	scan_begin_group(&scan, store, INDEX_TENANT_LINES, turn->queue,
-					 Int64GetDatum(turn->line), 0);
-	scan.only_committed = true;
+		turn_scan_jobs(&scan, store, turn, 0);
+	else
+	{
+		scan_begin_group(&scan, store, INDEX_TENANT_LINES, turn->queue,
+						 Int64GetDatum(turn->line), 0);
+		scan.only_committed = true;
+	}
 	while (!found && !scan.in_doubt && scan_next(&scan))
-		found = turn_owns_entry(turn, &scan);
+		found = turn_is_shared(turn) || turn_owns_entry(turn, &scan);
 	scan_end(&scan);
 	return !found && !scan.in_doubt;
 }
 
-/* Deletes a turn whose line seems to be empty, and replaces it if it is not. */
+/*
+ * Deletes a turn whose line seems to be empty, and replaces it if it is not.
+ * One that another transaction has is superseded instead, or the line's next
+ * jobs would be served from its old place for as long as that stays open.
+ */
 void
 turn_retire(Store *store, Turn *turn)
 {
-	if (!turn_delete(store, turn) || turn_is_shared(turn) ||
-		turn_line_is_empty(store, turn))
+	if (turn_delete(store, turn) && turn_line_is_empty(store, turn))
 		return;
 	turn_insert(store, turn, TURN_MOVED);
 

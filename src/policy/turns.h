@@ -18,7 +18,7 @@ typedef struct Turn
 	/* Its row, if it was read from one. */
 	int64 number;
 	ItemPointerData tid;
-	bool is_parked;
+	TurnState state;
 	bool is_free; /* committed or our own, and no other transaction has it */
 } Turn;
 

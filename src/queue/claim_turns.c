@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "lib/ilist.h"
+#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
 #include "policy/tenants.h"
@@ -41,6 +42,9 @@ typedef struct Rotation
 	/* The lines that were served, each list from the longest ago. */
 	dlist_head going_on;
 	dlist_head stopped;
+
+	/* The names of their tenants, or NULL: see note_share(). */
+	HTAB *tenants;
 } Rotation;
 
 static bool
@@ -104,14 +108,40 @@ settle_used(Store *store, Share *share)
 	}
 }
 
-/* Takes the first job for a turn. */
+/*
+ * Notes that the tenant has a share.  The claim may yet meet another turn of
+ * the line, and a second share would use the tenant's room twice.
+ */
+static void
+note_share(Rotation *rotation, const char *tenant)
+{
+	if (rotation->tenants == NULL)
+	{
+		HASHCTL info = {.keysize = MAX_KEY_LENGTH + 1,
+						.entrysize = MAX_KEY_LENGTH + 1,
+						.hcxt = CurrentMemoryContext};
+
+		rotation->tenants =
+			hash_create("errand shares", 16, &info,
+						HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	}
+	hash_search(rotation->tenants, tenant, HASH_ENTER, NULL);
+}
+
+/* Takes the first job for a turn, unless its line has a share already. */
 static void
 open_share(Rotation *rotation, const Turn *turn)
 {
-	Share *share = palloc(sizeof(Share));
-	MemoryContext old = MemoryContextSwitchTo(rotation->turns.scratch);
+	MemoryContext old;
+	Share *share;
 	int taken;
 
+	if (rotation->tenants &&
+		hash_search(rotation->tenants, turn->tenant, HASH_FIND, NULL))
+		return;
+
+	share = palloc(sizeof(Share));
+	old = MemoryContextSwitchTo(rotation->turns.scratch);
 	share->turn = *turn;
 	share->from = 0;
 	share->room =
@@ -122,6 +152,8 @@ open_share(Rotation *rotation, const Turn *turn)
 	if (taken > 0)
 	{
 		line_up(rotation, share, taken);
+		if (may_take(rotation))
+			note_share(rotation, turn->tenant);
 		return;
 	}
 	MemoryContextSwitchTo(rotation->turns.scratch);
@@ -199,6 +231,8 @@ serve_priority(Rotation *rotation, int64 priority, bool has_plain)
 	go_round(rotation);
 	settle_all(rotation, &rotation->stopped);
 	settle_all(rotation, &rotation->going_on);
+	hash_destroy(rotation->tenants);
+	rotation->tenants = NULL;
 }
 
 /*
@@ -251,8 +285,7 @@ claim_in_turns(const Claimer *claimer, Limits *limits)
 			break;
 		}
 
-		/* With no tenant left at its priority, the shared turn is not needed.
-		 */
+		/* The shared turn is not needed once it is alone at its priority. */
 		if (turn_is_shared(front) && turns_front_is_last(turns))
 		{
 			turn_delete(rotation.store, front);

@@ -136,8 +136,12 @@ queue_purge_tenant(const char *queue, const char *tenant)
 
 	/* The scheduler would come only to those at the front of the order. */
 	foreach (cell, turns)
-		if (turn_line_is_empty(store, lfirst(cell)))
-			turn_retire(store, lfirst(cell));
+	{
+		Turn *turn = lfirst(cell);
+
+		if (turn->is_free && turn_line_is_empty(store, turn))
+			turn_retire(store, turn);
+	}
 	store_close(store);
 	return purge.count;
 }
@@ -183,7 +187,7 @@ tenants_stall(Store *store, const char *queue)
 		}
 		else if (turn_count_jobs(store, turn, 1) == 0)
 			stall.holder = holder;
-		else if (!turn->is_parked)
+		else if (turn->state != TURN_PARKED)
 			return (TenantStall){.is_due = true, .is_claimable = true};
 	}
 	return stall;

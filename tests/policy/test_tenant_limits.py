@@ -149,6 +149,30 @@ def test_resuming_wakes_a_waiter(db, prepare, claim_first):
     assert db.rows("TABLE errand._tenant") == []
 
 
+@pytest.mark.parametrize("before, after", [
+    ({"paused": True}, {"paused": False}),
+    ({"max_running": 1}, {"max_running": 2}),
+    ({"rate_limit": 1}, {"rate_limit": 2}),
+], ids=["paused", "max_running", "rate_limit"])
+@pytest.mark.parametrize("sleeps", [False, True])
+def test_an_open_claim_does_not_hide_a_change_that_began_before_it(db, before, after, sleeps):
+    limit(db, tenant_rate_limit=100, rate_period="1h")
+    ids = add(db, "a", 2)
+
+    # Once the scheduler has started, it leaves the parking to the claim.
+    db.wait_for_state(db.enqueue("other", delay="1ms"), "ready")
+    db.claim_one("q")
+    db.call("configure_tenant", "q", "a", **{"rate_limit": 0, **before})
+    admin, stuck = db.connect(), db.connect()
+    with admin.transaction():
+        admin.call("configure_tenant", "q", "a", **after)
+        if not sleeps:
+            stuck.run("BEGIN")
+            assert stuck.claim("q") == []
+        waiter = start_waiter(db)
+    assert waiter.result(10).id == ids[1]
+
+
 def test_wait_and_listen_tell_only_of_work_that_can_be_claimed(db):
     db.call("configure_tenant", "q", "a", paused=True)
     add(db, "a")
@@ -213,6 +237,23 @@ def test_max_running_holds_under_sixteen_claimers(db):
     assert db.column("SELECT DISTINCT state FROM errand.jobs") == ["completed"]
     add(db, ["a", "b"], 5)
     assert Counter(tenants_of(db.claim("q", 10))) == {"a": 3, "b": 3}
+
+
+@pytest.mark.parametrize("setting", ["tenant_max_running", "tenant_rate_limit"])
+def test_a_limit_holds_when_a_producer_commits_during_a_claim(db, setting):
+    """The claim is held up at b's payload, between the turns that two producers gave to a."""
+    limit(db, rate_period="1h", **{setting: 3})
+    early, late, locker, worker = (db.connect() for _ in range(4))
+    with late.transaction():
+        with early.transaction():
+            add(early, "a", 10)
+            db.enqueue("q", {"large": "x" * 5000}, tenant="b")
+            add(late, "a")
+        locker.run("BEGIN; LOCK errand._payload")
+        claim = background(worker.claim, "q", 100)
+        db.wait_until_blocked(worker.pid)
+    locker.run("ROLLBACK")
+    assert tenants_of(claim.result(30)).count("a") == 3
 
 
 def test_a_crash_leaks_no_slot_and_frees_none(make_cluster, make_db):

@@ -80,6 +80,48 @@ def test_a_stuck_claim_neither_starves_nor_favours_its_tenants(db, tenants, end)
         assert len(set(tenants_of(db.claim("q", tenants + 1)))) == tenants + 1
 
 
+@pytest.mark.parametrize("tenant", ["a", None])
+def test_a_trickle_of_jobs_gains_nothing_from_a_stuck_claim(db, tenant):
+    add(db, tenant, 3)
+    add(db, "busy", 30)
+    if tenant is None:
+        assert tenants_of(db.claim("q")) == ["busy"]
+    brief, stuck = db.connect(), db.connect()
+    with brief.transaction():
+        assert tenants_of(brief.claim("q", 2)) == [tenant, "busy"]
+        stuck.run("BEGIN")
+        assert tenants_of(stuck.claim("q")) == [tenant]
+    served = []
+    for _ in range(12):
+        served += tenants_of(db.claim("q"))
+        if served[-1] == tenant:
+            add(db, tenant)
+    assert served == ["busy", tenant] * 6
+
+
+def test_enqueueing_does_not_cost_a_tenant_its_place(db):
+    add(db, ["a", "b"], 20)
+    served = []
+    for _ in range(4):
+        workers = [db.connect(), db.connect()]
+        for worker in workers:
+            worker.run("BEGIN")
+            served += tenants_of(worker.claim("q"))
+        add(db, "a")
+        for worker in workers:
+            worker.run("COMMIT")
+        served += tenants_of(db.claim("q", 2))
+    assert served == ["a", "b"] * 8
+
+
+def test_no_turn_is_left_when_open_claims_empty_a_line(db):
+    add(db, "a", 2)
+    worker = db.connect()
+    with worker.transaction():
+        assert len(worker.claim("q") + db.claim("q")) == 2
+    wait_until_nothing_is_left(db)
+
+
 def test_priority_comes_first(db):
     add(db, "a", 2, priority=5)
     add(db, None, 1, priority=3)
