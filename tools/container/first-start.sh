@@ -1,0 +1,25 @@
+#!/bin/sh
+# The official entry script runs this once, on a new database.  It installs
+# errand, turns on HTTP, and prints what is needed to sign in.
+set -eu
+
+# HTTP starts with the real server, since nothing reloads this temporary one.
+# PGHOST is for the user's own clients, and may name another server.
+token=$(env -u PGHOST -u PGHOSTADDR psql --no-psqlrc --quiet --tuples-only --no-align \
+	--set=ON_ERROR_STOP=1 --username="$POSTGRES_USER" --dbname="$POSTGRES_DB" <<'SQL'
+CREATE EXTENSION errand;
+ALTER SYSTEM SET errand.http_listen = '*:8432';
+ALTER SYSTEM SET errand.http_database = :'DBNAME';
+SELECT errand.create_token('first start', current_user);
+SQL
+)
+
+echo
+echo "errand is installed. Keep these, as they are not printed again."
+echo
+echo "  Dashboard and HTTP: http://127.0.0.1:8432"
+echo "  Token:              $token"
+echo "  Database:           $POSTGRES_DB"
+echo "  User:               $POSTGRES_USER"
+[ -z "${ERRAND_PRINT_PASSWORD:-}" ] || echo "  Password:           $POSTGRES_PASSWORD"
+echo
