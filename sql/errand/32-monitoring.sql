@@ -12,6 +12,8 @@ SELECT w.kind, w.database, w.pid,
 	CASE WHEN held_up_by IS NULL THEN w.state ELSE 'held up' END AS state, w.detail, held_up_by
 FROM errand._workers() w, errand._held_up_by(w.pid) held_up_by;
 COMMENT ON VIEW errand.workers IS 'errand''s background workers, and what each is doing.';
+
+-- router: same
 COMMENT ON COLUMN errand.workers.kind IS 'launcher, scheduler, http or handler.';
 COMMENT ON COLUMN errand.workers.database IS 'The database that it serves, if any.';
 COMMENT ON COLUMN errand.workers.pid IS 'Its process id; NULL if it has no process.';
@@ -29,6 +31,8 @@ RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'errand_metrics';
 CREATE OR REPLACE VIEW errand.metrics AS SELECT * FROM errand._metrics();
 COMMENT ON VIEW errand.metrics IS
 	'The samples that /metrics serves, for the queues that you may read. It reads no jobs.';
+
+-- router: same
 COMMENT ON COLUMN errand.metrics.name IS 'The metric''s name.';
 COMMENT ON COLUMN errand.metrics.queue IS 'The queue that the sample is about, if any.';
 COMMENT ON COLUMN errand.metrics.state IS

@@ -51,6 +51,8 @@ SELECT name, spec, timezone, queue, payload, next_run_at IS NULL AS paused,
 	last_job_id, last_error, timeout, tenant
 FROM errand._cron WHERE errand._may_read(queue);
 COMMENT ON VIEW errand.crons IS 'The recurring jobs of the queues that you may read.';
+
+-- router: same
 COMMENT ON COLUMN errand.crons.name IS 'Identifies the cron.';
 COMMENT ON COLUMN errand.crons.spec IS 'Its schedule, such as 0 9 * * MON or @every 5m.';
 COMMENT ON COLUMN errand.crons.timezone IS 'The time zone in which spec is read.';

@@ -113,6 +113,7 @@ CREATE OR REPLACE FUNCTION errand._problem_of(shard text) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
 	number integer;
+	hint text;
 BEGIN
 	PERFORM errand._skip_if_silent(shard);
 	number := errand._vet(shard);
@@ -122,7 +123,8 @@ BEGIN
 	END IF;
 	RETURN NULL;
 EXCEPTION WHEN OTHERS THEN
-	RETURN SQLERRM;
+	GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+	RETURN concat_ws('. ', SQLERRM, nullif(hint, ''));
 END
 $$;
 
