@@ -6,6 +6,12 @@
  * Each has a subtransaction, so that its failure is its own.  Every reply, even
  * an error, waits for the commit, because it may reveal another request's work.
  *
+ * A commit waits for the disk, and takes about as long for one request as for a
+ * hundred.  So a batch that has written something also takes in the requests
+ * that arrive while it runs, but it never waits for any.  To commit without
+ * waiting, and hold back only the replies, would not be safe: other sessions
+ * would see jobs that a crash could take back.
+ *
  * This process serves everyone, so no request may keep it for long.  One that
  * needs a lock is rolled back, and tried again after a pause.  One that runs
  * out of its time budget is rolled back, and left to an offload worker.
@@ -14,11 +20,14 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "miscadmin.h"
 #include "storage/proc.h"
 #include "utils/memutils.h"
 
 #include "http/batch.h"
 #include "http/buffers.h"
+#include "http/connection.h"
 #include "http/errors.h"
 #include "http/offload.h"
 #include "http/parking.h"
@@ -26,6 +35,9 @@
 
 /* A batch ends once it has taken this long, so that its replies can leave. */
 #define BATCH_USECS (10 * USECS_PER_MSEC)
+
+/* It reads no more requests after this long. */
+#define READING_USECS (3 * USECS_PER_MSEC)
 
 /* Each retry that meets its lock again stalls everyone for a millisecond. */
 #define MAX_FAILED_RETRIES 2
@@ -50,19 +62,13 @@ static MemoryContext run_context;
 static MonoTime deferred_not_before = AT_ONCE;
 
 /* The exchanges that were parked with a new note in this batch. */
-static List *noted = NIL;
+static dlist_head noted = DLIST_STATIC_INIT(noted);
 
 void
 batch_init(void)
 {
 	run_context = AllocSetContextCreate(TopMemoryContext, "errand http run",
 										ALLOCSET_DEFAULT_SIZES);
-}
-
-bool
-batch_is_full(void)
-{
-	return exchanges_count(EXCHANGE_QUEUED) >= PGPROC_MAX_CACHED_SUBXIDS;
 }
 
 static void
@@ -123,23 +129,25 @@ static void
 keep_note(Exchange *exchange)
 {
 	Request *request = &exchange->request;
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
 	request->note = MemoryContextStrdup(request->context, request->next_note);
-	noted = lappend(noted, exchange);
-	MemoryContextSwitchTo(caller);
+	if (!exchange->newly_noted)
+		dlist_push_tail(&noted, &exchange->noted_link);
+	exchange->newly_noted = true;
 }
 
-/* The commit failed, so what the new notes say has not happened after all. */
+/* If the commit failed, what the new notes say has not happened after all. */
 static void
-revoke_notes(const ErrorData *commit_error)
+settle_notes(const ErrorData *commit_error)
 {
-	ListCell *cell;
-
-	foreach (cell, noted)
+	while (!dlist_is_empty(&noted))
 	{
-		Exchange *exchange = lfirst(cell);
+		Exchange *exchange =
+			dlist_container(Exchange, noted_link, dlist_pop_head_node(&noted));
 
+		exchange->newly_noted = false;
+		if (commit_error == NULL)
+			continue;
 		exchange->request.note = NULL;
 		if (exchange->state == EXCHANGE_COMMITTING ||
 			exchange->state == EXCHANGE_REPLYING)
@@ -201,12 +209,25 @@ can_run(Exchange *exchange)
 							 PGPROC_MAX_CACHED_SUBXIDS);
 }
 
+/* Returns whether more requests have come, which can share the commit. */
+static bool
+read_more(void)
+{
+	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()) || ProcDiePending ||
+		exchanges_count(EXCHANGE_QUEUED) > 0)
+		return false;
+	connections_read_more();
+	run_catch_up();
+	return exchanges_count(EXCHANGE_QUEUED) > 0;
+}
+
 /* Takes from each source in turn, so that none starves another. */
 static void
 fill_batch(void)
 {
 	MonoTime now = monotonic_now();
 	MonoTime end = now + BATCH_USECS;
+	MonoTime end_of_reading = now + READING_USECS;
 	int failed_retries = 0;
 
 	for (bool more = true; more && now < end; now = monotonic_now())
@@ -245,6 +266,9 @@ fill_batch(void)
 				deferred_not_before = monotonic_now() + DEFERRED_PAUSE;
 			more = true;
 		}
+
+		if (!more && now < end_of_reading)
+			more = read_more();
 	}
 }
 
@@ -271,10 +295,7 @@ batch_run(void)
 	fill_batch();
 	run_stop_clock();
 	error = run_commit();
-	if (error != NULL)
-		revoke_notes(error);
-	list_free(noted);
-	noted = NIL;
+	settle_notes(error);
 
 	while ((exchange = exchanges_first(EXCHANGE_COMMITTING)) != NULL)
 	{

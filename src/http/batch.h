@@ -9,9 +9,6 @@
 
 extern void batch_init(void);
 
-/* Whether so many requests are queued that reading more would gain nothing. */
-extern bool batch_is_full(void);
-
 /* When batch_run() next has something to run, as things stand. */
 extern MonoTime batch_next_due(void);
 

@@ -11,6 +11,9 @@
  * offers it again on its next pass.  That matters because each pass that
  * resumes anything walks every suspended connection.
  *
+ * Passes are also made while a batch is open, between its runs, so that more
+ * requests can share its commit.  Its replies are held back by their state.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -22,7 +25,6 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
-#include "http/batch.h"
 #include "http/connection.h"
 #include "http/errors.h"
 #include "http/offload.h"
@@ -37,12 +39,16 @@
 
 #define MAX_PASSES 32 /* between two batches */
 
+/* With this many requests queued, it is better to run them than to read on. */
+#define ENOUGH_QUEUED 64
+
 /* It takes this many to resume a connection, and to send and finish a reply. */
 #define PASSES_TO_FLUSH 3
 
 static struct MHD_Daemon *server;
 static bool tls;
 static bool progress; /* another pass is likely to find more to do */
+static bool in_batch;
 static bool stopping;
 static char library_message[128];
 
@@ -223,7 +229,8 @@ await_reply(Exchange *exchange)
 	}
 	if (exchange->state == EXCHANGE_REPLYING)
 		return queue_reply(exchange);
-	if (exchange->state != EXCHANGE_QUEUED)
+	if (exchange->state != EXCHANGE_QUEUED &&
+		exchange->state != EXCHANGE_COMMITTING)
 		exchange_suspend(exchange);
 	return true;
 }
@@ -263,8 +270,14 @@ on_request(void *unused, struct MHD_Connection *handle, const char *path,
 	}
 	PG_CATCH();
 	{
-		/* receive_head() may have been in a transaction. */
-		AbortOutOfAnyTransaction();
+		/*
+		 * receive_head() may have been in a transaction.  Within a batch that
+		 * is a subtransaction, which is left only if it could not start or end.
+		 */
+		if (!in_batch)
+			AbortOutOfAnyTransaction();
+		else if (IsSubTransaction())
+			ereport(FATAL, errmsg("could not check a request's credentials"));
 		MemoryContextSwitchTo(caller);
 		FlushErrorState();
 		keep = false;
@@ -339,10 +352,20 @@ connections_serve(void)
 		progress = false;
 		MHD_run(server);
 		clients_make_room();
-		if (!progress || (pass >= 2 && batch_is_full()))
+		if (!progress || (pass >= 2 && exchanges_count(EXCHANGE_QUEUED) >= ENOUGH_QUEUED))
 			break;
 	}
 	disconnect_timed_out();
+}
+
+void
+connections_read_more(void)
+{
+	Assert(GetCurrentTransactionNestLevel() == 1);
+	in_batch = true;
+	MHD_run(server);
+	clients_make_room();
+	in_batch = false;
 }
 
 MonoTime

@@ -21,7 +21,10 @@ extern char *connections_start(const Endpoint *endpoint, int listener,
  */
 extern void connections_serve(void);
 
-/* When to call that again, if the descriptor is not readable before. */
+/* Reads what has come by now.  Call it in a batch, between two runs. */
+extern void connections_read_more(void);
+
+/* When to call connections_serve(), if the descriptor is not readable before. */
 extern MonoTime connections_next_due(void);
 
 /* Before exiting: answers 503 to every waiting client that can take it now. */

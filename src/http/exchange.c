@@ -99,6 +99,8 @@ exchange_destroy(Exchange *exchange)
 	Assert(exchange->state != EXCHANGE_RUNNING && exchange->nwaits == 0);
 	exchange_set_timer(exchange, NEVER);
 	leave_list(exchange);
+	if (exchange->newly_noted)
+		dlist_delete(&exchange->noted_link);
 	buffers_release(exchange);
 	MemoryContextDelete(exchange->request.context);
 }

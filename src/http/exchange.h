@@ -23,7 +23,7 @@
  * The server can refuse a request in any state in which it waits, which leads
  * straight to REPLYING.  While the body is still arriving, a refusal can lead
  * to CUT_OFF instead.  And an exchange is destroyed, in whatever state, when
- * the library closes its connection; that never happens during a batch.
+ * the library closes its connection; that never happens during a run.
  *
  * Only exchange_set_state() changes the state, and it checks these rules.
  */
@@ -93,6 +93,10 @@ typedef struct Exchange
 	MonoTime wake_at; /* NEVER unless "timer" is in the heap */
 	pairingheap_node timer;
 	MonoTime blocked_since; /* when it first met a lock, or NEVER */
+
+	/* batch.c */
+	bool newly_noted; /* its note is of a run that has yet to commit */
+	dlist_node noted_link;
 
 	/* buffers.c */
 	int64 reserved; /* the body's announced size */

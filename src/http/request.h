@@ -149,7 +149,10 @@ extern bool error_is_transient(const ErrorData *error);
  * bounded. */
 extern int64 reply_room(void);
 
-/* Differs for each transaction, so that a cache can tell when it is stale. */
+/*
+ * Tells a cache when it is stale.  It changes with each transaction, and
+ * between two runs whenever more requests have been read.
+ */
 extern uint64 batch_number(void);
 
 /*

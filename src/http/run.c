@@ -18,6 +18,7 @@
 #include "access/xact.h"
 #include "replication/syncrep.h"
 #include "tcop/tcopprot.h"
+#include "utils/inval.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timeout.h"
@@ -48,7 +49,7 @@ typedef struct GuardedCall
 	int lock_wait_ms;
 } GuardedCall;
 
-static uint64 transaction_number;
+static uint64 generation;
 static const Exchange *running; /* valid during run_handler() */
 static TimeoutId tick_timeout;
 
@@ -61,7 +62,7 @@ static volatile sig_atomic_t ticks;
 uint64
 batch_number(void)
 {
-	return transaction_number;
+	return generation;
 }
 
 /*
@@ -156,7 +157,7 @@ run_begin(void)
 	MemoryContext context = CurrentMemoryContext;
 
 	Assert(!IsTransactionOrTransactionBlock());
-	transaction_number++;
+	generation++;
 	worker_begin();
 
 	/* For this transaction only, so that a reload can still set any level. */
@@ -165,6 +166,14 @@ run_begin(void)
 								 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
 								 false);
 	MemoryContextSwitchTo(context);
+}
+
+void
+run_catch_up(void)
+{
+	Assert(GetCurrentTransactionNestLevel() == 1);
+	generation++;
+	AcceptInvalidationMessages();
 }
 
 ErrorData *
@@ -259,6 +268,11 @@ run_alone(RunFunction *function, void *argument)
 	ErrorData *error;
 	ErrorData *commit_error;
 
+	if (IsTransactionState())
+	{
+		run_catch_up();
+		return run_guarded(function, argument, BRIEF_LOCK_WAIT_MS);
+	}
 	run_begin();
 	error = run_guarded(function, argument, BRIEF_LOCK_WAIT_MS);
 	commit_error = run_commit();

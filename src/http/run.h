@@ -22,6 +22,12 @@ extern void run_init(void);
 extern void run_begin(void);
 extern ErrorData *run_commit(void);
 
+/*
+ * For requests that came after the transaction began.  They must see all that
+ * was committed by then, such as the end of a token, so this empties caches.
+ */
+extern void run_catch_up(void);
+
 /* After that commit: replaces the exchange's reply if it no longer holds. */
 extern void run_confirm_reply(Exchange *exchange, const ErrorData *error);
 
@@ -32,7 +38,10 @@ extern void run_confirm_reply(Exchange *exchange, const ErrorData *error);
 extern ErrorData *run_guarded(RunFunction *function, void *argument,
 							  int lock_wait_ms);
 
-/* run_guarded(), with a brief lock wait, in a transaction of its own. */
+/*
+ * run_guarded(), with a brief lock wait, in a transaction of its own unless a
+ * batch is open.
+ */
 extern ErrorData *run_alone(RunFunction *function, void *argument);
 
 /*
