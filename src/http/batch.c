@@ -3,8 +3,9 @@
  * batch.c
  *	  Running the requests that arrived together in one transaction.
  *
- * Each has a subtransaction, so that its failure is its own.  Every reply, even
- * an error, waits for the commit, because it may reveal another request's work.
+ * Each has a subtransaction, so that its failure is its own.  Those that are
+ * alike first try to share one, and the work in it, as a bundle.  Every reply,
+ * even an error, waits for the commit, because it may reveal another's work.
  *
  * A commit waits for the disk, and takes about as long for one request as for a
  * hundred.  So a batch that has written something also takes in the requests
@@ -27,6 +28,7 @@
 
 #include "http/batch.h"
 #include "http/buffers.h"
+#include "http/bundle.h"
 #include "http/connection.h"
 #include "http/errors.h"
 #include "http/offload.h"
@@ -57,6 +59,13 @@ typedef struct Run
 	bool may_defer;
 	bool deferred; /* it was, rather than being handled */
 } Run;
+
+typedef struct BundleRun
+{
+	Exchange *members[MAX_BUNDLE];
+	int count;
+	bool handled;
+} BundleRun;
 
 static MemoryContext run_context;
 static MonoTime deferred_not_before = AT_ONCE;
@@ -89,6 +98,25 @@ authenticate_and_handle(void *argument)
 	run_handler(exchange, role);
 }
 
+static void
+authenticate_and_handle_bundle(void *argument)
+{
+	BundleRun *run = argument;
+	Request *first = &run->members[0]->request;
+	Oid role = exchange_front_end(run->members[0])->authenticate(first);
+
+	Assert(OidIsValid(role));
+	for (int i = 0; i < run->count; i++)
+	{
+		run->members[i]->client->authenticated = true;
+		run->members[i]->request.credential = first->credential;
+	}
+	if (offload_has_at_least(first->credential, LONG_REQUESTS_TO_DEFER))
+		return;
+	run_set_budget();
+	run->handled = run_bundle_handler(run->members, run->count, role);
+}
+
 /* Keeps the exchange's reply back until the batch has committed. */
 static void
 await_commit(Exchange *exchange)
@@ -98,18 +126,23 @@ await_commit(Exchange *exchange)
 	exchange_set_state(exchange, EXCHANGE_COMMITTING);
 }
 
+/* The handler may have parked the request or begun a reply. */
+static void
+forget_run(Exchange *exchange)
+{
+	if (exchange->state == EXCHANGE_PARKED)
+		exchange_set_state(exchange, EXCHANGE_RUNNING);
+	parking_leave(exchange);
+	reply_clear(&exchange->request);
+}
+
 /* Decides what follows a run that was rolled back. */
 static void
 handle_failure(Exchange *exchange, const ErrorData *error)
 {
 	Request *request = &exchange->request;
 
-	/* The handler may have parked the request or begun a reply. */
-	if (exchange->state == EXCHANGE_PARKED)
-		exchange_set_state(exchange, EXCHANGE_RUNNING);
-	parking_leave(exchange);
-	reply_clear(request);
-
+	forget_run(exchange);
 	if (run_was_over_budget(error))
 	{
 		exchange->mode = RUN_OFFLOADED;
@@ -158,6 +191,21 @@ settle_notes(const ErrorData *commit_error)
 	}
 }
 
+/* Decides what follows a run that has made a reply, or parked the request. */
+static void
+handle_success(Exchange *exchange)
+{
+	if (exchange->state != EXCHANGE_PARKED)
+	{
+		await_commit(exchange);
+		return;
+	}
+	exchange->blocked_since = NEVER;
+	exchange->mode = RUN_WITH_BUDGET;
+	if (exchange->request.next_note != NULL)
+		keep_note(exchange);
+}
+
 static void
 run_exchange(Exchange *exchange)
 {
@@ -181,17 +229,53 @@ run_exchange(Exchange *exchange)
 		handle_failure(exchange, error);
 	else if (run.deferred)
 		exchange_set_state(exchange, EXCHANGE_DEFERRED);
-	else if (exchange->state == EXCHANGE_PARKED)
-	{
-		exchange->blocked_since = NEVER;
-		exchange->mode = RUN_WITH_BUDGET;
-		if (exchange->request.next_note != NULL)
-			keep_note(exchange);
-	}
 	else
-		await_commit(exchange);
+		handle_success(exchange);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(run_context);
+}
+
+/* Nothing tells which member an error is of, so each then finds out alone. */
+static void
+run_bundle(BundleRun *run)
+{
+	MemoryContext caller = MemoryContextSwitchTo(run_context);
+	ErrorData *error;
+
+	for (int i = 0; i < run->count; i++)
+		exchange_set_state(run->members[i], EXCHANGE_RUNNING);
+	run->handled = false;
+	error =
+		run_guarded(authenticate_and_handle_bundle, run, BRIEF_LOCK_WAIT_MS);
+
+	for (int i = 0; i < run->count; i++)
+	{
+		Exchange *exchange = run->members[i];
+
+		if (error == NULL && run->handled)
+		{
+			handle_success(exchange);
+			continue;
+		}
+		forget_run(exchange);
+		buffers_charge(exchange);
+		exchange->runs_alone = true;
+		exchange_set_state(exchange, EXCHANGE_QUEUED);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(run_context);
+}
+
+static void
+run_first_queued(void)
+{
+	BundleRun run;
+
+	run.count = bundle_collect(run.members);
+	if (run.count > 1)
+		run_bundle(&run);
+	else
+		run_exchange(run.members[0]);
 }
 
 /*
@@ -243,10 +327,9 @@ fill_batch(void)
 			more = true;
 		}
 
-		exchange = exchanges_first(EXCHANGE_QUEUED);
-		if (can_run(exchange))
+		if (can_run(exchanges_first(EXCHANGE_QUEUED)))
 		{
-			run_exchange(exchange);
+			run_first_queued();
 			more = true;
 		}
 

@@ -352,7 +352,8 @@ connections_serve(void)
 		progress = false;
 		MHD_run(server);
 		clients_make_room();
-		if (!progress || (pass >= 2 && exchanges_count(EXCHANGE_QUEUED) >= ENOUGH_QUEUED))
+		if (!progress ||
+			(pass >= 2 && exchanges_count(EXCHANGE_QUEUED) >= ENOUGH_QUEUED))
 			break;
 	}
 	disconnect_timed_out();

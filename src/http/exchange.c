@@ -27,7 +27,7 @@ static const int transitions[NUM_EXCHANGE_STATES] PG_USED_FOR_ASSERTS_ONLY = {
 	[EXCHANGE_RECEIVING] = TO(QUEUED) | TO(REPLYING) | TO(CUT_OFF),
 	[EXCHANGE_QUEUED] = TO(RUNNING) | TO(REPLYING),
 	[EXCHANGE_RUNNING] = TO(COMMITTING) | TO(PARKED) | TO(PAUSED) |
-						 TO(DEFERRED) | TO(AWAITING_WORKER),
+						 TO(DEFERRED) | TO(AWAITING_WORKER) | TO(QUEUED),
 	[EXCHANGE_PARKED] = TO(QUEUED) | TO(RUNNING) | TO(REPLYING),
 	[EXCHANGE_PAUSED] = TO(RETRYING) | TO(REPLYING),
 	[EXCHANGE_RETRYING] = TO(RUNNING) | TO(REPLYING),
@@ -249,4 +249,16 @@ exchange_client_has_left(const Exchange *exchange)
 		return exchange->handover->client_has_left;
 	socket.fd = exchange->client->socket;
 	return poll(&socket, 1, 0) > 0;
+}
+
+bool
+any_client_has_left(Request **bundle, int count)
+{
+	struct pollfd sockets[MAX_BUNDLE];
+	nfds_t nsockets = 0;
+
+	for (int i = 0; i < count; i++)
+		sockets[nsockets++] = (struct pollfd){
+			.fd = exchange_of(bundle[i])->client->socket, .events = POLLRDHUP};
+	return poll(sockets, nsockets, 0) > 0;
 }

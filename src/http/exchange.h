@@ -11,6 +11,7 @@
  *
  *		it is a long poll		RUNNING -> PARKED -> RUNNING, when its queue has
  *								work; by way of QUEUED, at its deadline
+ *		its bundle failed		RUNNING -> QUEUED
  *		it met a lock			RUNNING -> PAUSED -> RETRYING -> RUNNING
  *		it ran for too long		RUNNING -> AWAITING_WORKER -> OFFLOADED
  *		its token has several	RUNNING -> DEFERRED -> RUNNING
@@ -95,6 +96,7 @@ typedef struct Exchange
 	MonoTime blocked_since; /* when it first met a lock, or NEVER */
 
 	/* batch.c */
+	bool runs_alone;  /* it was in a bundle that did not work out */
 	bool newly_noted; /* its note is of a run that has yet to commit */
 	dlist_node noted_link;
 
@@ -154,5 +156,6 @@ extern void exchange_send(Exchange *exchange);
 
 /* Whether the client has closed its connection, or the sending half of it. */
 extern bool exchange_client_has_left(const Exchange *exchange);
+extern bool any_client_has_left(Request **bundle, int count);
 
 #endif /* ERRAND_HTTP_EXCHANGE_H */

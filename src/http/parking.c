@@ -292,6 +292,12 @@ request_claim(Request *request, Claim *claim, TimestampTz deadline)
 }
 
 bool
+requests_can_share_claim(Request **requests, int count, const Claim *claim)
+{
+	return !has_rate_limit(claim) && !any_client_has_left(requests, count);
+}
+
+bool
 request_await_finish(Request *request, const char *queue, TimestampTz deadline)
 {
 	return park(exchange_of(request), &queue, 1, WAIT_FOR_FINISH, deadline);

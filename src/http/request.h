@@ -23,10 +23,13 @@
  *	 handler may take as long as it needs, provided that its loops call
  *	 CHECK_FOR_INTERRUPTS() and that it lets a cancel (57014) through.
  *
+ * Requests that are alike can share one run, as a "bundle".  If that does not
+ * end well for them all, it is rolled back, and each is run alone.
+ *
  * Thus any request may be run many times, each from the top, and not always in
- * the same process.  The current
- * memory context lasts for one run; request->context lasts until the reply has
- * been sent.  Keep little there, as ten thousand requests may be parked.
+ * the same process.  The current memory context lasts for one run;
+ * request->context lasts until the reply has been sent.  Keep little there, as
+ * ten thousand requests may be parked.
  */
 #ifndef ERRAND_REQUEST_H
 #define ERRAND_REQUEST_H
@@ -36,6 +39,8 @@
 
 #include "queue/queue.h"
 #include "util/json_text.h"
+
+#define MAX_BUNDLE 128
 
 /* A header, or a parameter of a query or form. */
 typedef struct Pair
@@ -110,6 +115,19 @@ typedef struct FrontEnd
 	void (*handle)(Request *request);
 
 	/*
+	 * Optional.  Whether the two can be in one bundle.  They must have the same
+	 * credentials, since only the first is authenticated.  It must not raise or
+	 * allocate.
+	 */
+	bool (*can_bundle)(const Request *first, const Request *other);
+
+	/*
+	 * Does what handle() would do for each of the requests.  It may instead
+	 * return false before it has changed anything, to have them run alone.
+	 */
+	bool (*handle_bundle)(Request **requests, int count);
+
+	/*
 	 * Sets the reply for an error, with no transaction to rely on.  The
 	 * server's own refusals come here too: 54000 for a large body, 08P01 for
 	 * bad framing, class 53 when it is full, class 57 when it is stopping.
@@ -166,6 +184,13 @@ extern uint64 batch_number(void);
  * its client has left, it just gets no jobs.
  */
 extern bool request_claim(Request *request, Claim *claim, TimestampTz deadline);
+
+/*
+ * Whether a bundle may make one claim for all its requests.  It may
+ * not if any of them needs the care that request_claim() takes.
+ */
+extern bool requests_can_share_claim(Request **requests, int count,
+									 const Claim *claim);
 
 /* Parks until a job of the queue finishes; false if the deadline has passed. */
 extern bool request_await_finish(Request *request, const char *queue,

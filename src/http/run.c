@@ -288,32 +288,35 @@ reply_room(void)
 	return Max(Min(room, MAX_CLAIM_BYTES), 1);
 }
 
-void
-run_handler(Exchange *exchange, Oid role)
+/* After an error, the subtransaction's rollback restores the user. */
+static void
+become(Oid role, int security)
 {
-	Request *request = &exchange->request;
-	Oid user;
-	int security;
-
-	Assert(exchange->state == EXCHANGE_RUNNING && request->status == 0);
 	Assert(IsSubTransaction() && ActiveSnapshotSet());
+	if (!OidIsValid(role))
+		return;
+	require_utf8_database();
+	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(role)))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				 errmsg("the role of these credentials has been dropped")));
+	SetUserIdAndSecContext(role, security | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
+}
 
-	/* After an error, the subtransaction's rollback restores the user. */
-	GetUserIdAndSecContext(&user, &security);
-	if (OidIsValid(role))
-	{
-		require_utf8_database();
-		if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(role)))
-			ereport(ERROR,
-					(errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
-					 errmsg("the role of these credentials has been dropped")));
-		SetUserIdAndSecContext(role, security | SECURITY_LOCAL_USERID_CHANGE |
-										 SECURITY_RESTRICTED_OPERATION);
-	}
-	running = exchange;
-	request->next_note = NULL;
-	exchange_front_end(exchange)->handle(request);
-	SetUserIdAndSecContext(user, security);
+static Request *
+begin_request(Exchange *exchange)
+{
+	Assert(exchange->state == EXCHANGE_RUNNING &&
+		   exchange->request.status == 0);
+	exchange->request.next_note = NULL;
+	return &exchange->request;
+}
+
+static void
+check_reply(const Exchange *exchange)
+{
+	const Request *request = &exchange->request;
 
 	if (request->status == 0 && exchange->state != EXCHANGE_PARKED)
 		elog(ERROR, "handler made no reply");
@@ -322,4 +325,43 @@ run_handler(Exchange *exchange, Oid role)
 		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
 						errmsg("server has no room for the reply"),
 						errhint(BUFFERS_HINT)));
+}
+
+void
+run_handler(Exchange *exchange, Oid role)
+{
+	Oid user;
+	int security;
+
+	GetUserIdAndSecContext(&user, &security);
+	become(role, security);
+	running = exchange;
+	exchange_front_end(exchange)->handle(begin_request(exchange));
+	SetUserIdAndSecContext(user, security);
+	check_reply(exchange);
+}
+
+bool
+run_bundle_handler(Exchange **members, int count, Oid role)
+{
+	Request *requests[MAX_BUNDLE];
+	bool handled;
+	Oid user;
+	int security;
+
+	for (int i = 0; i < count; i++)
+		requests[i] = begin_request(members[i]);
+	GetUserIdAndSecContext(&user, &security);
+	become(role, security);
+	running = members[0];
+	handled = exchange_front_end(members[0])->handle_bundle(requests, count);
+	SetUserIdAndSecContext(user, security);
+
+	/* Each reply leaves less room for the next. */
+	for (int i = 0; handled && i < count; i++)
+	{
+		check_reply(members[i]);
+		buffers_charge(members[i]);
+	}
+	return handled;
 }

@@ -62,4 +62,7 @@ extern bool run_was_over_budget(const ErrorData *error);
  */
 extern void run_handler(Exchange *exchange, Oid role);
 
+/* The same for a bundle.  Returns false if the front end has declined it. */
+extern bool run_bundle_handler(Exchange **members, int count, Oid role);
+
 #endif /* ERRAND_HTTP_RUN_H */

@@ -17,6 +17,7 @@
 #include "metrics/last_claim.h"
 #include "policy/access.h"
 #include "policy/tenants.h"
+#include "queue/claim.h"
 #include "queue/claim_turns.h"
 #include "util/check.h"
 #include "policy/groups.h"
@@ -45,8 +46,9 @@ typedef struct ClaimState
 	int capacity; /* of claim->jobs */
 	int64 bytes_left;
 	Datum worker;
-	Snapshot snapshot; /* jobs must be visible to it, if there is one */
-	bool too_new;	   /* it met a job that was not */
+	const char **workers; /* one for each job, or NULL */
+	Snapshot snapshot;	  /* jobs must be visible to it, if there is one */
+	bool too_new;		  /* it met a job that was not */
 	Limits limits;
 } ClaimState;
 
@@ -104,6 +106,12 @@ is_expired(Store *store, const Job *job)
 	return limits_expiry(store, job) <= store->now;
 }
 
+static Datum
+worker_datum(const char *worker)
+{
+	return worker && worker[0] != '\0' ? CStringGetTextDatum(worker) : 0;
+}
+
 /* Returns false if another transaction has the job. */
 static bool
 take(ClaimState *state, Job *job)
@@ -119,6 +127,8 @@ take(ClaimState *state, Job *job)
 		passed_over_note_job(job);
 		return false;
 	}
+	if (state->workers)
+		state->worker = worker_datum(state->workers[state->claim->njobs]);
 	job_start(store, job, lease_until, state->worker);
 	limits_use(&state->limits);
 	hand_out(state, job);
@@ -134,7 +144,7 @@ take_with_followers(ClaimState *state, Job *job)
 	if (!take(state, job))
 		return false;
 	while (last.group_key && state->limits.settings->group_batch &&
-		   may_take(state))
+		   !state->workers && may_take(state))
 	{
 		Job follower;
 
@@ -362,6 +372,13 @@ claim_from(ClaimState *state, const char *queue)
 }
 
 static void
+check_worker(const char *worker)
+{
+	if (worker && worker[0] != '\0')
+		check_key("worker", worker);
+}
+
+static void
 check_claim(Store *store, const Claim *claim)
 {
 	check_queue_names(claim->queues, claim->nqueues);
@@ -371,14 +388,13 @@ check_claim(Store *store, const Claim *claim)
 					   claim->max_jobs));
 	if (claim->lease)
 		check_duration("lease", claim->lease);
-	if (claim->worker && claim->worker[0] != '\0')
-		check_key("worker", claim->worker);
+	check_worker(claim->worker);
 	for (int i = 0; i < claim->nqueues; i++)
 		access_check(store, claim->queues[i], ACCESS_CONSUME);
 }
 
-void
-queue_claim(Claim *claim)
+static void
+claim_jobs(Claim *claim, const char **workers)
 {
 	const char *worker = claim->worker ? claim->worker : application_name;
 	Store store;
@@ -394,8 +410,8 @@ queue_claim(Claim *claim)
 	state.capacity = 0;
 	state.bytes_left =
 		claim->max_bytes > 0 ? claim->max_bytes : MAX_CLAIM_BYTES;
-	state.worker =
-		worker && worker[0] != '\0' ? CStringGetTextDatum(worker) : 0;
+	state.worker = worker_datum(worker);
+	state.workers = workers;
 	state.too_new = false;
 
 	/*
@@ -422,6 +438,20 @@ queue_claim(Claim *claim)
 				errdetail("The only ready jobs were committed after this "
 						  "transaction's snapshot was taken."),
 				errhint("The transaction might succeed if retried."));
+}
+
+void
+queue_claim(Claim *claim)
+{
+	claim_jobs(claim, NULL);
+}
+
+void
+queue_claim_for_each(Claim *claim, const char **workers)
+{
+	for (int i = 0; i < claim->max_jobs; i++)
+		check_worker(workers[i]);
+	claim_jobs(claim, workers);
 }
 
 TimestampTz

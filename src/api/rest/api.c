@@ -105,9 +105,41 @@ handle(Request *request)
 	router_handle(routes, request);
 }
 
+/* NULL for a route whose requests always run alone. */
+static BundleHandler *
+bundle_handler(const Route *route)
+{
+	if (route != NULL && route->handler == route_enqueue)
+		return route_enqueue_bundle;
+	if (route != NULL && route->handler == route_claim)
+		return route_claim_bundle;
+	return NULL;
+}
+
+static bool
+can_bundle(const Request *first, const Request *other)
+{
+	return strcmp(first->path, other->path) == 0 &&
+		   strcmp(first->method, other->method) == 0 &&
+		   strcmp(first->query, other->query) == 0 &&
+		   bundle_handler(router_find(routes, first)) != NULL &&
+		   bearer_is_same(first, other);
+}
+
+static bool
+handle_bundle(Request **requests, int count)
+{
+	const char *args[MAX_ROUTE_ARGS] = {0};
+
+	router_read_target(requests[0], args);
+	return bundle_handler(requests[0]->state)(requests, count, args);
+}
+
 const FrontEnd api_front_end = {
 	.identify = bearer_identify,
 	.authenticate = authenticate,
 	.handle = handle,
+	.can_bundle = can_bundle,
+	.handle_bundle = handle_bundle,
 	.render_error = router_render_error,
 };

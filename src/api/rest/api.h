@@ -16,6 +16,10 @@
  */
 typedef void RouteHandler(Request *request, const char *const *args);
 
+/* The same for requests with one path and query: see FrontEnd.handle_bundle. */
+typedef bool BundleHandler(Request **requests, int count,
+						   const char *const *args);
+
 extern const FrontEnd api_front_end;
 
 /* Raises the error that is a 404. */

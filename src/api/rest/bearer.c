@@ -104,3 +104,14 @@ bearer_authenticate(Request *request)
 	bearer_identify(request);
 	return current_token->role;
 }
+
+/* One may be a stranger's guess at the other, so the time must tell nothing. */
+bool
+bearer_is_same(const Request *a, const Request *b)
+{
+	const char *left = request_header(a, "Authorization");
+	const char *right = request_header(b, "Authorization");
+
+	return left != NULL && right != NULL && strlen(left) == strlen(right) &&
+		   secret_equal(left, right, strlen(left));
+}

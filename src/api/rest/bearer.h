@@ -13,4 +13,7 @@ extern Oid bearer_authenticate(Request *request);
 /* The same as a FrontEnd's identify(), since the head has the whole token. */
 extern void bearer_identify(Request *request);
 
+/* Whether both show the same token, valid or not. */
+extern bool bearer_is_same(const Request *a, const Request *b);
+
 #endif /* ERRAND_BEARER_H */

@@ -13,9 +13,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
+#include "miscadmin.h"
 
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
+#include "queue/claim.h"
 
 /* A parked poll keeps a place in each. */
 #define MAX_POLL_QUEUES 100
@@ -40,6 +42,16 @@ static const char *const claim_fields[] = {"max_jobs", "lease",	   "wait",
 #define NOTE_COMPLETED 'c'
 #define NOTE_LOST 'l'
 
+/* What a request to claim asks for. */
+typedef struct ClaimCall
+{
+	Request *request;
+	Claim claim;
+	TimestampTz deadline;
+	const char **receipts; /* NULL if it has no "complete" */
+	int nreceipts;
+} ClaimCall;
+
 /* Reads the first "count" of claim_fields, from the body or the query. */
 static void
 read_claim_fields(const Request *request, int count, JsonbValue *values)
@@ -61,27 +73,61 @@ read_claim_fields(const Request *request, int count, JsonbValue *values)
 	}
 }
 
-/* Completes the jobs, unless an earlier run has.  Returns the note. */
-static const char *
-complete_once(Request *request, const char **receipts, int count)
+static void
+read_call(ClaimCall *call, Request *request, const char **queues, int nqueues,
+		  const JsonbValue *values)
 {
-	int64 *ids;
-	char *note;
+	Claim *claim = &call->claim;
 
-	if (count == 0 || request->note != NULL)
-		return request->note;
-	if (count > MAX_CLAIM_JOBS)
+	call->request = request;
+	call->deadline =
+		wait_deadline(request, optional_duration("wait", &values[CLAIM_WAIT]));
+	call->receipts =
+		optional_texts("complete", &values[CLAIM_COMPLETE], &call->nreceipts);
+
+	*claim = (Claim){.queues = queues, .nqueues = nqueues, .max_jobs = 1};
+	if (is_given(&values[CLAIM_MAX_JOBS]))
+		claim->max_jobs = field_int32("max_jobs", &values[CLAIM_MAX_JOBS]);
+	claim->lease = optional_duration("lease", &values[CLAIM_LEASE]);
+	claim->worker = optional_text("worker", &values[CLAIM_WORKER]);
+	if (claim->worker == NULL)
+		claim->worker = api_token_name();
+
+	if (call->nreceipts > MAX_CLAIM_JOBS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("complete must have at most %d receipts, not %d",
-					   MAX_CLAIM_JOBS, count));
-	ids = palloc(count * sizeof(int64));
-	queue_complete_many(receipts, count, true, ids);
+					   MAX_CLAIM_JOBS, call->nreceipts));
+}
 
-	note = palloc0(count + 1);
+/* Completes the jobs of all the calls, and leaves each request its note. */
+static void
+complete_receipts(const ClaimCall *calls, int count)
+{
+	const char **receipts;
+	int64 *ids;
+	int total = 0;
+
 	for (int i = 0; i < count; i++)
-		note[i] = ids[i] != 0 ? NOTE_COMPLETED : NOTE_LOST;
-	request->next_note = note;
-	return note;
+		total += calls[i].nreceipts;
+	if (total == 0)
+		return;
+	receipts = palloc(total * sizeof(char *));
+	ids = palloc(total * sizeof(int64));
+	total = 0;
+	for (const ClaimCall *call = calls; call < calls + count; call++)
+		for (int i = 0; i < call->nreceipts; i++)
+			receipts[total++] = call->receipts[i];
+
+	queue_complete_many(receipts, total, true, ids);
+
+	for (const ClaimCall *call = calls; call < calls + count; call++)
+	{
+		char *note = palloc0(call->nreceipts + 1);
+
+		for (int i = 0; i < call->nreceipts; i++)
+			note[i] = *ids++ != 0 ? NOTE_COMPLETED : NOTE_LOST;
+		call->request->next_note = call->nreceipts > 0 ? note : NULL;
+	}
 }
 
 static void
@@ -107,53 +153,55 @@ put_claimed(StringInfo out, const ClaimedJob *claimed)
 }
 
 static void
-claim_from(Request *request, const char **queues, int nqueues,
-		   const JsonbValue *values)
+reply_claimed(const ClaimCall *call)
 {
-	Claim claim = {.queues = queues, .nqueues = nqueues, .max_jobs = 1};
-	TimestampTz deadline =
-		wait_deadline(request, optional_duration("wait", &values[CLAIM_WAIT]));
-	int nreceipts;
-	const char **receipts =
-		optional_texts("complete", &values[CLAIM_COMPLETE], &nreceipts);
-	const char *note;
-	StringInfo out;
+	Request *request = call->request;
+	const Claim *claim = &call->claim;
+	const char *note = request->note ? request->note : request->next_note;
+	StringInfo out = reply_object(request, 200);
 	int sent = 0;
 
-	if (is_given(&values[CLAIM_MAX_JOBS]))
-		claim.max_jobs = field_int32("max_jobs", &values[CLAIM_MAX_JOBS]);
-	claim.lease = optional_duration("lease", &values[CLAIM_LEASE]);
-	claim.worker = optional_text("worker", &values[CLAIM_WORKER]);
-	if (claim.worker == NULL)
-		claim.worker = api_token_name();
-
-	note = complete_once(request, receipts, nreceipts);
-	if (!request_claim(request, &claim, deadline))
-		return;
-
-	out = reply_object(request, 200);
 	put_raw(out, "jobs", "[");
 
 	/* The claim counted jsonb, whose text can be far longer: "1e99999". */
-	while (sent < claim.njobs &&
+	while (sent < claim->njobs &&
 		   out->len <=
-			   2 * claim.max_bytes + (int64) (sent + 1) * JOB_TEXT_OVERHEAD)
-		put_claimed(out, &claim.jobs[sent++]);
-	for (int i = sent; i < claim.njobs; i++)
-		queue_release(claim.jobs[i].receipt, NULL, false);
+			   2 * claim->max_bytes + (int64) (sent + 1) * JOB_TEXT_OVERHEAD)
+		put_claimed(out, &claim->jobs[sent++]);
+	for (int i = sent; i < claim->njobs; i++)
+		queue_release(claim->jobs[i].receipt, NULL, false);
 	appendStringInfoChar(out, ']');
 
-	if (receipts != NULL)
+	if (call->receipts != NULL)
 	{
 		put_raw(out, "lost", "[");
-		for (int i = 0; i < nreceipts; i++)
+		for (int i = 0; i < call->nreceipts; i++)
 		{
 			if (note[i] == NOTE_LOST)
-				put_text(out, NULL, receipts[i]);
+				put_text(out, NULL, call->receipts[i]);
 		}
 		appendStringInfoChar(out, ']');
 	}
 	appendStringInfoChar(out, '}');
+}
+
+static void
+claim_or_park(ClaimCall *call)
+{
+	if (request_claim(call->request, &call->claim, call->deadline))
+		reply_claimed(call);
+}
+
+static void
+claim_from(Request *request, const char **queues, int nqueues,
+		   const JsonbValue *values)
+{
+	ClaimCall call;
+
+	read_call(&call, request, queues, nqueues, values);
+	if (request->note == NULL)
+		complete_receipts(&call, 1);
+	claim_or_park(&call);
 }
 
 void
@@ -164,6 +212,60 @@ route_claim(Request *request, const char *const *args)
 
 	read_claim_fields(request, CLAIM_QUEUES, values);
 	claim_from(request, &queue, 1, values);
+}
+
+static bool
+same_lease(const Interval *a, const Interval *b)
+{
+	if (a == NULL || b == NULL)
+		return a == b;
+	return a->time == b->time && a->day == b->day && a->month == b->month;
+}
+
+/*
+ * Claims of one job each become one claim, whose jobs are dealt out in order.
+ * Those that are left without a job go on as they would alone.
+ */
+bool
+route_claim_bundle(Request **requests, int count, const char *const *args)
+{
+	const char *queue = args[0];
+	ClaimCall *calls = palloc(count * sizeof(ClaimCall));
+	const char **workers = palloc(count * sizeof(char *));
+	Claim all = {.queues = &queue, .nqueues = 1, .max_jobs = count};
+
+	if (!requests_can_share_claim(requests, count, &all))
+		return false;
+	for (int i = 0; i < count; i++)
+	{
+		const Claim *claim = &calls[i].claim;
+		JsonbValue values[CLAIM_QUEUES];
+
+		read_claim_fields(requests[i], CLAIM_QUEUES, values);
+		read_call(&calls[i], requests[i], &queue, 1, values);
+		if (claim->max_jobs != 1 ||
+			!same_lease(claim->lease, calls[0].claim.lease))
+			return false;
+		workers[i] = claim->worker;
+	}
+	all.lease = calls[0].claim.lease;
+	all.max_bytes = reply_room();
+
+	complete_receipts(calls, count);
+	queue_claim_for_each(&all, workers);
+	for (int i = 0; i < count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (i >= all.njobs)
+		{
+			claim_or_park(&calls[i]);
+			continue;
+		}
+		calls[i].claim.jobs = &all.jobs[i];
+		calls[i].claim.njobs = 1;
+		reply_claimed(&calls[i]);
+	}
+	return true;
 }
 
 void

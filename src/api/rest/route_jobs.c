@@ -39,14 +39,21 @@ enqueue_many(Request *request, const char *queue, JsonbContainer *body)
 	appendStringInfoString(out, "]}");
 }
 
+static bool
+has_many_jobs(JsonbContainer *body)
+{
+	JsonbValue jobs;
+
+	return getKeyJsonValueFromContainer(body, "jobs", strlen("jobs"), &jobs);
+}
+
 void
 route_enqueue(Request *request, const char *const *args)
 {
 	JsonbContainer *body = body_object(request, false);
 	JobSpec spec = {0};
-	JsonbValue jobs;
 
-	if (getKeyJsonValueFromContainer(body, "jobs", strlen("jobs"), &jobs))
+	if (has_many_jobs(body))
 	{
 		enqueue_many(request, args[0], body);
 		return;
@@ -54,6 +61,26 @@ route_enqueue(Request *request, const char *const *args)
 	spec_from_json(&spec, body);
 	queue_enqueue(args[0], &spec, 1);
 	reply_enqueued(request, &spec);
+}
+
+/* A list of jobs has the effect of enqueuing them one by one, in that order. */
+bool
+route_enqueue_bundle(Request **requests, int count, const char *const *args)
+{
+	JobSpec *specs = palloc(count * sizeof(JobSpec));
+
+	for (int i = 0; i < count; i++)
+	{
+		JsonbContainer *body = body_object(requests[i], false);
+
+		if (has_many_jobs(body))
+			return false;
+		spec_from_json(&specs[i], body);
+	}
+	queue_enqueue(args[0], specs, count);
+	for (int i = 0; i < count; i++)
+		reply_enqueued(requests[i], &specs[i]);
+	return true;
 }
 
 #define no_such_job(id) \

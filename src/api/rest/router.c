@@ -12,8 +12,6 @@
 #include "api/rest/router.h"
 #include "util/form.h"
 
-#define MAX_ROUTE_ARGS 3
-
 /* Also sets "args" to the decoded text of each "*", unless it is NULL. */
 static bool
 path_matches(const char *pattern, const char *path, const char **args)
@@ -40,8 +38,8 @@ path_matches(const char *pattern, const char *path, const char **args)
 	return *path == '\0';
 }
 
-static const Route *
-find_route(const Route *routes, const Request *request)
+const Route *
+router_find(const Route *routes, const Request *request)
 {
 	const char *method =
 		strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
@@ -59,7 +57,7 @@ find_route(const Route *routes, const Request *request)
 Oid
 router_authenticate(const Route *routes, Request *request)
 {
-	const Route *route = find_route(routes, request);
+	const Route *route = router_find(routes, request);
 
 	request->state = unconstify(Route *, route);
 	if (route != NULL && (route->flags & PUBLIC))
@@ -139,6 +137,16 @@ refuse_unrouted(const Route *routes, Request *request)
 }
 
 void
+router_read_target(const Request *request, const char **args)
+{
+	const Route *route = request->state;
+
+	path_matches(route->pattern, request->path, args);
+	if (!(route->flags & QUERY))
+		query_read(request, NULL, 0, NULL);
+}
+
+void
 router_handle(const Route *routes, Request *request)
 {
 	const Route *route = request->state;
@@ -149,9 +157,7 @@ router_handle(const Route *routes, Request *request)
 		refuse_unrouted(routes, request);
 		return;
 	}
-	path_matches(route->pattern, request->path, args);
-	if (!(route->flags & QUERY))
-		query_read(request, NULL, 0, NULL);
+	router_read_target(request, args);
 	if (!(route->flags & (BODY | PUBLIC)) && request->body.len > 0)
 		fields_read(body_object(request, false), NULL, 0, NULL);
 	route->handler(request, args);

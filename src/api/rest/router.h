@@ -13,6 +13,8 @@
 #define QUERY 2	 /* its handler reads the query; otherwise one is refused */
 #define BODY 4	 /* likewise for the body, which may otherwise only be {} */
 
+#define MAX_ROUTE_ARGS 3
+
 typedef struct Route
 {
 	const char *method;
@@ -29,5 +31,14 @@ extern Oid router_authenticate(const Route *routes, Request *request);
 extern void router_handle(const Route *routes, Request *request);
 extern void router_render_error(Request *request, const ErrorData *error,
 								int status);
+
+/* The request's route, or NULL.  It does not raise or allocate. */
+extern const Route *router_find(const Route *routes, const Request *request);
+
+/*
+ * For an authenticated request that has a route: sets its handler's "args", and
+ * refuses a query that the route does not take.
+ */
+extern void router_read_target(const Request *request, const char **args);
 
 #endif /* ERRAND_ROUTER_H */

@@ -10,6 +10,7 @@
 
 /* route_jobs.c */
 extern RouteHandler route_enqueue;
+extern BundleHandler route_enqueue_bundle;
 extern RouteHandler route_get_job;
 extern RouteHandler route_change_job;
 extern RouteHandler route_cancel;
@@ -40,6 +41,7 @@ extern RouteHandler route_run_cron;
 
 /* route_claims.c */
 extern RouteHandler route_claim;
+extern BundleHandler route_claim_bundle;
 extern RouteHandler route_claim_any;
 extern RouteHandler route_complete;
 extern RouteHandler route_complete_many;
