@@ -19,11 +19,14 @@ Connection = psycopg.Connection[Any]
 
 SETUP = """
 SELECT errand.configure_queue('emails', keep_completed => '10 min', max_attempts => 5);
-SELECT errand.configure_queue('thumbnails', keep_completed => '10 min', lease => '5 s');
-SELECT errand.configure_queue('webhooks', keep_completed => '10 min', max_attempts => 3);
+SELECT errand.configure_queue('thumbnails', keep_completed => '10 min', lease => '5 s',
+                              max_attempts => 1);
+SELECT errand.configure_queue('webhooks', keep_completed => '10 min', max_attempts => 3,
+                              tenant_max_running => 1, dead_letter_queue => 'webhooks-dead');
+SELECT errand.configure_tenant('webhooks', 'shop-4', rate_limit => 1);
 SELECT errand.configure_queue('payments', keep_completed => '10 min');
 SELECT errand.configure_queue('search-index', keep_completed => '10 min', rate_limit => 8);
-SELECT errand.configure_queue('reports', max_running => 2);
+SELECT errand.configure_queue('reports', max_running => 2, timeout => '1 min');
 SELECT errand.enqueue('exports', jsonb_build_object('account', n)) FROM generate_series(1, 42) n;
 SELECT errand.pause_queue('exports');
 SELECT errand.enqueue('shipping', jsonb_build_object('parcel', n)) FROM generate_series(1, 17) n;
@@ -34,6 +37,31 @@ SELECT errand.set_cron('digest', '0 9 * * mon-fri', 'emails', '{"template": "dig
                        timezone => 'Europe/Paris');
 SELECT errand.set_cron('reindex', '*/5 * * * *', 'search-index', '{"full": true}');
 SELECT errand.set_cron('invoices', '0 3 L * *', 'exports', '{"kind": "invoices"}');
+SELECT errand.cron_sql('analyze', '*/10 * * * *', 'ANALYZE ledger');
+SELECT errand.subscribe('ledger', 'orders.*');
+SELECT errand.subscribe('emails', 'orders.paid', '$.cents > 15000');
+"""
+
+# The database keeps the ledger itself.
+HANDLER = """
+CREATE TABLE ledger (entry jsonb);
+SELECT errand.configure_queue('ledger', keep_completed => '10 min');
+SELECT errand.set_handler('ledger', 'INSERT INTO ledger VALUES ($1)');
+"""
+
+# One workflow waits for a paused queue, and the other for a signal.
+WORKFLOWS = """
+SELECT errand.enqueue_many('reports', '[
+    {"name": "north", "payload": {"report": "stock", "region": "north"}},
+    {"name": "south", "payload": {"report": "stock", "region": "south"}},
+    {"name": "accounts", "queue": "exports", "payload": {"account": "all"}},
+    {"name": "year", "payload": {"report": "year"}, "after": ["north", "south", "accounts"]},
+    {"queue": "emails", "payload": {"template": "year"}, "after": ["year"]},
+    {"queue": "search-index", "payload": {"full": true}, "after": ["year"]}]');
+SELECT errand.enqueue('refunds', '{"order": 7, "amount": 19.90}');
+SELECT errand.checkpoint(receipt, 'check stock', '{"returned": true}'),
+       errand.suspend(receipt, 'approval', signals => '{approved}', timeout => '2 days')
+FROM errand.claim('refunds');
 """
 
 TICK = 0.2
@@ -49,6 +77,7 @@ class Flow:
     failures: float = 0
     errors: tuple[str, ...] = ()
     crashes: float = 0
+    topic: str | None = None  # where the payload of each completed job is published
 
 
 FLOWS = [
@@ -56,13 +85,15 @@ FLOWS = [
          consumers=3, seconds=0.06, failures=0.03, errors=("SMTP 451: try again later",)),
     Flow("thumbnails", 14, lambda n: {"payload": {"image": f"uploads/{n}.jpg", "width": 320},
                                       "priority": n % 3},
-         consumers=3, seconds=0.2, crashes=0.01),
-    Flow("webhooks", 6, lambda n: {"payload": {"url": "https://example.com/hook", "order": n}},
+         consumers=3, seconds=0.2, crashes=0.01,
+         failures=0.02, errors=("unsupported image format",)),
+    Flow("webhooks", 6, lambda n: {"payload": {"url": "https://example.com/hook", "order": n},
+                                   "tenant": f"shop-{random.choice((1, 1, 1, 1, 2, 2, 3, 4))}"},
          consumers=2, seconds=0.1, failures=0.35,
          errors=("HTTP 503 Service Unavailable", "connection timed out after 10 s")),
     Flow("payments", 5, lambda n: {"payload": {"order": n, "cents": random.randint(500, 20000)},
                                    "group_key": f"account-{random.randrange(3)}"},
-         consumers=3, seconds=0.35),
+         consumers=3, seconds=0.35, topic="orders.paid"),
     Flow("search-index", 7.5, lambda n: {"payload": {"product": n}}, consumers=1, seconds=0.02),
     Flow("reports", 0.05, lambda n: {"payload": {"report": "stock", "warehouse": n}},
          consumers=3, seconds=12),
@@ -79,7 +110,7 @@ class Traffic:
 
     def __enter__(self) -> "Traffic":
         with self._cluster.connect() as conn:
-            conn.execute(SETUP)
+            conn.execute(HANDLER + SETUP + WORKFLOWS)
         self._tasks = [self._pool.submit(self._produce, flow) for flow in FLOWS]
         self._tasks += [self._pool.submit(self._consume, flow, f"{flow.queue}-{n + 1}")
                         for flow in FLOWS for n in range(flow.consumers)]
@@ -111,11 +142,11 @@ class Traffic:
     def _consume(self, flow: Flow, name: str) -> None:
         with self._cluster.connect(application_name=name) as conn:
             while not self._stop.is_set():
-                claim = "SELECT receipt FROM errand.claim(%s, wait => '1 s')"
-                for (receipt,) in conn.execute(claim, [flow.queue]).fetchall():
-                    self._work(conn, flow, receipt)
+                claim = "SELECT receipt, payload FROM errand.claim(%s, wait => '1 s')"
+                for receipt, payload in conn.execute(claim, [flow.queue]).fetchall():
+                    self._work(conn, flow, receipt, payload)
 
-    def _work(self, conn: Connection, flow: Flow, receipt: str) -> None:
+    def _work(self, conn: Connection, flow: Flow, receipt: str, payload: Any) -> None:
         # The job may be cancelled or purged from the dashboard meanwhile: hence lost_ok.
         seconds = flow.seconds * random.uniform(0.5, 1.5)
         steps = int(seconds)
@@ -131,3 +162,5 @@ class Traffic:
         elif random.random() >= flow.crashes:
             conn.execute("SELECT errand.complete(%s, %s, lost_ok => true)",
                          [receipt, Jsonb({"took_ms": round(seconds * 1000)})])
+            if flow.topic:
+                conn.execute("SELECT errand.publish(%s, %s)", [flow.topic, Jsonb(payload)])

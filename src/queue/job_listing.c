@@ -100,16 +100,21 @@ typedef struct IdSearch
 	int nfound;
 } IdSearch;
 
-/* A large payload is in another table, and a summary leaves it there. */
+/*
+ * A large payload is in another table, and a summary leaves it there.  A row
+ * stores its "lease" once that has been renewed, and until then any progress is
+ * an earlier attempt's.
+ */
 #define SUMMARIES_SQL \
-	"SELECT id, priority, coalesce(attempt, 0) AS attempt, run_at," \
-	"  lease_until, finished_at, left(worker, 200) AS worker, group_key," \
-	"  left(payload::text, 200) AS payload," \
+	"SELECT id, state_name AS state, priority, coalesce(attempt, 0) AS attempt," \
+	"  run_at, lease_until, finished_at, left(worker, 200) AS worker," \
+	"  group_key, tenant, source_queue, left(payload::text, 200) AS payload," \
 	"  left(errors -> -1 ->> 'error', 200) AS last_error," \
-	"  CASE WHEN pg_column_size(progress) < 500" \
+	"  CASE WHEN state_name = 'blocked' THEN (SELECT b.blocked_by" \
+	"    FROM errand._jobs b WHERE b.id = j.id) END AS blocked_by," \
+	"  CASE WHEN lease IS NOT NULL AND pg_column_size(progress) < 500" \
 	"    THEN left(progress::text, 200) END AS progress " \
-	"FROM (TABLE errand._waiting UNION ALL TABLE errand._active" \
-	"  UNION ALL TABLE errand._finished) j"
+	"FROM errand._rows j"
 
 /* SQL that holds for the rows of a job table that the filter selects. */
 static char *

@@ -1,9 +1,13 @@
-"""The dashboard in headless Chromium."""
+"""The dashboard in a headless browser: `from browser import db, driver, ui, url`.
+
+These go with the fixtures of http_helpers. The browser is Chromium, in New York.
+"""
 
 import contextlib
 import os
 import shutil
 
+import pytest
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
@@ -11,6 +15,8 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
 from helpers import wait_until
+
+ZONE = "America/New_York"
 
 FLAGS = [
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
@@ -26,9 +32,11 @@ def chromium():
     for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    options.accept_insecure_certs = True
     program = shutil.which("chromedriver")
     assert program, "chromedriver is not on PATH; tools/packages/test.txt lists what is needed"
     with webdriver.Chrome(service=Service(program), options=options) as driver:
+        driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": ZONE})
         yield driver
 
 
@@ -54,16 +62,45 @@ class Dashboard:
         return wait_until(lambda: [found for found in self.texts(selector) if text in found],
                           what=f"{text!r} in {selector}")[0]
 
-    def click(self, selector, text):
+    def click(self, selector, text=""):
         def clicked():
             with contextlib.suppress(StaleElementReferenceException):
                 for element in self.driver.find_elements(By.CSS_SELECTOR, selector):
                     if element.text.startswith(text):
                         element.click()
-                        self._park_pointer()
+                        self.park_pointer()
                         return True
 
         wait_until(clicked, what=f"{text!r} in {selector}")
+
+    def fill(self, selector, text):
+        """Replace what a field holds."""
+        self.see(selector)
+        self.script("""const field = document.querySelector(arguments[0]);
+            field.value = arguments[1];
+            field.dispatchEvent(new Event("input"));""", selector, text)
+
+    def confirm(self, label, outcome=""):
+        """Press a dialog's button, and return the news of how it went."""
+        self.click("dialog button", label)
+        wait_until(lambda: not self.texts("dialog"), what="the dialog to close")
+        return self.see("#toast p", outcome)
+
+    def listed(self):
+        return [int(id) for id in self.texts("#jobs td.id")]
+
+    def see_jobs(self, ids):
+        wait_until(lambda: self.listed() == ids, what=f"the list to be {ids}")
+
+    def in_view(self, selector, vertically=True):
+        """Whether all of each such element is in the window, and none is cut short."""
+        return self.script("""const found = [...document.querySelectorAll(arguments[0])];
+            return found.length > 0 && found.every((element) => {
+                const box = element.getBoundingClientRect();
+                return box.width > 0 && box.left >= 0 && box.right <= innerWidth &&
+                    element.scrollWidth <= element.clientWidth + 1 &&
+                    (!arguments[1] || box.top >= 0 && box.bottom <= innerHeight);
+            });""", selector, vertically)
 
     def point_at(self, selector):
         """Move the pointer there. Returns actions, to go on with."""
@@ -72,7 +109,7 @@ class Dashboard:
         webdriver.ActionChains(self.driver, duration=0).move_to_element(element).perform()
         return webdriver.ActionChains(self.driver, duration=0)
 
-    def _park_pointer(self):
+    def park_pointer(self):
         """A list holds still under the pointer."""
         actions = webdriver.ActionChains(self.driver, duration=0)
         actions.w3c_actions.pointer_action.move_to_location(0, 0)
@@ -97,6 +134,9 @@ class Dashboard:
         self.script("sessionStorage.clear(); localStorage.clear()")
         self.driver.get(self.url)
         self.see("#sign-in")
+        self.script("""window.uncaught = [];
+            addEventListener("error", (event) => uncaught.push(event.message));
+            addEventListener("unhandledrejection", (event) => uncaught.push(`${event.reason}`));""")
 
     def sign_in(self, token):
         self.load()
@@ -108,5 +148,41 @@ class Dashboard:
 
     def problems(self):
         """What the console has said since the last call, but for HTTP errors."""
+        if self.driver.name == "firefox":  # which does not hand out its console
+            return self.script("return window.uncaught?.splice(0) ?? []")
         return [entry["message"] for entry in self.driver.get_log("browser")
                 if entry["source"] != "network"]
+
+
+def row(key):
+    return f'tr[data-key="{key}"]'
+
+
+def dead_job(db, queue, error="boom", **options):
+    id = db.enqueue(queue, **options)
+    db.call("fail", db.claim_one(queue).receipt, error, permanent=True)
+    return id
+
+
+@pytest.fixture(scope="module")
+def driver():
+    with chromium() as driver:
+        yield driver
+
+
+@pytest.fixture
+def db(server):
+    return server.db
+
+
+@pytest.fixture
+def url(server):
+    return "http://{}:{}/ui/".format(*server.address)
+
+
+@pytest.fixture
+def ui(driver, url, api):
+    ui = Dashboard(driver, url)
+    ui.sign_in(api.token)
+    yield ui
+    assert ui.problems() == []

@@ -16,7 +16,9 @@ static const Route routes[] = {
 	{"GET", "/", route_ui_redirect, PUBLIC | QUERY},
 	{"GET", "/ui", route_ui_redirect, PUBLIC | QUERY},
 	{"GET", "/ui/data/overview", route_ui_overview, 0},
-	{"GET", "/ui/data/queues/*/*", route_ui_queue, QUERY},
+	{"GET", "/ui/data/queues/*", route_ui_queue, 0},
+	{"GET", "/ui/data/queues/*/*", route_ui_jobs, QUERY},
+	{"GET", "/ui/data/jobs/*", route_ui_job, 0},
 	{"GET", "/ui/**", route_ui_file, PUBLIC | QUERY},
 	{0},
 };

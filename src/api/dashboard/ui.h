@@ -1,6 +1,6 @@
 /*
  * ui.h
- *	  The handlers of the dashboard's routes.
+ *	  The handlers of the dashboard's routes, which are no public interface.
  */
 #ifndef ERRAND_DASHBOARD_UI_H
 #define ERRAND_DASHBOARD_UI_H
@@ -11,8 +11,12 @@
 extern RouteHandler route_ui_redirect;
 extern RouteHandler route_ui_file;
 
-/* ui_data.c */
+/* ui_overview.c */
 extern RouteHandler route_ui_overview;
+
+/* ui_jobs.c */
 extern RouteHandler route_ui_queue;
+extern RouteHandler route_ui_jobs;
+extern RouteHandler route_ui_job;
 
 #endif /* ERRAND_DASHBOARD_UI_H */

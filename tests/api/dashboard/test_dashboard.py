@@ -1,5 +1,4 @@
 """The dashboard, used as a person would use it."""
-# flake8: noqa: F401,F811
 
 import datetime
 import json
@@ -10,7 +9,7 @@ import sys
 from urllib.parse import quote
 
 import pytest
-from browser import Dashboard, chromium
+from browser import Dashboard, db, dead_job, driver, row, ui, url
 from helpers import free_port, wait_until
 from http_helpers import Client, api, queue, server
 from selenium.webdriver.common.keys import Keys
@@ -18,36 +17,6 @@ from selenium.webdriver.common.keys import Keys
 from tools.stage import ROOT
 
 MARKUP = "<img src=x onerror=alert(1)><b id=planted>&amp;"
-
-
-@pytest.fixture(scope="module")
-def driver():
-    with chromium() as driver:
-        driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Kolkata"})
-        yield driver
-
-
-@pytest.fixture
-def db(server):
-    return server.db
-
-
-@pytest.fixture
-def ui(driver, server, api):
-    ui = Dashboard(driver, "http://{}:{}/ui/".format(*server.address))
-    ui.sign_in(api.token)
-    yield ui
-    assert ui.problems() == []
-
-
-def row(key):
-    return f'tr[data-key="{key}"]'
-
-
-def dead_job(db, queue, error="boom", **options):
-    id = db.enqueue(queue, **options)
-    db.call("fail", db.claim_one(queue).receipt, error, permanent=True)
-    return id
 
 
 def test_files_need_no_token_and_have_a_strict_policy(server):
@@ -109,18 +78,15 @@ def test_jobs_by_state_in_pages(ui, db, queue):
     db.call("extend", job.receipt, progress={"done": 1, "total": 4})
     ids = db.column("SELECT errand.enqueue(%s) FROM generate_series(1, 60)", queue)
 
-    def listed():
-        return [int(id) for id in ui.texts("#jobs tbody a")]
-
     ui.go(f"/queues/{queue}")
-    wait_until(lambda: listed() == ids[:50])
-    ui.click("button", "Next")
-    wait_until(lambda: listed() == ids[50:])
-    ui.click("button", "Previous")
-    wait_until(lambda: listed() == ids[:50])
+    ui.see_jobs(ids[:50])
+    ui.click(".footer a", "Next")
+    ui.see_jobs(ids[50:])
+    ui.click(".footer a", "Previous")
+    ui.see_jobs(ids[:50])
 
     ui.click(".tabs a", "Running 1")
-    assert "worker-7 25%" in ui.see(row(running))
+    assert "worker-7 {} 25%" in ui.see(row(running))
     ui.click(".tabs a", "Dead 1")
     ui.see(row(dead), "disk full")
     ui.see(".settings", "max_backoff 1h")
@@ -128,11 +94,15 @@ def test_jobs_by_state_in_pages(ui, db, queue):
 
 def test_whatever_users_wrote_stays_text(ui, db):
     name = f"{MARKUP}/?#%é"
-    id = db.enqueue(name, {MARKUP: MARKUP}, unique_key=MARKUP, metadata={"m": MARKUP})
+    id = db.enqueue(name, {MARKUP: MARKUP}, unique_key=MARKUP, metadata={"m": MARKUP},
+                    tenant=MARKUP)
+    db.call("configure_tenant", name, MARKUP, 5)
     job = db.claim_one(name, worker=MARKUP)
     db.call("extend", job.receipt, progress=json.dumps(MARKUP))
+    db.call("checkpoint", job.receipt, MARKUP)
     db.call("fail", job.receipt, MARKUP, permanent=True)
     db.call("set_cron", MARKUP, "0 0 1 1 *", name, {"p": MARKUP})
+    db.call("subscribe", name, MARKUP)
 
     def check(*selectors):
         for selector in selectors:
@@ -140,13 +110,17 @@ def test_whatever_users_wrote_stays_text(ui, db):
         assert ui.texts("#planted, main img, dialog img") == []
 
     ui.click("td a", MARKUP)
-    ui.click(".tabs a", "Dead")
+    ui.click(".tabs a", "Tenants")
+    ui.click("td.name a", MARKUP)
+    ui.see_jobs([id])
     check("h1", "td .mono", "td .error")
     ui.click("button", "Purge")
     check("dialog h2")
     ui.press(Keys.ESCAPE)
     ui.click("td a", str(id))
-    check("#payload pre", "#progress pre", "#metadata pre", "#errors pre", "dd")
+    check("#payload pre", "#progress pre", "#metadata pre", "#errors pre", "#steps b", "dd")
+    ui.go("/subscriptions")
+    check("td.name", "td a")
     ui.go("/crons")
     check("td.name", "td a")
     ui.go(f"/jobs/{quote(MARKUP, safe='')}")
@@ -200,12 +174,12 @@ def test_a_double_click_retries_one_job(ui, db, queue):
 
 
 def test_retry_asks_if_a_job_listed_as_dead_is_running(ui, db, queue):
-    id = dead_job(db, queue)
+    _, id = dead_job(db, queue), dead_job(db, queue)
     ui.go(f"/queues/{queue}/dead")
     pointer = ui.point_at(f"{row(id)} button")
-    ui.see(".footer", "holds still")
     db.call("retry", id)
     db.claim_one(queue, lease="1 h")
+    ui.see("#behind", "holds still")
     pointer.click().perform()
     ui.see("dialog", "loses the lease")
     assert db.state(id) == "running"
@@ -235,7 +209,7 @@ def test_cancel_asks_first_and_retry_undoes_it(ui, db, queue):
     assert (ui.texts("dialog"), db.state(id)) == ([], "ready")
 
     ui.click("main button", "Cancel")
-    ui.click("dialog button", "Cancel job")
+    ui.confirm("Cancel job")
     ui.see(".badge", "cancelled")
     assert db.state(id) == "cancelled"
     ui.click("main button", "Retry")
@@ -257,16 +231,14 @@ def test_reschedule(ui, db, queue):
 
     def submit(field, value):
         ui.click(f"{row(id)} button", "Reschedule")
-        ui.script("document.querySelector('dialog form')[arguments[0]].value = arguments[1]",
-                  field, value)
-        ui.click("dialog button", "Reschedule")
-        wait_until(lambda: not ui.texts("dialog"))
+        ui.fill(f"dialog [name={field}]", value)
+        ui.confirm("Reschedule")
         return db.job(id)
 
     job = submit("priority", str(-2**63))
     assert (job.priority, job.run_at) == (-2**63, before)
     job = submit("run_at", "2099-05-01T09:00")
-    assert job.run_at == datetime.datetime(2099, 5, 1, 3, 30, tzinfo=datetime.timezone.utc)
+    assert job.run_at == datetime.datetime(2099, 5, 1, 13, tzinfo=datetime.timezone.utc)
 
     ui.click(f"{row(id)} button", "Reschedule")
     ui.click("dialog button", "Now")
@@ -279,25 +251,25 @@ def test_retry_dead_and_purge(ui, db, queue):
     later = db.enqueue(queue, delay="1 h")
     ui.go(f"/queues/{queue}")
     ui.click("main button", "Retry dead")
-    ui.click("dialog button", "Retry all")
-    ui.see("#toast", "Retried 2 jobs")
+    ui.confirm("Retry all", "Retried 2 jobs")
 
     ui.click("main button", "Purge")
     ui.see("dialog", "cannot be undone")
     assert [db.state(id) for id in ids] == ["ready", "ready"]
-    ui.click("dialog button", "Delete jobs")
-    ui.see("#toast", "Deleted 2 jobs")
+    ui.confirm("Delete jobs", "Deleted 2 jobs")
     assert [db.state(id) for id in ids + [later]] == [None, None, "scheduled"]
 
 
 def test_a_refusal_is_shown(ui, server, db, queue):
     id = db.enqueue(queue)
-    ui.sign_in(server.login(server.role("read", queue=queue)).token)
+    role = server.role("admin", queue=queue)
+    db.call("grant_access", role, "read", queue)
+    ui.sign_in(server.login(role).token)
     assert ui.texts("td.name") == [queue]
-    ui.click("td button", "Pause")
-    ui.see("#toast", "Permission denied")
     ui.go(f"/jobs/{id}")
     ui.click("main button", "Cancel")
+    ui.see("dialog", "Cancel job")
+    db.call("revoke_access", role, "admin", queue)
     ui.click("dialog button", "Cancel job")
     ui.see("dialog [role=alert]", "Permission denied")
     ui.go("/jobs/999999999")
@@ -307,7 +279,7 @@ def test_a_refusal_is_shown(ui, server, db, queue):
 def test_crons_and_workers(ui, db, queue):
     next_run = db.call("set_cron", queue, "0 0 1 1 *", queue)
     ui.click("nav a", "Crons")
-    ui.see(row(queue), f"0 0 1 1 * UTC {next_run.year}-01-01 05:30:00 in ")
+    ui.see(row(queue), f"0 0 1 1 * UTC {next_run.year}-01-01 00:00:00 UTC in ")
     ui.click(f"{row(queue)} button", "Pause")
     ui.see(row(queue), "paused")
     assert db.value("SELECT paused FROM errand.crons WHERE name = %s", queue)
@@ -337,16 +309,19 @@ def test_by_keyboard_alone(ui, db):
     ui.see(row("typed"))
     ui.press("/", "typed", Keys.ESCAPE, "j")
     assert (ui.texts("td.name"), ui.focused()) == (["typed"], "typed")
-    db.enqueue("typed")
+    others = [db.enqueue("typed")]
     ui.see(f"{row('typed')} a.ready", "2")
     ui.press(Keys.ENTER)  # the focus has outlived a redraw
 
     ui.see(row(id))
     ui.tab_to("Cancel")
     ui.press(Keys.ENTER)
+    ui.see("dialog")
     ui.tab_to("Cancel job")
     ui.press(Keys.ENTER)
     ui.see("#toast", "cancelled")
+    ui.see_jobs(others)
+    assert ui.focused() == str(others[0])
     ui.press("g", "j", str(id), Keys.ENTER)
     ui.see(".heading", f"Job {id} cancelled")
     ui.press("g", "w")
@@ -387,6 +362,8 @@ def test_make_serve(driver):
             ui.see(row("exports"), "paused")
             ui.go("/queues/emails/completed")
             ui.see("#jobs td", "@example.com")
+            ui.go("/queues/ledger/completed")  # by a handler, from a topic
+            ui.see("#jobs td", "cents")
         finally:
             serve.send_signal(signal.SIGINT)
         assert serve.wait(60) == 0

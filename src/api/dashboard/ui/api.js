@@ -1,6 +1,8 @@
 // Requests to the server that served the page.
 
 const TOKEN = "errand-token";
+const READ_TIMEOUT_MS = 15000;
+const WRITE_TIMEOUT_MS = 120000;
 
 export const token = {
   get: () => sessionStorage.getItem(TOKEN),
@@ -15,9 +17,19 @@ export class ApiError extends Error {
   }
 }
 
+/** A change was asked for, and it may or may not have been made. */
+export class UnknownOutcome extends ApiError {}
+
 /** A template tag that percent-encodes what is put in. */
 export const path = (parts, ...values) =>
   String.raw({ raw: parts }, ...values.map(encodeURIComponent));
+
+/** "?name=value&...", of the parameters that are not empty. */
+export function query(parameters) {
+  const pairs = Object.entries(parameters).filter(([, value]) => value)
+    .map(([name, value]) => path`${name}=${value}`);
+  return pairs.length ? `?${pairs.join("&")}` : "";
+}
 
 /** A JSON number that is written out digit for digit, where the browser can. */
 export const exactNumber = (digits) => JSON.rawJSON?.(digits) ?? Number(digits);
@@ -25,12 +37,30 @@ export const exactNumber = (digits) => JSON.rawJSON?.(digits) ?? Number(digits);
 /** A value with ordinary numbers in place of exact ones, to calculate with. */
 export const approximate = (value) => JSON.parse(JSON.stringify(value));
 
-// PostgreSQL's numbers can be longer than a double. An id never is.
-const keepDigits = (key, value, context) =>
-  typeof value === "number" && context?.source.replace(/\D/g, "").length > 15 &&
-    String(value) !== context.source ? exactNumber(context.source) : value;
+/** Keeps the numbers that a double would write differently, such as 1.10. An id is never one. */
+export const parseExactly = (text) => JSON.parse(text, (key, value, context) =>
+  typeof value === "number" && context && String(value) !== context.source
+    ? exactNumber(context.source) : value);
+
+function refusal(method, status, text) {
+  let error;
+  try {
+    error = JSON.parse(text).error;
+  } catch {
+    // A proxy's page, perhaps.
+  }
+  // A proxy that gives up cannot say whether the server went on. Nor can a broken commit.
+  const unknown = method !== "GET" && (error?.code ? error.code === "08007" : status >= 500);
+  const message = `${error?.message ?? `HTTP status ${status}`}.`;
+  return new (unknown ? UnknownOutcome : ApiError)(
+    status, [message, error?.detail, error?.hint].filter(Boolean).join(" "));
+}
 
 export async function call(method, url, body) {
+  // The browser would resolve it, so that purging the tenant ".." would purge its queue.
+  if (/\/\.\.?(\/|$)/.test(url.split("?")[0])) {
+    throw new ApiError(400, 'a browser cannot send the name "." or "..". Use SQL for this one.');
+  }
   let response, text;
   try {
     response = await fetch(`..${url}`, {
@@ -38,20 +68,12 @@ export async function call(method, url, body) {
       headers: { Authorization: `Bearer ${token.get()}` },
       body: body && JSON.stringify(body),
       cache: "no-store",
-      signal: method === "GET" ? AbortSignal.timeout(15000) : undefined,
+      signal: AbortSignal.timeout(method === "GET" ? READ_TIMEOUT_MS : WRITE_TIMEOUT_MS),
     });
     text = await response.text();
   } catch {
-    throw new ApiError(0, "the server does not answer.");
+    throw new (method === "GET" ? ApiError : UnknownOutcome)(0, "the server does not answer.");
   }
-  if (response.ok) return JSON.parse(text, url.startsWith("/ui/data/overview") ? null : keepDigits);
-
-  let error = { message: `HTTP status ${response.status}` };
-  try {
-    error = JSON.parse(text).error ?? error;
-  } catch {
-    // A proxy's page, perhaps.
-  }
-  throw new ApiError(
-    response.status, [`${error.message}.`, error.detail, error.hint].filter(Boolean).join(" "));
+  if (!response.ok) throw refusal(method, response.status, text);
+  return url === "/ui/data/overview" ? JSON.parse(text) : parseExactly(text);
 }

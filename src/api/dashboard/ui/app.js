@@ -1,23 +1,29 @@
 // The frame around the pages: signing in, addresses and the theme.
 
-import { STATES } from "./actions.js";
 import { call, path, token } from "./api.js";
+import { clearToast, ignoreSecondClick } from "./dialog.js";
 import { $ } from "./dom.js";
 import { sentence } from "./format.js";
 import { onKey, showShortcuts } from "./keys.js";
 import { refresh, show, stop } from "./live.js";
 import { cronsPage } from "./page-crons.js";
+import { handlersPage } from "./page-handlers.js";
 import { jobPage } from "./page-job.js";
 import { queuePage } from "./page-queue.js";
-import { queuesPage } from "./page-queues.js";
+import { forgetFilter, queuesPage } from "./page-queues.js";
+import { subscriptionsPage } from "./page-subscriptions.js";
 import { workersPage } from "./page-workers.js";
 
 const THEME = "errand-theme";
 const THEMES = ["auto", "light", "dark"];
+const SECTIONS = new Map([
+  ["crons", cronsPage], ["handlers", handlersPage], ["subscriptions", subscriptionsPage],
+  ["workers", workersPage],
+]);
 
-function addressParts() {
+function addressParts(address) {
   try {
-    return location.hash.split("/").slice(1).map(decodeURIComponent);
+    return address.split("/").slice(1).map(decodeURIComponent);
   } catch {
     return [];
   }
@@ -25,13 +31,12 @@ function addressParts() {
 
 /** The page at the current address, and its place in the header. */
 function currentPage() {
-  const [section, name, state] = addressParts();
-  if (section === "crons") return [cronsPage(), "#/crons"];
-  if (section === "workers") return [workersPage(), "#/workers"];
-  if (section === "jobs" && name) return [jobPage(name), "#/queues"];
-  if (section === "queues" && name) {
-    return [queuePage(name, STATES.find((known) => known === state)), "#/queues"];
-  }
+  const [address] = location.hash.split("?");
+  const parameters = new URLSearchParams(location.hash.slice(address.length));
+  const [section, name, tab] = addressParts(address);
+  if (SECTIONS.has(section)) return [SECTIONS.get(section)(), `#/${section}`];
+  if (section === "jobs" && name) return [jobPage(name, parameters), "#/queues"];
+  if (section === "queues" && name) return [queuePage(name, tab, parameters), "#/queues"];
   return [queuesPage(), "#/queues"];
 }
 
@@ -51,6 +56,9 @@ function route() {
 function signOut(error) {
   token.clear();
   stop();
+  forgetFilter();
+  clearToast();
+  $("#find").reset();
   document.title = "errand";
   $("#sign-in-error").textContent = error ? sentence(error.message) : "";
   route();
@@ -66,7 +74,7 @@ $("#sign-in").onsubmit = async (event) => {
   token.set($("#token").value.trim());
   try {
     if (!/^[!-~]+$/.test(token.get())) throw new Error("that is not a token.");
-    await call("GET", "/ui/data/overview");
+    await call("GET", "/v1/workers"); // which answers even while a lock holds up the queues
   } catch (error) {
     return signOut(error);
   }
@@ -86,9 +94,14 @@ $("#theme").onclick = () => {
   setTheme(next);
 };
 
-$("#sign-out").onclick = () => signOut();
+$("#sign-out").onclick = () => {
+  history.replaceState(null, "", location.pathname); // the address may hold a search
+  signOut();
+};
+
 $("#help").onclick = showShortcuts;
 addEventListener("hashchange", route);
+addEventListener("click", ignoreSecondClick, { capture: true });
 addEventListener("keydown", onKey);
 document.onvisibilitychange = () => document.hidden || $("#app").hidden || refresh();
 

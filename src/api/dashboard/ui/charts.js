@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { extent, level, mean, now, perSecond, series } from "./history.js";
 import { redraw } from "./live.js";
+import { clockTime } from "./time.js";
 
 const SIZE = 1000; // of the drawing, which is stretched to fit
 const SPANS = { "1m": 60e3, "5m": 300e3, "15m": 900e3, "1h": 3600e3 };
@@ -81,7 +82,7 @@ export function chart(title, queue, scaleName, lines) {
     lines.map(([, colour], i) => draw(data[i], width, top, colour)).reverse(),
     pointer !== null && rule("line.pointer", pointer * SIZE, 0, pointer * SIZE, SIZE)),
     h("div.x-axis", { "aria-hidden": "true" },
-      [now() - width, time].map((at) => h("span", format.localTime(at).slice(11)))));
+      [now() - width, time].map((at) => h("span", clockTime(at)))));
 }
 
 export function sparkline(queue, measure, colour) {

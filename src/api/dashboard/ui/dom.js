@@ -39,6 +39,7 @@ function patchNode(old, fresh) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = fresh[name];
+  if (old.type === "checkbox") old.checked = fresh.checked;
   patchChildren(old, fresh);
 }
 
@@ -61,11 +62,24 @@ function patchChildren(parent, fresh) {
   }
 }
 
+/** Where the focus may go if its element is removed: a row nearby, or what was around it. */
+function surroundings(element) {
+  const row = element.closest("tr");
+  const places = [row, row?.nextElementSibling, row?.previousElementSibling];
+  for (let place = element; place; place = place.parentElement) places.push(place);
+  return places;
+}
+
 /** Gives an element new children, keeping focus, selection and typed text. */
 export function update(parent, ...children) {
-  const focused = document.activeElement;
+  const focused = parent.contains(document.activeElement) && document.activeElement;
+  const places = focused && surroundings(focused);
   patchChildren(parent, h("div", children));
-  if (focused !== document.activeElement && focused?.isConnected) {
-    focused.focus({ preventScroll: true });
-  }
+  if (!focused || focused === document.activeElement) return;
+
+  // It goes to no button, so that a key that is still down does nothing more.
+  const heir = focused.isConnected ? focused : places.filter((place) => place?.isConnected)
+    .map((place) => place.querySelector("h1, a[aria-current]") ?? place.querySelector("a[href]"))
+    .find(Boolean);
+  heir?.focus({ preventScroll: true });
 }

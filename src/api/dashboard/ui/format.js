@@ -1,4 +1,6 @@
-// Numbers, durations and times, in words. An unknown value is a dash.
+// Numbers and durations, in words. An unknown value is a dash.
+
+import { approximate } from "./api.js";
 
 const NONE = "–";
 const known = (format) => (value) => value === null || value === undefined || Number.isNaN(value)
@@ -16,7 +18,8 @@ export const plain = known((value) => typeof value === "string" ? value : JSON.s
 
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
 
-export const duration = known((seconds) => {
+export const duration = known((value) => {
+  const seconds = approximate(value);
   if (seconds === 0) return "0";
   if (seconds < 0.9995) return `${+(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)}ms`;
   if (seconds < 10) return `${+seconds.toFixed(1)}s`;
@@ -27,13 +30,16 @@ export const duration = known((seconds) => {
   return `${Math.floor(rounded / size)}${unit}${rest ? ` ${rest}${subunit}` : ""}`;
 });
 
-/** The time in the browser's zone, as 2031-05-01 09:00:00. */
-export const localTime = known((time) => {
-  const date = new Date(time);
-  if (Number.isNaN(date.getTime())) return String(time);
-  date.setTime(date.getTime() - date.getTimezoneOffset() * 60000);
-  return date.toISOString().replace("T", " ").slice(0, -5);
-});
+/** With no rounding, in a form that the server reads back. */
+export function exactDuration(value) {
+  let rest = approximate(value);
+  const parts = UNITS.map(([unit, size]) => {
+    const amount = size === 1 ? +rest.toFixed(6) : Math.floor(rest / size);
+    rest -= amount * size;
+    return amount ? `${amount}${unit}` : null;
+  });
+  return parts.filter(Boolean).join(" ") || "0";
+}
 
 export function relative(time, now) {
   const seconds = Math.round((new Date(time) - now) / 1000);

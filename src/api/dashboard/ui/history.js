@@ -12,6 +12,7 @@ const SUMMED = [
 ];
 
 let samples = [];
+let recordedAt; // by performance.now(), which does not follow the browser's clock
 
 function total(queues) {
   const sum = (value) => queues.reduce((n, queue) => n + value(queue), 0);
@@ -35,6 +36,7 @@ export function record(overview) {
     return true;
   });
   samples.push({ time, queues });
+  recordedAt = performance.now();
 }
 
 export function forget() {
@@ -43,6 +45,15 @@ export function forget() {
 
 /** The server's clock at the last poll. */
 export const now = () => samples.at(-1)?.time ?? Date.now();
+
+/** The server's clock at this moment. */
+export const serverClock = () => now() + (samples.length ? performance.now() - recordedAt : 0);
+
+/** A queue's part of the last overview, if it has one. */
+export const figuresOf = (queue) => samples.at(-1)?.queues.get(queue);
+
+export const queueNames = () => [...samples.at(-1).queues.values()]
+  .filter(({ exists }) => exists).map(({ queue }) => queue);
 
 // A measure takes a queue's figures, those of a few seconds before, and the
 // seconds between. It gives NaN where a figure is missing or has been reset.

@@ -1,6 +1,6 @@
 // Keyboard shortcuts.
 
-import { ask } from "./actions.js";
+import { ask } from "./dialog.js";
 import { $, h } from "./dom.js";
 import { facts } from "./widgets.js";
 
@@ -8,20 +8,25 @@ const go = (hash) => () => {
   location.hash = hash;
 };
 
+const currentRow = () => document.activeElement.closest("tbody tr");
+
 function moveRow(step) {
   const rows = [...document.querySelectorAll("main tbody tr")];
-  const next = rows[Math.max(0, rows.indexOf(document.activeElement.closest("tr")) + step)];
+  const next = rows[Math.max(0, rows.indexOf(currentRow()) + step)];
   next?.querySelector("a, button")?.focus();
 }
 
 const SHORTCUTS = {
   "g q": ["Queues", go("#/queues")],
   "g c": ["Crons", go("#/crons")],
+  "g h": ["Handlers", go("#/handlers")],
+  "g s": ["Subscriptions", go("#/subscriptions")],
   "g w": ["Workers", go("#/workers")],
   "g j": ["Go to a job by id", () => $("#job-id").focus()],
-  "/": ["Filter the queues", () => $("#filter")?.focus()],
+  "/": ["Filter or search", () => $("main input[type=search]")?.focus()],
   j: ["Next row", () => moveRow(1)],
   k: ["Previous row", () => moveRow(-1)],
+  x: ["Select this row's job", () => currentRow()?.querySelector("[type=checkbox]")?.click()],
   "?": ["This list", showShortcuts],
 };
 
@@ -40,7 +45,7 @@ let previous;
 
 export function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || $("#app").hidden || $("dialog").open) return;
-  if (event.target.matches("input")) {
+  if (event.target.matches("input:not([type=checkbox])")) {
     if (event.key === "Escape") $("main").focus();
     return;
   }

@@ -1,65 +1,95 @@
 // Polling the server, and drawing the current page from what it said.
 //
-// A page is {title, draw(overview, data)}, and may have load(), which fetches
-// its data, and held(), which says not to do that just now.
+// A page is {title, draw(overview, data)}. It may have load(last), which fetches its data, and
+// gets the last data unless something has just been changed. Data that is `unfinished` is loaded
+// again at once. A page that `showsWorkers` has those as its data, and may get no overview.
 
+import { setGrants } from "./access.js";
 import { call } from "./api.js";
 import { $, h, update } from "./dom.js";
-import { sentence } from "./format.js";
+import { duration, sentence } from "./format.js";
 import { forget, record } from "./history.js";
+import { notices } from "./notices.js";
 
 const POLL_MS = 1000;
-const HIDDEN_POLL_MS = 10000;
+const SLOWEST_POLL_MS = 10000;
+const OVERDUE_MS = 3000;
 const REST_FACTOR = 20; // keeps a tab to a twentieth of the server's time
 
-let page, overview, data, pageError, pollError, onRefused;
+let page, overview, data, pageError, onRefused;
+let trouble = {};
+let rest = POLL_MS;
 let timer;
 let polls = 0;
 
-function notices() {
-  const notice = (kind, text) => h(`p.notice.${kind}`, text);
-  return [
-    pollError && notice("bad", `Not up to date: ${pollError.message} Trying again.`),
-    overview?.scheduler_running === false && notice("warn", [
-      "The scheduler is not running, so no timer fires. ", h("a", { href: "#/workers" }, "See why"),
-    ]),
-    overview?.crowded && notice("warn",
-      "There are more queues than errand.max_queues, so some figures are missing."),
-    overview?.depths_known === false && !overview.crowded &&
-      notice("info", "The jobs are being counted. Depths will appear shortly."),
-  ];
+function content() {
+  if (page.showsWorkers) return page.draw(overview, trouble.workers);
+  const error = pageError ?? (page.load && !data && trouble.error);
+  if (error) return [h("h1", page.title), h("p.card.empty", sentence(error.message))];
+  return overview && (data || !page.load) ? page.draw(overview, data) : null;
 }
 
 export function redraw() {
-  update($("#notices"), notices());
-  if (!overview) return;
-  update($("#session"), h(`span.dot.${pollError ? "dead" : "completed"}`),
-    `${overview.role} @ ${overview.database}`);
-  if (pageError) {
-    update($("main"), h("h1", page.title), h("p.card.empty", sentence(pageError.message)));
-  } else if (data || !page.load) update($("main"), page.draw(overview, data));
+  if (!page) return;
+  update($("#notices"), notices(overview, trouble));
+  update($("#pace"), rest >= 2 * POLL_MS && `Updates every ${duration(Math.round(rest / 1000))}`);
+  update($("#session"), overview && [
+    h(`span.dot.${trouble.error || trouble.overdue ? "dead" : "completed"}`),
+    `${overview.role} @ ${overview.database}`,
+  ]);
+  const drawn = content();
+  $("main").ariaBusy = String(!drawn);
+  if (drawn) update($("main"), drawn);
 }
 
-/** Polls now. Unless `routine`, the page's data is fetched even if held. */
+/** The workers' states are in no table, so they come even when a lock stops all else. */
+async function pollWorkers(isCurrent) {
+  const reply = await call("GET", "/v1/workers").catch(() => null);
+  if (!isCurrent()) return;
+  trouble.workers = reply?.workers;
+  redraw();
+}
+
+/** Watches a poll, and says so for as long as it is overdue. Returns a function to end that. */
+function watch(isCurrent) {
+  const interval = setInterval(() => {
+    if (!isCurrent()) return;
+    trouble.overdue = true;
+    redraw();
+    pollWorkers(isCurrent);
+  }, OVERDUE_MS);
+  return () => clearInterval(interval);
+}
+
+/** Polls now. Unless `routine`, the page's data is fetched afresh, even in a hidden tab. */
 export async function refresh(routine = false) {
+  if (!page) return;
   const mine = ++polls;
+  const isCurrent = () => mine === polls;
   const began = performance.now();
-  const load = page.load && !(routine && data && (document.hidden || page.held?.()));
+  const load = page.load && !(routine && data && document.hidden);
+  const endWatch = watch(isCurrent);
   clearTimeout(timer);
 
+  if (page.showsWorkers || trouble.workers?.some((worker) => worker.held_up_by) ||
+      overview?.scheduler_running === false) pollWorkers(isCurrent);
   const [all, own] = await Promise.allSettled(
-    [call("GET", "/ui/data/overview"), load ? page.load() : data]);
-  if (mine !== polls) return;
+    [call("GET", "/ui/data/overview"), load ? page.load(routine ? data : null) : data]);
+  endWatch();
+  if (!isCurrent()) return;
   if ([401, 403].includes(all.reason?.status)) return onRefused(all.reason);
 
-  pollError = all.reason;
-  if (!pollError) {
+  Object.assign(trouble, { error: all.reason, overdue: false });
+  if (!all.reason) {
     record(overview = all.value);
+    setGrants(overview.grants);
     pageError = own.reason;
     data = own.value;
   }
-  const rest = Math.min(HIDDEN_POLL_MS, REST_FACTOR * (performance.now() - began));
-  timer = setTimeout(refresh, document.hidden ? HIDDEN_POLL_MS : Math.max(POLL_MS, rest), true);
+  const took = data?.unfinished || all.reason ? 0 : performance.now() - began;
+  rest = Math.min(SLOWEST_POLL_MS, Math.max(POLL_MS, REST_FACTOR * took));
+  const hurry = data?.unfinished && !all.reason;
+  timer = setTimeout(refresh, document.hidden ? SLOWEST_POLL_MS : hurry ? 0 : rest, true);
   redraw();
 }
 
@@ -80,6 +110,6 @@ export function stop() {
   polls++;
   clearTimeout(timer);
   forget();
-  page = overview = data = pollError = null;
-  for (const part of ["main", "#notices", "#session"]) $(part).replaceChildren();
+  [page, overview, data, trouble, rest] = [null, null, null, {}, POLL_MS];
+  for (const part of ["main", "#notices", "#session", "#pace"]) $(part).replaceChildren();
 }

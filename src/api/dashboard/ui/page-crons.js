@@ -1,10 +1,28 @@
 // The recurring jobs.
 
-import { pauseButton } from "./actions.js";
-import { call } from "./api.js";
+import { may } from "./access.js";
+import { call, path } from "./api.js";
+import { ask } from "./dialog.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { badge, clipped, fullTime, heading, jobLink, queueLink, table, when } from "./widgets.js";
+import { pauseButton } from "./queue-actions.js";
+import { ifPaused } from "./waits.js";
+import {
+  badge, button, clipped, fullTime, heading, jobLink, queueLink, table, when,
+} from "./widgets.js";
+
+const runNow = ({ name, queue }) => ask({
+  title: `Run ${name} now?`,
+  body: h("p", `It adds a job to ${queue}, even if the last is unfinished. The schedule stays.`),
+  confirm: "Add the job",
+  async action() {
+    const { id } = await call("POST", path`/v1/crons/${name}/run`);
+    return `Added job ${id}.${ifPaused(queue)}`;
+  },
+});
+
+/** A spec may name a zone of its own. */
+const zoneOf = (cron) => /^\s*(?:CRON_)?TZ=(\S+)/i.exec(cron.spec)?.[1] ?? cron.timezone;
 
 function status(cron) {
   if (cron.paused) return badge("paused", "cancelled");
@@ -14,18 +32,29 @@ function status(cron) {
 
 const COLUMNS = [
   { title: "Name", kind: "name", cell: (cron) => cron.name },
-  { title: "Status", cell: status },
-  { title: "Schedule", cell: (cron) => [h("code", cron.spec), " ", h("span.dim", cron.timezone)] },
-  { title: "Next run", cell: (cron) => fullTime(cron.next_run_at) ?? when(null) },
+  { title: "Status", kind: "status", cell: status },
+  {
+    title: "Schedule",
+    kind: "text",
+    cell: (cron) => [h("code", cron.spec), " ", h("span.dim", zoneOf(cron))],
+  },
+  { title: "Next run", kind: "text", cell: (c) => fullTime(c.next_run_at, zoneOf(c)) ?? when(null) },
   { title: "Last run", kind: "time", cell: (cron) => when(cron.last_run_at) },
   { title: "Last job", cell: (cron) => cron.last_job_id && jobLink(cron.last_job_id) },
-  { title: "Queue", cell: (cron) => queueLink(cron.queue) },
+  { title: "Queue", kind: "text", cell: (cron) => queueLink(cron.queue) },
   {
     title: "Payload",
     kind: "wide",
     cell: (cron) => clipped(JSON.stringify(cron.payload).slice(0, 200)),
   },
-  { title: "", kind: "buttons", cell: (c) => pauseButton("crons", c.name, c.paused, "small") },
+  {
+    title: "",
+    kind: "buttons",
+    cell: (cron) => may("admin", cron.queue) && [
+      button("Run now", () => runNow(cron), "small"),
+      pauseButton("crons", cron.name, cron, "small"),
+    ],
+  },
 ];
 
 export const cronsPage = () => ({

@@ -1,66 +1,116 @@
 // One job.
 
-import { jobButtons } from "./actions.js";
-import { approximate, call, path } from "./api.js";
+import { may } from "./access.js";
+import { approximate, call, path, query } from "./api.js";
+import { move, remove } from "./bulk-actions.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
+import { graph } from "./graph.js";
+import { canChange, editButton, jobButtons, loadJob } from "./job-actions.js";
 import { redraw } from "./live.js";
+import { placeIn } from "./pager.js";
+import { waits } from "./waits.js";
 import {
   badge, button, facts, fullTime, heading, progressBar, queueLink, section,
 } from "./widgets.js";
 
 // Laying out megabytes of text stalls a browser.
 const SHOWN_CHARACTERS = 50000;
+const SHOWN_OF_A_STEP = 2000;
+const PAGE_STEPS = 20;
+const KEPT_ERRORS = 10;
+
+/** A link to the queue's jobs that have the same value. */
+const searchLink = (job, field) => job[field]
+  ? h("a", { href: path`#/queues/${job.queue}/all` + query({ [field]: job[field] }) }, job[field])
+  : null;
 
 const details = (job) => facts([
   ["Queue", queueLink(job.queue)],
   ["Came from", job.source_queue && queueLink(job.source_queue)],
   ["Priority", format.plain(job.priority)],
   ["Attempts", `${job.attempt} of ${job.max_attempts || "any number"}`],
+  ["Timeout", job.timeout && format.exactDuration(job.timeout)],
   ["Enqueued", fullTime(job.enqueued_at)],
   ["Due", fullTime(job.run_at)],
   ["Started", fullTime(job.started_at)],
   ["Lease ends", job.state === "running" ? fullTime(job.lease_until) : null],
   ["Finished", fullTime(job.finished_at)],
-  ["Worker", job.worker || null],
+  ["Worker", searchLink(job, "worker")],
   ["Unique key", job.unique_key],
-  ["Group", job.group_key],
+  ["Group", searchLink(job, "group_key")],
+  ["Tenant", searchLink(job, "tenant")],
+  ["Cron", job.cron],
   ["Topic", job.topic],
-  ["Tenant", job.tenant],
 ]);
 
+function buttons(job) {
+  const jobs = { queue: job.queue, ids: [job.id] };
+  return h("div.buttons", jobButtons(job), editButton(job), may("admin", job.queue) && [
+    canChange(job.state) && button("Move", () => move(jobs)),
+    button("Delete", () => remove(jobs), "risky"),
+  ]);
+}
+
+/** Progress outlives its attempt, so that the next one can go on from there. */
+function progressNote(job) {
+  if (job.lease_renewed) return progressBar(approximate(job.progress));
+  return h("span.dim", job.state === "running"
+    ? "From an earlier attempt." : "As last reported. The job is not running.");
+}
+
 const failure = (entry) => h("li",
-  h("div", h("b", `Attempt ${format.plain(entry?.attempt)}`), " ", fullTime(entry?.at)),
+  h("div", h("b", `Attempt ${format.plain(entry?.attempt)}`), " ", fullTime(entry?.at),
+    entry?.worker ? h("span.dim.wrap", ` on ${format.plain(entry.worker)}`) : null),
   h("pre.error", entry?.error ? format.plain(entry.error) : "No message."));
 
-export function jobPage(id) {
+const errors = (job) => job.errors.length > 0 && h("div", { id: "errors" },
+  section("Errors, latest first",
+    job.errors.length >= KEPT_ERRORS && h("p.dim", "Only the last ten errors are kept."),
+    h("ol.entries", job.errors.map(failure).reverse())));
+
+const cut = (text, length) => text.length > length ? `${text.slice(0, length)}…` : text;
+
+const step = ({ step: name, at, value }) => h("li",
+  h("div", h("b.wrap", name), " ", fullTime(at)),
+  value !== null && h("pre", cut(JSON.stringify(value), SHOWN_OF_A_STEP)));
+
+export function jobPage(id, parameters) {
+  const place = placeIn(path`#/jobs/${id}`, parameters);
   const expanded = new Set();
 
   function json(title, value, above) {
     const text = JSON.stringify(value, null, 2);
-    const cut = text.length > SHOWN_CHARACTERS && !expanded.has(title);
+    const length = expanded.has(title) ? Infinity : SHOWN_CHARACTERS;
     return h("div", { id: title.toLowerCase() }, section(title, above && h("p", above),
-      h("pre", { tabindex: 0 }, cut ? `${text.slice(0, SHOWN_CHARACTERS)}…` : text),
-      cut && button(`Show all ${format.count(text.length)} characters`, () => {
+      h("pre", { tabindex: 0 }, cut(text, length)),
+      text.length > length && button(`Show all ${format.count(text.length)} characters`, () => {
         expanded.add(title);
         redraw();
       }, "small")));
   }
 
+  const stepList = ({ steps, next }) => (steps.length > 0 || Boolean(place.after)) &&
+    h("div", { id: "steps" }, section("Steps, in order", h("ol.entries", steps.map(step)),
+      Boolean(next || place.after) && place.footer(null, next)));
+
   return {
     title: `Job ${id}`,
-    load: () => call("GET", path`/v1/jobs/${id}`),
-    draw: (overview, job) => [
-      heading(`Job ${job.id}`, badge(job.state), h("div.buttons", jobButtons(job))),
+    async load() {
+      const job = await loadJob(id);
+      const steps = path`/v1/jobs/${id}/steps` + query({ after: place.after, limit: PAGE_STEPS });
+      return { job, steps: await call("GET", steps) };
+    },
+    draw: (overview, { job, steps }) => [
+      heading(`Job ${job.id}`, badge(job.state), buttons(job)),
+      h("p.notice.info", { id: "waits" }, waits(job).map((parts, i) => [i ? " " : null, parts])),
+      graph(job),
       h("div.columns",
         h("div.stack", section("Details", details(job)),
-          job.progress !== null &&
-            json("Progress", job.progress, progressBar(approximate(job.progress))),
+          job.progress !== null && json("Progress", job.progress, progressNote(job)),
           job.metadata !== null && json("Metadata", job.metadata)),
         h("div.stack", json("Payload", job.payload),
-          job.result !== null && json("Result", job.result),
-          job.errors.length > 0 && h("div", { id: "errors" },
-            section("Errors, latest first", h("ol.errors", job.errors.map(failure).reverse()))))),
+          job.result !== null && json("Result", job.result), errors(job), stepList(steps))),
     ],
   };
 }

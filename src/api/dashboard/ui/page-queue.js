@@ -1,102 +1,70 @@
-// One queue, and its jobs in one state.
+// One queue, with a tab for its jobs in each state, and one for its tenants.
+//
+// A tab is {load(last), search(), list(data, settings)}.
 
-import { STATES, jobButtons, pauseButton, purge, retryDead } from "./actions.js";
-import { approximate, call, path } from "./api.js";
+import { call, path, query } from "./api.js";
 import { queueCharts, spanPicker } from "./charts.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { redraw, refresh } from "./live.js";
-import { queueStatus } from "./page-queues.js";
-import {
-  button, clipped, facts, heading, held, jobLink, progressBar, section, table, when,
-} from "./widgets.js";
+import { figuresOf, queueNames } from "./history.js";
+import { filtersOf, jobsTab } from "./job-list.js";
+import { queueButtons } from "./queue-actions.js";
+import { settingsButton, settingsCard } from "./settings.js";
+import { lastClaim, queueStatus } from "./status.js";
+import { tenantsTab } from "./tenant-list.js";
+import { STATES, heading, queueLink } from "./widgets.js";
 
-const ORDERS = {
-  ready: "Next to be claimed first.",
-  running: "Soonest to lapse first.",
-  scheduled: "Soonest due first.",
-  blocked: "By group, each in its order. Then those that wait for jobs or a signal.",
-};
+const TABS = [...STATES, "all", "tenants"];
 
-function progress({ progress: text }) {
-  try {
-    return progressBar(JSON.parse(text)) || clipped(text);
-  } catch {
-    return clipped(text); // it was cut short
-  }
+/** A search goes along to the other states. The counts are of all jobs, matching or not. */
+const tabs = (queue, current, parameters) =>
+  h("nav.tabs", { "aria-label": "States" }, TABS.map((tab) => h(`a.${tab}`, {
+    href: path`#/queues/${queue.queue}/${tab}` +
+      (tab === "tenants" ? "" : query(filtersOf(parameters))),
+    "aria-current": tab === current && "page",
+  }, format.sentence(tab), STATES.includes(tab) && [" ", h("b", format.count(queue[tab]))])));
+
+function noSuchQueue(name) {
+  const alike = queueNames().find((other) =>
+    other !== name && other.toLowerCase() === name.trim().toLowerCase());
+  return [heading(name), h("p.card.empty",
+    "There is no such queue. A queue exists while it has a job, a setting or a waiting consumer.",
+    alike && [" Did you mean ", queueLink(alike), "?"])];
 }
 
-function columns(state) {
-  const running = state === "running";
-  const [title, time] = running ? ["Lease ends", "lease_until"]
-    : ORDERS[state] ? ["Due", "run_at"] : ["Finished", "finished_at"];
-  const text = (name, field, kind) =>
-    ({ title: name, kind: "wide", cell: (job) => clipped(job[field], kind) });
-  return [
-    { title: "Job", cell: (job) => jobLink(job.id) },
-    { title: "Priority", kind: "num", cell: (job) => format.plain(job.priority) },
-    { title: "Attempts", kind: "num", cell: (job) => job.attempt },
-    { title, kind: "time", cell: (job) => when(job[time]) },
-    state === "blocked" && text("Group", "group_key"),
-    {
-      title: "Payload",
-      kind: "wider",
-      cell: (job) => clipped(job.payload) ?? h("span.dim", "Large: open the job to see it"),
-    },
-    running ? text("Worker", "worker") : text("Last error", "last_error", "error"),
-    running && { title: "Progress", kind: "wide", cell: progress },
-    { title: "", kind: "buttons", cell: (job) => jobButtons({ ...job, state }, "small") },
-  ].filter(Boolean);
-}
+const why = (queue) => h("span.dim.wrap", { id: "why" }, queue.stall_reason
+  ? `Due jobs wait: ${queue.stall_reason}`
+  : `${format.plural(queue.waiters ?? 0, "waiting consumer")}; ${lastClaim(queue)}`);
 
-const tabs = (queue, current) => h("nav.tabs", { "aria-label": "States" }, STATES.map((state) =>
-  h(`a.${state}`,
-    { href: path`#/queues/${queue.queue}/${state}`, "aria-current": state === current && "page" },
-    format.sentence(state), " ", h("b", format.count(queue[state])))));
-
-export function queuePage(name, state = "ready") {
-  const cursors = []; // of the pages after the first, up to this one
-
-  function pager(next) {
-    const turn = (label, possible, change) => h("button.small", {
-      "aria-disabled": String(!possible),
-      onclick() {
-        if (!possible) return;
-        change();
-        redraw();
-        refresh();
-      },
-    }, label);
-    return h("div.footer", ORDERS[state] ?? "Latest first.",
-      held() && " The list holds still while you are in it.",
-      h("div.buttons", `Page ${cursors.length + 1}`,
-        turn("Previous", cursors.length > 0, () => cursors.pop()),
-        turn("Next", next && next !== cursors.at(-1), () => cursors.push(next))));
-  }
+export function queuePage(name, tabName, parameters) {
+  const current = TABS.includes(tabName) ? tabName : "ready";
+  const tab = current === "tenants"
+    ? tenantsTab(name, parameters) : jobsTab(name, current, parameters);
 
   return {
     title: name,
-    held,
-    load: () => call("GET", path`/ui/data/queues/${name}/${state}` +
-      (cursors.length ? path`?after=${cursors.at(-1)}` : "")),
-    draw(overview, { settings, durations, jobs, next }) {
-      const queue = overview.queues.find((each) => each.queue === name) ?? { queue: name };
+    async load(last) {
+      // A search that is refused must leave its form in view, to be corrected.
+      const [queue, found] = await Promise.all([
+        call("GET", path`/ui/data/queues/${name}`),
+        tab.load(last?.found).catch((error) => {
+          if (error.status !== 400) throw error;
+          return { refusal: error.message };
+        }),
+      ]);
+      return { ...queue, found, unfinished: found.unfinished };
+    },
+    draw(overview, { exists, settings, found }) {
+      if (!exists) return noSuchQueue(name);
+      const queue = figuresOf(name) ?? { queue: name };
       return [
-        heading(name, queueStatus(queue),
-          h("span.dim", { id: "why" }, queue.stall_reason
-            ? `Due jobs wait: ${queue.stall_reason}`
-            : format.plural(queue.waiters ?? 0, "waiting consumer")),
-          h("div.buttons", spanPicker(), pauseButton("queues", name, queue.paused),
-            queue.dead > 0 && button("Retry dead", () => retryDead(queue)),
-            button("Purge", () => purge(queue, state), "risky"))),
+        heading(name, queueStatus(queue), why(queue), h("div.buttons",
+          spanPicker(), settingsButton(name, settings), queueButtons(queue, current))),
         queueCharts(name),
-        h("div.card.flush", { id: "jobs" }, tabs(queue, state),
-          table(columns(state), jobs, (job) => job.id,
-            next ? `No ${state} jobs on this page; there may be older ones.` : `No ${state} jobs.`),
-          pager(next)),
-        h("div.settings", section("Settings", facts(Object.entries(approximate(settings))
-          .map(([setting, value]) =>
-            [setting, (durations.includes(setting) ? format.duration : format.plain)(value)])))),
+        h("div.card.flush", { id: "jobs" }, tabs(queue, current, parameters), tab.search(),
+          found.refusal ? h("p.empty.error", format.sentence(found.refusal))
+            : tab.list(found, settings)),
+        settingsCard(settings),
       ];
     },
   };

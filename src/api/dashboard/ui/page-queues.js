@@ -1,29 +1,24 @@
 // All the queues.
 
-import { pauseButton } from "./actions.js";
 import { path } from "./api.js";
 import { queueCharts, spanPicker, sparkline } from "./charts.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
 import { latest, level, perSecond } from "./history.js";
 import { redraw } from "./live.js";
-import { badge, clipped, heading, held, queueLink, table } from "./widgets.js";
+import { pauseButton } from "./queue-actions.js";
+import { queueStatus, statusDetail } from "./status.js";
+import { heading, held, queueLink, table } from "./widgets.js";
 
 const MAX_ROWS = 100;
+const BY_NAME = { title: "Queue", descending: false };
 
 let filter = "";
-let sort = { title: "Queue", descending: false };
+let sort = BY_NAME;
 let places = new Map(); // of the queues, as last drawn
 
-const moving = (queue) => latest(queue.queue, perSecond("claimed")) > 0;
-
-export function queueStatus(queue) {
-  if (queue.paused) return badge("paused", "cancelled");
-  if (queue.stall_reason) {
-    return moving(queue) ? badge("limited", "ready") : badge("stalled", "blocked");
-  }
-  const busy = queue.ready || queue.running || moving(queue);
-  return busy ? badge("active", "completed") : badge("idle", "cancelled");
+export function forgetFilter() {
+  [filter, sort, places] = ["", BY_NAME, new Map()];
 }
 
 const faintIfZero = (value, text) => value ? text : h("span.faint", text);
@@ -47,19 +42,18 @@ const COLUMNS = [
   { title: "Queue", kind: "name", value: (q) => q.queue, cell: (q) => queueLink(q.queue) },
   {
     title: "Status",
-    kind: "wide",
+    kind: "status",
     value: (queue) => queue.stall_reason ? 2 : +queue.paused,
-    cell: (queue) => h("div.status",
-      queueStatus(queue), !queue.paused && clipped(queue.stall_reason, "dim")),
+    cell: (queue) => [queueStatus(queue), " ", h("span.dim", statusDetail(queue))],
   },
-  { title: "Backlog", cell: (queue) => sparkline(queue.queue, level("ready"), "ready") },
+  { title: "Backlog", kind: "spark", cell: (q) => sparkline(q.queue, level("ready"), "ready") },
   ...["ready", "running", "scheduled", "blocked", "dead"].map(depthColumn),
   measureColumn("Oldest", level("oldest_ready_age"), format.duration),
   measureColumn("In", perSecond("enqueued"), format.rate),
   measureColumn("Done", perSecond("completed"), format.rate),
   measureColumn("Failed", perSecond("failed"), format.rate),
   measureColumn("Waiters", level("waiters"), format.count),
-  { title: "", kind: "buttons", cell: (q) => pauseButton("queues", q.queue, q.paused, "small") },
+  { title: "", kind: "buttons", cell: (q) => pauseButton("queues", q.queue, q, "small") },
 ];
 
 function sortable(column) {
@@ -102,14 +96,15 @@ const tiles = () => h("dl.tiles",
 export const queuesPage = () => ({
   title: "Queues",
   draw(overview) {
-    const queues = chosen(overview.queues);
+    const existing = overview.queues.filter(({ exists }) => exists);
+    const queues = chosen(existing);
     const oninput = (event) => {
       filter = event.target.value;
       places.clear();
       redraw();
     };
     return [
-      heading("Queues", h("span.dim", format.count(overview.queues.length)), h("div.buttons",
+      heading("Queues", h("span.dim", format.count(existing.length)), h("div.buttons",
         h("input", {
           id: "filter", type: "search", placeholder: "Filter queues", "aria-label": "Filter queues",
           autocomplete: "off", value: filter, oninput,

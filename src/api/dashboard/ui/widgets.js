@@ -4,6 +4,9 @@ import { path } from "./api.js";
 import { $, h } from "./dom.js";
 import * as format from "./format.js";
 import { now } from "./history.js";
+import { dateTime, isAfter9999 } from "./time.js";
+
+export const STATES = ["ready", "running", "scheduled", "blocked", "dead", "completed", "cancelled"];
 
 export const queueLink = (queue) => h("a", { href: path`#/queues/${queue}` }, queue);
 export const jobLink = (id) => h("a.mono", { href: path`#/jobs/${id}` }, id);
@@ -12,18 +15,20 @@ export const badge = (text, colour = text) => h(`span.badge.${colour}`, text);
 export const button = (label, onclick, kind = "") =>
   h(`button.${kind}`, { onclick, type: "button", "data-key": label }, label);
 
-export const when = (time) => time
-  ? h("time", { datetime: time, title: format.localTime(time) }, format.relative(time, now()))
-  : format.plain(null);
+const relative = (time) => isAfter9999(time) ? "far off" : format.relative(time, now());
 
-export const fullTime = (time) =>
-  time && [format.localTime(time), " ", h("span.dim", format.relative(time, now()))];
+export const when = (time) => time
+  ? h("time", { datetime: time, title: dateTime(time) }, relative(time)) : format.plain(null);
+
+/** By default in the browser's zone. */
+export const fullTime = (time, zone) => time &&
+  [h("time", { datetime: time }, dateTime(time, zone)), " ", h("span.dim", relative(time))];
 
 /** One line of text, cut to the width of its cell. */
 export const clipped = (text, kind = "mono") =>
   text && h(`span.clip.${kind}`, { title: text }, text);
 
-export const heading = (title, ...rest) => h("div.heading", h("h1", title), rest);
+export const heading = (title, ...rest) => h("div.heading", h("h1", { tabindex: -1 }, title), rest);
 
 export const section = (title, ...content) => h("section.card", h("h2", title), content);
 
@@ -32,8 +37,8 @@ export const facts = (pairs) => h("dl", pairs
   .filter(([, value]) => value !== null && value !== undefined)
   .map(([name, value]) => h("div", { "data-key": name }, h("dt", name), h("dd", value))));
 
-/** A list that moved under the pointer or the focus could not be used. */
-export const held = () => Boolean($("main tbody:hover, main tbody :focus-visible"));
+/** A list that moved under the pointer, the focus or a dialog could not be used. */
+export const held = () => Boolean($("main tbody:hover, main tbody :focus-visible, dialog[open]"));
 
 /** Each column is {title, cell(row)}, and may have a class `kind` and a `header`. */
 export function table(columns, rows, key, empty) {
@@ -42,13 +47,17 @@ export function table(columns, rows, key, empty) {
     h("thead", h("tr", columns.map(({ title, kind = "", header, order }) =>
       h(`th.${kind}`, { scope: "col", "aria-sort": order }, header ?? title)))),
     h("tbody", rows.map((row) => h("tr", { "data-key": key(row) },
-      columns.map(({ cell, kind = "" }) => h(`td.${kind}`, [cell(row)])))))));
+      columns.map(({ title, cell, kind = "" }) =>
+        h(`td.${kind}`, { "data-label": title }, cell(row))))))));
 }
 
 /** A bar, if the progress is a fraction, {percent} or {done, total}. */
 export function progressBar(progress) {
   const value = typeof progress === "number" ? progress
-    : progress?.percent / 100 || progress?.done / progress?.total;
+    : typeof progress?.percent === "number" ? progress.percent / 100
+      : progress?.done / progress?.total;
+  // Only what is done reads 100%. The small addend makes up for 0.29 * 100 being under 29.
+  const percent = value < 1 ? Math.min(99, Math.floor(value * 100 + 1e-9)) : 100;
   return value >= 0 && value <= 1 &&
-    [h("progress", { value, "aria-label": "Progress" }), ` ${Math.round(value * 100)}%`];
+    [h("progress", { value, "aria-label": "Progress" }), ` ${percent}%`];
 }

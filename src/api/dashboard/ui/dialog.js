@@ -1,0 +1,100 @@
+// Running an action: asking first, waiting for it, and telling how it went.
+
+import { UnknownOutcome } from "./api.js";
+import { $, h } from "./dom.js";
+import { sentence } from "./format.js";
+import { refresh } from "./live.js";
+import { button } from "./widgets.js";
+
+const TOAST_MS = 6000;
+
+let toastTimer;
+
+export const clearToast = () => $("#toast").replaceChildren();
+
+/** Bad news stays until it is dismissed. */
+function toast(text, kind = "info") {
+  const stays = kind !== "info";
+  $("#toast").replaceChildren(
+    h(`p.notice.${kind}`, text, stays && button("Dismiss", clearToast, "small")));
+  clearTimeout(toastTimer);
+  if (!stays) toastTimer = setTimeout(clearToast, TOAST_MS);
+}
+
+function report(error) {
+  if (!(error instanceof UnknownOutcome)) return toast(sentence(error.message), "bad");
+  toast(`The outcome is unknown: ${error.message} It may have been done, or may be yet. ` +
+    "Check the page, which is being refreshed, before you try again.", "warn");
+}
+
+/** A click handler that runs an action, which may return what to tell the user. */
+export const act = (action) => async () => {
+  try {
+    const outcome = await action();
+    if (outcome) toast(outcome);
+  } catch (error) {
+    report(error);
+  }
+  refresh();
+};
+
+/** A second click would act again: on the row that has moved up, or the button that has come. */
+export function ignoreSecondClick(event) {
+  if (event.detail > 1 && event.target.closest(":is(main, dialog) button")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
+/** Shows a dialog. With `confirm`, that button runs action(FormData), as for act(). */
+export function ask({ title, body, confirm, danger, wide, action }) {
+  const dialog = $("dialog");
+  const problem = h("p.error", { role: "alert" });
+  const waiting = h("p.dim", { role: "status", hidden: true },
+    "Working. The request has been sent, and cannot be taken back.");
+  const back = button(confirm ? "Go back" : "Close", () => dialog.close());
+  const submit = confirm && h(`button.${danger ? "danger" : "primary"}`, confirm);
+  const controls = h("fieldset.stack", body, problem, waiting, h("div.buttons", back, submit));
+
+  function setBusy(busy) {
+    controls.disabled = back.hidden = busy;
+    waiting.hidden = !busy;
+  }
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (controls.disabled) return;
+    const form = new FormData(event.target);
+    problem.textContent = "";
+    setBusy(true);
+    try {
+      toast(await action(form));
+    } catch (error) {
+      if (error instanceof UnknownOutcome) report(error);
+      else problem.textContent = sentence(error.message);
+    }
+    setBusy(false);
+    if (problem.textContent) submit.focus();
+    else dialog.close();
+    refresh();
+  }
+
+  // A browser lets a second Escape close a dialog that has refused the first.
+  dialog.oncancel = () => !controls.disabled;
+  dialog.onclose = () => {
+    if (controls.disabled) dialog.showModal();
+    else if (!dialog.open && !document.activeElement.closest("#app")) $("main").focus();
+  };
+  dialog.classList.toggle("wide", Boolean(wide));
+  dialog.replaceChildren(h("form", { onsubmit }, h("h2", { id: "dialog-title" }, title), controls));
+  dialog.showModal();
+  if (danger) back.focus();
+}
+
+/** Asks before something that cannot be undone, or disturbs running work. */
+export const confirmFirst = (title, sentences, confirm, action) =>
+  ask({ title, body: h("p", sentences.filter(Boolean).join(" ")), confirm, danger: true, action });
+
+export const field = (label, attributes, hint) => h("label", label,
+  h("input", { autocomplete: "off", spellcheck: "false", ...attributes }),
+  hint && h("small.dim", hint));

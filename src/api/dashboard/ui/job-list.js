@@ -1,0 +1,100 @@
+// The tab of a queue's page that lists its jobs in one state, or in "all".
+
+import { path } from "./api.js";
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import { jobButtons } from "./job-actions.js";
+import { FILTERS, findPage } from "./job-search.js";
+import { refresh } from "./live.js";
+import { placeIn, searchForm } from "./pager.js";
+import { newSelection } from "./selection.js";
+import { clockTime } from "./time.js";
+import { badge, button, clipped, held, jobLink, progressBar, table, when } from "./widgets.js";
+
+const ORDERS = {
+  ready: "Next to be claimed first. Tenants' jobs follow, by tenant.",
+  running: "Soonest to lapse first.",
+  scheduled: "Soonest due first.",
+  blocked: "By group, each in its order. Then those that wait for jobs or a signal.",
+};
+
+const BLOCKERS = { group: "its group", jobs: "other jobs", signal: "a signal or timeout" };
+
+function progress({ progress: text }) {
+  try {
+    return progressBar(JSON.parse(text)) || clipped(text);
+  } catch {
+    return clipped(text); // it was cut short
+  }
+}
+
+function columns(queue, state, jobs) {
+  const running = state === "running";
+  const [title, time] = running ? ["Lease ends", "lease_until"]
+    : ORDERS[state] || state === "all" ? ["Due", "run_at"] : ["Finished", "finished_at"];
+  const ifAny = (name, field) =>
+    jobs.some((job) => job[field]) && { title: name, kind: "text", cell: (job) => job[field] };
+  return [
+    { title: "Job", kind: "id", cell: (job) => jobLink(job.id) },
+    state === "all" && { title: "State", cell: (job) => badge(job.state) },
+    { title: "Priority", kind: "num", cell: (job) => format.plain(job.priority) },
+    { title: "Attempts", kind: "num", cell: (job) => job.attempt },
+    { title, kind: "time", cell: (job) => when(job[time]) },
+    state === "blocked" &&
+      { title: "Waits for", cell: (job) => BLOCKERS[job.blocked_by] ?? job.blocked_by },
+    ifAny("Group", "group_key"),
+    ifAny("Tenant", "tenant"),
+    ifAny("Came from", "source_queue"),
+    running && ifAny("Worker", "worker"),
+    {
+      title: "Payload",
+      kind: "wider",
+      cell: (job) => clipped(job.payload) ?? h("span.dim", "Large: open the job to see it"),
+    },
+    running ? { title: "Progress", cell: progress }
+      : { title: "Last error", kind: "wide", cell: (job) => clipped(job.last_error, "error") },
+    { title: "", kind: "buttons", cell: (job) => jobButtons({ ...job, queue }, "small") },
+  ];
+}
+
+export const filtersOf = (parameters) =>
+  Object.fromEntries(Object.keys(FILTERS).map((name) => [name, parameters.get(name)]));
+
+const sameJobs = (a, b) => String(a.map(({ id }) => id)) === String(b.map(({ id }) => id));
+
+export function jobsTab(queue, state, parameters) {
+  const base = path`#/queues/${queue}/${state}`;
+  const search = { queue, state, filters: filtersOf(parameters) };
+  const place = placeIn(base, parameters);
+  const selection = newSelection(search);
+  const noun = `${state === "all" ? "" : `${state} `}jobs`;
+  const isFiltered = Object.values(search.filters).some(Boolean);
+  let shown; // what is drawn, which is behind while the list holds still
+
+  function list(found, settings) {
+    const holds = shown?.jobs.length && found.jobs.length && found.routine &&
+      !shown.unfinished && (held() || !selection.isEmpty());
+    if (!holds || sameJobs(shown.jobs, found.jobs)) shown = found;
+    const { jobs, next, unfinished, foundAt } = shown;
+    return [
+      foundAt && h("p.aside", `This search is long, so it is not live: it ended at ${
+        clockTime(foundAt)}. `, button("Search again", () => refresh(), "small")),
+      table([selection.column(jobs), ...columns(queue, state, jobs)].filter(Boolean), jobs,
+        (job) => job.id, unfinished ? "Searching…"
+          : `No ${place.after ? "more " : ""}${noun}${isFiltered ? " match" : ""}.`),
+      place.footer(unfinished ? "Still searching…" : ORDERS[state] ?? "Latest first.",
+        !unfinished && next),
+      h("div.floating",
+        shown !== found && h("p.notice.warn", { id: "behind", role: "status" },
+          "This list is out of date. It holds still while you are in it, or have jobs selected."),
+        selection.bar(settings, next || place.after)),
+    ];
+  }
+
+  return {
+    // After an action there is no last result, and then even a held list shows what has changed.
+    load: async (last) => ({ ...await findPage(search, place.after, last), routine: Boolean(last) }),
+    search: () => searchForm(base, FILTERS, search.filters),
+    list,
+  };
+}

@@ -1,0 +1,26 @@
+// Which queues get the jobs of which topics.
+
+import { call } from "./api.js";
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import { heading, queueLink, table } from "./widgets.js";
+
+const COLUMNS = [
+  { title: "Topic", kind: "name", cell: ({ topic }) => topic },
+  { title: "Queue", kind: "text", cell: ({ queue }) => queueLink(queue) },
+  {
+    title: "Filter",
+    kind: "wider",
+    cell: ({ filter }) => filter ? h("code.wrap", filter) : h("span.dim", "every payload"),
+  },
+];
+
+export const subscriptionsPage = () => ({
+  title: "Subscriptions",
+  load: () => call("GET", "/v1/subscriptions"),
+  draw: (overview, { subscriptions }) => [
+    heading("Subscriptions", h("span.dim", format.count(subscriptions.length))),
+    h("div.card.flush", table(COLUMNS, subscriptions, ({ topic, queue }) => `${topic} ${queue}`,
+      "No subscriptions yet. Make one with errand.subscribe().")),
+  ],
+});
