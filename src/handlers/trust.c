@@ -8,10 +8,10 @@
  *
  * That is not enough where the owner is a superuser.  The row may come from
  * someone else's dump, from an earlier owner, or from pg_write_all_data.  So a
- * role that can become a superuser also needs the signature that set_handler()
- * stores.  It is an HMAC of the row and of the table's identity.  Its key is
- * the random value in the cluster's control file, which physical standbys
- * share, and which neither SQL nor a dump shows.
+ * role that can get a superuser's powers also needs the signature that
+ * set_handler() stores.  It is an HMAC of the row and of the table's identity.
+ * Its key is the random value in the cluster's control file, which physical
+ * standbys share, and which neither SQL nor a dump shows.
  */
 #include "postgres.h"
 
@@ -22,6 +22,7 @@
 #include "catalog/pg_control.h"
 #include "common/sha2.h"
 #include "utils/inval.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
@@ -31,20 +32,35 @@
 
 static uint64 role_changes = 1;
 
+/* With the queue's length, no two rows have the same text. */
+static char *
+text_to_sign(const Handler *handler)
+{
+	return psprintf("errand handler %u %u %u %zu %s%s", MyDatabaseId,
+					handler_table(), handler->role, strlen(handler->queue),
+					handler->queue, handler->command);
+}
+
+/* A worker checks the same row with every claim, so the last answer is kept. */
 bytea *
 trust_sign(const Handler *handler)
 {
+	static char *last_text = NULL;
+	static uint8 last_digest[PG_SHA256_DIGEST_LENGTH];
 	Bytes key = {GetMockAuthenticationNonce(), MOCK_AUTH_NONCE_LEN};
 	bytea *signature = palloc(VARHDRSZ + PG_SHA256_DIGEST_LENGTH);
+	char *text = text_to_sign(handler);
 
-	/* With the queue's length, no two rows have the same text. */
-	char *text =
-		psprintf("errand handler %u %u %u %zu %s%s", MyDatabaseId,
-				 handler_table(), handler->role, strlen(handler->queue),
-				 handler->queue, handler->command);
-
+	if (last_text == NULL || strcmp(text, last_text) != 0)
+	{
+		if (last_text)
+			pfree(last_text);
+		last_text = NULL; /* in case of an error */
+		hmac_sha256(key, bytes_of(text), last_digest);
+		last_text = MemoryContextStrdup(TopMemoryContext, text);
+	}
 	SET_VARSIZE(signature, VARHDRSZ + PG_SHA256_DIGEST_LENGTH);
-	hmac_sha256(key, bytes_of(text), (uint8 *) VARDATA(signature));
+	memcpy(VARDATA(signature), last_digest, sizeof(last_digest));
 	return signature;
 }
 
@@ -57,6 +73,20 @@ is_signed(const Handler *handler)
 		   secret_equal(handler->signature, expected, VARSIZE(expected));
 }
 
+/*
+ * Access to the server's files or programs leads to all that a superuser has.
+ * Before version 16, CREATEROLE is enough to grant oneself that access.
+ */
+static bool
+is_powerful(Form_pg_authid role)
+{
+	return role->rolsuper || role->rolcreaterole ||
+		   role->oid == ROLE_PG_READ_SERVER_FILES ||
+		   role->oid == ROLE_PG_WRITE_SERVER_FILES ||
+		   role->oid == ROLE_PG_EXECUTE_SERVER_PROGRAM;
+}
+
+/* Any membership counts, since one without SET may inherit or be granted on. */
 static bool
 can_become_superuser(Oid role)
 {
@@ -70,7 +100,7 @@ can_become_superuser(Oid role)
 	{
 		Form_pg_authid other = (Form_pg_authid) GETSTRUCT(tuple);
 
-		can = other->rolsuper && member_can_set_role(role, other->oid);
+		can = is_powerful(other) && is_member_of_role(role, other->oid);
 	}
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);
@@ -136,7 +166,7 @@ trust_refusal(const Handler *handler)
 	if (!may_connect(MyDatabaseId, handler->role))
 		return psprintf("role \"%s\" lacks CONNECT on the database", role);
 	if (!is_ordinary(handler->role) && !is_signed(handler))
-		return psprintf("role \"%s\" is or can become a superuser, and the "
+		return psprintf("role \"%s\" can get a superuser's powers, and the "
 						"handler was restored or written by hand; check its "
 						"command and call set_handler() again",
 						role);

@@ -111,6 +111,24 @@ def test_a_row_written_by_hand_never_runs_as_a_superuser(db, make_role, role):
         wait_for_refusal(db, "call set_handler() again", queue)
 
 
+@pytest.mark.parametrize("power", [
+    "GRANT pg_execute_server_program TO {}", "GRANT pg_write_server_files TO {}",
+    "GRANT pg_read_server_files TO {}", "ALTER ROLE {} CREATEROLE"])
+def test_a_row_written_by_hand_never_runs_as_a_role_with_a_superusers_reach(db, role, power):
+    db.run(power.format(role))
+    db.run("INSERT INTO errand._handler VALUES ('q', 'SELECT 1', %s::regrole, 1)", role)
+    id = wait_for_refusal(db, "call set_handler() again")
+    db.call("set_handler", "q", "SELECT 1", role)
+    db.wait_for_state(id, "completed")
+
+
+@pytest.mark.parametrize("change", ["command = 'SELECT 2'", "signature = sha256('')"])
+def test_a_signed_row_that_is_changed_by_hand_stops_running(db, change):
+    run(db, "SELECT 1")
+    db.run(f"UPDATE errand._handler SET {change}")
+    wait_for_refusal(db, "call set_handler() again")
+
+
 def test_a_restored_handler_runs_unless_its_role_is_a_superuser(db, make_db, role):
     db.call("set_handler", "plain", WHO, role, concurrency=3)
     db.call("set_handler", "q", WHO)
