@@ -15,6 +15,7 @@
 #include "commands/prepare.h"
 #include "commands/sequence.h"
 #include "commands/trigger.h"
+#include "common/pg_prng.h"
 #include "nodes/makefuncs.h"
 #include "parser/parser.h"
 #include "pgstat.h"
@@ -235,4 +236,8 @@ statement_reset_session(void)
 	LockReleaseAll(USER_LOCKMETHOD, true);
 	ResetTempTableNamespace();
 	ResetSequenceCaches();
+
+	/* DISCARD ALL would let one job's setseed() decide the next's random(). */
+	(void) DirectFunctionCall1(
+		setseed, Float8GetDatum(pg_prng_double(&pg_global_prng_state)));
 }

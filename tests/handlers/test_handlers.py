@@ -179,6 +179,13 @@ def test_nothing_reaches_the_next_job(db, make_role):
     assert errors(failed) == ["0A000: cannot execute LISTEN within a background process"]
 
 
+def test_a_seed_does_not_reach_the_next_job(db):
+    db.call("configure_queue", "q", keep_completed="1 hour")
+    ids = [db.enqueue("q") for _ in range(3)]
+    db.call("set_handler", "q", "SELECT random(), setseed(0.5)")
+    assert len({db.wait_for_state(id, "completed").result for id in ids}) == 3
+
+
 def test_a_job_that_is_committed_with_a_new_command_gets_that_one(db):
     for number in range(5):
         with db.transaction():
