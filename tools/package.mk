@@ -1,4 +1,4 @@
-# What a release is made of.  docs/install.md describes these targets.
+# What a release is made of.  docs/releasing.md describes these targets.
 
 # Where the archive and the Debian package go.
 DISTDIR ?= .

@@ -56,7 +56,7 @@ def test_everything_returns(cluster, source, make_db, tmp_path, dump, restore):
 
 
 def test_the_owner_can_dump_and_restore(cluster, source, make_db, tmp_path):
-    """As docs/operations.md says: a superuser only creates the extension."""
+    """As docs/backup.md says: a superuser only creates the extension."""
     path, entries = tmp_path / "dump", tmp_path / "list"
     cluster.run("pg_dump", "--username=keeper", "--no-sync", "-Fc", "--file", path, "source")
     db = make_db(cluster, "OWNER keeper")
