@@ -1,7 +1,6 @@
-"""Runs the SQL of docs/recipes.md and docs/cron.md in psql, and checks what it did."""
+"""Runs the SQL of docs/recipes.md in psql, and checks what it did."""
 
 import re
-from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -60,24 +59,22 @@ def shutdown(db, run, steps):
     assert jobs(db, "state, attempt") == [("completed", 1), ("ready", 0), ("ready", 0)]
 
 
-def recurring(db, run, example):
-    run(example)
-    local = db.value("SELECT next_run_at AT TIME ZONE 'Europe/Paris' FROM errand.crons")
-    assert local.hour == 9 and local.weekday() < 5
-    assert db.value("SELECT next_run_at - now() FROM errand.crons") < timedelta(days=4)
+def delays(db, run, steps):
+    assert re.search(r"complete\s+-+\s+t\n", run(steps))
+    assert jobs(db, "id") == []
 
 
 CHECKS = {
-    "A worker's loop": loop,
-    "A reminder that is moved or cancelled": reminder,
-    "A debounce": debounce,
-    "An idempotent webhook": webhook,
-    "Per-customer ordering": ordering,
-    "A long job with heartbeats and progress": long_job,
-    "Graceful shutdown": shutdown,
-    "Recurring jobs": recurring,
+    "Write a worker's loop": loop,
+    "Move or cancel a reminder": reminder,
+    "Debounce a job": debounce,
+    "Handle a webhook exactly once": webhook,
+    "Keep each customer's jobs in order": ordering,
+    "Send heartbeats from a long job": long_job,
+    "Shut down gracefully": shutdown,
+    "Test code that uses delays": delays,
 }
-RECIPES = {**sql_blocks("recipes.md"), **sql_blocks("cron.md")}
+RECIPES = sql_blocks("recipes.md")
 
 
 @pytest.mark.parametrize("title", sorted({*RECIPES, *CHECKS}))

@@ -1,4 +1,4 @@
-"""docs/workflows.md, examples/report.py and examples/order.py, as their users would run them."""
+"""examples/report.py and examples/order.py, as their users would run them."""
 
 import contextlib
 import json
@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from helpers import wait_until
-from test_manual import run_sql_of
 from tools.stage import ROOT
 from workflow_helpers import steps
 
@@ -22,13 +21,6 @@ def example(db, name, argument):
             yield process
         finally:
             process.kill()
-
-
-def test_the_page_runs(db):
-    run_sql_of("docs/workflows.md", db)
-    assert db.rows("""SELECT queue, state FROM errand.jobs
-        WHERE queue IN ('reports', 'orders') ORDER BY id""") == [
-        ("reports", "ready"), ("orders", "completed")]
 
 
 def test_a_report_is_split_and_joined(db):
