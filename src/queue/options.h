@@ -10,7 +10,7 @@
 
 #include "queue/job_ids.h"
 
-/* What to do if the job's unique_key is held.  docs/producing.md explains each. */
+/* What to do if the unique_key is held.  docs/producing.md explains each. */
 typedef enum OnConflict
 {
 	CONFLICT_KEEP,
