@@ -136,6 +136,7 @@ class Dashboard:
         self.see("#sign-in")
         self.script("""window.uncaught = [];
             addEventListener("error", (event) => uncaught.push(event.message));
+            addEventListener("securitypolicyviolation", (event) => uncaught.push(event.sample));
             addEventListener("unhandledrejection", (event) => uncaught.push(`${event.reason}`));""")
 
     def sign_in(self, token):

@@ -129,7 +129,7 @@ def test_whatever_users_wrote_stays_text(ui, db):
     # The policy would stop a slip, too.
     assert ui.script("""try { document.body.innerHTML = "<b>"; } catch (error) {
         return error.name; }""") == "TypeError"
-    assert ui.problems()
+    wait_until(ui.problems)
 
 
 def test_long_numbers_and_large_payloads(ui, db, queue):

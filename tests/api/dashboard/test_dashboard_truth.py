@@ -224,6 +224,19 @@ def test_a_few_jobs_behind_many(ui, db, queue):
     assert ui.texts(".footer a[href]") == []
 
 
+def test_a_long_search_ends_and_says_that_it_is_not_live(ui, db, queue):
+    db.run("SELECT count(*) FROM errand.enqueue_many(%s,"
+           " (SELECT jsonb_agg('{}'::jsonb) FROM generate_series(1, 101000)))", queue)
+    first = db.enqueue(queue, group_key="rare")
+    ui.go(f"/queues/{queue}/ready?group_key=rare")
+    ui.see("#jobs .aside", "not live")
+    assert (ui.listed(), ui.texts(".footer a[href]")) == ([first], [])
+    db.call("cancel", first)
+    ui.click("main button", "Search again")
+    ui.see("#jobs .empty", "No ready jobs match.")
+    db.call("purge_queue", queue)
+
+
 def test_whole_names_and_what_matters_are_in_view(ui, db, queue):
     names = [f"{queue}-{'customer_notifications_' * 3}{end}" for end in ("eu", "us")]
     for name in names:

@@ -71,9 +71,10 @@ export async function call(method, url, body) {
       signal: AbortSignal.timeout(method === "GET" ? READ_TIMEOUT_MS : WRITE_TIMEOUT_MS),
     });
     text = await response.text();
+    // Firefox passes on a reply that was cut short, which then fails to parse.
+    if (response.ok) return url === "/ui/data/overview" ? JSON.parse(text) : parseExactly(text);
   } catch {
     throw new (method === "GET" ? ApiError : UnknownOutcome)(0, "the server does not answer.");
   }
-  if (!response.ok) throw refusal(method, response.status, text);
-  return url === "/ui/data/overview" ? JSON.parse(text) : parseExactly(text);
+  throw refusal(method, response.status, text);
 }

@@ -18,7 +18,7 @@ export function graph(job) {
   const before = side("prerequisites", "Prerequisites", job.prerequisites, job.awaited);
   const after = side("dependents", "Dependents", job.dependents);
   return (before || after) && h("div", { id: "graph" },
-    section("Workflow: each job waits for those before it", h("div.graph",
+    section("Workflow", h("div.graph",
       before && [before, h("span.arrow")],
       h(`div.node.own.${job.state}`, h("b", `Job ${job.id}`), badge(job.state)),
       after && [h("span.arrow"), after])));

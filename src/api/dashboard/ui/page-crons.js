@@ -36,7 +36,7 @@ const COLUMNS = [
   {
     title: "Schedule",
     kind: "text",
-    cell: (cron) => [h("code", cron.spec), " ", h("span.dim", zoneOf(cron))],
+    cell: (cron) => [h("code", cron.spec), " ", h("span.dim.whole", zoneOf(cron))],
   },
   { title: "Next run", kind: "text", cell: (c) => fullTime(c.next_run_at, zoneOf(c)) ?? when(null) },
   { title: "Last run", kind: "time", cell: (cron) => when(cron.last_run_at) },

@@ -44,7 +44,8 @@ const COLUMNS = [
     title: "Status",
     kind: "status",
     value: (queue) => queue.stall_reason ? 2 : +queue.paused,
-    cell: (queue) => [queueStatus(queue), " ", h("span.dim", statusDetail(queue))],
+    cell: (queue) => h("div.reason",
+      queueStatus(queue), h("span.dim", { title: statusDetail(queue) }, statusDetail(queue))),
   },
   { title: "Backlog", kind: "spark", cell: (q) => sparkline(q.queue, level("ready"), "ready") },
   ...["ready", "running", "scheduled", "blocked", "dead"].map(depthColumn),
@@ -96,7 +97,8 @@ const tiles = () => h("dl.tiles",
 export const queuesPage = () => ({
   title: "Queues",
   draw(overview) {
-    const existing = overview.queues.filter(({ exists }) => exists);
+    const existing = overview.queues.filter(
+      ({ queue, exists }) => exists || (held() && places.has(queue)));
     const queues = chosen(existing);
     const oninput = (event) => {
       filter = event.target.value;

@@ -24,8 +24,12 @@ function warning(typed) {
   return null;
 }
 
+/** An input may leave out seconds that are zero. */
+const sameTime = (a, b) => a === b || `${a}:00` === b;
+
 export function reschedule({ id, run_at, priority }) {
   const note = h("p", { role: "status" });
+  let text = isAfter9999(run_at) || inputTime(run_at) > LATEST ? "" : inputTime(run_at);
   let chosen = null; // kept as a Date, since a local time can come twice
 
   function choose(time, trouble) {
@@ -35,14 +39,18 @@ export function reschedule({ id, run_at, priority }) {
   }
 
   const input = h("input", {
-    name: "run_at", type: "datetime-local", step: 1, max: LATEST,
-    value: inputTime(run_at) > LATEST || isAfter9999(run_at) ? null : inputTime(run_at),
-    oninput: ({ target: { value } }) =>
-      value ? choose(new Date(value), warning(value)) : choose(null),
+    name: "run_at", type: "datetime-local", step: 1, max: LATEST, value: text,
+    oninput({ target: { value } }) {
+      // Firefox sends this event for a value that a script has set, too.
+      if (sameTime(value, text)) return;
+      text = value;
+      if (value) choose(new Date(value), warning(value));
+      else choose(null);
+    },
   });
   const preset = ([label, seconds]) => button(label, () => {
     choose(new Date(serverClock() + seconds * 1000));
-    input.value = inputTime(chosen);
+    input.value = text = inputTime(chosen);
   }, "small");
 
   ask({

@@ -16,7 +16,9 @@ const attended = (queue) => queue.waiters > 0 || now() - Date.parse(queue.last_c
 export function queueStatus(queue) {
   const reason = queue.stall_reason;
   if (queue.paused) return badge("paused", "cancelled");
-  if (WORKFLOWS.test(reason)) return badge("waiting", "scheduled");
+  if (WORKFLOWS.test(reason)) {
+    return moving(queue) ? badge("active", "completed") : badge("waiting", "scheduled");
+  }
   if (LIMITS.test(reason) && attended(queue)) return badge("limited", "ready");
   if (reason) return badge("stalled", "blocked");
   if (moving(queue) || ((queue.ready || queue.running) && attended(queue))) {

@@ -22,7 +22,7 @@ export const when = (time) => time
 
 /** By default in the browser's zone. */
 export const fullTime = (time, zone) => time &&
-  [h("time", { datetime: time }, dateTime(time, zone)), " ", h("span.dim", relative(time))];
+  [h("time", { datetime: time }, dateTime(time, zone)), " ", h("span.dim.whole", relative(time))];
 
 /** One line of text, cut to the width of its cell. */
 export const clipped = (text, kind = "mono") =>
