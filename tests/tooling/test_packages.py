@@ -7,6 +7,7 @@ import tarfile
 
 import pytest
 
+from http_helpers import Server, listening
 from tools.release import EXTENSIONS, IS_CHECKOUT, PREVIOUS, VERSION
 from tools.stage import ROOT, Stage, clean_environment, run
 
@@ -43,7 +44,15 @@ def server():
 def run_delayed_job(server, make_cluster, make_db):
     def check():
         run("chmod", "-R", "a+rX", server.root / "install")
-        db = make_db(make_cluster(stage=server))
+        http = Server(make_cluster(listening(), stage=server)).install()
+        http.db.disconnect()
+        for path, source in {"": "dashboard/ui/index.html",
+                             "openapi.json": "rest/openapi.json"}.items():
+            served = run("curl", "--silent", "--fail", "--location", "--noproxy", "*",
+                         "http://%s:%d/%s" % (*http.address, path))
+            assert served == (ROOT / "src/api" / source).read_text()
+
+        db = make_db(http.cluster)
         assert db.rows("""SELECT name, default_version FROM pg_available_extensions
             WHERE name LIKE 'errand%' ORDER BY 1""") == [
                 ("errand", VERSION), ("errand_router", VERSION)]

@@ -2,13 +2,15 @@
 
 OPENAPI := $(srcdir)/src/api/rest/openapi.json
 DASHBOARD := $(srcdir)/src/api/dashboard
+EMBEDDED := $(OPENAPI) $(sort $(wildcard $(DASHBOARD)/ui/*))
 
 src/api/rest/embedded.o: build/embedded.inc
 
-# The directory is an input so that removing a file is noticed.
-build/embedded.inc: $(OPENAPI) $(sort $(wildcard $(DASHBOARD)/ui/*)) $(wildcard $(DASHBOARD)/ui)
+# The directory is an input so that removing a file is noticed.  The recipe cannot
+# use $^, from which make drops the leading "./" of a build in the checkout.
+build/embedded.inc: $(EMBEDDED) $(wildcard $(DASHBOARD)/ui)
 	mkdir -p $(@D)
-	for file in $(filter-out $(DASHBOARD)/ui,$^); do \
+	for file in $(EMBEDDED); do \
 		name=$${file#$(DASHBOARD)/}; \
 		echo "EMBED(\"$${name#$(dir $(OPENAPI))}\", \"\""; \
 		od -An -v -to1 "$$file" | sed 's/ /\\/g; s/.*/"&"/'; \
