@@ -1,7 +1,8 @@
 -- The functions that the tables' constraints and triggers call.
 
 -- Every dumped table checks this.  errand's own writes skip it, so it runs
--- only for a restore, a subscription or a write by hand.
+-- only for a restore, a subscription or a write by hand.  A turn is passed
+-- negated, to tell it from an id, which may be another node's.
 CREATE OR REPLACE FUNCTION errand._written(id bigint) RETURNS boolean
 	LANGUAGE c AS 'MODULE_PATHNAME', 'errand_written';
 

@@ -51,8 +51,7 @@ CREATE TABLE errand._active (
 		AND isfinite(lease_until) AND isfinite(started_at)
 		AND isfinite(finished_at) AND isfinite(first_due_at)
 		AND attempt >= 0 AND earlier_attempts >= 0 AND lease >= 0
-		AND jsonb_typeof(errors) = 'array'),
-	CONSTRAINT written CHECK (errand._written(greatest(id, turn)))
+		AND jsonb_typeof(errors) = 'array')
 ) USING heap WITH (
 	fillfactor = 45,			-- room for each job's claim on its own page
 	vacuum_truncate = off,
@@ -91,6 +90,13 @@ ALTER TABLE errand._active ADD CONSTRAINT state CHECK (
 ALTER TABLE errand._waiting ADD CONSTRAINT state CHECK (
 	(state = 's' OR (state = 'b' AND group_key IS NOT NULL) OR state = 'w')
 	AND (state = 'w') = (wake_at IS NOT NULL)) NOT VALID;
+
+ALTER TABLE errand._active
+	ADD CONSTRAINT written CHECK (errand._written(id) AND errand._written(-turn)) NOT VALID;
+ALTER TABLE errand._waiting
+	ADD CONSTRAINT written CHECK (errand._written(id) AND errand._written(-turn)) NOT VALID;
+ALTER TABLE errand._finished
+	ADD CONSTRAINT written CHECK (errand._written(id) AND errand._written(-turn)) NOT VALID;
 
 CREATE INDEX _line ON errand._active (queue, priority, turn) WHERE state = 'r';
 CREATE INDEX _leases ON errand._active (queue, lease_until) WHERE state = 'n';
@@ -157,6 +163,7 @@ CREATE TABLE errand._queue (
 	timeout interval,
 	tenant_max_running integer,
 	tenant_rate_limit integer,
+	moving boolean,				-- see 52-moves.sql
 	CHECK (errand._written(NULL))
 ) USING heap;
 

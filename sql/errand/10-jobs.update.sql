@@ -49,3 +49,12 @@ ALTER TABLE errand._waiting DROP CONSTRAINT state;
 ALTER TABLE errand._waiting ADD CONSTRAINT state CHECK (
 	(state = 's' OR (state = 'b' AND group_key IS NOT NULL) OR state = 'w')
 	AND (state = 'w') = (wake_at IS NOT NULL)) NOT VALID;
+
+ALTER TABLE errand._queue ADD COLUMN moving boolean;
+
+ALTER TABLE errand._active DROP CONSTRAINT written,
+	ADD CONSTRAINT written CHECK (errand._written(id) AND errand._written(-turn)) NOT VALID;
+ALTER TABLE errand._waiting DROP CONSTRAINT written,
+	ADD CONSTRAINT written CHECK (errand._written(id) AND errand._written(-turn)) NOT VALID;
+ALTER TABLE errand._finished DROP CONSTRAINT written,
+	ADD CONSTRAINT written CHECK (errand._written(id) AND errand._written(-turn)) NOT VALID;

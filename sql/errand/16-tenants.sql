@@ -20,7 +20,7 @@ CREATE TABLE errand._turn (
 	CONSTRAINT sound CHECK (
 		turn BETWEEN 0 AND 9007199254740991 AND octet_length(queue) BETWEEN 1 AND 128
 		AND octet_length(tenant) <= 512 AND state IN ('n', 'm', 'p')),
-	CONSTRAINT written CHECK (errand._written(turn))
+	CONSTRAINT written CHECK (errand._written(-turn))
 ) USING heap WITH (
 	vacuum_truncate = off,
 	vacuum_index_cleanup = on,

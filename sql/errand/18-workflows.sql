@@ -49,7 +49,7 @@ CREATE TABLE errand._followup (
 	CONSTRAINT sound CHECK (
 		kind IN ('t', 'm', 'k', 'f', 'r') AND octet_length(queue) BETWEEN 1 AND 128
 		AND turn BETWEEN 0 AND 9007199254740991),
-	CONSTRAINT written CHECK (errand._written(greatest(id, turn)))
+	CONSTRAINT written CHECK (errand._written(-turn))
 ) USING heap WITH (
 	vacuum_truncate = off,
 	autovacuum_vacuum_scale_factor = 0.05,

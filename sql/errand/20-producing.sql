@@ -1,7 +1,7 @@
 -- Adding jobs, and changing those that have not run.  Here and in the parts that
 -- follow, a function checks the caller's access itself, so all may execute it.
 
--- router: errand._shard_with_jobs(errand._shard_to_write(queue), after)
+-- router: errand._shard_with_jobs(errand._shard_to_write(queue, unique_key IS NULL AND after IS NULL), after)
 CREATE OR REPLACE FUNCTION errand.enqueue(
 	queue text, payload jsonb DEFAULT '{}', priority bigint DEFAULT 0,
 	delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL,
@@ -19,7 +19,7 @@ COMMENT ON FUNCTION errand.enqueue IS
 	'attempt. The job is blocked until the jobs in after have ended; if one fails it dies, unless '
 	'on_failure is run. Needs produce access.';
 
--- router: errand._shard_with_jobs(errand._shard_to_write(queue), after)
+-- router: errand._shard_with_jobs(errand._shard_to_write(queue, unique_key IS NULL AND after IS NULL), after)
 CREATE OR REPLACE FUNCTION errand.schedule(
 	queue text, payload jsonb, run_at timestamptz, priority bigint DEFAULT 0,
 	max_attempts integer DEFAULT NULL, unique_key text DEFAULT NULL,
@@ -56,7 +56,7 @@ COMMENT ON FUNCTION errand.cancel IS
 	'Cancels a job; if it is running, its receipt ends. Returns false if the job is final or '
 	'absent. Needs produce access.';
 
--- router: errand.shard_of(queue)
+-- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.cancel_by_key(queue text, unique_key text)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_cancel_by_key';
 COMMENT ON FUNCTION errand.cancel_by_key IS

@@ -35,20 +35,20 @@ COMMENT ON FUNCTION errand.retry IS
 	'Gives a dead, cancelled or running job fresh attempts, at the back of its queue. Returns'
 	' whether it did. Needs admin access.';
 
--- router: errand.shard_of(queue)
+-- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.retry_dead(queue text)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_retry_dead';
 COMMENT ON FUNCTION errand.retry_dead IS
 	'Retries every dead job of a queue, and returns how many. Needs admin access.';
 
--- router: errand.shard_of(queue)
+-- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.purge_queue(queue text, states text[] DEFAULT '{ready}')
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_purge_queue';
 COMMENT ON FUNCTION errand.purge_queue IS
 	'Removes a queue''s jobs that are in the given states, and returns how many. Needs admin '
 	'access.';
 
--- router: errand.shard_of(queue)
+-- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.drop_queue(queue text, force boolean DEFAULT false)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_drop_queue';
 COMMENT ON FUNCTION errand.drop_queue IS

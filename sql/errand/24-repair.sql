@@ -17,7 +17,7 @@ COMMENT ON FUNCTION errand.move_job IS
 	'if it is running, completed or absent, or has nowhere to go. Needs admin access, and '
 	'produce access to that queue.';
 
--- router: errand.shard_of(queue)
+-- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.redrive(queue text, max_jobs bigint DEFAULT NULL)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_redrive';
 COMMENT ON FUNCTION errand.redrive IS
@@ -38,7 +38,7 @@ COMMENT ON FUNCTION errand.fail_job IS
 	'Fails a running job as fail does, without its receipt. Returns its new state, or NULL if'
 	' it is not running. Needs admin access.';
 
--- router: errand.shard_of(queue)
+-- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.fast_forward(queue text, ahead interval DEFAULT '0')
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_fast_forward';
 COMMENT ON FUNCTION errand.fast_forward IS

@@ -6,8 +6,9 @@ CREATE OR REPLACE VIEW errand._faults (invariant, queue, id) AS
 	FROM errand._rows GROUP BY id HAVING count(*) > 1
 UNION ALL
 	SELECT 'the sequence is past every id and turn', queue, id
-	FROM errand._rows
-	WHERE greatest(id, turn) > (SELECT last_value - (NOT is_called)::integer FROM errand._id)
+	FROM errand._rows, (SELECT last_value - (NOT is_called)::integer AS used, last_value >> 45 AS node
+		FROM errand._id) s
+	WHERE turn > used OR (id > used AND id >> 45 <= node)	-- a higher node's job has moved here
 UNION ALL
 	SELECT 'a job has one payload', j.queue, j.id
 	FROM errand._rows j LEFT JOIN errand._payload p ON p.id = j.id

@@ -10,7 +10,7 @@ COMMENT ON FUNCTION errand.configure_tenant IS
 	'tenant_max_running and tenant_rate_limit. 0 is unlimited. NULL leaves a setting as it '
 	'is, and those named in reset follow the queue again. Needs admin access.';
 
--- router: errand.shard_of(queue)
+-- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.purge_tenant(queue text, tenant text)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_purge_tenant';
 COMMENT ON FUNCTION errand.purge_tenant IS

@@ -54,7 +54,7 @@ COMMENT ON FUNCTION errand.checkpoint IS
 	'Stores the value of a claimed job''s step unless it has one, renews the lease, and returns '
 	'what is stored. If the receipt has ended it raises EQ001.';
 
--- router: errand._shard_with_jobs(errand._shard_of_id(errand._id_in(receipt)), after)
+-- router: errand._shard_to_suspend(errand._id_in(receipt), after)
 CREATE OR REPLACE FUNCTION errand.suspend(
 	receipt text, step text, after bigint[] DEFAULT NULL, signals text[] DEFAULT NULL,
 	timeout interval DEFAULT NULL)
@@ -71,7 +71,7 @@ COMMENT ON FUNCTION errand.signal IS
 	'Sends a job a signal, which is kept for suspend to find. Returns false if the job is final '
 	'or absent, or has that signal already. Needs produce access.';
 
--- router: errand.shard_of(queue)
+-- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.signal_by_key(
 	queue text, unique_key text, name text, value jsonb DEFAULT 'null')
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_signal_by_key';

@@ -2,7 +2,7 @@
 -- ATOMIC functions stay bound to these through an update, and their dumps then
 -- name them, so a fresh install has them too.  They never change.
 
--- router: errand._shard_to_write(queue)
+-- router: errand._shard_to_write(queue, unique_key IS NULL)
 CREATE OR REPLACE FUNCTION errand._enqueue_0_1(
 	queue text, payload jsonb DEFAULT '{}', priority bigint DEFAULT 0,
 	delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL,
@@ -13,7 +13,7 @@ RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_enqueue';
 COMMENT ON FUNCTION errand._enqueue_0_1 IS
 	'enqueue with the arguments of 0.1, for views and functions that were made then.';
 
--- router: errand._shard_to_write(queue)
+-- router: errand._shard_to_write(queue, unique_key IS NULL)
 CREATE OR REPLACE FUNCTION errand._schedule_0_1(
 	queue text, payload jsonb, run_at timestamptz, priority bigint DEFAULT 0,
 	max_attempts integer DEFAULT NULL, unique_key text DEFAULT NULL,

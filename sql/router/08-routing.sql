@@ -28,24 +28,57 @@ COMMENT ON FUNCTION errand.shard_of IS
 	'Returns the shard of a queue: where it was placed, or else where a hash of its name puts'
 	' it.';
 
--- shard_of() for a call that may create the queue.
-CREATE OR REPLACE FUNCTION errand._shard_to_write(queue text) RETURNS text
+-- shard_of() for a call that needs the whole queue, and so waits for its move.
+CREATE OR REPLACE FUNCTION errand._shard_of_queue(name text) RETURNS text
 LANGUAGE plpgsql AS $$
+DECLARE
+	home text;
 BEGIN
-	PERFORM FROM errand._layout;
+	LOOP
+		SELECT errand.shard_of(name) INTO home
+		WHERE NOT EXISTS (SELECT FROM errand._move WHERE queue = name);
+		EXIT WHEN FOUND;
+		PERFORM errand._await_move(name);
+	END LOOP;
+	RETURN home;
+END
+$$;
+
+-- shard_of() for a call that may create the queue.  A plain enqueue, which has
+-- neither a key nor prerequisites, need not wait for the end of a move.
+CREATE OR REPLACE FUNCTION errand._shard_to_write(queue text, is_plain boolean = false) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+	is_moving boolean;
+BEGIN
+	-- Waiting with the layout's lock would keep out other changes, so look first.
+	IF EXISTS (SELECT FROM errand._move m WHERE m.queue = $1) THEN
+		PERFORM errand._await_move(queue, is_plain);
+	END IF;
+	SELECT EXISTS (SELECT FROM errand._move m WHERE m.queue = $1) INTO is_moving FROM errand._layout;
 	IF NOT FOUND THEN
 		RAISE serialization_failure USING MESSAGE =
 			'could not serialize access due to a change of shards';
+	END IF;
+	IF is_moving THEN
+		PERFORM errand._await_move(queue, is_plain);
 	END IF;
 	RETURN errand.shard_of(queue);
 END
 $$;
 
 CREATE OR REPLACE FUNCTION errand._shard_of_id(id bigint) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql AS $$
+DECLARE
+	home text;
 BEGIN
-	RETURN coalesce(
-		(SELECT shard FROM errand._shard WHERE node = id >> 45), errand.shard_of(NULL));
+	SELECT s.shard INTO home FROM errand._shard s
+	WHERE s.node = id >> 45 AND NOT EXISTS (SELECT FROM errand._move) AND NOT EXISTS (
+		SELECT FROM errand._moved m WHERE m.node = s.node AND id BETWEEN m.first_id AND m.last_id);
+	IF FOUND THEN
+		RETURN home;
+	END IF;
+	RETURN coalesce((SELECT f.shard FROM errand._shards_of_ids(ARRAY[$1]) f), errand.shard_of(NULL));
 END
 $$;
 

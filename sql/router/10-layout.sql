@@ -197,6 +197,7 @@ BEGIN
 	FROM (SELECT DISTINCT shard FROM errand._shard) s, errand._queues_at(s.shard) queue
 	ORDER BY queue, s.shard <> errand.shard_of(queue), s.shard
 	ON CONFLICT (queue) DO UPDATE SET shard = excluded.shard;
+	PERFORM errand._learn_ids(s.shard) FROM (SELECT DISTINCT shard FROM errand._shard) s;
 
 	PERFORM setval('errand._layout_version', greatest(latest.version, errand._own_version()));
 	PERFORM errand._publish_layout();
@@ -231,7 +232,11 @@ BEGIN
 		PERFORM errand._await_direct_producers(shard,
 			clock_timestamp() + current_setting('errand_router.short_timeout')::interval);
 	END IF;
+	IF number NOT IN (SELECT node FROM errand._shard) THEN
+		PERFORM errand._refuse_used_node(shard, number);
+	END IF;
 	IF is_new AND NOT is_stale THEN
+		PERFORM errand._learn_ids(shard);
 		PERFORM errand._settle_queues();
 		PERFORM errand._adopt_queues(shard);
 	END IF;
@@ -270,6 +275,9 @@ BEGIN
 	PERFORM errand._change_layout();
 	PERFORM errand._require_shard(shard);
 	home := errand.shard_of(queue);
+	IF queue IN (SELECT m.queue FROM errand._move m JOIN errand._shard s ON s.shard = m.shard) THEN
+		PERFORM errand._refuse_unfinished_move(queue);
+	END IF;
 	IF home <> shard AND force IS NOT TRUE THEN
 		PERFORM errand._skip_if_silent(home);
 		IF queue IN (SELECT * FROM errand._queues_at(home)) THEN

@@ -36,8 +36,31 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION errand._wait_for_at(
+	shard text, id bigint, timeout interval, OUT state text, OUT result jsonb)
+LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_read(shard, timeout); RUN ON 0;
+	SELECT * FROM errand._wait_for(id, timeout);
+$$;
+
+-- A job that vanishes from its shard may have moved to another.
 CREATE OR REPLACE FUNCTION errand._wait_for(id bigint, timeout interval, OUT state text, OUT result jsonb)
-LANGUAGE errand_proxy AS 'CLUSTER errand._to_read(errand._shard_of_id(id), timeout); RUN ON 0;';
+LANGUAGE plpgsql AS $$
+DECLARE
+	began timestamptz := clock_timestamp();
+	home text := errand._shard_of_id(id);
+	asked text;
+BEGIN
+	SELECT * INTO state, result FROM errand._wait_for_at(home, id, timeout);
+	WHILE state IS NULL LOOP
+		asked := home;
+		home := errand._shard_of_id(id);
+		EXIT WHEN home = asked;
+		SELECT * INTO state, result
+		FROM errand._wait_for_at(home, id, greatest(timeout - (clock_timestamp() - began), '0'));
+	END LOOP;
+END
+$$;
 
 CREATE OR REPLACE PROCEDURE errand.wait_for(
 	id bigint, timeout interval, INOUT state text = NULL, INOUT result jsonb = NULL)

@@ -2,16 +2,14 @@
 
 -- Returns home, if all the jobs are on that shard.
 CREATE OR REPLACE FUNCTION errand._shard_with_jobs(home text, ids bigint[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
 	stray record;
 BEGIN
 	IF ids IS NULL THEN
 		RETURN home;
 	END IF;
-	SELECT id, s.shard INTO stray
-	FROM unnest(ids) id JOIN errand._shard s ON s.node = id >> 45
-	WHERE s.shard <> home AND errand._shard_of_id(id) <> home LIMIT 1;
+	SELECT * INTO stray FROM errand._shards_of_ids(ids, settled => true) WHERE shard <> home LIMIT 1;
 	IF FOUND THEN
 		RAISE feature_not_supported USING MESSAGE =
 			format('a job on shard "%s" cannot wait for job %s, which is on shard "%s"',
@@ -22,11 +20,23 @@ BEGIN
 END
 $$;
 
+-- A job that is to wait for others lets a move end first, so that all are in one place.
+CREATE OR REPLACE FUNCTION errand._shard_to_suspend(id bigint, after bigint[]) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+	IF after IS NOT NULL THEN
+		PERFORM FROM errand._shards_of_ids(after || id, settled => true);
+	END IF;
+	RETURN errand._shard_with_jobs(errand._shard_of_id(id), after);
+END
+$$;
+
 -- The shard for enqueue_many().  What is malformed is left for that to refuse.
 CREATE OR REPLACE FUNCTION errand._shard_for_batch(queue text, jobs jsonb) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-	home text := errand._shard_to_write(queue);
+	home text := errand._shard_to_write(queue,
+		NOT coalesce(jobs @? '$[*] ? (exists(@.unique_key) || exists(@.after))', false));
 	stray text;
 BEGIN
 	IF NOT coalesce(jobs @? '$[*] ? (exists(@.queue) || exists(@.after))', false) THEN
@@ -35,7 +45,7 @@ BEGIN
 	SELECT name INTO stray
 	FROM (SELECT DISTINCT entry #>> '{}' AS name
 		FROM jsonb_path_query(jobs, '$[*].queue ? (@.type() == "string")') entry) names
-	WHERE errand.shard_of(name) <> home LIMIT 1;
+	WHERE errand._shard_of_queue(name) <> home LIMIT 1;
 	IF FOUND THEN
 		RAISE feature_not_supported USING MESSAGE =
 			format('queue "%s" is not on shard "%s", with queue "%s"', stray, home, queue),

@@ -195,9 +195,12 @@ DECLARE
 	detail text;
 BEGIN
 	FOR part IN
-		SELECT errand._shard_of_id(errand._id_in(receipt)) AS shard,
+		SELECT coalesce(f.shard, errand.shard_of(NULL)) AS shard,
 			array_agg(receipt ORDER BY n) AS receipts, count(*) OVER () AS shards
-		FROM unnest(receipts) WITH ORDINALITY AS r (receipt, n) GROUP BY 1 ORDER BY min(n)
+		FROM unnest(receipts) WITH ORDINALITY AS r (receipt, n)
+		LEFT JOIN errand._shards_of_ids(ARRAY(SELECT errand._id_in(unnest(receipts)))) f
+			ON f.id = errand._id_in(receipt)
+		GROUP BY 1 ORDER BY min(n)
 	LOOP
 		BEGIN
 			IF part.shards > 1 THEN

@@ -58,6 +58,15 @@ scan_blocked(QueueScan *scan, Store *store, const char *queue, int64 hash)
 	scan->only_committed = true;
 }
 
+/* While a queue moves, the jobs ahead in a group may be on another shard. */
+static int64
+slots_per_group(Store *store, const char *queue)
+{
+	const Settings *settings = settings_get(store, queue);
+
+	return settings->moving ? 0 : settings->group_concurrency;
+}
+
 /*
  * Counts the group's free slots, and sets *in_doubt if an open transaction may
  * yet free one.  The count holds while the caller has the group's lock.
@@ -65,7 +74,7 @@ scan_blocked(QueueScan *scan, Store *store, const char *queue, int64 hash)
 static int64
 free_slots(Store *store, const char *queue, int64 hash, bool *in_doubt)
 {
-	int64 concurrency = settings_get(store, queue)->group_concurrency;
+	int64 concurrency = slots_per_group(store, queue);
 	int64 used = 0;
 	QueueScan scan;
 
@@ -88,7 +97,7 @@ free_slots(Store *store, const char *queue, int64 hash, bool *in_doubt)
 static bool
 has_free_slot(Store *store, const char *queue, int64 hash)
 {
-	int64 concurrency = settings_get(store, queue)->group_concurrency;
+	int64 concurrency = slots_per_group(store, queue);
 	int64 used;
 	bool in_doubt;
 

@@ -276,6 +276,20 @@ key_acquire_for(Store *store, const Job *job, const char *queue, int64 *holder)
 }
 
 void
+key_adopt(Store *store, Row *row)
+{
+	KeyRequest request = {.queue = TextDatumGetCString(row->values[KEY_QUEUE]),
+						  .key = TextDatumGetCString(row->values[KEY_NAME])};
+	bool waited = false;
+	KeyLock lock;
+	Row own;
+
+	if (!lock_and_find(store, &lock, &request, &own, &waited))
+		rows_insert(store, TABLE_KEY, row, 1);
+	key_unlock(&lock);
+}
+
+void
 key_refuse(const char *queue, const char *key, int64 holder)
 {
 	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),

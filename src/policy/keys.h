@@ -51,6 +51,9 @@ extern bool key_acquire_for(Store *store, const Job *job, const char *queue,
  */
 extern bool key_try_acquire(Store *store, const Job *job, bool *in_doubt);
 
+/* Inserts a key's row from another shard, unless the key is held here. */
+extern void key_adopt(Store *store, Row *row);
+
 /* Raises 23505. */
 extern void key_refuse(const char *queue, const char *key, int64 holder);
 

@@ -135,13 +135,17 @@ promote_rows(Store *store, Row *rows, int count)
 static void
 promote(TaskStep *step, Store *store)
 {
-	step_take_due(step, store, INDEX_DUE, 0, promote_rows);
+	/* Two shards that both promoted its jobs could reverse a group's order. */
+	if (!settings_get(store, step->task->queue)->moving)
+		step_take_due(step, store, INDEX_DUE, 0, promote_rows);
 }
 
 static void
 reap(TaskStep *step, Store *store)
 {
-	step_take_due(step, store, INDEX_LEASES, 0, watch_reap);
+	/* A job's holder may be unable to extend its lease until the move ends. */
+	if (!settings_get(store, step->task->queue)->moving)
+		step_take_due(step, store, INDEX_LEASES, 0, watch_reap);
 }
 
 static void

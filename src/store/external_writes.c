@@ -24,7 +24,10 @@
 #include "utils/rls.h"
 
 static bool written = false;
-static int64 highest_id = 0;
+
+/* The highest that this transaction has written, and not yet settled. */
+static int64 highest_turn = 0;
+static int64 highest_ids[NUM_NODES];
 
 const char *
 external_writer(void)
@@ -69,7 +72,10 @@ is_restoring(void)
 		   (!row_security || namespace_search_path[0] == '\0');
 }
 
-/* Called by errand._written() for each row that the executor writes. */
+/*
+ * Called by errand._written() for each row that the executor writes, with an id
+ * or a negated turn.
+ */
 void
 external_writes_note(int64 id)
 {
@@ -87,7 +93,36 @@ external_writes_note(int64 id)
 	if (is_restoring())
 		roster_begin_restore();
 	written = true;
-	highest_id = Max(highest_id, id);
+	if (id < 0 && id > PG_INT64_MIN && NODE_OF(-id) < NUM_NODES)
+		highest_turn = Max(highest_turn, -id);
+	else if (id > 0 && NODE_OF(id) < NUM_NODES)
+		highest_ids[NODE_OF(id)] = Max(highest_ids[NODE_OF(id)], id);
+}
+
+static void
+forget_highest(void)
+{
+	highest_turn = 0;
+	memset(highest_ids, 0, sizeof(highest_ids));
+}
+
+/*
+ * A job that has moved here keeps the id that another node gave it, and the
+ * sequence must not follow that.  Turns are always our own, so they show which
+ * node this is even before a restore has come to errand._node.
+ */
+static void
+skip_written_ids(LOCKMODE mode)
+{
+	int64 highest = 0;
+
+	for (int node = 0; node < NUM_NODES; node++)
+		highest = Max(highest, highest_ids[node]);
+	if (NODE_OF(highest) > NODE_OF(highest_turn))
+		highest = highest_ids[Max(store_node(), NODE_OF(highest_turn))];
+	highest = Max(highest, highest_turn);
+	if (highest > 0)
+		store_skip_ids_through(highest, mode);
 }
 
 /* Whether this transaction has written any of the tables by hand. */
@@ -113,11 +148,10 @@ external_writes_settle(void)
 	 * Neither a parallel restore nor a subscription sets the sequence before
 	 * the rows.  The stronger lock keeps out the dump's own setval().
 	 */
-	if (highest_id > 0 && !XactReadOnly && catalog_installed())
-		store_skip_ids_through(highest_id, is_restoring()
-											   ? ShareRowExclusiveLock
-											   : ShareUpdateExclusiveLock);
-	highest_id = 0;
+	if (!XactReadOnly && catalog_installed())
+		skip_written_ids(is_restoring() ? ShareRowExclusiveLock
+										: ShareUpdateExclusiveLock);
+	forget_highest();
 }
 
 void
@@ -136,5 +170,5 @@ external_writes_at_xact(XactEvent event)
 		mailbox_post(DUTY_SWEEP, "", 0, AT_ONCE);
 	}
 	written = false;
-	highest_id = 0;
+	forget_highest();
 }

@@ -205,6 +205,17 @@ store_next_id(void)
 	return id;
 }
 
+/* The node in whose range the sequence stands. */
+int
+store_node(void)
+{
+	Relation sequence = relation_open(catalog_sequence(), AccessShareLock);
+	int64 last = read_sequence(sequence).last_value;
+
+	relation_close(sequence, AccessShareLock);
+	return (int) Min(Max(NODE_OF(last), 0), NUM_NODES - 1);
+}
+
 /*
  * Sees to it that only ids above this one are given out from now on.  The
  * sequence is locked in the given mode meanwhile.

@@ -45,8 +45,8 @@ state_from_name(const char *name)
 	return JOB_NONE;
 }
 
-static TableId
-table_for(JobState state)
+TableId
+job_table(JobState state)
 {
 	if (state == JOB_READY || state == JOB_RUNNING)
 		return TABLE_ACTIVE;
@@ -161,7 +161,7 @@ table_to_own(const Job *job)
 {
 	if (!state_is_final(job->stored.state))
 		pending_wake_on_abort(job->stored.queue);
-	return table_for(job->stored.state);
+	return job_table(job->stored.state);
 }
 
 bool
@@ -197,7 +197,7 @@ job_is_held(Store *store, const Job *job)
 {
 	ItemPointerData tid = job->stored.tid;
 
-	return row_is_held(store, table_for(job->stored.state), &tid);
+	return row_is_held(store, job_table(job->stored.state), &tid);
 }
 
 /* Owns the job by deleting its row: cheaper than a lock, if it is to move. */
@@ -218,9 +218,9 @@ job_take(Store *store, Job *job)
 bool
 job_write(Store *store, Job *job)
 {
-	TableId table = table_for(job->state);
+	TableId table = job_table(job->state);
 	bool stays = job->stored.state != JOB_NONE && !job->stored.deleted &&
-				 table_for(job->stored.state) == table;
+				 job_table(job->stored.state) == table;
 	Row row;
 
 	job_to_row(job, &row);
@@ -248,10 +248,10 @@ jobs_insert(Store *store, Job *jobs, int count)
 	for (int i = 0; i < count; i++)
 	{
 		Assert(jobs[i].stored.state == JOB_NONE || jobs[i].stored.deleted);
-		Assert(table_for(jobs[i].state) == table_for(jobs[0].state));
+		Assert(job_table(jobs[i].state) == job_table(jobs[0].state));
 		job_to_row(&jobs[i], &rows[i]);
 	}
-	rows_insert(store, table_for(jobs[0].state), rows, count);
+	rows_insert(store, job_table(jobs[0].state), rows, count);
 	for (int i = 0; i < count; i++)
 		job_mark_stored(&jobs[i], &rows[i]);
 	pfree(rows);

@@ -41,6 +41,7 @@ extern int64 group_hash(const char *group_key);
 extern int64 tenant_hash(const char *tenant);
 extern int64 tenant_line(const char *tenant, int64 priority);
 extern JobState state_from_stored(char stored);
+extern TableId job_table(JobState state);
 
 extern void job_init(Job *job, const char *queue);
 extern void job_from_row(Job *job, const Row *row);

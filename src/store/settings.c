@@ -99,6 +99,7 @@ read_row(const Row *row, Settings *settings)
 	for (Setting setting = FIRST_SETTING; setting < NUM_SETTINGS; setting++)
 		if (!row->nulls[setting])
 			read_setting(settings, setting, row->values[setting]);
+	settings->paused |= settings->moving;
 }
 
 /* Looks first where the row was the last time, which spares the index. */

@@ -39,7 +39,9 @@
 	X(EXPIRE_IN_PLACE,   expire_in_place,   BOOL,     false,         SETTING_NO_ARGUMENT, DUTY_ANNOUNCE) \
 	X(TIMEOUT,           timeout,           INTERVAL, SECONDS(0),    SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_ANNOUNCE) \
 	X(TENANT_MAX_RUNNING, tenant_max_running, INT4,   0,             0,                   DUTY_UNPARK_ALL) \
-	X(TENANT_RATE_LIMIT, tenant_rate_limit, INT4,     0,             0,                   DUTY_UNPARK_ALL)
+	X(TENANT_RATE_LIMIT, tenant_rate_limit, INT4,     0,             0,                   DUTY_UNPARK_ALL) \
+	/* It is on its way between shards, and reads as paused: see queue/moves.h. */ \
+	X(MOVING,            moving,            BOOL,     false,         SETTING_NO_ARGUMENT | SETTING_NO_RESET, DUTY_ANNOUNCE)
 /* clang-format on */
 
 #define SETTING_POSITIVE 0x01	 /* zero is refused, as negative values are */

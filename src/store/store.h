@@ -63,7 +63,11 @@ extern Relation store_index(Store *store, IndexId index);
 extern char *store_locked_by(TableId table);
 extern void store_write_back(Store *store, TableId table);
 
-/* ids.c */
+/* ids.c.  An id's top 8 bits are the number of the shard that gave it. */
+#define NUM_NODES 256
+#define NODE_OF(id) ((id) >> 45)
+
+extern int store_node(void);
 extern int64 store_next_id(void);
 extern void store_skip_ids_through(int64 id, LOCKMODE mode);
 extern void ids_shmem_request(void);

@@ -1,3 +1,5 @@
 -- A row or more for every table of this version.  `make freeze` keeps a copy.
 INSERT INTO errand._shard VALUES (1, 'a'), (2, 'b');
 INSERT INTO errand._placement VALUES ('q', 'b');
+INSERT INTO errand._move VALUES ('q', 'b', 'a', '{a}');
+INSERT INTO errand._moved VALUES (1, 'b', 35184372088832, 35184372088900);

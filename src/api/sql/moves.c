@@ -1,0 +1,155 @@
+/*
+ * moves.c
+ *	  The SQL functions with which a router moves a queue.
+ *
+ * The router calls errand._move() alone.  That runs a step from
+ * sql/errand/52-moves.sql, which calls the others.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+#include "api/sql/args.h"
+#include "policy/access.h"
+#include "queue/moves.h"
+#include "store/spi.h"
+#include "util/check.h"
+
+/* The jobs that are taken at once. */
+#define MAX_JOBS_TAKEN 10000
+
+PG_FUNCTION_INFO_V1(errand_move);
+PG_FUNCTION_INFO_V1(errand_take_jobs);
+PG_FUNCTION_INFO_V1(errand_take_rest);
+PG_FUNCTION_INFO_V1(errand_reserve_stretches);
+PG_FUNCTION_INFO_V1(errand_adopt);
+PG_FUNCTION_INFO_V1(errand_give_way);
+PG_FUNCTION_INFO_V1(errand_end_hold);
+
+static const char *const steps[] = {"survey", "depart",	 "expect",
+									"send",	  "receive", "count_running",
+									"close",  "leave",	 "open"};
+
+static const char *
+queue_arg(FunctionCallInfo fcinfo)
+{
+	const char *queue = required_text_arg(fcinfo, "queue");
+
+	catalog_require();
+	access_require_owner("move a queue");
+	check_queue_name("queue", queue);
+	return queue;
+}
+
+/*
+ * A step runs as errand's own SQL, so it does not count as an outside write.
+ * The other shard acts on its result, so its commit must reach the disk.
+ */
+Datum
+errand_move(PG_FUNCTION_ARGS)
+{
+	const char *queue = queue_arg(fcinfo);
+	const char *step = required_text_arg(fcinfo, "step");
+	const char *result;
+	size_t i = 0;
+
+	while (i < lengthof(steps) && strcmp(steps[i], step) != 0)
+		i++;
+	if (i == lengthof(steps))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a move has no step \"%s\"", excerpt(step)));
+	if (IsolationUsesXactSnapshot())
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("a move needs isolation level READ COMMITTED"),
+				errhint("Set default_transaction_isolation for the role that "
+						"the router connects as."));
+
+	result = spi_text(
+		spi_query("move_queue",
+				  psprintf("SELECT errand._move_%s($1, $2::jsonb)", step),
+				  spi_texts(queue, text_arg(fcinfo, "input"))),
+		0, 0);
+	ForceSyncCommit();
+	if (result == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(result));
+}
+
+static void
+return_line(const char *line, int64 id, void *fcinfo)
+{
+	result_add(fcinfo, (Datum[]){CStringGetTextDatum(line), Int64GetDatum(id)},
+			   (bool[]){false, id == 0});
+}
+
+Datum
+errand_take_jobs(PG_FUNCTION_ARGS)
+{
+	const char *queue = queue_arg(fcinfo);
+	int32 max_jobs = int32_arg(fcinfo, "max_jobs", MAX_JOBS_TAKEN);
+
+	result_begin(fcinfo, 2);
+	departure_take_jobs(queue, Min(Max(max_jobs, 0), MAX_JOBS_TAKEN),
+						bool_arg(fcinfo, "every_state", false), return_line,
+						fcinfo);
+	return 0;
+}
+
+Datum
+errand_take_rest(PG_FUNCTION_ARGS)
+{
+	const char *queue = queue_arg(fcinfo);
+
+	result_begin(fcinfo, 2);
+	departure_take_rest(queue, return_line, fcinfo);
+	return 0;
+}
+
+Datum
+errand_reserve_stretches(PG_FUNCTION_ARGS)
+{
+	queue_arg(fcinfo);
+	PG_RETURN_INT64(arrival_reserve_stretches(
+		DatumGetInt32(required_arg(fcinfo, "count"))));
+}
+
+Datum
+errand_adopt(PG_FUNCTION_ARGS)
+{
+	Arrival arrival = {.queue = queue_arg(fcinfo)};
+	ArrayType *stretches =
+		DatumGetArrayTypeP(required_arg(fcinfo, "stretches"));
+	int count;
+	const char **lines = texts_arg(fcinfo, "lines", &count);
+
+	if (array_contains_nulls(stretches))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("stretches must not contain NULL"));
+	arrival.stretches = (const int64 *) ARR_DATA_PTR(stretches);
+	arrival.nstretches =
+		ArrayGetNItems(ARR_NDIM(stretches), ARR_DIMS(stretches));
+	arrival.first_stretch =
+		DatumGetInt64(required_arg(fcinfo, "first_stretch"));
+	arrival.prevails = bool_arg(fcinfo, "prevails", false);
+	arrival_adopt(&arrival, lines, count);
+	PG_RETURN_VOID();
+}
+
+Datum
+errand_give_way(PG_FUNCTION_ARGS)
+{
+	queue_arg(fcinfo);
+	arrival_give_way(DatumGetInt64(required_arg(fcinfo, "id")),
+					 DatumGetInt64(required_arg(fcinfo, "turn")));
+	PG_RETURN_VOID();
+}
+
+Datum
+errand_end_hold(PG_FUNCTION_ARGS)
+{
+	arrival_end_hold(queue_arg(fcinfo));
+	PG_RETURN_VOID();
+}
