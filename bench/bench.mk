@@ -2,7 +2,7 @@
 
 # BENCH picks rows, as in BENCH=enqueue,cycle. BENCH_OPTIONS=--help lists the rest.
 bench:
-	$(call need,bench $(if $(filter pg_config,$(PG_CONFIG)),cron))
+	$(call need,bench $(if $(filter pg_config,$(PG_CONFIG)),cron router))
 	@$(PYTHON3) -m bench $(if $(BENCH),--rows $(BENCH)) $(BENCH_OPTIONS)
 
 lint-c: lint-bench
