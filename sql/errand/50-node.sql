@@ -34,7 +34,7 @@ BEGIN
 		RAISE object_in_use USING MESSAGE =
 			format('cannot become node %s while jobs of node %s remain', node, stranded >> 45),
 			DETAIL = format('A router would look elsewhere for job %s.', stranded),
-			HINT = format('Keep node %s, or purge the jobs. If the router knows this '
+			HINT = format('Keep node %s until those jobs are gone. If the router knows this '
 				'database as that node already, pass force => true.', stranded >> 45);
 	END IF;
 END

@@ -108,7 +108,9 @@ set_up(void)
 static void
 disguise_cancel(void *argument)
 {
-	if (geterrcode() == ERRCODE_QUERY_CANCELED)
+	const ProxyCall *call = argument;
+
+	if (call->link && geterrcode() == ERRCODE_QUERY_CANCELED)
 		errcode(ERRCODE_DISGUISED_CANCEL);
 }
 
@@ -117,7 +119,8 @@ run_call(void *argument)
 {
 	ProxyCall *call = argument;
 	ErrorContextCallback callback = {.previous = error_context_stack,
-									 .callback = disguise_cancel};
+									 .callback = disguise_cancel,
+									 .arg = call};
 
 	error_context_stack = &callback;
 	call->result = plproxy_handler(call->fcinfo);
