@@ -13,8 +13,28 @@ SELECT pg_catalog.pg_extension_config_dump('errand._layout_version', '');
 GRANT SELECT ON errand._layout_version TO PUBLIC;
 GRANT UPDATE ON errand._layout_version TO pg_database_owner;
 
+-- But a stale router that catches up must be stale again if it rolls back.  So
+-- the versions that it missed are counted here, and added to the sequence's.
+CREATE TABLE errand._missed_versions (
+	through bigint PRIMARY KEY,
+	missed bigint NOT NULL
+);
+SELECT pg_catalog.pg_extension_config_dump('errand._missed_versions', '');
+GRANT SELECT ON errand._missed_versions TO PUBLIC;
+GRANT INSERT ON errand._missed_versions TO pg_database_owner;
+
 CREATE OR REPLACE FUNCTION errand._own_version() RETURNS bigint
-LANGUAGE sql AS 'SELECT last_value FROM errand._layout_version';
+LANGUAGE sql AS $$
+	SELECT last_value + (SELECT coalesce(sum(missed), 0) FROM errand._missed_versions)
+	FROM errand._layout_version
+$$;
+
+-- Raises the version to at least this, whatever becomes of the transaction.
+CREATE OR REPLACE FUNCTION errand._raise_version(version bigint) RETURNS void
+LANGUAGE sql AS $$
+	SELECT setval('errand._layout_version', last_value + greatest(version - errand._own_version(), 0))
+	FROM errand._layout_version
+$$;
 
 -- What a shard remembers.  "shards" has the name for each node number.
 CREATE OR REPLACE FUNCTION errand._layout_at(shard text, OUT version bigint, OUT shards jsonb)
@@ -107,6 +127,6 @@ $$;
 -- Ends a change of routing.  The caller holds the layout's lock.
 CREATE OR REPLACE FUNCTION errand._publish_layout() RETURNS void
 LANGUAGE sql AS $$
-	SELECT errand._tell_shards(
-		setval('errand._layout_version', errand._own_version() + 1), errand._own_shards())
+	SELECT errand._raise_version(errand._own_version() + 1);
+	SELECT errand._tell_shards(errand._own_version(), errand._own_shards());
 $$;

@@ -199,7 +199,8 @@ BEGIN
 	ON CONFLICT (queue) DO UPDATE SET shard = excluded.shard;
 	PERFORM errand._learn_ids(s.shard) FROM (SELECT DISTINCT shard FROM errand._shard) s;
 
-	PERFORM setval('errand._layout_version', greatest(latest.version, errand._own_version()));
+	INSERT INTO errand._missed_versions
+	SELECT latest.version, latest.version - own FROM errand._own_version() own WHERE latest.version > own;
 	PERFORM errand._publish_layout();
 END
 $$;
@@ -246,7 +247,7 @@ BEGIN
 		PERFORM errand._catch_up();
 	ELSIF FOUND THEN
 		-- The shard may have served another router, whose versions were higher.
-		PERFORM setval('errand._layout_version', greatest(remembered.version, errand._own_version()));
+		PERFORM errand._raise_version(remembered.version);
 		PERFORM errand._publish_layout();
 	END IF;
 	RETURN number;

@@ -88,6 +88,9 @@ def test_a_router_from_before_add_shard_says_that_it_is_stale(bare, shards, clus
     stale.call("add_shard", "a")
     assert heard == ['the router is stale until it also has "c"'] and problems(stale)
 
+    stale.run("BEGIN; SELECT errand.add_shard('c'); ROLLBACK")
+    assert len(problems(stale)) == 2
+
     stale.call("add_shard", "c")
     assert problems(stale) == [] and stale.call_rows("verify") == []
     assert {queue: stale.claim_one(queue).id for queue in made} == made
@@ -135,6 +138,19 @@ def test_a_change_that_is_open_or_rolled_back_makes_no_router_stale(bare):
     bare.run("ROLLBACK")
     assert bare.connect().enqueue("q") and problems(bare) == []
     assert bare.value("SHOW errand_router.timeout") == "10s"
+
+
+def test_the_routers_owner_need_not_be_a_superuser(bare, shards, make_role):
+    owner = make_role()
+    bare.run(f"ALTER DATABASE {bare.name} OWNER TO {owner}")
+    for shard in shards.values():
+        shard.run(f"CREATE ROLE {owner} LOGIN; ALTER DATABASE {shard.name} OWNER TO {owner}")
+    session = bare.connect(user=owner)
+    assert [session.call("add_shard", name) for name in NAMES] == [1, 2, 3]
+    for name in "ab":
+        session.call("place_queue", "q", name)
+    session.call("remove_shard", "c")
+    assert session.enqueue("q") >> 45 == 2 and session.call_rows("verify") == []
 
 
 def test_no_hint_advises_losing_jobs(bare, shards):
