@@ -7,5 +7,11 @@ ALTER TYPE errand._queue_row RENAME TO _queue_row_0_1;
 ALTER FUNCTION errand._fetch_jobs RENAME TO __fetch_jobs_0_1;
 ALTER FUNCTION errand._fetch_queues RENAME TO __fetch_queues_0_1;
 
--- These private functions have other arguments now, or are gone.
-DROP FUNCTION errand._is_outage, errand._claim_at, errand._ask, errand._legs, errand._poll;
+-- These have other arguments or results now.  They pass their privileges on to
+-- their successors, and are then dropped.
+ALTER FUNCTION errand._ask RENAME TO __ask_0_1;
+ALTER FUNCTION errand._claim_at RENAME TO __claim_at_0_1;
+ALTER FUNCTION errand._is_outage RENAME TO __is_outage_0_1;
+ALTER FUNCTION errand._legs RENAME TO __legs_0_1;
+ALTER FUNCTION errand._poll RENAME TO __poll_0_1;
+ALTER FUNCTION errand._shard_to_write RENAME TO __shard_to_write_0_1;

@@ -43,7 +43,7 @@ CREATE TYPE errand._leg AS (
 	later text[]		-- if so, the queues of that shard's other legs
 );
 
-CREATE OR REPLACE FUNCTION errand._cut_into_legs(names text[]) RETURNS errand._leg[]
+CREATE OR REPLACE FUNCTION errand._legs(names text[]) RETURNS errand._leg[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
 	RETURN ARRAY(
@@ -133,7 +133,7 @@ BEGIN
 		-- A queue may have been placed elsewhere meanwhile.
 		IF clock_timestamp() - routed >= '1 s' THEN
 			routed := clock_timestamp();
-			legs := errand._cut_into_legs(queues);
+			legs := errand._legs(queues);
 		END IF;
 	END LOOP;
 END
@@ -146,7 +146,7 @@ DECLARE
 	legs errand._leg[];
 BEGIN
 	PERFORM errand._check_queues(queues);
-	legs := errand._cut_into_legs(queues);
+	legs := errand._legs(queues);
 
 	-- A wait that is not sound is left for a shard to refuse.
 	IF cardinality(legs) > 1 AND wait >= '0' AND isfinite(wait) THEN

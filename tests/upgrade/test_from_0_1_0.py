@@ -296,3 +296,13 @@ def test_the_router_is_updated_after_its_shard(stage, old, make_db):
         assert db.job(id).blocked_by == "group"
         assert db.row("SELECT queue, routed FROM my_queues") == ("mine", True)
     assert router.value("SELECT id FROM take()") == first
+
+    # A role that could use every function of 0.1.0 still can.
+    router.run("GRANT USAGE ON FOREIGN SERVER a TO app")
+    router.run("GRANT SELECT ON errand._shard, errand._placement, errand._layout TO app")
+    old.call("grant_access", "app", "admin")
+    app = router.connect(user="app")
+    id = app.enqueue("locked")
+    (job,) = app.call_rows("claim_any", ["locked"])
+    assert app.column("SELECT errand.complete_many(%s)", [job.receipt]) == [id]
+    assert not app.call("cancel", id) and app.state(id) == "completed"
