@@ -7,6 +7,9 @@
  * Requests without one share a single account.  An account may grow to half of
  * what the other accounts leave, so some room always remains for a newcomer.
  *
+ * A parked poll also holds a connection, which is never closed to make room.
+ * So an account's polls must leave some of the connections that the others do.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -16,14 +19,19 @@
 #include "http/buffers.h"
 #include "http/settings.h"
 
+/* One in this many.  It is small, as one token often serves all consumers. */
+#define CONNECTIONS_LEFT_FREE 16
+
 typedef struct Account
 {
 	uint64 credential; /* the hash key */
 	int64 bytes;	   /* above zero, or the account is removed */
+	int polls;
 } Account;
 
 static HTAB *accounts;
 static int64 total_bytes;
+static int total_polls;
 
 static Account *
 find_account(uint64 credential, HASHACTION action)
@@ -41,7 +49,7 @@ find_account(uint64 credential, HASHACTION action)
 	}
 	account = hash_search(accounts, &credential, action, &found);
 	if (account != NULL && !found)
-		account->bytes = 0;
+		*account = (Account){.credential = credential};
 	return account;
 }
 
@@ -72,6 +80,19 @@ buffers_room(const Exchange *exchange)
 	return available / 2 - own;
 }
 
+bool
+buffers_may_park(const Exchange *exchange)
+{
+	const Account *account =
+		find_account(exchange->request.credential, HASH_FIND);
+	int own = account != NULL ? account->polls : 0;
+	int available = clients_limit() - (total_polls - own);
+
+	/* The first is never refused, or a small limit would allow no poll. */
+	return exchange->charged_as_poll || own == 0 ||
+		   available - (own + 1) >= Max(available / CONNECTIONS_LEFT_FREE, 1);
+}
+
 void
 buffers_release(Exchange *exchange)
 {
@@ -81,11 +102,14 @@ buffers_release(Exchange *exchange)
 		return;
 	total_bytes -= exchange->charged;
 	account->bytes -= exchange->charged;
+	total_polls -= exchange->charged_as_poll;
+	account->polls -= exchange->charged_as_poll;
 	Assert(account->bytes >= 0 && total_bytes >= account->bytes);
 	if (account->bytes == 0)
 		hash_search(accounts, &account->credential, HASH_REMOVE, NULL);
 	exchange->account = NULL;
 	exchange->charged = 0;
+	exchange->charged_as_poll = false;
 }
 
 void
@@ -103,4 +127,7 @@ buffers_charge(Exchange *exchange)
 		body + request->reply.len + exchange->nwaits * BYTES_PER_WAIT;
 	exchange->account->bytes += exchange->charged;
 	total_bytes += exchange->charged;
+	exchange->charged_as_poll = exchange->nwaits > 0;
+	exchange->account->polls += exchange->charged_as_poll;
+	total_polls += exchange->charged_as_poll;
 }

@@ -22,6 +22,9 @@
 /* How many bytes the exchange may hold in all.  It can be negative. */
 extern int64 buffers_room(const Exchange *exchange);
 
+/* Whether its credential's share of the connections has room for a poll. */
+extern bool buffers_may_park(const Exchange *exchange);
+
 /* Counts what the exchange holds now against its request's credential. */
 extern void buffers_charge(Exchange *exchange);
 extern void buffers_release(Exchange *exchange);

@@ -103,6 +103,7 @@ typedef struct Exchange
 	/* buffers.c */
 	int64 reserved; /* the body's announced size */
 	int64 charged;
+	bool charged_as_poll;
 	struct Account *account; /* NULL if nothing is charged */
 
 	/* parking.c: one entry for each queue that it waits on */

@@ -190,6 +190,12 @@ join_lists(Exchange *exchange, const char **queues, int count, WaitFor what)
 									  "server has no room to wait on %d queues",
 									  count, count),
 						errhint(BUFFERS_HINT)));
+	if (!buffers_may_park(exchange))
+		ereport(
+			ERROR, errcode(ERRCODE_TOO_MANY_CONNECTIONS),
+			errmsg("too many requests are waiting with this token or key"),
+			errhint(
+				"They may take fifteen sixteenths of what others leave of errand.http_max_connections."));
 	if (epoll_ctl(hangups, EPOLL_CTL_ADD, exchange->client->socket, &event) !=
 		0)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),

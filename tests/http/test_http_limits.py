@@ -161,8 +161,8 @@ def test_a_reply_is_bounded_by_its_text_not_its_jsonb(server, api, queue):
 
 def test_connections(server, api, queue):
     polls = []
-    while len(polls) < 20:
-        polls.append(api.poll(queue))
+    for client in [api] * 19 + [server.login()]:
+        polls.append(client.poll(queue))
         server.wait_for_polls(queue, len(polls))
     api.post(f"/v1/queues/{queue}/jobs", {}).refused(503, "53300", "errand.http_max_connections")
     with api.connect() as silent:
@@ -172,6 +172,24 @@ def test_connections(server, api, queue):
     for sock in polls:
         sock.close()
     wait_until(lambda: api.health() == 200)
+
+
+def test_one_tokens_polls_leave_connections_for_the_rest(server, api, queue):
+    hog = server.login()
+    with contextlib.ExitStack() as stack:
+        polls = []
+        while len(polls) < 19:
+            polls.append(stack.enter_context(hog.poll(queue)))
+            server.wait_for_polls(queue, len(polls))
+        with hog.poll(queue) as refused:
+            read_reply(refused).refused(503, "53300", "waiting with this token")
+        assert hog.claim(queue) == []
+
+        id = api.enqueue(queue)
+        assert read_reply(polls[0]).ok()["jobs"][0]["id"] == id
+        stack.enter_context(hog.poll(queue))
+        server.wait_for_polls(queue, 19)
+    server.wait_for_polls(queue, 0)
 
 
 @pytest.mark.parametrize("sent", [b"", b"GET /healthz HTTP/1.1\r\nX-Slow: "], ids=["idle", "slow"])
