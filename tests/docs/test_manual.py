@@ -180,9 +180,9 @@ def test_the_sqs_page_makes_a_queue(fresh_server):
     run_sql_of("docs/sqs.md", db)
     db.call_rows("create_sqs_key", "manual", "app", "dummy", "dummy")
     run_shell(code_of("docs/sqs.md", "sh").replace("=...", "=dummy"), fresh_server)
-    assert db.queue("emails").max_attempts == 0
-    assert db.rows("SELECT state, payload FROM errand.jobs") == [
-        ("scheduled", "the serialized job")]
+    assert db.queue("emails").max_attempts == db.queue("emails-bulk").max_attempts == 0
+    assert db.rows("SELECT state, payload FROM errand.jobs ORDER BY id") == [
+        ("ready", "hello"), ("scheduled", "the serialized job")]
 
 
 def test_the_install_and_operations_pages_run(cluster, make_db):
