@@ -45,16 +45,20 @@ RETURNS TABLE (id bigint, moving text, may_finish boolean)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
 	RETURN QUERY
-	SELECT j.id, CASE WHEN q.moving THEN j.queue END, j.state = 'n' AND d.stage IS DISTINCT FROM 'closed'
-	FROM (SELECT a.id, a.queue, a.state FROM errand._active a
-		UNION ALL SELECT w.id, w.queue, w.state FROM errand._waiting w
-		UNION ALL SELECT f.id, f.queue, f.state FROM errand._finished f) j
-	LEFT JOIN errand._queue q USING (queue) LEFT JOIN errand._departure d USING (queue)
-	WHERE j.id = ANY ($1)
+	WITH stored AS (
+		SELECT j.id AS job, CASE WHEN q.moving THEN j.queue END,
+			j.state = 'n' AND d.stage IS DISTINCT FROM 'closed'
+		FROM (SELECT a.id, a.queue, a.state FROM errand._active a
+			UNION ALL SELECT w.id, w.queue, w.state FROM errand._waiting w
+			UNION ALL SELECT f.id, f.queue, f.state FROM errand._finished f) j
+		LEFT JOIN errand._queue q USING (queue) LEFT JOIN errand._departure d USING (queue)
+		WHERE j.id = ANY ($1)
+	)
+	TABLE stored
 	UNION ALL
 	SELECT job, d.queue, false
-	FROM errand._departure d JOIN errand._parcel p ON p.departure = d.id, unnest($1) job
-	WHERE job = ANY (p.ids);
+	FROM errand._departure d JOIN errand._parcel p ON p.departure = d.id, unnest(p.ids) job
+	WHERE job = ANY ($1) AND (SELECT count(*) FROM stored) < cardinality($1);
 END
 $$;
 
@@ -69,6 +73,16 @@ RETURNS TABLE (node integer, first_id bigint, last_id bigint) LANGUAGE sql STABL
 	GROUP BY n HAVING min(low) IS NOT NULL
 $$;
 
+-- A job's queue, or NULL.  As a join, this could be planned to read every job.
+CREATE OR REPLACE FUNCTION errand._queue_of(job bigint) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+	RETURN coalesce((SELECT queue FROM errand._waiting WHERE id = job),
+		(SELECT queue FROM errand._active WHERE id = job),
+		(SELECT queue FROM errand._finished WHERE id = job));
+END
+$$;
+
 -- What ties the queue to something that would stay on this shard, or NULL.
 CREATE OR REPLACE FUNCTION errand._tie_of(queue text) RETURNS text
 LANGUAGE sql STABLE AS $$
@@ -81,10 +95,9 @@ LANGUAGE sql STABLE AS $$
 			FROM errand._subscription WHERE queue = $1 LIMIT 1),
 		(SELECT 'it has a handler' FROM errand._handler WHERE queue = $1),
 		(SELECT format('it has dependencies: job %s in queue "%s" is after job %s in queue "%s"',
-				j.id, j.queue, p.id, p.queue)
-			FROM errand._edge e
-			JOIN errand._rows j ON j.id = e.id JOIN errand._rows p ON p.id = e.after_id
-			WHERE (j.queue = $1) <> (p.queue = $1) LIMIT 1))
+				id, dependent, after_id, prerequisite)
+			FROM errand._edge, errand._queue_of(id) dependent, errand._queue_of(after_id) prerequisite
+			WHERE (dependent = $1) <> (prerequisite = $1) LIMIT 1))
 $$;
 
 CREATE OR REPLACE FUNCTION errand._has_part_of(queue text) RETURNS boolean
@@ -144,7 +157,7 @@ LANGUAGE sql AS $$
 	-- The sequence's own stretch is for jobs that come while the queue is held.
 	INSERT INTO errand._departure (queue, target, stage, stretches, oldest)
 	SELECT $1, input ->> 'target',
-		CASE WHEN EXISTS (SELECT FROM errand._edge JOIN errand._rows USING (id) WHERE queue = $1)
+		CASE WHEN EXISTS (SELECT FROM errand._edge WHERE errand._queue_of(id) = $1)
 			THEN 'running' ELSE 'batches' END,
 		ARRAY(SELECT unnest(stretches) UNION SELECT last_value >> 20 FROM errand._id ORDER BY 1),
 		oldest
@@ -229,10 +242,10 @@ DECLARE
 		SELECT DISTINCT o.id FROM errand._edge e JOIN errand._outcome o ON o.id = e.after_id
 		WHERE e.id = ANY (ids));
 	other bigint := (
-		SELECT j.id
+		SELECT id
 		FROM (SELECT after_id FROM errand._edge WHERE id = ANY (ids)
 			UNION ALL SELECT id FROM errand._edge WHERE after_id = ANY (ids)) e (id)
-		JOIN errand._rows j USING (id) LIMIT 1);
+		WHERE errand._queue_of(id) IS NOT NULL LIMIT 1);
 BEGIN
 	IF other IS NOT NULL THEN
 		RAISE feature_not_supported USING MESSAGE =
@@ -425,8 +438,8 @@ $$;
 
 -- The steps run as the extension's owner, through _move(), which checks its caller.
 REVOKE EXECUTE ON FUNCTION errand._take_jobs, errand._take_rest, errand._reserve_stretches,
-	errand._adopt, errand._give_way, errand._end_hold, errand._tie_of, errand._has_part_of,
-	errand._turns_of, errand._hold_queue, errand._move_survey, errand._move_depart,
+	errand._adopt, errand._give_way, errand._end_hold, errand._queue_of, errand._tie_of,
+	errand._has_part_of, errand._turns_of, errand._hold_queue, errand._move_survey, errand._move_depart,
 	errand._adopt_settings, errand._move_expect, errand._take_edges, errand._pack,
 	errand._pack_next, errand._move_send, errand._move_receive, errand._move_count_running,
 	errand._move_close, errand._move_leave, errand._move_open FROM PUBLIC;

@@ -16,7 +16,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from helpers import background, raises, wait_until
+from helpers import Session, background, raises, wait_until
 
 NODES = {"a": 1, "b": 2, "c": 3}
 BACKLOG = int(os.environ.get("ERRAND_MOVE_JOBS", 7000))
@@ -80,8 +80,8 @@ def fill(db, count, entry="'{}'::jsonb"):
 def drain(db, at_once=1000):
     """Claim and complete until q has nothing due. Returns the jobs."""
     jobs = []
-    while db.value("SELECT sum(ready + blocked) FROM errand.queues WHERE queue = 'q'"):
-        batch = db.claim("q", at_once, wait="1s")
+    due = "SELECT sum(ready + blocked) FROM errand.queues WHERE queue = 'q'"
+    while (batch := db.claim("q", at_once)) or db.value(due):
         db.call_rows("complete_many", [job.receipt for job in batch] or "{}")
         jobs += batch
     return jobs
@@ -434,6 +434,32 @@ def test_a_shard_that_is_down_hides_only_its_own_jobs(router, shards, servers):
         shards[down].reconnect()
 
 
+def test_a_router_from_before_the_move_learns_where_the_ids_went(router, servers, make_db):
+    id = router.enqueue("q")
+    dump = servers["router"].run("pg_dump", router.name)
+    move(router, "a")
+    restored = make_db(servers["router"], extension=False)
+    servers["router"].run("psql", "-Xq", "-vON_ERROR_STOP=1", restored.name, input=dump)
+    with raises("55000", "stale"):
+        restored.call("cancel", id)
+    restored.call("add_shard", "a")
+    assert restored.call("cancel", id)
+
+
+def test_owners_move_and_a_consumer_follows(router, shards):
+    """Neither is a superuser on any server."""
+    for db in (router, *shards.values()):
+        db.run(f"""CREATE ROLE mover LOGIN; CREATE ROLE consumer LOGIN;
+            ALTER DATABASE {db.name} OWNER TO mover""")
+    for shard in shards.values():
+        shard.call("grant_access", "consumer", "consume", "q")
+    id = router.enqueue("q")
+    move(router.connect(user="mover"), "a")
+    consumer = router.connect(user="consumer")
+    job = consumer.claim_one("q")
+    assert job.id == id and consumer.call("complete", job.receipt)
+
+
 # Each step that writes: its shard, and a write that only it makes.
 STEPS = {
     "depart": ("b", "_departure", "INSERT", "true"),
@@ -449,7 +475,7 @@ STEPS = {
 
 
 @pytest.mark.parametrize("victim", ["router", "b", "a"])
-def test_a_move_survives_a_kill_at_each_step(router, shards, servers, victim):
+def test_a_move_survives_a_kill_at_each_step(router, shards, servers, victim, request):
     """One move, interrupted again and again. The step itself commits unless its shard died."""
     databases = {"router": router, **shards}
     router.call("configure_queue", "q", max_attempts=7)
@@ -457,6 +483,17 @@ def test_a_move_survives_a_kill_at_each_step(router, shards, servers, victim):
     made = fill(router, BATCH + 200,
                 "jsonb_build_object('unique_key', n::text, 'group_key', 'g' || n / 3)")
 
+    stop, produced = threading.Event(), []
+
+    def produce():
+        while not stop.is_set():
+            with contextlib.suppress(psycopg.Error), Session.open(router.dsn) as session:
+                while not stop.wait(0.05):
+                    produced.append(session.enqueue("q", group_key="live"))
+            stop.wait(0.2)
+
+    request.addfinalizer(stop.set)
+    producer = background(produce)
     for step, (name, *trigger) in STEPS.items():
         if step == "receive a part":
             # A direct producer's late job makes the last packing more than one parcel.
@@ -472,6 +509,7 @@ def test_a_move_survives_a_kill_at_each_step(router, shards, servers, victim):
         router.reconnect()
         shards[name].run("DROP FUNCTION public.gate CASCADE")
 
+        # The target is read first, since a step may still be committing.
         stored = [id for shard in shards.values()
                   for id in shard.column("SELECT id FROM errand.jobs")]
         assert len(stored) == len(set(stored)), step
@@ -485,14 +523,19 @@ def test_a_move_survives_a_kill_at_each_step(router, shards, servers, victim):
                 move(router, "c")
 
     move(router, "a")
+    stop.set()
+    producer.result(60)
     assert leftovers(shards["b"]) == [] == router.call_rows("verify")
     assert not {"_arrival", "_parcel"} & set(leftovers(shards["a"]))
     assert router.queue("q").max_attempts == 7 and router.enqueue("q", unique_key="9") == made[8]
     served = drain(router)
-    assert sorted(ids(served)) == sorted(made)
+    # An enqueue whose reply was lost may have made a job too.
+    assert sorted(job.id for job in served if job.group_key != "live") == sorted(made)
+    assert len(set(ids(served))) == len(served) and set(produced) <= set(ids(served)) and produced
     groups = defaultdict(list)
     for job in served:
         groups[job.group_key].append(job.id)
+    assert [id for id in groups.pop("live") if id in produced] == produced
     assert all(group == sorted(group) for key, group in groups.items() if key)
 
 
@@ -560,7 +603,8 @@ def test_a_move_under_producers_and_consumers(router, shards):
     for client in clients:
         client.result(60)
     print(f"\n{BACKLOG} jobs moved in {took:.1f} s; longest gaps in seconds:",
-          {name: round(gap, 2) for name, gap in longest.items()}, "private MB:", dict(memory))
+          {name: round(gap, 2) for name, gap in longest.items()}, "private MB:", dict(memory),
+          flush=True)
 
     assert len(keyed) == 5 and leftovers(shards["b"]) == []
     assert max(memory.values()) < 200
