@@ -305,6 +305,7 @@ check_queue(Store *store, const char *queue)
 void
 queue_enqueue(const char *queue, JobSpec *specs, int count)
 {
+	int64 *ids = palloc(count * sizeof(int64));
 	bool has_names = false;
 	Store store;
 
@@ -323,9 +324,10 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 	}
 	if (has_names)
 		entry_names_resolve(specs, count);
+	store_next_ids(ids, count);
 	for (int i = 0; i < count; i++)
 	{
-		specs[i].id = store_next_id();
+		specs[i].id = ids[i];
 		specs[i].created = false;
 		specs[i].repeats = NULL;
 	}

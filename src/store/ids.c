@@ -129,29 +129,38 @@ find_block(void)
 	return false;
 }
 
-/* Returns false if there is no block, or it is used up or out of date. */
-static bool
-draw_from_block(Relation sequence, int64 *id)
+/*
+ * Draws up to "count" ids, and returns how many.  That is none if there is no
+ * block, or it is used up or out of date.
+ */
+static int
+draw_from_block(Relation sequence, int64 *ids, int count)
 {
 	FormData_pg_sequence_data state = read_sequence(sequence);
-	bool usable;
+	int64 first = 0;
+	int64 step = 0;
+	int drawn = 0;
 
 	SpinLockAcquire(&shared->mutex);
-	usable = find_block() && block->file == RelationFileNumber(sequence) &&
-			 state.is_called && block->last == state.last_value &&
-			 block->next <= block->last;
-	if (usable)
+	if (find_block() && block->file == RelationFileNumber(sequence) &&
+		state.is_called && block->last == state.last_value &&
+		block->next <= block->last)
 	{
-		*id = block->next;
-		block->next += block->step;
+		first = block->next;
+		step = block->step;
+		drawn = (int) Min(count, (block->last - first) / step + 1);
+		block->next += drawn * step;
 	}
 	SpinLockRelease(&shared->mutex);
-	return usable;
+
+	for (int i = 0; i < drawn; i++)
+		ids[i] = first + i * step;
+	return drawn;
 }
 
-/* Reserves a new block, and returns its first id. */
+/* Reserves a new block with room for "count" ids, and returns its first. */
 static int64
-reserve_block(Relation sequence)
+reserve_block(Relation sequence, int count)
 {
 	FormData_pg_sequence_data state = read_sequence(sequence);
 	HeapTuple tuple =
@@ -171,7 +180,7 @@ reserve_block(Relation sequence)
 		return nextval_internal(RelationGetRelid(sequence), false);
 
 	first = state.last_value + (state.is_called ? step : 0);
-	last = first + step * Min(IDS_PER_BLOCK - 1, (max - first) / step);
+	last = first + step * Min(Max(count, IDS_PER_BLOCK) - 1, (max - first) / step);
 	set_sequence(sequence, last);
 
 	SpinLockAcquire(&shared->mutex);
@@ -186,22 +195,35 @@ reserve_block(Relation sequence)
 	return first;
 }
 
-/* A job's id, or its turn in a line.  The caller has a Store open to write. */
-int64
-store_next_id(void)
+/* Rising ids for jobs.  The caller has a Store open to write. */
+void
+store_next_ids(int64 *ids, int count)
 {
 	Relation sequence = open_sequence();
-	int64 id;
+	int drawn = draw_from_block(sequence, ids, count);
 
-	if (!draw_from_block(sequence, &id))
+	if (drawn < count)
 	{
 		/* This mode conflicts with itself, but not with open_sequence()'s. */
 		LockRelation(sequence, ShareUpdateExclusiveLock);
-		if (!draw_from_block(sequence, &id))
-			id = reserve_block(sequence);
+		while ((drawn += draw_from_block(sequence, ids + drawn,
+										 count - drawn)) < count)
+		{
+			ids[drawn] = reserve_block(sequence, count - drawn);
+			drawn++;
+		}
 		UnlockRelation(sequence, ShareUpdateExclusiveLock);
 	}
 	relation_close(sequence, NoLock);
+}
+
+/* A job's id, or its turn in a line. */
+int64
+store_next_id(void)
+{
+	int64 id;
+
+	store_next_ids(&id, 1);
 	return id;
 }
 

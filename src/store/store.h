@@ -69,6 +69,7 @@ extern void store_write_back(Store *store, TableId table);
 
 extern int store_node(void);
 extern int64 store_next_id(void);
+extern void store_next_ids(int64 *ids, int count);
 extern void store_skip_ids_through(int64 id, LOCKMODE mode);
 extern void ids_shmem_request(void);
 extern void ids_shmem_init(void);
