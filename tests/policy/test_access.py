@@ -9,8 +9,8 @@ from helpers import background, raises, wait_until
 
 KINDS = ["produce", "consume", "read", "admin"]
 
-# Each function, with the access that it takes. The queue "q" has a ready job {id},
-# a running one with the {receipt}, and a cron "c".
+# Each function, with the accesses of which it takes one. The queue "q" has a ready
+# job {id}, a running one with the {receipt}, and a cron "c".
 CALLS = {
     "enqueue": ("produce", "'q'"),
     "schedule": ("produce", "'q', '1', now()"),
@@ -44,6 +44,17 @@ CALLS = {
     "publish": ("produce", "'q'"),
     "subscribe": ("admin", "'q', 'q'"),
     "unsubscribe": ("admin", "'q', 'q'"),
+    "configure_tenant": ("admin", "'q', 't', max_running => 1"),
+    "purge_tenant": ("admin", "'q', 't'"),
+    "checkpoint": ("consume", "'{receipt}', 's'"),
+    "suspend": ("consume", "'{receipt}', 's', timeout => '1h'"),
+    "signal": ("produce", "{id}, 's'"),
+    "signal_by_key": ("produce", "'q', 'k', 's'"),
+    "inputs": ("read consume", "{id}"),
+    "steps": ("read consume", "{id}"),
+    "set_handler": ("admin", "'q', 'SELECT 1'"),
+    "drop_handler": ("admin", "'q'"),
+    "cron_sql": ("admin-of-cron:n", "'n', '@yearly', 'SELECT 1'"),
     "set_cron": ("admin", "'new', '@yearly', 'q'"),
     "drop_cron": ("admin", "'c'"),
     "pause_cron": ("admin", "'c'"),
@@ -104,7 +115,8 @@ def permitted(session, statement):
 
 def check_calls(session, statements, *kinds):
     allowed = {name for name, statement in statements.items() if permitted(session, statement)}
-    assert allowed == {name for name, (kind, _) in CALLS.items() if kind in ("anyone", *kinds)}
+    assert allowed == {
+        name for name, (needs, _) in CALLS.items() if {"anyone", *kinds} & set(needs.split())}
 
 
 def visible(session):
@@ -140,11 +152,11 @@ def test_access_to_another_queue_gives_nothing(login, statements):
 
 
 def test_admin_of_every_queue_is_not_the_owner(login, statements):
-    check_calls(login("admin", "*"), statements, *KINDS)
+    check_calls(login("admin", "*"), statements, "admin-of-cron:n", *KINDS)
 
 
 def test_the_owner_may_do_everything(owner, statements):
-    check_calls(owner, statements, "owner", *KINDS)
+    check_calls(owner, statements, "owner", "admin-of-cron:n", *KINDS)
     assert visible(owner) == [{"q"}] * 3
 
 

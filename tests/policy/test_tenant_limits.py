@@ -402,7 +402,7 @@ def test_a_copy_has_every_tenants_jobs_and_settings(make_cluster, make_db, way):
         copy.cluster.promote()
     assert copy.rows(view) == db.rows(view)
 
-    wait_until(lambda: copy.queue("q").stall_reason is None and copy.value(
+    wait_until(lambda: "no recent claims" in copy.queue("q").stall_reason and copy.value(
         "SELECT true FROM errand.workers WHERE database = %s AND state = 'running'", copy.name))
     assert tenants_of(copy.claim("q", 10)) == ["a", "b"]
     copy.call("complete", running.receipt)

@@ -399,10 +399,13 @@ def test_another_version_of_the_schema_gives_55000(db, future_version):
 
 
 def test_the_version_is_checked_before_any_argument_is_read(db, future_version):
-    """In another version, a function's arguments may be fewer, or others."""
+    """In another version, a function's arguments may be fewer, or others.
+
+    _held_up_by is a part of errand.workers, which must work then, to say what is wrong.
+    """
     functions = db.rows(
         "SELECT DISTINCT prosrc, proretset FROM pg_proc WHERE probin = '$libdir/errand'"
-        " AND pronargs > 0 AND proname <> '_written'")
+        " AND pronargs > 0 AND proname NOT IN ('_written', '_held_up_by')")
     db.run(f"ALTER EXTENSION errand UPDATE TO '{future_version}'")
     for symbol, is_set in functions:
         db.run(f"CREATE FUNCTION {symbol}(bigint) RETURNS {'SETOF' * is_set} bigint"

@@ -153,7 +153,8 @@ def test_random_requests_get_clear_answers(server, api):
     routes = [(method.upper(), path, operation) for path, item in spec["paths"].items()
               for method, operation in item.items()
               if method != "parameters" and path.startswith("/v1/")]
-    seen = {"queue": ["fuzz"], "name": ["fuzz"], "unique_key": ["a"], "id": [1], "receipt": ["0"]}
+    seen = {"queue": ["fuzz"], "name": ["fuzz"], "unique_key": ["a"], "id": [1], "receipt": ["0"],
+            "topic": ["fuzz"], "tenant": ["a"]}
     statuses = set()
 
     def mutate(data):
