@@ -10,6 +10,7 @@ class Labelled(Errand):
     """Gives each job one of so many values of an option of enqueue, chosen at random."""
 
     empty = f"{Errand.empty}, errand._key, errand._slot, errand._turn"
+    unfinished = f"SELECT ({Errand.unfinished}) + count(*) FROM errand._waiting"
 
     def __init__(self, name: str, option: str, values: int) -> None:
         super().__init__(name, ERRAND.keep_completed)
