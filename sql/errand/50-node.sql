@@ -54,7 +54,13 @@ LANGUAGE plpgsql AS 'BEGIN CALL errand.wait_for(id, timeout, state, result); END
 -- Every queue that has, or is going to get, something here.  For the owner.
 CREATE OR REPLACE FUNCTION errand._resident_queues() RETURNS SETOF text
 LANGUAGE sql STABLE AS $$
-	SELECT queue FROM errand._key
+	-- This reads one key of each queue, since a change of layout has little time.
+	WITH RECURSIVE keyed (queue) AS (
+		SELECT min(queue) FROM errand._key
+		UNION ALL SELECT (SELECT k.queue FROM errand._key k WHERE k.queue > keyed.queue ORDER BY 1 LIMIT 1)
+		FROM keyed WHERE queue IS NOT NULL
+	)
+	SELECT queue FROM keyed WHERE queue IS NOT NULL
 	UNION SELECT queue FROM errand._cron
 	UNION SELECT queue FROM errand._subscription
 	UNION SELECT dead_letter_queue FROM errand._queue WHERE dead_letter_queue IS NOT NULL

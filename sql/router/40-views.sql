@@ -51,17 +51,33 @@ RETURNS SETOF errand._queue_row LANGUAGE errand_proxy AS $$
 	FROM errand.queues;
 $$;
 
--- The rows of fetcher(shard), or a warning if the shard is out of reach.
-CREATE OR REPLACE FUNCTION errand._unless_down(fetcher text, shard text, row_type anyelement)
-RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
+-- Why the shard is out of reach, or NULLs.  Readers ask this first, so that a
+-- read that is merely long fails, and is not taken for an outage.
+CREATE OR REPLACE FUNCTION errand._outage_of(shard text, OUT code text, OUT message text)
+LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM errand._skip_if_silent(shard);
-	RETURN QUERY EXECUTE format('SELECT * FROM errand.%I($1)', fetcher) USING shard;
+	PERFORM errand._layout_at(shard);
 EXCEPTION WHEN OTHERS THEN
 	IF NOT errand._is_outage(SQLSTATE, SQLERRM) THEN
 		RAISE;
 	END IF;
-	PERFORM errand._warn_of(shard, SQLSTATE, SQLERRM);
+	code := SQLSTATE;
+	message := SQLERRM;
+END
+$$;
+
+-- The rows of fetcher(shard), or a warning if the shard is out of reach.
+CREATE OR REPLACE FUNCTION errand._unless_down(fetcher text, shard text, row_type anyelement)
+RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
+DECLARE
+	outage record := errand._outage_of(shard);
+BEGIN
+	IF outage.code IS NULL THEN
+		RETURN QUERY EXECUTE format('SELECT * FROM errand.%I($1)', fetcher) USING shard;
+	ELSE
+		PERFORM errand._warn_of(shard, outage.code, outage.message);
+	END IF;
 END
 $$;
 

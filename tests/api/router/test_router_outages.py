@@ -269,3 +269,12 @@ def test_a_read_only_transaction_writes_to_no_shard(router, shards):
     with raises("25006"), router.transaction():
         router.run("SET TRANSACTION READ ONLY; SELECT errand.enqueue('qa')")
     assert router.rows("SELECT id, state FROM errand.jobs") == [(id, "running")]
+
+
+def test_a_shard_that_is_merely_slow_is_not_left_out_of_a_view(router, shards):
+    router.enqueue("qb")
+    for query in ("SELECT count(*) FROM errand.jobs WHERE shard = 'b'", "SELECT errand.verify()"):
+        session = connected(router, timeout="1s")
+        with shards["b"].transaction(), raises("XX000", "raise errand_router.timeout"):
+            shards["b"].run("LOCK errand._finished")
+            session.run(query)
