@@ -147,6 +147,22 @@ LANGUAGE sql AS $$
 	FROM errand._has_part_of($1) has_part
 $$;
 
+-- On the target: takes back what it had packed for a shard that has been removed.
+-- The input lists those that remain.
+CREATE OR REPLACE FUNCTION errand._move_recall(name text, input jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	given_up uuid;
+	packed text[];
+BEGIN
+	DELETE FROM errand._departure WHERE queue = name AND NOT input ? target RETURNING id INTO given_up;
+	FOR packed IN SELECT lines FROM errand._parcel WHERE departure = given_up ORDER BY number LOOP
+		PERFORM errand._adopt(name, packed, '{}', 0, false);
+	END LOOP;
+	DELETE FROM errand._parcel WHERE departure = given_up;
+END
+$$;
+
 -- On a source: holds the queue, and returns what the target must expect.  That
 -- is nothing if the queue is not here.
 CREATE OR REPLACE FUNCTION errand._move_depart(queue text, input jsonb) RETURNS jsonb
@@ -205,7 +221,9 @@ DECLARE
 	source record;
 BEGIN
 	PERFORM errand._hold_queue(name);
-	SELECT * INTO own FROM errand._turns_of(name);
+	SELECT * INTO own FROM errand._turns_of(name)
+	WHERE EXISTS (SELECT FROM jsonb_to_recordset(plans) AS p (departure uuid)
+		WHERE p.departure NOT IN (SELECT departure FROM errand._arrival));
 	lowest := least(own.stretches[1],
 		(SELECT min(first_stretch) FROM errand._arrival WHERE queue = name));
 
@@ -442,5 +460,5 @@ REVOKE EXECUTE ON FUNCTION errand._take_jobs, errand._take_rest, errand._reserve
 	errand._has_part_of, errand._turns_of, errand._hold_queue, errand._move_survey, errand._move_depart,
 	errand._adopt_settings, errand._move_expect, errand._take_edges, errand._pack,
 	errand._pack_next, errand._move_send, errand._move_receive, errand._move_count_running,
-	errand._move_close, errand._move_leave, errand._move_open FROM PUBLIC;
+	errand._move_recall, errand._move_close, errand._move_leave, errand._move_open FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION errand._move, errand._find_jobs TO PUBLIC;

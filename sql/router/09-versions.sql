@@ -29,11 +29,15 @@ LANGUAGE sql AS $$
 	FROM errand._layout_version
 $$;
 
--- Raises the version to at least this, whatever becomes of the transaction.
+CREATE OR REPLACE FUNCTION errand._flush_wal() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'errand_router_flush_wal';
+
+-- Raises the version to at least this, whatever becomes of the transaction or the server.
 CREATE OR REPLACE FUNCTION errand._raise_version(version bigint) RETURNS void
 LANGUAGE sql AS $$
 	SELECT setval('errand._layout_version', last_value + greatest(version - errand._own_version(), 0))
-	FROM errand._layout_version
+	FROM errand._layout_version;
+	SELECT errand._flush_wal();
 $$;
 
 -- What a shard remembers.  "shards" has the name for each node number.
@@ -48,6 +52,9 @@ LANGUAGE errand_proxy AS $$
 	CLUSTER errand._to_manage(shard); RUN ON 0;
 	SELECT errand._remember_layout(version, shards);
 $$;
+
+REVOKE EXECUTE ON FUNCTION errand._tell_layout FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION errand._tell_layout TO pg_database_owner;
 
 -- Those of a remembered layout's shards that this router lacks.
 CREATE OR REPLACE FUNCTION errand._missing_shards(shards jsonb) RETURNS text

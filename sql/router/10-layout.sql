@@ -198,6 +198,7 @@ BEGIN
 	ORDER BY queue, s.shard <> errand.shard_of(queue), s.shard
 	ON CONFLICT (queue) DO UPDATE SET shard = excluded.shard;
 	PERFORM errand._learn_ids(s.shard) FROM (SELECT DISTINCT shard FROM errand._shard) s;
+	PERFORM errand._learn_moves();
 
 	INSERT INTO errand._missed_versions
 	SELECT latest.version, latest.version - own FROM errand._own_version() own WHERE latest.version > own;
@@ -326,7 +327,8 @@ BEGIN
 
 	PERFORM errand._lock_layout(deadline);
 	IF force IS NOT TRUE THEN
-		resident := (SELECT min(name) FROM errand._queues_at(shard) name);
+		resident := coalesce((SELECT min(name) FROM errand._queues_at(shard) name),
+			(SELECT min(m.queue) FROM errand._move m WHERE m.shard = remove_shard.shard));
 	END IF;
 	IF resident IS NOT NULL THEN
 		RAISE object_in_use USING MESSAGE =

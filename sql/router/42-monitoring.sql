@@ -69,19 +69,19 @@ $$;
 CREATE OR REPLACE FUNCTION errand._verify_shard(
 	shard text, OUT invariant text, OUT queue text, OUT id bigint)
 RETURNS SETOF record LANGUAGE plpgsql AS $$
+DECLARE
+	outage text := (errand._outage_of(shard)).message;
 BEGIN
-	PERFORM errand._skip_if_silent(shard);
+	IF outage IS NOT NULL THEN
+		RETURN QUERY SELECT 'every shard answers: ' || outage, NULL::text, NULL::bigint;
+		RETURN;
+	END IF;
 	RETURN QUERY SELECT * FROM errand._fetch_faults(shard);
 	RETURN QUERY
 	SELECT format('a queue''s jobs are on its shard: CALL errand.move_queue(%L, %L)', q.queue, home),
 		q.queue, NULL::bigint
 	FROM errand._fetch_queues(shard) q, errand.shard_of(q.queue) home
 	WHERE home <> shard AND q.scheduled + q.blocked + q.ready + q.running + q.dead > 0;
-EXCEPTION WHEN OTHERS THEN
-	IF NOT errand._is_outage(SQLSTATE, SQLERRM) THEN
-		RAISE;
-	END IF;
-	RETURN QUERY SELECT 'every shard answers: ' || SQLERRM, NULL::text, NULL::bigint;
 END
 $$;
 
@@ -90,7 +90,12 @@ CREATE OR REPLACE FUNCTION errand.verify(
 RETURNS SETOF record LANGUAGE sql AS $$
 	SELECT v.*, s.shard
 	FROM (SELECT DISTINCT shard FROM errand._shard) s, errand._verify_shard(s.shard) v
+	UNION ALL
+	SELECT format('every move has ended: CALL errand.move_queue(%L, %L)', m.queue, routed),
+		m.queue, NULL, routed
+	FROM errand._move m, errand.shard_of(m.queue) routed
 $$;
 COMMENT ON FUNCTION errand.verify IS
 	'Returns the rows of every shard''s verify(), and a row for each queue that has jobs where '
-	'the router does not look for them, and for each shard that is out of reach.';
+	'the router does not look for them, each move that has not ended, and each shard that is '
+	'out of reach.';

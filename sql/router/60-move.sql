@@ -38,6 +38,26 @@ LANGUAGE errand_proxy AS $$
 	SELECT last_value FROM errand._id;
 $$;
 
+CREATE OR REPLACE FUNCTION errand._held_queues_at(shard text)
+RETURNS TABLE (queue text, target text) LANGUAGE errand_proxy AS $$
+	CLUSTER errand._to_manage(shard); RUN ON 0;
+	SELECT queue, target FROM errand._queue LEFT JOIN errand._departure USING (queue) WHERE moving;
+$$;
+
+-- For a stale router: lists the moves that the shards are in, in place of its own.
+CREATE OR REPLACE FUNCTION errand._learn_moves() RETURNS void
+LANGUAGE sql AS $$
+	DELETE FROM errand._move;
+	INSERT INTO errand._move (queue, shard, home, sources)
+	SELECT queue, coalesce(min(target), min(shard)), errand.shard_of(queue),
+		coalesce(array_agg(shard) FILTER (WHERE target IS NOT NULL), '{}')
+	FROM (SELECT DISTINCT shard FROM errand._shard) s, errand._held_queues_at(s.shard)
+	GROUP BY queue;
+	INSERT INTO errand._placement
+	SELECT queue, shard FROM errand._move WHERE shard IN (SELECT shard FROM errand._shard)
+	ON CONFLICT (queue) DO UPDATE SET shard = excluded.shard;
+$$;
+
 -- A shard that has been removed leaves its ids behind, in the queues that moved.
 CREATE OR REPLACE FUNCTION errand._refuse_used_node(shard text, node integer) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -80,13 +100,12 @@ BEGIN
 				format('cannot move queue "%s" from shard "%s": %s', queue, name, part ->> 'tie'),
 				HINT = 'Undo that tie, move the queue, and make the tie again on its new shard.';
 		END IF;
-		IF part ->> 'bound_for' <> target AND (name = target
-			OR part ->> 'bound_for' IN (SELECT shard FROM errand._shard))
-		THEN
+		IF part ->> 'bound_for' IN (SELECT shard FROM errand._shard WHERE shard <> target) THEN
 			RAISE object_in_use USING MESSAGE =
 				format('queue "%s" is on its way from shard "%s" to shard "%s"',
 					queue, name, part ->> 'bound_for'),
-				HINT = 'Finish that move first. If its target has been removed, choose a third shard.';
+				HINT = format('CALL errand.move_queue(%L, %L) finishes that move.',
+					queue, part ->> 'bound_for');
 		END IF;
 		IF name <> target AND (part -> 'has_part')::boolean THEN
 			sources := sources || name;
@@ -169,7 +188,8 @@ BEGIN
 END
 $$;
 
--- Has the shards hold the queue.  Returns how far each source has come.
+-- Has the shards hold the queue.  Returns how far each source has come, or NULL
+-- if another session has finished the move.
 CREATE OR REPLACE FUNCTION errand._hold_parts(name text) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -181,6 +201,11 @@ DECLARE
 BEGIN
 	PERFORM errand._lock_move(name);
 	SELECT * INTO move FROM errand._move WHERE queue = name;
+	IF NOT FOUND THEN
+		RETURN NULL;
+	END IF;
+
+	PERFORM errand._move_at(move.shard, 'recall', name, (SELECT jsonb_agg(shard) FROM errand._shard)::text);
 	FOR source IN SELECT DISTINCT shard FROM errand._shard WHERE shard = ANY (move.sources) LOOP
 		answer := errand._move_at(source, 'depart', name, jsonb_build_object('target', move.shard)::text);
 		CONTINUE WHEN answer IS NULL;
@@ -189,7 +214,7 @@ BEGIN
 	IF plans <> '[]' THEN
 		progress := errand._move_at(move.shard, 'expect', name, plans::text);
 	END IF;
-	UPDATE errand._move SET is_held = true WHERE queue = name;
+	UPDATE errand._move SET is_held = true WHERE queue = name AND NOT is_held;
 	RETURN (SELECT coalesce(jsonb_object_agg(plan ->> 'source', progress -> (plan ->> 'departure')), '{}')
 		FROM jsonb_array_elements(plans) plan);
 END
@@ -204,24 +229,25 @@ BEGIN
 	LOOP
 		parcel := errand._move_at(source, 'send', queue, progress);
 		EXIT WHEN parcel IS NULL;
+		PERFORM errand._require_shard(target);		-- it can be removed by force meanwhile
 		progress := errand._move_at(target, 'receive', queue, parcel);
 	END LOOP;
 	RETURN progress;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION errand._finish_move(name text, parts jsonb) RETURNS void
+CREATE OR REPLACE FUNCTION errand._finish_move(name text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
+	-- Another session may have gone on since the last commit, so the shards are asked again.
+	parts jsonb := errand._hold_parts(name);
 	grace timestamptz := clock_timestamp() + '5 s';
-	target text;
+	target text := (SELECT shard FROM errand._move WHERE queue = name);
 	source text;
 	progress text;
 BEGIN
-	PERFORM errand._lock_move(name);
-	SELECT shard INTO target FROM errand._move WHERE queue = name;
-	IF NOT FOUND THEN
-		RETURN;		-- another session has finished it
+	IF parts IS NULL THEN
+		RETURN;
 	END IF;
 
 	PERFORM errand._await_routed_calls();
@@ -248,15 +274,13 @@ $$;
 -- names nothing that a search would find.
 CREATE OR REPLACE PROCEDURE errand.move_queue(queue text, shard text)
 LANGUAGE plpgsql AS $$
-DECLARE
-	parts pg_catalog.jsonb;
 BEGIN
 	COMMIT;		-- inside a transaction block this fails, before a shard has heard anything
 	PERFORM errand._start_move(queue, shard);
 	COMMIT;
-	parts := errand._hold_parts(queue);
+	PERFORM errand._hold_parts(queue);
 	COMMIT;
-	PERFORM errand._finish_move(queue, parts);
+	PERFORM errand._finish_move(queue);
 	COMMIT;
 END
 $$;
@@ -266,6 +290,6 @@ COMMENT ON PROCEDURE errand.move_queue IS
 	'and calling it again finishes an interrupted move. For the router''s owner.';
 
 REVOKE EXECUTE ON ROUTINE errand.move_queue, errand._start_move, errand._hold_parts,
-	errand._finish_move FROM PUBLIC;
+	errand._finish_move, errand._move_at FROM PUBLIC;
 GRANT EXECUTE ON ROUTINE errand.move_queue, errand._start_move, errand._hold_parts,
-	errand._finish_move TO pg_database_owner;
+	errand._finish_move, errand._move_at TO pg_database_owner;

@@ -216,6 +216,10 @@ group_has_overdue(Store *store, const Job *job)
 	QueueScan scan;
 	Job other;
 
+	/* While the queue moves, that job may be on another shard. */
+	if (settings_get(store, job->queue)->moving)
+		return true;
+
 	scan_begin(&scan, store, INDEX_DUE, job->queue, POSITION_MIN);
 	scan.to = (Position){store->now, PG_INT64_MAX};
 	for (int seen = 0; !found && scan_next(&scan); seen++)

@@ -21,7 +21,7 @@ typedef enum Admission
  */
 extern JobState group_join(Store *store, Job *job, bool *freed_slot);
 
-/* Whether a job of its group is due, but has yet to be promoted. */
+/* Whether a job of its group may be due, but has yet to be promoted. */
 extern bool group_has_overdue(Store *store, const Job *job);
 
 extern bool group_has_slot(Store *store, const Job *job);

@@ -125,6 +125,12 @@ queue_drop(const char *queue, bool force)
 	int64 removed = 0;
 
 	open_queue(&store, "drop_queue", queue);
+
+	/* It may only look empty, and dropping its settings would end the hold. */
+	if (settings_get(&store, queue)->moving && !(force && access_is_owner()))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("queue \"%s\" is in the middle of a move", queue),
+				errhint("Let errand.move_queue() finish on the router."));
 	if (!force && (selection_exists(&store, queue, UNFINISHED_STATES) ||
 				   is_used_from_above(queue)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),

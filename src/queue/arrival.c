@@ -71,10 +71,12 @@ static int64
 translate_turn(const Arrival *arrival, int64 turn)
 {
 	int64 stretch = turn >> STRETCH_BITS;
-	const int64 *known =
-		bsearch(&stretch, arrival->stretches, arrival->nstretches,
-				sizeof(int64), compare_stretches);
+	const int64 *known;
 
+	if (arrival->nstretches == 0)
+		return turn;
+	known = bsearch(&stretch, arrival->stretches, arrival->nstretches,
+					sizeof(int64), compare_stretches);
 	if (known == NULL)
 		return store_next_id();
 	stretch = arrival->first_stretch + (known - arrival->stretches);

@@ -26,7 +26,10 @@ typedef struct Arrival
 {
 	const char *queue;
 
-	/* Their turns' stretches, in order, and where the first of those goes. */
+	/*
+	 * Their turns' stretches, in order, and where the first of those goes.
+	 * Rows that this shard takes back have no stretches, and keep their turns.
+	 */
 	const int64 *stretches;
 	int nstretches;
 	int64 first_stretch;

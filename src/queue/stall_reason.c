@@ -263,6 +263,8 @@ stall_reason(Store *store, const char *queue)
 	}
 	if (!ready && !late && !tenants.is_due && !blocked)
 		return has_running(store, queue) ? NULL : workflow_reason(store, queue);
+	if (settings_get(store, queue)->moving)
+		return "paused until move_queue has finished on the router";
 	if (settings_get(store, queue)->paused)
 		return "paused";
 	if (late)

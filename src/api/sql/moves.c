@@ -29,9 +29,9 @@ PG_FUNCTION_INFO_V1(errand_adopt);
 PG_FUNCTION_INFO_V1(errand_give_way);
 PG_FUNCTION_INFO_V1(errand_end_hold);
 
-static const char *const steps[] = {"survey", "depart",	 "expect",
-									"send",	  "receive", "count_running",
-									"close",  "leave",	 "open"};
+static const char *const steps[] = {
+	"survey",  "recall",		"depart", "expect", "send",
+	"receive", "count_running", "close",  "leave",	"open"};
 
 static const char *
 queue_arg(FunctionCallInfo fcinfo)

@@ -150,7 +150,10 @@ def test_the_routers_owner_need_not_be_a_superuser(bare, shards, make_role):
     for name in "ab":
         session.call("place_queue", "q", name)
     session.call("remove_shard", "c")
-    assert session.enqueue("q") >> 45 == 2 and session.call_rows("verify") == []
+    id = session.enqueue("q")
+    assert id >> 45 == 2 and session.call_rows("verify") == []
+    session.run("CALL errand.move_queue('q', 'a')")
+    assert session.claim_one("q").id == id
 
 
 def test_no_hint_advises_losing_jobs(bare, shards):
@@ -212,3 +215,17 @@ def test_a_router_needs_no_preloading(shards, make_cluster, make_db):
     id = router.enqueue("qb")
     assert ids(router.connect().call_rows("claim_any", ["qa", "qb"])) == [id]
     assert router.value("SHOW errand_router.timeout") == "1min"
+
+
+def test_listing_a_shards_queues_does_not_read_all_their_keys(shards):
+    shard = shards["a"]
+    for queue in ("x", "y"):
+        shard.run("""SELECT errand.enqueue(%s, unique_key => n::text, unique_for => '1 day')
+            FROM generate_series(1, 1000) n""", queue)
+    shard.run("DELETE FROM errand._active")
+    reads = """SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_all_tables
+        WHERE relid = 'errand._key'::regclass"""
+    with shard.transaction():
+        before = shard.value(reads)
+        assert sorted(shard.column("SELECT errand._resident_queues()")) == ["x", "y"]
+        assert shard.value(reads) - before < 10
