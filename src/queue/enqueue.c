@@ -236,6 +236,7 @@ acquire_keys_in_order(Store *store, JobSpec *specs, int count,
 	{
 		KeyRequest request = key_request(list_nth(keyed, first));
 		MemoryContext old = MemoryContextSwitchTo(scratch);
+		int leader = first;
 		Job holder;
 
 		for (end = first + 1; end < list_length(keyed); end++)
@@ -245,8 +246,15 @@ acquire_keys_in_order(Store *store, JobSpec *specs, int count,
 			if (compare_queues_and_keys(next, list_nth(keyed, first)) != 0)
 				break;
 			request.changes_holder |= changes_holder(next);
+
+			/* A job can die at once of a prerequisite, which frees its key. */
+			if (has_prerequisites(list_nth(keyed, end - 1)))
+			{
+				skip_repeats(keyed, leader, end);
+				leader = end;
+			}
 		}
-		skip_repeats(keyed, first, end);
+		skip_repeats(keyed, leader, end);
 		key_acquire(store, &request, &holder);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);

@@ -324,6 +324,16 @@ def test_a_batch_that_repeats_keys_ends_as_single_calls_do(db, seed):
     assert outcome("batch") == outcome("single")
 
 
+@pytest.mark.parametrize("before", [[], [{"unique_key": "k"}]], ids=["new", "replaced"])
+def test_an_entry_that_dies_at_once_leaves_its_key_to_the_next(db, before):
+    failed = db.enqueue("other")
+    db.call("fail", db.claim_one("other").receipt, permanent=True)
+    entries = [*before, {"unique_key": "k", "on_conflict": "replace", "after": [failed]},
+               {"unique_key": "k"}, {"unique_key": "k"}]
+    *_, dead, made, repeated = db.column("SELECT errand.enqueue_many('q', %s)", Jsonb(entries))
+    assert (db.state(dead), db.state(made), repeated) == ("dead", "ready", made)
+
+
 @pytest.mark.parametrize("mode", ["keep", "skip", "update", "replace"])
 @pytest.mark.parametrize("options", [{}, {"delay": "1ms"}, {"unique_for": "1h"}], ids=str)
 def test_overlapping_producers_do_not_starve_their_job(db, mode, options):
