@@ -23,7 +23,7 @@
 #include "http/buffers.h"
 #include "http/parking.h"
 #include "http/run.h"
-#include "policy/rate.h"
+#include "queue/claim.h"
 #include "wakeup/waiters.h"
 
 /* How long a wait list rests after one of its polls has met a lock. */
@@ -248,17 +248,6 @@ park(Exchange *exchange, const char **queues, int count, WaitFor what,
 	return true;
 }
 
-static bool
-has_rate_limit(const Claim *claim)
-{
-	for (int i = 0; i < claim->nqueues; i++)
-	{
-		if (rate_is_logged(claim->queues[i]))
-			return true;
-	}
-	return false;
-}
-
 bool
 request_claim(Request *request, Claim *claim, TimestampTz deadline)
 {
@@ -278,7 +267,7 @@ request_claim(Request *request, Claim *claim, TimestampTz deadline)
 	 * A claim that is rolled back still counts against a rate limit, so running
 	 * it again elsewhere could find nothing left.  Keep it short instead.
 	 */
-	if (has_rate_limit(claim) && run_lift_budget())
+	if (claim_may_use_rate(claim) && run_lift_budget())
 		room = Min(room, SHORT_CLAIM_BYTES);
 
 	if (claim->max_bytes == 0 || claim->max_bytes > room)
@@ -300,7 +289,7 @@ request_claim(Request *request, Claim *claim, TimestampTz deadline)
 bool
 requests_can_share_claim(Request **requests, int count, const Claim *claim)
 {
-	return !has_rate_limit(claim) && !any_client_has_left(requests, count);
+	return !claim_may_use_rate(claim) && !any_client_has_left(requests, count);
 }
 
 bool

@@ -454,6 +454,26 @@ queue_claim_for_each(Claim *claim, const char **workers)
 	claim_jobs(claim, workers);
 }
 
+bool
+claim_may_use_rate(const Claim *claim)
+{
+	bool found = false;
+	Store store;
+
+	store_open(&store, NULL);
+	check_queue_names(claim->queues, claim->nqueues);
+	for (int i = 0; i < claim->nqueues && !found; i++)
+	{
+		const char *queue = claim->queues[i];
+
+		found = settings_get(&store, queue)->rate_limit > 0 ||
+				(turns_may_exist(&store, queue) &&
+				 tenants_may_have_rates(&store, queue));
+	}
+	store_close(&store);
+	return found;
+}
+
 TimestampTz
 queue_peek(const char *queue, bool *several)
 {

@@ -25,6 +25,7 @@ typedef struct TenantChange
 
 extern TenantSettings tenant_settings_get(Store *store, const char *queue,
 										  const char *tenant);
+extern bool tenants_may_have_rates(Store *store, const char *queue);
 extern bool tenant_settings_changing(Store *store, const char *queue,
 									 const char *tenant);
 extern void tenant_settings_write(Store *store, const char *queue,

@@ -89,6 +89,14 @@ def test_one_of_the_enqueues_with_a_key_makes_the_job(server, api, queue, on_con
     assert server.db.column("SELECT id FROM errand.jobs WHERE queue = %s", queue) == [id]
 
 
+def test_a_job_that_dies_at_once_keeps_no_other_from_its_key(server, api, queue):
+    (failed,) = running_jobs(server, api, f"{queue}b", 1)
+    server.db.call("fail", failed["receipt"], permanent=True)
+    doomed = {"unique_key": "k", "after": [failed["id"]]}
+    _, sound, _ = together(server, enqueues(api, queue, [doomed, {"unique_key": "k"}, doomed]))
+    assert server.db.state(sound.ok(201)["id"]) == "ready"
+
+
 def test_a_list_of_jobs_among_single_ones(server, api, queue):
     one, two, last = together(server, enqueues(api, queue, [{}, {"jobs": [{}, {}]}, {}]))
     assert len({one.ok(201)["id"], *two.ok(201)["ids"], last.ok(201)["id"]}) == 4
@@ -180,6 +188,29 @@ def test_claims_together_obey_the_limits(server, api, queue, settings, options, 
     ids = [api.enqueue(queue, **options) for _ in range(6)]
     replies = together(server, claims(api, queue, [{"lease": 600}] * 6))
     assert sorted(job["id"] for reply in replies for job in reply.ok()["jobs"]) == ids[:served]
+
+
+@pytest.mark.parametrize("function, arguments, limit", [
+    ("configure_queue", [], "rate_limit"),
+    ("configure_queue", [], "tenant_rate_limit"),
+    ("configure_tenant", ["t"], "rate_limit"),
+])
+def test_a_claim_that_fails_late_wastes_no_others_rate(
+        server, api, queue, function, arguments, limit):
+    server.db.call("configure_queue", queue, rate_period="1 hour")
+    server.db.call(function, queue, *arguments, **{limit: 3})
+    server.db.run("SELECT errand.enqueue(%s, tenant => 't') FROM generate_series(1, 3)", queue)
+    server.db.run("""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN RAISE invalid_parameter_value; END';
+        CREATE TRIGGER refuse AFTER INSERT OR UPDATE ON errand._active
+            FOR EACH ROW WHEN (new.worker = 'bad') EXECUTE FUNCTION refuse()""")
+    try:
+        first, bad, last = together(server, claims(api, queue, [{}, {"worker": "bad"}, {}]))
+    finally:
+        server.db.run("DROP FUNCTION refuse CASCADE")
+    bad.refused(400, "22023")
+    assert [len(reply.ok()["jobs"]) for reply in (first, last)] == [1, 1]
 
 
 def test_a_claim_whose_client_has_left_takes_no_job(server, api, queue):

@@ -4,6 +4,8 @@
 import contextlib
 import json
 
+import pytest
+
 from helpers import wait_until
 from http_helpers import Server, answered, api, listening, queue, read_reply, server
 
@@ -69,10 +71,10 @@ def test_replies_and_errors_come_back_whole(server, api, queue):
     assert api.request("PUT", path, large({})).headers["Allow"] == "POST, GET"
 
 
-def test_a_long_claim_wastes_none_of_a_rate_limit(server, api, queue):
-    server.db.call("configure_queue", queue, rate_limit=201, rate_period="1 hour")
-    assert api.enqueue(queue) == api.claim(queue)[0]["id"]
-    query = "SELECT count(errand.enqueue(%s, p)) FROM generate_series(1, 200), " \
+@pytest.mark.parametrize("limit", ["rate_limit", "tenant_rate_limit"])
+def test_a_long_claim_wastes_none_of_a_rate_limit(server, api, queue, limit):
+    server.db.call("configure_queue", queue, rate_period="1 hour", **{limit: 200})
+    query = "SELECT count(errand.enqueue(%s, p, tenant => 't')) FROM generate_series(1, 200), " \
         "(SELECT to_jsonb(repeat('x', 400000))) payload(p)"
     server.db.run(query, queue)
     claimed = 0
