@@ -68,6 +68,7 @@ def test_acting_on_several_jobs(ui, db, queue):
     ids = a, b, c, d, e = [dead_job(db, queue) for _ in range(5)]
     ui.go(f"/queues/{queue}/dead")
     select(ui, a, b, e)
+    assert [ui.texts(f"{row(id)} button:enabled") for id in (b, c)] == [[], ["Retry"]]
     db.call("delete_job", e)
     ui.click("#selection button", "Retry")
     ui.confirm("Retry", "Retried 2 jobs. Skipped 1")

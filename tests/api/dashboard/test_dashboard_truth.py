@@ -169,6 +169,54 @@ def test_a_second_click_does_nothing(ui, db, queue):
     assert (ui.texts("dialog"), ui.focused()) == ([], f"Job {id}")
 
 
+def test_a_slow_retry_is_sent_once(ui, db, queue, proxy):
+    id = dead_job(db, queue)
+    ui.go(f"/jobs/{id}")
+    released = threading.Event()
+    proxy.interfere = lambda method, path: method == "POST" and released.wait(120)
+    for _ in range(2):
+        ui.click("main button", "Retry")
+    ui.see("#toast", "still under way")
+    released.set()
+    assert "waits until" not in ui.see("#toast", "is ready again")
+
+
+def test_a_late_question_leaves_the_open_one(ui, db, queue, proxy):
+    id = db.enqueue(queue)
+    ui.go(f"/queues/{queue}")
+    released = threading.Event()
+    proxy.interfere = lambda method, path: path == f"/ui/data/jobs/{id}" and released.wait(120)
+    ui.click(f"{row(id)} button", "Cancel")
+    ui.click("main button", "Redrive")
+    released.set()
+    db.enqueue(queue)
+    ui.see(".tabs", "Ready 2")
+    assert ui.texts("dialog h2") == [f"Redrive {queue}?"]
+
+
+def test_holding_enter_answers_no_dialog(ui, db, queue):
+    id = db.enqueue(queue)
+    ui.go(f"/jobs/{id}")
+    ui.click("main button", "Move")
+    ui.driver.execute_cdp_cmd("Input.dispatchKeyEvent", {
+        "type": "keyDown", "key": "Enter", "windowsVirtualKeyCode": 13, "text": "\r",
+        "autoRepeat": True})
+    assert ui.texts("dialog button:enabled") == ["Go back", "Move"]
+    assert "no queue to go back to" in ui.confirm("Move", "Moved 0 jobs. Skipped 1")
+
+
+def test_tenants_hold_still_under_the_pointer(ui, db, queue):
+    for tenant in "bc":
+        db.enqueue(queue, tenant=tenant)
+    ui.go(f"/queues/{queue}/tenants")
+    pointer = ui.point_at(f"{row('c')} button")
+    db.enqueue(queue, tenant="a")
+    ui.see("#behind", "out of date")
+    pointer.click().perform()
+    ui.see("#toast", "Paused the tenant c.")
+    wait_until(lambda: ui.texts("td.name") == ["a", "b", "c"])
+
+
 def test_a_list_under_the_pointer_says_that_it_is_behind(ui, db, queue):
     ids = fill(db, queue, 50)
     ui.go(f"/queues/{queue}")
@@ -303,6 +351,14 @@ def test_a_job_says_what_it_waits_for(ui, db, queue):
             (db.enqueue(queue, run_at="2099-01-01 14:00+00"), "until 2099-01-01 09:00:00 EST.")]:
         ui.go(f"/jobs/{id}")
         ui.see("#waits", reason)
+
+    parent, child = db.enqueue(f"{queue}-flow"), db.enqueue(f"{queue}-flow")
+    db.call("suspend", db.claim_one(f"{queue}-flow").receipt, "join", after=[child])
+    with db.connect() as locker, locker.transaction():
+        locker.run("SELECT FROM errand._waiting WHERE id = %s FOR UPDATE", parent)
+        db.call("complete", db.claim_one(f"{queue}-flow").receipt)
+        ui.go(f"/jobs/{parent}")
+        ui.see("#waits", "at the step join, and waits for the scheduler")
 
 
 def test_progress_is_this_attempts_and_not_rounded_up(ui, db, queue):

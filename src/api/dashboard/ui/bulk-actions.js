@@ -20,9 +20,11 @@ const named = (ids) => ids.length === 1 ? `job ${ids[0]}` : format.plural(ids.le
 async function apply({ ids, done }, route, verb, more) {
   const reply = await call("POST", `/v1/jobs/${route}`, { ids, ...more });
   const skipped = reply.skipped.length;
+  const why = more?.queue === null
+    ? "gone, in the wrong state, or with no queue to go back to" : "gone, or in the wrong state";
   done?.();
   return `${verb} ${format.plural(reply.ids.length, "job")}.` +
-    (skipped ? ` Skipped ${format.count(skipped)}: gone, or in the wrong state.` : "");
+    (skipped ? ` Skipped ${format.count(skipped)}: ${why}.` : "");
 }
 
 const retry = (jobs) => confirmFirst(`Retry ${named(jobs.ids)}?`,

@@ -8,6 +8,7 @@ import { button } from "./widgets.js";
 
 const TOAST_MS = 6000;
 
+const busyButtons = new WeakSet();
 let toastTimer;
 
 export const clearToast = () => $("#toast").replaceChildren();
@@ -28,13 +29,16 @@ function report(error) {
 }
 
 /** A click handler that runs an action, which may return what to tell the user. */
-export const act = (action) => async () => {
+export const act = (action) => async ({ currentTarget: pressed }) => {
+  if (busyButtons.has(pressed)) return toast("That is still under way.");
+  busyButtons.add(pressed);
   try {
     const outcome = await action();
     if (outcome) toast(outcome);
   } catch (error) {
     report(error);
   }
+  busyButtons.delete(pressed);
   refresh();
 };
 
@@ -49,6 +53,8 @@ export function ignoreSecondClick(event) {
 /** Shows a dialog. With `confirm`, that button runs action(FormData), as for act(). */
 export function ask({ title, body, confirm, danger, wide, action }) {
   const dialog = $("dialog");
+  // A question that a slow reply has delayed must not take the place of one being answered.
+  if (dialog.open) return;
   const problem = h("p.error", { role: "alert" });
   const waiting = h("p.dim", { role: "status", hidden: true },
     "Working. The request has been sent, and cannot be taken back.");

@@ -3,13 +3,14 @@
 import { path } from "./api.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
+import { newHold } from "./hold.js";
 import { jobButtons } from "./job-actions.js";
 import { FILTERS, findPage } from "./job-search.js";
 import { refresh } from "./live.js";
 import { placeIn, searchForm } from "./pager.js";
 import { newSelection } from "./selection.js";
 import { clockTime } from "./time.js";
-import { badge, button, clipped, held, jobLink, progressBar, table, when } from "./widgets.js";
+import { badge, button, clipped, jobLink, progressBar, table, when } from "./widgets.js";
 
 const ORDERS = {
   ready: "Next to be claimed first. Tenants' jobs follow, by tenant.",
@@ -28,13 +29,17 @@ function progress({ progress: text }) {
   }
 }
 
-function columns(queue, state, jobs) {
+function columns(queue, state, jobs, selection) {
   const running = state === "running";
   const [title, time] = running ? ["Lease ends", "lease_until"]
     : ORDERS[state] || state === "all" ? ["Due", "run_at"] : ["Finished", "finished_at"];
   const ifAny = (name, field) =>
     jobs.some((job) => job[field]) && { title: name, kind: "text", cell: (job) => job[field] };
+  // A job that left the list by its own button would stay selected, unseen.
+  const buttons = (job) =>
+    h("fieldset", { disabled: selection.has(job) }, jobButtons({ ...job, queue }, "small"));
   return [
+    selection.column(jobs),
     { title: "Job", kind: "id", cell: (job) => jobLink(job.id) },
     state === "all" && { title: "State", cell: (job) => badge(job.state) },
     { title: "Priority", kind: "num", cell: (job) => format.plain(job.priority) },
@@ -53,14 +58,12 @@ function columns(queue, state, jobs) {
     },
     running ? { title: "Progress", cell: progress }
       : { title: "Last error", kind: "wide", cell: (job) => clipped(job.last_error, "error") },
-    { title: "", kind: "buttons", cell: (job) => jobButtons({ ...job, queue }, "small") },
-  ];
+    { title: "", kind: "buttons", cell: buttons },
+  ].filter(Boolean);
 }
 
 export const filtersOf = (parameters) =>
   Object.fromEntries(Object.keys(FILTERS).map((name) => [name, parameters.get(name)]));
-
-const sameJobs = (a, b) => String(a.map(({ id }) => id)) === String(b.map(({ id }) => id));
 
 export function jobsTab(queue, state, parameters) {
   const base = path`#/queues/${queue}/${state}`;
@@ -69,31 +72,24 @@ export function jobsTab(queue, state, parameters) {
   const selection = newSelection(search);
   const noun = `${state === "all" ? "" : `${state} `}jobs`;
   const isFiltered = Object.values(search.filters).some(Boolean);
-  let shown; // what is drawn, which is behind while the list holds still
+  const hold = newHold(({ jobs }) => jobs.map(({ id }) => id));
 
   function list(found, settings) {
-    const holds = shown?.jobs.length && found.jobs.length && found.routine &&
-      !shown.unfinished && (held() || !selection.isEmpty());
-    if (!holds || sameJobs(shown.jobs, found.jobs)) shown = found;
-    const { jobs, next, unfinished, foundAt } = shown;
+    const [{ jobs, next, unfinished, foundAt }, behind] = hold(found, !selection.isEmpty());
     return [
       foundAt && h("p.aside", `This search is long, so it is not live: it ended at ${
         clockTime(foundAt)}. `, button("Search again", () => refresh(), "small")),
-      table([selection.column(jobs), ...columns(queue, state, jobs)].filter(Boolean), jobs,
-        (job) => job.id, unfinished ? "Searching…"
+      table(columns(queue, state, jobs, selection), jobs, (job) => job.id,
+        unfinished ? "Searching…"
           : `No ${place.after ? "more " : ""}${noun}${isFiltered ? " match" : ""}.`),
       place.footer(unfinished ? "Still searching…" : ORDERS[state] ?? "Latest first.",
         !unfinished && next),
-      h("div.floating",
-        shown !== found && h("p.notice.warn", { id: "behind", role: "status" },
-          "This list is out of date. It holds still while you are in it, or have jobs selected."),
-        selection.bar(settings, next || place.after)),
+      h("div.floating", behind, selection.bar(settings, next || place.after)),
     ];
   }
 
   return {
-    // After an action there is no last result, and then even a held list shows what has changed.
-    load: async (last) => ({ ...await findPage(search, place.after, last), routine: Boolean(last) }),
+    load: (last) => findPage(search, place.after, last),
     search: () => searchForm(base, FILTERS, search.filters),
     list,
   };

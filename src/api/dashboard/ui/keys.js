@@ -44,6 +44,10 @@ export function showShortcuts() {
 let previous;
 
 export function onKey(event) {
+  // Held down, it would go on to answer the dialog that it has opened, or to undo a pause.
+  if (event.repeat && event.key === "Enter" && !event.target.matches("textarea")) {
+    event.preventDefault();
+  }
   if (event.ctrlKey || event.metaKey || event.altKey || $("#app").hidden || $("dialog").open) return;
   if (event.target.matches("input:not([type=checkbox])")) {
     if (event.key === "Escape") $("main").focus();

@@ -56,7 +56,7 @@ function buttons(job) {
 function progressNote(job) {
   if (job.lease_renewed) return progressBar(approximate(job.progress));
   return h("span.dim", job.state === "running"
-    ? "From an earlier attempt." : "As last reported. The job is not running.");
+    ? "It may be from an earlier attempt." : "As last reported. The job is not running.");
 }
 
 const failure = (entry) => h("li",

@@ -52,7 +52,9 @@ export function queuePage(name, tabName, parameters) {
           return { refusal: error.message };
         }),
       ]);
-      return { ...queue, found, unfinished: found.unfinished };
+      // After an action there is no last result, and then even a held list shows what has changed.
+      const routine = Boolean(last);
+      return { ...queue, found: { ...found, routine }, unfinished: found.unfinished };
     },
     draw(overview, { exists, settings, found }) {
       if (!exists) return noSuchQueue(name);

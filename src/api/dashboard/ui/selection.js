@@ -50,6 +50,7 @@ export function newSelection(search) {
 
   return {
     isEmpty: () => chosen.size === 0,
+    has: ({ id }) => chosen.has(id),
 
     column(jobs) {
       const all = jobs.every(({ id }) => chosen.has(id));

@@ -5,6 +5,7 @@ import { call, path, query } from "./api.js";
 import { act, ask, confirmFirst } from "./dialog.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
+import { newHold } from "./hold.js";
 import { placeIn, searchForm } from "./pager.js";
 import { changes, settingFields } from "./settings.js";
 import { badge, button, table } from "./widgets.js";
@@ -85,14 +86,19 @@ export function tenantsTab(queue, parameters) {
   const base = path`#/queues/${queue}/tenants`;
   const place = placeIn(base, parameters);
   const from = parameters.get("from");
+  const hold = newHold(({ tenants }) => tenants.map(({ tenant }) => tenant));
   return {
     load: () => call("GET", path`/v1/queues/${queue}/tenants` +
       query({ after: place.after ?? (from && justBefore(from)), limit: PAGE_TENANTS })),
     search: () => searchForm(base, { from: ["Start from the name"] }, { from }),
-    list: ({ tenants, next }) => [
-      table(COLUMNS, tenants, (row) => row.tenant, place.after || from ? "No more tenants."
-        : "No tenant has unfinished jobs or settings."),
-      place.footer("By name.", next),
-    ],
+    list(found) {
+      const [{ tenants, next }, behind] = hold(found);
+      return [
+        table(COLUMNS, tenants, (row) => row.tenant, place.after || from ? "No more tenants."
+          : "No tenant has unfinished jobs or settings."),
+        place.footer("By name.", next),
+        h("div.floating", behind),
+      ];
+    },
   };
 }

@@ -14,6 +14,7 @@ function suspensionEnds(job, name) {
     ...signals.map((signal) => `the signal ${format.plain(signal)}`),
     job.wake_at && `its timeout, at ${dateTime(job.wake_at)}`,
   ].filter(Boolean);
+  if (!ends.length) ends.push("the scheduler to release it");
   return [`It is suspended at the step ${step}, and waits for `,
     ends.map((end, index) => [index ? ", or " : "", end]), "."];
 }
@@ -25,6 +26,8 @@ function ownWait(job, name) {
     return [`It waits for its turn in the group ${job.group_key}`,
       job.group_leader ? [", behind job ", name(job.group_leader)] : [], "."];
   }
+  // A job that has just become ready can have a time after the last poll's.
+  if (job.state === "ready") return null;
   if (Date.parse(job.run_at) > now()) return [`It waits until ${dateTime(job.run_at)}.`];
   return job.state === "blocked" ? ["It waits for the scheduler to release it."] : null;
 }
