@@ -68,7 +68,7 @@ may_create_database(void)
 }
 
 static const DefElem *
-find_option(List *options, const char *name)
+option_named(List *options, const char *name)
 {
 	ListCell *cell;
 
@@ -136,13 +136,13 @@ before_command(Node *node, bool top_level)
 		DropdbStmt *stmt = (DropdbStmt *) node;
 
 		pending.dropped = hold_database(stmt->dbname, false);
-		if (OidIsValid(pending.dropped) && find_option(stmt->options, "force"))
+		if (OidIsValid(pending.dropped) && option_named(stmt->options, "force"))
 			evict_workers(pending.dropped);
 	}
 	else if (IsA(node, CreatedbStmt))
 	{
 		const DefElem *template =
-			find_option(((CreatedbStmt *) node)->options, "template");
+			option_named(((CreatedbStmt *) node)->options, "template");
 
 		if (template && template->arg && may_create_database())
 			hold_database(defGetString((DefElem *) template), true);
@@ -151,7 +151,7 @@ before_command(Node *node, bool top_level)
 	{
 		AlterDatabaseStmt *stmt = (AlterDatabaseStmt *) node;
 
-		if (find_option(stmt->options, "tablespace"))
+		if (option_named(stmt->options, "tablespace"))
 			hold_database(stmt->dbname, false);
 	}
 }
