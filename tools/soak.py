@@ -89,7 +89,7 @@ class Soak:
         try:
             self._wait_for_progress(load)
             if long:
-                self._wait(load, "maintenance", lambda: set(load.finished) == set(MAINTENANCE))
+                self._wait_for_maintenance(load)
             time.sleep(random.uniform(0, 0.2))
             victim = self._choose_process() if random.random() < 0.5 else None
             # Any synchronous commit saves all before it, so half of the rounds end without one.
@@ -124,6 +124,21 @@ class Soak:
         totals = self.history.totals
         before = totals["jobs completed"]
         self._wait(load, "a job to be completed", lambda: totals["jobs completed"] > before)
+
+    def _wait_for_maintenance(self, load: Load) -> None:
+        """pg_repack ends only once it has caught up with the writes, which a slow machine may
+        never let it do. So after a while the producers rest."""
+        def unfinished() -> list[str]:
+            return [name for name in MAINTENANCE if name not in load.finished]
+
+        try:
+            wait_until(lambda: load.faults or not unfinished(), 10)
+        except TimeoutError:
+            late = " and ".join(unfinished())
+            self.history.count(f"rests for {late}")
+            load.resting = True
+            self._wait(load, late, lambda: not unfinished())
+            load.resting = False
 
     def _choose_process(self) -> int:
         """A client's backend or a worker of errand's, neither of which ends by itself."""
