@@ -24,9 +24,6 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-/* A wrong index is believed at last, even if invalidations never stop. */
-#define MAX_INSPECTIONS 10
-
 typedef struct TableShape
 {
 	Oid oid;
@@ -293,7 +290,7 @@ catalog_inspect(TableId table, Relation rel)
 {
 	TableShape *shape = &tables[table];
 
-	for (int tries = 1; unlikely(!shape->inspected); tries++)
+	if (unlikely(!shape->inspected))
 	{
 		uint64 started_at = invalidations;
 		const char *wrong_index;
@@ -302,16 +299,22 @@ catalog_inspect(TableId table, Relation rel)
 							 table_definitions[table].ncolumns);
 		shape->additions = layout_additions(rel, &table_definitions[table]);
 		wrong_index = find_indexes(table, rel);
-		if (wrong_index == NULL)
-		{
-			shape->inspected = started_at == invalidations;
-			break;
-		}
 
-		/* REINDEX CONCURRENTLY may just have swapped it. */
-		if (started_at == invalidations || tries == MAX_INSPECTIONS)
+		/*
+		 * REINDEX CONCURRENTLY swaps indexes under a lock that lets us in, and
+		 * its commit is visible before its invalidations are sent.  So our
+		 * caches may hold half of the swap.  Read the catalogs afresh: it
+		 * cannot swap again until we release the table.
+		 */
+		if (wrong_index != NULL)
+		{
+			InvalidateSystemCaches();
+			wrong_index = find_indexes(table, rel);
+		}
+		if (wrong_index != NULL)
 			layout_mismatch(
 				psprintf("Index \"%s\" is not as expected.", wrong_index));
+		shape->inspected = started_at == invalidations;
 	}
 
 	/* Dropping a child table does not invalidate its parent. */
