@@ -42,6 +42,20 @@ SETUP = """
 TABLES = [
     f"errand.{name}" for name in ("_active", "_waiting", "_finished", "_payload", "_key", "_slot")]
 
+ACTIVITY = """
+    SELECT pid, backend_type, application_name, state, (now() - xact_start)::text, backend_xmin,
+        wait_event, pg_blocking_pids(pid), left(query, 100)
+    FROM pg_stat_activity WHERE xact_start IS NOT NULL OR application_name = 'pg_repack'"""
+
+# Each of these tools waits for older transactions, on whatever table, and so they can wait for each
+# other. The server cannot see that, since pg_repack waits by polling. The kill ends it.
+TOOLS_ARE_DEADLOCKED = """
+    SELECT FROM pg_stat_activity reindex, pg_stat_activity repack
+    WHERE reindex.query LIKE 'REINDEX%' AND reindex.wait_event = 'virtualxid'
+        AND reindex.xact_start < now() - interval '3 s'
+        AND repack.pid = ANY (pg_blocking_pids(reindex.pid))
+        AND repack.application_name = 'pg_repack' AND repack.state = 'idle in transaction'"""
+
 UNFINISHED = "SELECT (payload->>'job')::bigint FROM errand.jobs WHERE state <> 'completed'"
 
 AMCHECK = """
@@ -118,7 +132,7 @@ class Soak:
         try:
             wait_until(lambda: load.faults or condition(), 60, what)
         except TimeoutError as error:
-            load.faults.append(str(error))
+            load.faults.append("\n".join([str(error), *map(str, self._conn.execute(ACTIVITY))]))
 
     def _wait_for_progress(self, load: Load) -> None:
         totals = self.history.totals
@@ -126,19 +140,13 @@ class Soak:
         self._wait(load, "a job to be completed", lambda: totals["jobs completed"] > before)
 
     def _wait_for_maintenance(self, load: Load) -> None:
-        """pg_repack ends only once it has caught up with the writes, which a slow machine may
-        never let it do. So after a while the producers rest."""
-        def unfinished() -> list[str]:
-            return [name for name in MAINTENANCE if name not in load.finished]
+        def is_over() -> bool:
+            if self._conn.execute(TOOLS_ARE_DEADLOCKED).fetchall():
+                self.history.count("deadlocks of pg_repack with REINDEX CONCURRENTLY")
+                return True
+            return set(load.finished) == set(MAINTENANCE)
 
-        try:
-            wait_until(lambda: load.faults or not unfinished(), 10)
-        except TimeoutError:
-            late = " and ".join(unfinished())
-            self.history.count(f"rests for {late}")
-            load.resting = True
-            self._wait(load, late, lambda: not unfinished())
-            load.resting = False
+        self._wait(load, "maintenance", is_over)
 
     def _choose_process(self) -> int:
         """A client's backend or a worker of errand's, neither of which ends by itself."""

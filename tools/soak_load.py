@@ -47,7 +47,6 @@ class Load:
     """Threads that work from start() until stop(), or until their connection breaks.
 
     asynchronous  set it to make every client's commits asynchronous
-    resting       set it to stop the producers
     crashing      set it before a kill, after which a broken connection is no fault
     finished      how often each of MAINTENANCE has run to its end
     faults        what went wrong in the threads
@@ -57,7 +56,6 @@ class Load:
         self.cluster = cluster
         self.history = history
         self.asynchronous = False
-        self.resting = False
         self.crashing = False
         self.finished: Counter[str] = Counter()
         self.faults: list[str] = []
@@ -107,7 +105,7 @@ class Load:
         return synchronous
 
     def _produce(self, conn: Connection) -> None:
-        if self.resting or self.history.backlog() > MAX_BACKLOG:
+        if self.history.backlog() > MAX_BACKLOG:
             self._stopping.wait(0.005)
             return
         synchronous = self._choose_commit(conn)
