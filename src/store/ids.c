@@ -180,7 +180,8 @@ reserve_block(Relation sequence, int count)
 		return nextval_internal(RelationGetRelid(sequence), false);
 
 	first = state.last_value + (state.is_called ? step : 0);
-	last = first + step * Min(Max(count, IDS_PER_BLOCK) - 1, (max - first) / step);
+	last =
+		first + step * Min(Max(count, IDS_PER_BLOCK) - 1, (max - first) / step);
 	set_sequence(sequence, last);
 
 	SpinLockAcquire(&shared->mutex);
@@ -206,9 +207,11 @@ store_next_ids(int64 *ids, int count)
 	{
 		/* This mode conflicts with itself, but not with open_sequence()'s. */
 		LockRelation(sequence, ShareUpdateExclusiveLock);
-		while ((drawn += draw_from_block(sequence, ids + drawn,
-										 count - drawn)) < count)
+		for (;;)
 		{
+			drawn += draw_from_block(sequence, ids + drawn, count - drawn);
+			if (drawn == count)
+				break;
 			ids[drawn] = reserve_block(sequence, count - drawn);
 			drawn++;
 		}
