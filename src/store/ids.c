@@ -224,7 +224,7 @@ store_next_ids(int64 *ids, int count)
 int64
 store_next_id(void)
 {
-	int64 id;
+	int64 id = 0;
 
 	store_next_ids(&id, 1);
 	return id;
