@@ -302,9 +302,12 @@ def test_whole_names_and_what_matters_are_in_view(ui, db, queue):
                     (f"/queues/{name}/tenants", "Limit", ["td.name", "td button"]),
                     (f"/jobs/{id}", "Workflow", ["main button", "dd", ".node"])]:
                 ui.go(address)
-                assert name in ui.see("main", awaited)
+                # A page's parts are filled by separate requests, so each is awaited.
+                ui.see("main", awaited)
+                ui.see("main", name)
                 for part in parts + ["header nav a"]:
-                    assert ui.in_view(part, vertically=False), (width, address, part)
+                    wait_until(lambda: ui.in_view(part, vertically=False),
+                               what=f"{part} to be in view at {address}, {width} px wide")
         finally:
             ui.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
