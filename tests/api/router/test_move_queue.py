@@ -17,6 +17,7 @@ import psycopg
 import pytest
 
 from helpers import Session, background, raises, wait_until
+from test_router import declare
 
 NODES = {"a": 1, "b": 2, "c": 3}
 BACKLOG = int(os.environ.get("ERRAND_MOVE_JOBS", 7000))
@@ -40,14 +41,6 @@ def shards(servers, make_db):
     for name, shard in shards.items():
         shard.call("set_node", NODES[name])
     return shards
-
-
-def declare(router, name, shard):
-    router.run(f"""
-        CREATE SERVER {name} FOREIGN DATA WRAPPER plproxy OPTIONS (
-            p0 'host={shard.cluster.directory} port={shard.cluster.port} dbname={shard.name}');
-        CREATE USER MAPPING FOR PUBLIC SERVER {name};
-        GRANT USAGE ON FOREIGN SERVER {name} TO PUBLIC""")
 
 
 @pytest.fixture
