@@ -171,7 +171,7 @@ extern int64 reply_room(void);
  * Tells a cache when it is stale.  It changes with each transaction, and
  * between two runs whenever more requests have been read.
  */
-extern uint64 batch_number(void);
+extern uint64 cache_generation(void);
 
 /*
  * parking.c.  request_claim() is queue_claim() for a handler; it sets the

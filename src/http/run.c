@@ -60,7 +60,7 @@ static volatile sig_atomic_t over_budget;
 static volatile sig_atomic_t ticks;
 
 uint64
-batch_number(void)
+cache_generation(void)
 {
 	return generation;
 }

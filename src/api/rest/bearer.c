@@ -23,7 +23,7 @@
 /* A token that is known to be valid for the rest of one batch. */
 typedef struct KnownToken
 {
-	uint64 batch;
+	uint64 generation;
 	char token[TOKEN_LENGTH];
 	char name[MAX_KEY_LENGTH + 1];
 	Oid role;
@@ -44,7 +44,7 @@ look_up(const char *token)
 
 	for (known = known_tokens; known < known_tokens + CACHED_TOKENS; known++)
 	{
-		if (known->batch == batch_number() &&
+		if (known->generation == cache_generation() &&
 			secret_equal(known->token, token, TOKEN_LENGTH))
 			return known;
 	}
@@ -54,7 +54,7 @@ look_up(const char *token)
 		return NULL;
 	known = &known_tokens[next];
 	next = (next + 1) % CACHED_TOKENS;
-	known->batch = batch_number();
+	known->generation = cache_generation();
 	known->role = role;
 	known->credential = hash_bytes_extended((const unsigned char *) name,
 											(int) strlen(name), 0);

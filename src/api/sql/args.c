@@ -216,12 +216,6 @@ texts_arg(FunctionCallInfo fcinfo, const char *name, int *count)
 	return texts;
 }
 
-char *
-arg_text(FunctionCallInfo fcinfo, int n, const char *name)
-{
-	return required_text_arg(fcinfo, name);
-}
-
 JobSpec
 job_spec_args(FunctionCallInfo fcinfo)
 {

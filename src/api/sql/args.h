@@ -15,7 +15,6 @@
 /* These raise 22004 for NULL. */
 extern Datum required_arg(FunctionCallInfo fcinfo, const char *name);
 extern char *required_text_arg(FunctionCallInfo fcinfo, const char *name);
-extern char *arg_text(FunctionCallInfo fcinfo, int n, const char *name);
 
 /* Returns false for NULL, and then leaves *value alone. */
 extern bool optional_arg(FunctionCallInfo fcinfo, const char *name,

@@ -75,7 +75,7 @@ errand_may_read(PG_FUNCTION_ARGS)
 								HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 		fcinfo->flinfo->fn_extra = decisions;
 	}
-	queue = arg_text(fcinfo, 0, "queue");
+	queue = required_text_arg(fcinfo, "queue");
 	decision = hash_search(decisions, queue, HASH_FIND, NULL);
 	if (decision == NULL)
 	{
@@ -91,7 +91,7 @@ errand_may_read(PG_FUNCTION_ARGS)
 static const char *
 arg_queue(FunctionCallInfo fcinfo)
 {
-	const char *queue = arg_text(fcinfo, 0, "queue");
+	const char *queue = required_text_arg(fcinfo, "queue");
 
 	if (strlen(queue) > MAX_QUEUE_NAME)
 		check_queue_name("queue", queue);

@@ -22,8 +22,8 @@ typedef struct CacheEntry
 static void
 refresh(XactCache *cache)
 {
-	if (cache->batch != batch_number())
-		*cache = (XactCache){.batch = batch_number()};
+	if (cache->generation != cache_generation())
+		*cache = (XactCache){.generation = cache_generation()};
 }
 
 void *

@@ -10,7 +10,7 @@
 /* A zeroed one is empty, and it empties itself for each new transaction. */
 typedef struct XactCache
 {
-	uint64 batch; /* the batch_number() of its entries */
+	uint64 generation; /* the cache_generation() of its entries */
 	bool suspended;
 	List *entries;
 } XactCache;
