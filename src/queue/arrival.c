@@ -121,7 +121,7 @@ parse_line(Store *store, EState *estate, const char *line, Row *row)
 								 rel->rd_rel->reltype, -1));
 		tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
 		check_constraints(estate, rel, &tuple);
-		row_from_tuple(row, rel, &tuple);
+		row_from_tuple(row, table, rel, &tuple);
 		return table;
 	}
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -106,7 +106,8 @@ rows_without_entry(Store *store, IndexId index)
 		if (index_holds(&index_definitions[index], &row))
 		{
 			rows = lappend(rows, palloc(sizeof(Row)));
-			row_from_tuple(llast(rows), table, tuple);
+			row_from_tuple(llast(rows), index_definitions[index].table, table,
+						   tuple);
 		}
 	}
 	table_endscan(scan);

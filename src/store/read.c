@@ -19,13 +19,21 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+/*
+ * Most tuples end long before their table's last column.  The rest are NULL,
+ * since layout.c allows no defaults, so the server is not asked about each.
+ */
 void
-row_from_tuple(Row *row, Relation rel, HeapTuple tuple)
+row_from_tuple(Row *row, TableId table, Relation rel, HeapTuple tuple)
 {
-	heap_deform_tuple(heap_copytuple(tuple), RelationGetDescr(rel), row->values,
+	int stored = Min(HeapTupleHeaderGetNatts(tuple->t_data),
+					 RelationGetNumberOfAttributes(rel));
+
+	row_clear(row);
+	heap_deform_tuple(heap_copytuple(tuple),
+					  catalog_leading_columns(table, rel, stored), row->values,
 					  row->nulls);
 	row->tid = tuple->t_self;
-	row->locked = false;
 	row->xmin = HeapTupleHeaderGetXmin(tuple->t_data);
 }
 
@@ -57,6 +65,7 @@ open_lookup(Lookup *lookup, Store *store, IndexId id, Snapshot snapshot,
 	Relation index = store_index(store, id);
 	Relation table = store_table(store, index_definitions[id].table);
 
+	lookup->table = index_definitions[id].table;
 	lookup->filter =
 		IsolationIsSerializable() && IsMVCCSnapshot(snapshot) ? snapshot : NULL;
 	lookup->scan = begin_index_scan(
@@ -153,7 +162,7 @@ lookup_next(Lookup *lookup, Row *row)
 
 	MemoryContextSwitchTo(old);
 	if (found && row)
-		row_from_tuple(row, lookup->scan->heapRelation,
+		row_from_tuple(row, lookup->table, lookup->scan->heapRelation,
 					   ExecFetchSlotHeapTuple(lookup->slot, false, NULL));
 	return found;
 }
@@ -244,7 +253,7 @@ row_fetch_in(Store *store, TableId table, Snapshot snapshot, ItemPointer tid,
 		!has_block(rel, ItemPointerGetBlockNumber(tid)) ||
 		!heap_fetch(rel, snapshot, &tuple, &buffer, false))
 		return false;
-	row_from_tuple(row, rel, &tuple);
+	row_from_tuple(row, table, rel, &tuple);
 	ReleaseBuffer(buffer);
 	return true;
 }

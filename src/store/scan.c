@@ -531,7 +531,8 @@ scan_next(QueueScan *scan)
 void
 scan_row(QueueScan *scan, Row *row)
 {
-	row_from_tuple(row, scan->table, &scan->tuple);
+	row_from_tuple(row, index_definitions[scan->hint_key.index].table,
+				   scan->table, &scan->tuple);
 }
 
 /* One column of the current entry's row, which lasts until scan_next(). */

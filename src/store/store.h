@@ -48,6 +48,7 @@ typedef struct Row
 /* A search of an index by its leading columns. */
 typedef struct Lookup
 {
+	TableId table;
 	IndexScanDesc scan;
 	ScanDirection direction;
 	TupleTableSlot *slot;
@@ -75,7 +76,8 @@ extern void ids_shmem_request(void);
 extern void ids_shmem_init(void);
 
 /* read.c.  These take no predicate locks.  Rows go in the current context. */
-extern void row_from_tuple(Row *row, Relation rel, HeapTuple tuple);
+extern void row_from_tuple(Row *row, TableId table, Relation rel,
+						   HeapTuple tuple);
 extern void lookup_begin(Lookup *lookup, Store *store, IndexId id,
 						 Snapshot snapshot, int nkeys, const Datum *keys);
 extern void lookup_begin_range(Lookup *lookup, Store *store, IndexId id,

@@ -22,6 +22,7 @@
 void
 row_clear(Row *row)
 {
+	memset(row->values, 0, sizeof(row->values));
 	memset(row->nulls, true, sizeof(row->nulls));
 	row->locked = false;
 }
