@@ -7,6 +7,9 @@
  * so it never waits for one.  Whatever cannot be claimed yet is kept out of the
  * line, so the walk is as long as the claim is large.
  *
+ * The walk only locks its jobs, and their rows are written when it ends.  That
+ * keeps it short, so that claims made at once seldom race for the same rows.
+ *
  * Each tenant has a line of its own.  In a queue that has any, claim_turns.c
  * decides which line to walk, and how far.
  */
@@ -44,6 +47,7 @@ typedef struct ClaimState
 	Store *store;
 	Claim *claim;
 	int capacity; /* of claim->jobs */
+	int written;  /* how many of those have had their rows written */
 	int64 bytes_left;
 	Datum worker;
 	const char **workers; /* one for each job, or NULL */
@@ -79,11 +83,29 @@ hand_out(ClaimState *state, const Job *job)
 	claimed = &claim->jobs[claim->njobs++];
 	claimed->job = *job;
 	claimed->job.max_attempts = job_max_attempts(state->store, job);
-	receipt_format(job, claimed->receipt);
 	claimed->payload =
 		fetch_json(state, JsonbPGetDatum(job_payload(state->store, job)));
 	claimed->metadata = fetch_json(state, job->metadata);
 	claimed->progress = fetch_json(state, job->progress);
+}
+
+/* A receipt says where its job's row is, so it can be made only now. */
+static void
+write_taken(ClaimState *state)
+{
+	Claim *claim = state->claim;
+	List *jobs = NIL;
+
+	if (state->written == claim->njobs)
+		return;
+	for (int i = state->written; i < claim->njobs; i++)
+		jobs = lappend(jobs, &claim->jobs[i].job);
+	jobs_update(state->store, jobs);
+	list_free(jobs);
+
+	for (int i = state->written; i < claim->njobs; i++)
+		receipt_format(&claim->jobs[i].job, claim->jobs[i].receipt);
+	state->written = claim->njobs;
 }
 
 static bool
@@ -132,6 +154,10 @@ take(ClaimState *state, Job *job)
 	job_start(store, job, lease_until, state->worker);
 	limits_use(&state->limits);
 	hand_out(state, job);
+
+	/* The rest of its group must find that it has started. */
+	if (job->group_key)
+		write_taken(state);
 	return true;
 }
 
@@ -220,7 +246,7 @@ after_empty_line(const Store *store, bool in_doubt)
 
 /*
  * Takes jobs until the claim is full, or the scan has no more to give. "tenant"
- * and "most" are as for a Claimer.
+ * and "most" are as for a Claimer.  Call write_taken() next.
  *
  * Returns when the queue is next worth a look.  A waiting caller needs that to
  * wake the next waiter, so for it a full claim reads one entry further.  For
@@ -318,6 +344,7 @@ claimer_take(void *argument, QueueScan *scan, const char *tenant, int most)
 	int before = state->claim->njobs;
 
 	walk_line(state, scan, tenant, most);
+	write_taken(state);
 	return state->claim->njobs - before;
 }
 
@@ -347,6 +374,7 @@ take_in_order(ClaimState *state, const char *queue)
 	scan.window = LEAST_WINDOW + WINDOW_PER_JOB * state->claim->max_jobs;
 	again = walk_line(state, &scan, NULL, INT_MAX);
 	limits_end_line(&scan);
+	write_taken(state);
 	return again;
 }
 
@@ -407,7 +435,7 @@ claim_jobs(Claim *claim, const char **workers)
 
 	state.store = &store;
 	state.claim = claim;
-	state.capacity = 0;
+	state.capacity = state.written = 0;
 	state.bytes_left =
 		claim->max_bytes > 0 ? claim->max_bytes : MAX_CLAIM_BYTES;
 	state.worker = worker_datum(worker);
@@ -430,6 +458,7 @@ claim_jobs(Claim *claim, const char **workers)
 		else if (wants_more(&state))
 			claim_from(&state, claim->queues[i]);
 	}
+	Assert(state.written == claim->njobs);
 	store_close(&store);
 
 	if (claim->njobs == 0 && state.too_new)

@@ -156,6 +156,7 @@ new_token(void)
 	return (int64) (pool[--left] | 1);
 }
 
+/* The job must be locked, and the caller must then write it. */
 void
 job_start(Store *store, Job *job, TimestampTz lease_until, Datum worker)
 {
@@ -167,8 +168,10 @@ job_start(Store *store, Job *job, TimestampTz lease_until, Datum worker)
 	job->worker = worker;
 	job->lease_until = Min(lease_until, deadline);
 	job->lease = lease_until - store->now;
-	job_transition(store, job,
-				   (Transition){.to = JOB_RUNNING, .is_claim = true}, NULL);
+	job_transition(
+		store, job,
+		(Transition){.to = JOB_RUNNING, .is_claim = true, .skips_review = true},
+		NULL);
 	stats_count_event(job->queue, EVENT_CLAIMED);
 	stats_count_wait(job->queue, store->now - job->run_at);
 }

@@ -410,7 +410,8 @@ move_one(Store *store, Job *job, Transition *transition, JobBatch *batch,
 	 */
 	prune_at = kept_until(store, job);
 	is_kept = prune_at > store->now || job->state == from || from == JOB_NONE;
-	write_row(store, job, is_kept, batch);
+	if (!transition->is_claim)
+		write_row(store, job, is_kept, batch);
 
 	announce_departure(store, job, queue, from);
 	if (is_kept)

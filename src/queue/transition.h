@@ -29,7 +29,12 @@ typedef struct Transition
 	bool starts_over;
 	const char *queue; /* to start over in, if that is another */
 
-	bool is_claim;	  /* with JOB_RUNNING: an attempt begins now */
+	/*
+	 * With JOB_RUNNING: an attempt begins now.  The row is left as it is, for
+	 * the claim to write along with those of its other jobs.
+	 */
+	bool is_claim;
+
 	bool is_admitted; /* with JOB_READY: its group has given it a slot */
 
 	/* The caller will see to it that the slot it frees is given to another. */

@@ -231,9 +231,9 @@ entries_for_inserts(Store *store, TableId table, Row *rows, int count)
 }
 
 void
-entries_for_update(Store *store, TableId table, Row *row)
+entries_for_updates(Store *store, TableId table, Row *rows, int count)
 {
-	fill_indexes(store, table, row, 1, false);
+	fill_indexes(store, table, rows, count, false);
 }
 
 /* A heap-only update needs no entries, but may widen a summary of its page. */

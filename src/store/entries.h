@@ -9,7 +9,8 @@
 
 extern void entries_for_inserts(Store *store, TableId table, Row *rows,
 								int count);
-extern void entries_for_update(Store *store, TableId table, Row *row);
+extern void entries_for_updates(Store *store, TableId table, Row *rows,
+								int count);
 extern void entries_for_summaries(Store *store, TableId table, Row *row);
 
 extern int64 entry_major(IndexId id, Datum value);

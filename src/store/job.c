@@ -257,6 +257,29 @@ jobs_insert(Store *store, Job *jobs, int count)
 	pfree(rows);
 }
 
+/* job_write() for locked jobs that change their state within one table. */
+void
+jobs_update(Store *store, List *jobs)
+{
+	TableId table = job_table(((Job *) linitial(jobs))->state);
+	Row *rows = palloc(list_length(jobs) * sizeof(Row));
+	ListCell *cell;
+
+	foreach (cell, jobs)
+	{
+		const Job *job = lfirst(cell);
+
+		Assert(job->state != job->stored.state);
+		Assert(job_table(job->state) == table);
+		Assert(job_table(job->stored.state) == table);
+		job_to_row(job, &rows[foreach_current_index(cell)]);
+	}
+	rows_update(store, table, rows, list_length(jobs));
+	foreach (cell, jobs)
+		job_mark_stored(lfirst(cell), &rows[foreach_current_index(cell)]);
+	pfree(rows);
+}
+
 bool
 job_delete(Store *store, Job *job)
 {

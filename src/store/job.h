@@ -66,6 +66,7 @@ extern bool job_is_held(Store *store, const Job *job);
 /* These never wait, and fail only for a row that is not owned yet. */
 extern bool job_write(Store *store, Job *job);
 extern void jobs_insert(Store *store, Job *jobs, int count);
+extern void jobs_update(Store *store, List *jobs);
 extern bool job_delete(Store *store, Job *job);
 
 #endif /* ERRAND_JOB_H */

@@ -141,6 +141,33 @@ row_lock(Store *store, TableId table, ItemPointer tid, LockTupleMode mode,
 }
 
 /*
+ * Replaces the locked row at row->tid, and sets that to the new version.  If
+ * that sets *needs_entries, the caller must add them.
+ */
+static bool
+replace_tuple(Store *store, TableId table, Row *row, bool *needs_entries)
+{
+	Relation rel = table_to_write(store, table, CMD_UPDATE);
+	ItemPointerData old = row->tid;
+	HeapTuple tuple = form_tuple(rel, table, row);
+	bool summarize;
+	bool updated =
+		update_locked_tuple(rel, &old, tuple, GetCurrentCommandId(true),
+							&summarize) == TM_Ok;
+
+	if (updated)
+	{
+		row->tid = tuple->t_self;
+		*needs_entries = !HeapTupleIsHeapOnly(tuple);
+		if (summarize)
+			entries_for_summaries(store, table, row);
+		note_write(store, table, &old, &row->tid);
+	}
+	heap_freetuple(tuple);
+	return updated;
+}
+
+/*
  * Replaces the row at row->tid, and sets that to the new version.
  *
  * This never waits.  heap_update() has no way to give up on a row that is
@@ -149,31 +176,39 @@ row_lock(Store *store, TableId table, ItemPointer tid, LockTupleMode mode,
 bool
 row_update(Store *store, TableId table, Row *row)
 {
-	Relation rel = table_to_write(store, table, CMD_UPDATE);
-	ItemPointerData old = row->tid;
-	HeapTuple tuple;
-	bool summarize;
-	bool updated;
+	bool needs_entries;
 
+	table_to_write(store, table, CMD_UPDATE);
 	if (!row->locked &&
-		!row_lock(store, table, &old, LockTupleExclusive, LockWaitSkip))
+		!row_lock(store, table, &row->tid, LockTupleExclusive, LockWaitSkip))
 		return false;
+	if (!replace_tuple(store, table, row, &needs_entries))
+		return false;
+	if (needs_entries)
+		entries_for_updates(store, table, row, 1);
+	CommandCounterIncrement();
+	return true;
+}
 
-	tuple = form_tuple(rel, table, row);
-	updated = update_locked_tuple(rel, &old, tuple, GetCurrentCommandId(true),
-								  &summarize) == TM_Ok;
-	if (updated)
+/*
+ * The same for rows that are locked, and that each change an indexed column.
+ * Filling one index at a time is faster than going round them for each row.
+ */
+void
+rows_update(Store *store, TableId table, Row *rows, int count)
+{
+	for (Row *row = rows; row < rows + count; row++)
 	{
-		row->tid = tuple->t_self;
-		if (!HeapTupleIsHeapOnly(tuple))
-			entries_for_update(store, table, row);
-		else if (summarize)
-			entries_for_summaries(store, table, row);
-		note_write(store, table, &old, &row->tid);
-		CommandCounterIncrement();
+		bool needs_entries;
+
+		Assert(row->locked);
+		if (!replace_tuple(store, table, row, &needs_entries))
+			elog(ERROR, "a row was changed while locked");
+		if (!needs_entries)
+			elog(ERROR, "an update changed no indexed column");
 	}
-	heap_freetuple(tuple);
-	return updated;
+	entries_for_updates(store, table, rows, count);
+	CommandCounterIncrement();
 }
 
 /*
