@@ -12,13 +12,15 @@
 
 /*
  * Every setting, in the order of the columns of errand._queue after "queue".
- * The struct, the defaults, the checks, configure_queue()'s arguments, the
- * fields of its HTTP route and errand.queues all follow from this table.
+ * The struct, the defaults, the checks and the fields of the HTTP route follow
+ * from this table.  configure_queue()'s arguments and the columns of
+ * errand.queues are declared in SQL, and matched with it by name.
  *
  * X(constant, name, type, default, flags, duty)
  *
  * The duty is the scheduler's work that a change of the setting may bring
- * forward.  errand._jobs repeats the default of max_attempts.
+ * forward, or DUTY_ANNOUNCE if there is none.  errand._jobs repeats the default
+ * of max_attempts.
  */
 /* clang-format off */
 #define QUEUE_SETTINGS(X) \
@@ -49,7 +51,7 @@
 #define SETTING_NO_ARGUMENT 0x04 /* configure_queue() does not take it */
 #define SETTING_NO_RESET 0x08	 /* nor may its "reset" name it */
 
-/* A setting's number is that of its column, from 0. */
+/* A setting's number is that of its column, where "queue" is 0. */
 #define SETTING_CONSTANT(constant, ...) SETTING_##constant,
 typedef enum Setting
 {
