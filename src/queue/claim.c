@@ -82,14 +82,17 @@ hand_out(ClaimState *state, const Job *job)
 	}
 	claimed = &claim->jobs[claim->njobs++];
 	claimed->job = *job;
-	claimed->job.max_attempts = job_max_attempts(state->store, job);
 	claimed->payload =
 		fetch_json(state, JsonbPGetDatum(job_payload(state->store, job)));
 	claimed->metadata = fetch_json(state, job->metadata);
 	claimed->progress = fetch_json(state, job->progress);
 }
 
-/* A receipt says where its job's row is, so it can be made only now. */
+/*
+ * Writes the rows of the jobs taken since the last call.  Only then can each
+ * get its receipt, which says where the row is, and its queue's max_attempts,
+ * which the row must not store.
+ */
 static void
 write_taken(ClaimState *state)
 {
@@ -104,7 +107,12 @@ write_taken(ClaimState *state)
 	list_free(jobs);
 
 	for (int i = state->written; i < claim->njobs; i++)
-		receipt_format(&claim->jobs[i].job, claim->jobs[i].receipt);
+	{
+		Job *job = &claim->jobs[i].job;
+
+		receipt_format(job, claim->jobs[i].receipt);
+		job->max_attempts = job_max_attempts(state->store, job);
+	}
 	state->written = claim->njobs;
 }
 
