@@ -102,8 +102,17 @@ write_taken(ClaimState *state)
 	if (state->written == claim->njobs)
 		return;
 	for (int i = state->written; i < claim->njobs; i++)
-		jobs = lappend(jobs, &claim->jobs[i].job);
-	jobs_update(state->store, jobs);
+	{
+		Job *job = &claim->jobs[i].job;
+
+		/* A group's follower was blocked, and has no row here to update. */
+		if (job->stored.deleted)
+			jobs_insert(state->store, job, 1);
+		else
+			jobs = lappend(jobs, job);
+	}
+	if (jobs != NIL)
+		jobs_update(state->store, jobs);
 	list_free(jobs);
 
 	for (int i = state->written; i < claim->njobs; i++)

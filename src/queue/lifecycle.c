@@ -156,7 +156,7 @@ new_token(void)
 	return (int64) (pool[--left] | 1);
 }
 
-/* The job must be locked, and the caller must then write it. */
+/* The job must be locked or taken, and the caller must then write it. */
 void
 job_start(Store *store, Job *job, TimestampTz lease_until, Datum worker)
 {

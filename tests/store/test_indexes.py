@@ -170,3 +170,20 @@ def test_settings_are_found_after_their_table_shrinks(db, shrink):
     other.run("TRUNCATE errand._queue")
     other.call("configure_queue", "r", max_attempts=5)
     assert max_attempts() == 20
+
+
+@pytest.mark.parametrize("tenant", [None, "t"])
+def test_one_claim_of_every_kind_of_job_writes_each_row_once(db, tenant):
+    db.run("CREATE INDEX ON errand._active USING brin (attempt)")
+    db.run("CREATE INDEX ON errand._active (lower(worker))")
+    db.call("configure_queue", "q", group_batch=True)
+    kinds = [{}, {"group_key": "g"}, {"unique_key": "k"}, {"group_key": "g"}, {"tenant": tenant}]
+    ids = [db.enqueue("q", **kind) for kind in kinds + [{}, {"group_key": "g"}]]
+    for roll_back in (True, False):
+        with db.transaction(force_rollback=roll_back):
+            jobs = db.call_rows("claim_any", ["q", "q"], 20)
+            assert sorted((job.id, job.attempt) for job in jobs) == [(id, 1) for id in ids]
+    assert db.rows(STATES) == [("running", len(ids))]
+    db.check_indexes(thoroughly=True)
+    db.call_rows("complete_many", [job.receipt for job in jobs])
+    assert db.rows("SELECT * FROM errand.verify()") == []
