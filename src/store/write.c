@@ -178,7 +178,8 @@ row_update(Store *store, TableId table, Row *row)
 {
 	bool needs_entries;
 
-	table_to_write(store, table, CMD_UPDATE);
+	/* If the table cannot be written, say so even when the row is held. */
+	(void) table_to_write(store, table, CMD_UPDATE);
 	if (!row->locked &&
 		!row_lock(store, table, &row->tid, LockTupleExclusive, LockWaitSkip))
 		return false;
