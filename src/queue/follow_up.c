@@ -49,21 +49,33 @@ check_prerequisite(Store *store, const char *queue, const Edge *edge)
 		   (ending != ENDED_BADLY || tell(store, queue, edge, ending));
 }
 
+/*
+ * For a prerequisite whose edge from that dependent has gone.  Returns false if
+ * another transaction is changing it: that may be removing it, and keeping an
+ * outcome for the edge which we cannot see yet.
+ */
+static bool
+forget_outcome(Store *store, int64 id, int64 dependent)
+{
+	Sighting sighting;
+
+	job_sight(store, id, &sighting);
+	if (TransactionIdIsValid(sighting.writer))
+		return false;
+	if (!sighting.exists)
+		outcome_forget(store, id, dependent);
+	return true;
+}
+
 static bool
 forget_edge(Store *store, const char *queue, const Edge *edge)
 {
 	ItemPointerData tid = edge->tid;
-	Sighting sighting;
 
 	if (!row_delete(store, TABLE_EDGE, &tid, LockWaitSkip))
 		return false;
-
-	/* Whoever is removing the prerequisite may have kept its outcome for us. */
-	job_sight(store, edge->after_id, &sighting);
-	if (TransactionIdIsValid(sighting.writer))
+	if (!forget_outcome(store, edge->after_id, edge->id))
 		dependent_tell_later(store, queue, edge);
-	else if (!sighting.exists)
-		outcome_forget(store, edge->after_id, edge->id);
 	return true;
 }
 
@@ -145,11 +157,11 @@ tell_dependents(Store *store, const char *queue, const FollowUp *work)
 	if (in_doubt)
 		return false;
 	edges = next_edges(store, queue, work);
+	if (edges == NIL)
+		return forget_outcome(store, work->id, work->first);
 	foreach (cell, edges)
 		if (!tell(store, queue, lfirst(cell), ending))
 			done &= put_off(store, queue, work, lfirst(cell));
-	if (edges == NIL)
-		outcome_forget(store, work->id, work->first);
 	return done;
 }
 

@@ -473,3 +473,21 @@ def test_stall_reason_does_not_blame_a_prerequisite_that_has_ended(db):
     complete(db, "p")
     assert db.queue("d").stall_reason == (
         f"job {id} waits for the scheduler, as job {prerequisite} has ended")
+
+
+def test_an_outcome_goes_though_its_last_edge_went_before_it_was_committed(db):
+    prerequisite = db.enqueue("p")
+    dependent = db.enqueue("d", after=[prerequisite])
+    complete(db, "p")
+    remover = db.connect()
+    remover.run("BEGIN")
+    remover.call("delete_job", prerequisite)
+    db.call("delete_job", dependent)
+    wait_until(lambda: db.rows("SELECT FROM errand._edge") == [])
+
+    # By the time that it promotes this job, the scheduler has looked again several times.
+    db.enqueue("later", delay="200ms")
+    db.claim_one("later", wait="30s")
+    remover.run("COMMIT")
+    settle(db)
+    assert db.rows("SELECT * FROM errand._outcome") == []
