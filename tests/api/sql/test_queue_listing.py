@@ -68,7 +68,7 @@ def test_a_condition_selects_what_it_would_from_the_whole_list(db, make_role):
         "queue = lower(queue)", "queue = coalesce(dead_letter_queue, 'ready')",
         "dead_letter_queue = 'ready'", "stall_reason = 'no consumers'", "queue > 'ready'",
     ]
-    if db.value("SELECT true FROM pg_collation WHERE collprovider = 'i' LIMIT 1"):
+    if db.value("SELECT true FROM pg_collation WHERE collname = 'und-x-icu'"):
         db.run("CREATE COLLATION any_case"
                " (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
         conditions.append("queue = 'Ready' COLLATE any_case")
