@@ -122,6 +122,7 @@ class Database:
         return [
             self.arena.cluster.bindir / "pgbench", self.dsn, "--no-vacuum", "--protocol=prepared",
             f"--client={clients}", f"--jobs={min(clients, 2)}", f"--file={path}", *defines,
+            f"--max-tries={self.system.tries}",
         ]
 
     def repeat(self, script: Sequence[str], clients: int, each: int, batch: int = 1) -> Passes:

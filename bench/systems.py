@@ -57,6 +57,7 @@ class System(ABC):
     version = ""  # unless the server knows it
     extension = ""  # if set, it takes part only where the server has that extension
     claims_one_by_one = True  # or else a read takes all that there is, and no jobs can stand by
+    tries = 1  # for a statement that deadlocks
 
     @abstractmethod
     def install(self, conn: Connection, environment: Mapping[str, str]) -> None:
@@ -147,6 +148,11 @@ class HandTuned(System):
     unfinished = "SELECT count(*) FROM job"
     empty = "TRUNCATE job"
 
+    # A claim keeps its lock on a row that it loses to another, so two clients that complete and
+    # claim in one statement can deadlock.  Making the DELETE run first avoids that, but is slower
+    # than finding the deadlock early and trying again.
+    tries = 10
+
     # With room on its page and the payload last, a claim logs no payload.
     TABLE = """
         CREATE TABLE job (
@@ -174,6 +180,7 @@ class HandTuned(System):
 
     def install(self, conn: Connection, environment: Mapping[str, str]) -> None:
         conn.execute(self.TABLE)
+        conn.execute(f"ALTER DATABASE {conn.info.dbname} SET deadlock_timeout = '10ms'")
 
     def _insert(self, rows: str) -> str:
         insert = f"INSERT INTO job (payload) {rows}"
