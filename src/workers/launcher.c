@@ -339,7 +339,8 @@ errand_launcher_main(Datum arg)
 
 	for (;;)
 	{
-		worker_handle_signals();
+		if (worker_handle_signals())
+			roster_repeat_reload();
 		MemoryContextReset(context);
 		MemoryContextSwitchTo(context);
 		worker_wait(make_round());

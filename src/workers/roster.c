@@ -12,6 +12,7 @@
 
 #include "compat.h"
 #include "nodes/pg_list.h"
+#include "postmaster/interrupt.h"
 #include "workers/roster.h"
 #include "util/shmem.h"
 #include "storage/ipc.h"
@@ -35,6 +36,7 @@ typedef struct Session
 typedef struct Roster
 {
 	uint64 last_ticket;
+	uint64 last_ticket_before_reload;
 	int nrestoring;
 	int nrequests; /* past MAX_REQUESTS, every database is requested */
 	Oid requests[MAX_REQUESTS];
@@ -167,6 +169,8 @@ roster_attach(uint64 ticket, RosterEntry *entry)
 			*entry = *own_entry;
 			held = find_hold(entry->database) != NULL;
 		}
+	if (ticket <= roster->last_ticket_before_reload)
+		ConfigReloadPending = true;
 	LWLockRelease(lock);
 
 	if (own_entry == NULL)
@@ -252,6 +256,26 @@ roster_issue_ticket(WorkerKind kind, Oid database, int number)
 	}
 	LWLockRelease(lock);
 	return ticket;
+}
+
+/*
+ * The server discards a SIGHUP that reaches a worker just after its fork, so
+ * that worker would keep its old settings until the next reload.  This repeats
+ * the signal, and has workers that have yet to attach reload when they do.
+ */
+void
+roster_repeat_reload(void)
+{
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	roster->last_ticket_before_reload = roster->last_ticket;
+	for (int i = 0; i < num_entries(); i++)
+	{
+		const RosterEntry *entry = &roster->entries[i];
+
+		if (entry->pid != 0 && entry->kind != WORKER_LAUNCHER)
+			kill(entry->pid, SIGHUP);
+	}
+	LWLockRelease(lock);
 }
 
 /* Removes the entry, or asks its process to exit first. */

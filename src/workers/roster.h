@@ -69,6 +69,7 @@ extern void roster_set_note(int64 note);
 extern void roster_set(WorkerKind kind, Oid database, int number,
 					   const char *why_waiting);
 extern uint64 roster_issue_ticket(WorkerKind kind, Oid database, int number);
+extern void roster_repeat_reload(void);
 extern void roster_remove(const RosterEntry *copy);
 extern bool roster_take_requests(List **databases);
 

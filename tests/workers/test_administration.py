@@ -1,6 +1,7 @@
 """An administrator's commands while workers are connected, and limits that are too low."""
 
 import contextlib
+import subprocess
 
 import pytest
 
@@ -100,6 +101,26 @@ def test_rename(cluster, owned, owner, outside, end):
         session.run(f"ALTER DATABASE {name}_new RENAME TO {name}")
     check_timers(owned)
     owned.server.wait_healthy()
+
+
+def test_a_worker_that_is_starting_misses_no_reload(make_cluster, make_db):
+    cluster = make_cluster()
+    db = make_db(cluster)
+    old = wait_for_worker(db, "scheduler").pid
+
+    def forked():
+        found = subprocess.run(["pgrep", "-P", str(cluster.pid), "-f", "errand scheduler"],
+                               capture_output=True, text=True)
+        return set(found.stdout.split()) - {str(old)}
+
+    wait_until(lambda: not forked())
+    # The delay holds a new worker before the point where the server discards its SIGHUP.
+    cluster.reload({"post_auth_delay": 2})
+    db.run("SELECT pg_terminate_backend(%s)", old)
+    wait_until(forked)
+    cluster.configure({"post_auth_delay": None, "errand.scheduler": "off"})
+    db.run("SELECT pg_reload_conf()")
+    wait_for_worker(db, "scheduler", "off")
 
 
 def test_set_tablespace(make_cluster, make_db):
