@@ -47,7 +47,7 @@ CREATE TABLE errand._followup (
 	kind "char" NOT NULL,
 	queue text COLLATE "C" NOT NULL,
 	CONSTRAINT sound CHECK (
-		kind IN ('t', 'm', 'k', 'f', 'r') AND octet_length(queue) BETWEEN 1 AND 128
+		kind IN ('t', 'm', 'k', 'f', 'r', 'u') AND octet_length(queue) BETWEEN 1 AND 128
 		AND turn BETWEEN 0 AND 9007199254740991),
 	CONSTRAINT written CHECK (errand._written(-turn))
 ) USING heap WITH (

@@ -32,6 +32,7 @@ UNION ALL
 		SELECT FROM errand._rows j
 		WHERE j.id = k.id AND j.queue = k.queue AND j.unique_key = k.unique_key
 			AND (j.started_at IS NULL OR j.unique_until_finished) AND j.finished_at IS NULL)
+		AND NOT EXISTS (SELECT FROM errand._followup f WHERE f.id = k.id AND f.kind = 'u')
 UNION ALL
 	SELECT 'a ready or running job of a group holds a slot', j.queue, j.id
 	FROM errand._active j

@@ -509,7 +509,7 @@ CREATE TABLE errand._followup (
 	kind "char" NOT NULL,
 	queue text COLLATE "C" NOT NULL,
 	CONSTRAINT sound CHECK (
-		kind IN ('t', 'm', 'k', 'f', 'r') AND octet_length(queue) BETWEEN 1 AND 128
+		kind IN ('t', 'm', 'k', 'f', 'r', 'u') AND octet_length(queue) BETWEEN 1 AND 128
 		AND turn BETWEEN 0 AND 9007199254740991),
 	CONSTRAINT written CHECK (errand._written(-turn))
 ) USING heap WITH (
@@ -1193,6 +1193,7 @@ UNION ALL
 		SELECT FROM errand._rows j
 		WHERE j.id = k.id AND j.queue = k.queue AND j.unique_key = k.unique_key
 			AND (j.started_at IS NULL OR j.unique_until_finished) AND j.finished_at IS NULL)
+		AND NOT EXISTS (SELECT FROM errand._followup f WHERE f.id = k.id AND f.kind = 'u')
 UNION ALL
 	SELECT 'a ready or running job of a group holds a slot', j.queue, j.id
 	FROM errand._active j

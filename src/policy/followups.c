@@ -1,6 +1,6 @@
 /*
  * followups.c
- *	  Work on workflows that a transaction leaves to the scheduler.
+ *	  Work on workflows and keys that a transaction leaves to the scheduler.
  *
  * A row of errand._followup commits with the change that calls for it, so it
  * survives a crash or a dump.  queue/follow_up.c does the work.

@@ -1,6 +1,6 @@
 /*
  * followups.h
- *	  Work on workflows that a transaction leaves to the scheduler.
+ *	  Work on workflows and keys that a transaction leaves to the scheduler.
  */
 #ifndef ERRAND_FOLLOWUPS_H
 #define ERRAND_FOLLOWUPS_H
@@ -19,7 +19,10 @@ typedef enum FollowUpKind
 	FOLLOW_FORGET = 'f', /* delete the edges, as the job has been removed */
 
 	/* For the job itself. */
-	FOLLOW_REVIEW = 'r' /* see whether its wait is over */
+	FOLLOW_REVIEW = 'r', /* see whether its wait is over */
+
+	/* For the row of errand._key at block "first" and offset "last". */
+	FOLLOW_FREE_KEY = 'u' /* delete it, as the job has given up the key */
 } FollowUpKind;
 
 typedef struct FollowUp

@@ -16,6 +16,7 @@
 
 #include "miscadmin.h"
 #include "util/check.h"
+#include "policy/followups.h"
 #include "policy/keys.h"
 #include "wakeup/pending_wakeups.h"
 #include "storage/lmgr.h"
@@ -219,22 +220,57 @@ key_renew(Store *store, const KeyRequest *request, const Job *holder)
 	key_unlock(&lock);
 }
 
+/* Finds the row by which the job holds its key there, without unique_for. */
+static bool
+find_own_row(Store *store, const Job *job, const char *queue, Row *row)
+{
+	Datum keys[3] = {CStringGetTextDatum(queue),
+					 CStringGetTextDatum(job->unique_key),
+					 Int64GetDatum(job->id)};
+
+	return row_find(store, INDEX_KEY, 3, keys, row) &&
+		   row->nulls[KEY_HELD_UNTIL];
+}
+
+static bool
+may_hold_key(const Job *job)
+{
+	return job->unique_key != NULL &&
+		   (job->started_at == NO_TIME || job->unique_until_finished);
+}
+
 void
 key_release(Store *store, const Job *job)
 {
-	Datum keys[3];
 	Row row;
 
-	if (job->unique_key == NULL ||
-		(job->started_at != NO_TIME && !job->unique_until_finished))
+	if (!may_hold_key(job) || !find_own_row(store, job, job->queue, &row))
 		return;
-	keys[0] = CStringGetTextDatum(job->queue);
-	keys[1] = CStringGetTextDatum(job->unique_key);
-	keys[2] = Int64GetDatum(job->id);
 
-	/* If this fails, key_acquire() sees that the holder has moved on. */
-	if (row_find(store, INDEX_KEY, 3, keys, &row) && row.nulls[KEY_HELD_UNTIL])
-		row_delete(store, TABLE_KEY, &row.tid, LockWaitSkip);
+	/*
+	 * A producer may be taking the key from this job.  A claim cannot wait for
+	 * it, and if it rolls back, the row is left over for the scheduler.
+	 */
+	if (!row_delete(store, TABLE_KEY, &row.tid, LockWaitSkip))
+		followup_add(store, job->queue,
+					 (FollowUp){FOLLOW_FREE_KEY, job->id,
+								ItemPointerGetBlockNumber(&row.tid),
+								ItemPointerGetOffsetNumber(&row.tid)});
+}
+
+bool
+key_delete_leftover(Store *store, const char *queue, int64 id, ItemPointer tid)
+{
+	Row row;
+	Job job;
+
+	/* The place may have been reused, and the job may have come back. */
+	if (!row_fetch(store, TABLE_KEY, tid, &row) ||
+		DatumGetInt64(row.values[KEY_ID]) != id || !row.nulls[KEY_HELD_UNTIL] ||
+		strcmp(TextDatumGetCString(row.values[KEY_QUEUE]), queue) != 0 ||
+		(find_unfinished(store, id, queue, &job) && may_hold_key(&job)))
+		return true;
+	return row_delete(store, TABLE_KEY, tid, LockWaitSkip);
 }
 
 bool
@@ -267,9 +303,15 @@ key_acquire_for(Store *store, const Job *job, const char *queue, int64 *holder)
 	KeyRequest request = {
 		.queue = queue, .key = job->unique_key, .id = job->id};
 	Job other;
+	Row leftover;
 
-	if (job->unique_key == NULL ||
-		key_acquire(store, &request, &other) == KEY_WON)
+	if (job->unique_key == NULL)
+		return true;
+
+	/* The job needs a new row, since the scheduler may delete a leftover. */
+	if (find_own_row(store, job, queue, &leftover))
+		row_delete(store, TABLE_KEY, &leftover.tid, LockWaitBlock);
+	if (key_acquire(store, &request, &other) == KEY_WON)
 		return true;
 	*holder = other.id;
 	return false;

@@ -39,6 +39,13 @@ extern void key_renew(Store *store, const KeyRequest *request,
 extern void key_release(Store *store, const Job *job);
 
 /*
+ * Deletes the row that key_release() had to leave, if it is still there.
+ * Returns false if an open transaction is still in the way.
+ */
+extern bool key_delete_leftover(Store *store, const char *queue, int64 id,
+								ItemPointer tid);
+
+/*
  * key_acquire() for an owned job that is to start afresh in that queue.  If
  * another job holds its key there, this sets *holder and returns false.
  */

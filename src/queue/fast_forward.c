@@ -167,7 +167,8 @@ follow_up_own(Store *store, const char *list)
 			continue;
 		scan_row(&scan, &row);
 		kind = followup_from_row(&row).kind;
-		if (kind != FOLLOW_MARK && kind != FOLLOW_FORGET)
+		if (kind != FOLLOW_MARK && kind != FOLLOW_FORGET &&
+			kind != FOLLOW_FREE_KEY)
 			rows =
 				lappend(rows, memcpy(palloc(sizeof(Row)), &row, sizeof(Row)));
 	}

@@ -1,8 +1,8 @@
 /*
  * follow_up.c
- *	  Doing the work on workflows that transactions leave to the scheduler.
+ *	  Doing the work that transactions leave to the scheduler.
  *
- * A follow-up covers a range of edges.  One call does a batch of them, and
+ * Most follow-ups cover a range of edges.  One call does a batch of them, and
  * replaces the follow-up with another for the rest, at the back of the list.
  * If an open transaction is in the way of an edge, that edge gets a follow-up
  * of its own, which stays where it is until it can be done.
@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 
 #include "policy/followups.h"
+#include "policy/keys.h"
 #include "policy/steps.h"
 #include "queue/lifecycle.h"
 #include "queue/maintenance.h"
@@ -211,6 +212,15 @@ review_job(Store *store, const char *queue, int64 id)
 	return true;
 }
 
+static bool
+free_key(Store *store, const char *queue, const FollowUp *work)
+{
+	ItemPointerData tid;
+
+	ItemPointerSet(&tid, work->first, work->last);
+	return key_delete_leftover(store, queue, work->id, &tid);
+}
+
 /* Returns false if the follow-up has to stay. */
 static bool
 do_follow_up(Store *store, const char *queue, const FollowUp *work)
@@ -225,6 +235,8 @@ do_follow_up(Store *store, const char *queue, const FollowUp *work)
 			return for_each_edge(store, queue, work, check_prerequisite);
 		case FOLLOW_FORGET:
 			return forget_job(store, queue, work);
+		case FOLLOW_FREE_KEY:
+			return free_key(store, queue, work);
 		case FOLLOW_REVIEW:
 			break;
 	}

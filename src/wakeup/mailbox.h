@@ -22,7 +22,7 @@ typedef enum Duty
 	DUTY_RESTORE_TURNS, /* turns that a write by hand has lost */
 	DUTY_PRUNE_RATES,	/* tenants' rate logs that are empty; the queue is "" */
 	DUTY_WAKE,			/* jobs whose wait has reached its time */
-	DUTY_FOLLOW_UP,		/* what workflows have left in errand._followup */
+	DUTY_FOLLOW_UP,		/* what has been left in errand._followup */
 	DUTY_ANNOUNCE,		/* NOTIFY, if there is claimable work */
 	DUTY_CRON,			/* due crons; the queue is "" */
 	DUTY_FRONT_END,		/* a front end's own work; the queue is "" */

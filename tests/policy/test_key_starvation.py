@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from helpers import background
+from helpers import background, wait_until
 
 
 @pytest.mark.parametrize("mode", ["keep", "replace"])
@@ -66,3 +66,43 @@ def test_eight_producers_at_once_each_get_a_later_run(db):
     for job in left:
         seen = run(job)
     assert seen == db.value("SELECT count(*) FROM changes")
+
+
+def take_key_from_a_starving_job(db):
+    """Returns the job, which is free to run, and the open transaction that took its key."""
+    first = db.enqueue("q", unique_key="k")
+    keeper, taker = db.connect(), db.connect()
+    with keeper.transaction():
+        keeper.enqueue("q", unique_key="k")
+        assert db.claim("q") == []
+        taker.run("BEGIN")
+        assert taker.enqueue("q", unique_key="k") != first
+    return first, taker
+
+
+@pytest.mark.parametrize("end, keys", [("ROLLBACK", 0), ("COMMIT", 1)])
+@pytest.mark.parametrize("leave", [
+    "SELECT errand.claim('q')",
+    "SELECT errand.complete(receipt) FROM errand.claim('q')",
+    "SELECT errand.purge_queue('q')",
+])
+def test_a_job_that_leaves_while_its_key_is_being_taken_leaves_no_key(db, leave, end, keys):
+    _, taker = take_key_from_a_starving_job(db)
+    db.run(leave)
+    assert db.rows("SELECT * FROM errand.verify()") == []
+    taker.run(end)
+    wait_until(lambda: db.value("SELECT count(*) FROM errand._followup") == 0)
+    assert db.value("SELECT count(*) FROM errand._key") == keys
+
+
+def test_a_job_that_comes_back_holds_the_key_that_it_left_behind(db):
+    first, taker = take_key_from_a_starving_job(db)
+    db.call("move_job", first, "elsewhere")
+    mover = db.connect()
+    with mover.transaction():
+        move = background(mover.call, "move_job", first, "q")
+        wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", mover.pid))
+        taker.run("ROLLBACK")
+        move.result(30)
+    wait_until(lambda: db.value("SELECT count(*) FROM errand._followup") == 0)
+    assert db.enqueue("q", unique_key="k") == first
