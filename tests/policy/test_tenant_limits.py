@@ -22,7 +22,8 @@ def start_waiter(db):
 
 
 def parked(db):
-    return db.value("SELECT count(*) FROM errand._turn WHERE state = 'p'")
+    """The tenants that have a parked turn. Each may have several."""
+    return db.column("SELECT DISTINCT tenant FROM errand._turn WHERE state = 'p'")
 
 
 def test_each_tenant_has_the_queues_limit_or_its_own(db):
@@ -85,9 +86,30 @@ def test_a_freed_slot_wakes_a_waiter(db, free):
     add(db, "a", 2)
     job = db.claim_one("q")
     waiter = start_waiter(db)
-    assert parked(db) == 1
+    assert parked(db) == ["a"]
     free(db, job)
     assert waiter.result(20).payload == "a"
+
+
+def test_a_tenant_parked_with_several_turns_gets_one_slot_and_leaves_none_behind(db):
+    limit(db, tenant_max_running=1)
+    ids = add(db, "a", 2)
+    worker = db.connect()
+    with worker.transaction():
+        job = worker.claim_one("q")
+        ids += add(db, "a")  # it cannot rely on the turn that the open claim has parked
+    assert db.claim("q") == []
+    wait_until(lambda: db.value("SELECT count(*) FROM errand._turn WHERE state = 'p'") > 1)
+
+    waiter = start_waiter(db)
+    db.call("complete", job.receipt)
+    job = waiter.result(20)
+    assert job.id == ids[1] and db.claim("q", 5) == []
+    db.call("complete", job.receipt)
+    job = db.claim_one("q")
+    assert job.id == ids[2]
+    db.call("complete", job.receipt)
+    wait_until_nothing_is_left(db)
 
 
 @pytest.mark.parametrize("end", [
@@ -177,7 +199,7 @@ def test_wait_and_listen_tell_only_of_work_that_can_be_claimed(db):
     db.call("configure_tenant", "q", "a", paused=True)
     add(db, "a")
     waiter = background(db.connect().value, "CALL errand.wait('{q}', '30s')")
-    wait_until(lambda: parked(db) == 1)
+    wait_until(lambda: parked(db) == ["a"])
     listener = db.connect()
     heard = []
     listener.add_notify_handler(lambda notice: heard.append(notice.payload))
