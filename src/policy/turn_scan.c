@@ -188,27 +188,27 @@ turns_sample(Store *store, const char *queue)
 					  INDEX_PARKED, queue);
 }
 
-/* Adds the scan's entry, if it is the tenant's. */
-static List *
-add_line(List *turns, const char *tenant, QueueScan *scan)
-{
-	Turn turn;
-
-	turn_from_scan(&turn, scan->hint_key.queue, scan);
-	if (strcmp(turn.tenant, tenant) != 0)
-		return turns;
-	return lappend(turns, memcpy(palloc(sizeof(Turn)), &turn, sizeof(Turn)));
-}
-
+/*
+ * Adds the tenant's turns from one group of an index.  The index of lines has
+ * the parked turns too.  Those are taken only from their own index, because a
+ * caller that deleted one turn twice would get an error.
+ */
 static List *
 add_group(List *turns, Store *store, IndexId index, const char *queue,
 		  const char *tenant, int64 group)
 {
 	QueueScan scan;
+	Turn turn;
 
 	scan_begin_group(&scan, store, index, queue, Int64GetDatum(group), 0);
 	while (scan_next(&scan))
-		turns = add_line(turns, tenant, &scan);
+	{
+		turn_from_scan(&turn, queue, &scan);
+		if (strcmp(turn.tenant, tenant) == 0 &&
+			(turn.state == TURN_PARKED) == (index == INDEX_PARKED))
+			turns = lappend(turns,
+							memcpy(palloc(sizeof(Turn)), &turn, sizeof(Turn)));
+	}
 	scan_end(&scan);
 	return turns;
 }
@@ -223,8 +223,8 @@ compare_lines(const ListCell *a, const ListCell *b)
 }
 
 /*
- * The turns of one tenant, in order of line.  The cost follows the priorities
- * that the queue uses, and not its tenants.
+ * The turns of one tenant, each once, in order of line.  The cost follows the
+ * priorities that the queue uses, and not its tenants.
  *
  * The lock keeps claims from parking a turn meanwhile.  One may be put back at
  * any time, so the parked turns are read first.

@@ -303,6 +303,20 @@ def test_purge_tenant_removes_only_its_waiting_jobs(db):
     assert db.value("SELECT count(*) FROM errand._turn WHERE queue = 'q' AND tenant = 'a'") == 0
 
 
+@pytest.mark.parametrize("limit", [{"paused": True}, {"max_running": 1}, {"rate_limit": 1}])
+def test_a_tenant_at_its_limit_is_purged_while_another_has_work(db, limit):
+    db.call("configure_queue", "q", rate_period="1h")
+    add(db, "a", 5)
+    db.claim_one("q")
+    db.call("configure_tenant", "q", "a", **limit)
+    kept = add(db, "b", 5)
+    assert tenants_of(db.claim("q", 3))[-2:] == ["b", "b"]
+    waiting = db.value("SELECT waiting FROM errand.tenants WHERE tenant = 'a'")
+    assert db.call("purge_tenant", "q", "a") == waiting >= 3
+    assert db.claim("q", 10)[-1].id == kept[-1]
+    wait_until_nothing_is_left(db)
+
+
 def test_tenants_with_one_hash_are_told_apart(db):
     add(db, ["a", "b", "c"], 2)
     db.run("""UPDATE errand._active SET tenant_line = hashtextextended('a', 0);
