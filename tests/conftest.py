@@ -17,7 +17,7 @@ from psycopg import sql
 
 pytest.register_assert_rewrite("cost", "helpers")
 
-from helpers import Database, Session  # noqa: E402
+from helpers import Database, Session, wait_until  # noqa: E402
 from tools.cluster import Cluster  # noqa: E402
 from tools.stage import Stage, unwind_on_signals  # noqa: E402
 
@@ -193,8 +193,17 @@ def make_db(make_cluster):
 
 @pytest.fixture
 def db(cluster, make_db):
-    """A fresh helpers.Database with the extension, in the shared cluster."""
-    return make_db(cluster)
+    """A fresh helpers.Database with the extension, in the shared cluster.
+
+    A new scheduler first sweeps the tables, and may write to them. That is over by
+    now, so it cannot happen at a random point of the test.
+    """
+    database = make_db(cluster)
+    wait_until(lambda: database.value("""
+        SELECT wait_event = 'Extension' FROM pg_stat_activity
+        WHERE backend_type = 'errand scheduler' AND datname = current_database()"""),
+        what="the scheduler to fall asleep")
+    return database
 
 
 @pytest.fixture
