@@ -106,14 +106,15 @@ take_job(Departure *call, Job *job, bool waits)
 	Datum id = Int64GetDatum(job->id);
 	Row row;
 
-	while (!job_take(store, job))
-	{
-		if (!waits)
-			return;
-		job_lock_or_refresh(store, job);
+	/*
+	 * A job that changed between two scans was found twice, and we may have
+	 * taken it already.  A lock notices that, but a delete raises an error.
+	 */
+	while (waits && !job_lock_or_refresh(store, job))
 		if (!selection_has(job, call->queue, ALL_STATES))
 			return;
-	}
+	if (!job_take(store, job))
+		return;
 	add_owed_marks(store, job);
 	job_to_row(job, &row);
 	pass_on(call, job_table(job->state), &row, job->id);

@@ -243,6 +243,20 @@ def test_a_lease_that_runs_out_in_a_move_is_not_lost(router, shards):
     assert shards["a"].job(id).errors == [] and router.call("extend", job.receipt)
 
 
+def test_a_job_that_changes_during_the_last_step_is_taken_once(db):
+    """The step is called by itself, because the lock that pauses it would stop earlier ones."""
+    id = db.enqueue("q")
+    db.call("_hold_queue", "q")
+    other, mover = db.connect(), db.connect()
+    with mover.transaction(force_rollback=True):
+        with other.transaction():
+            other.run("LOCK errand._finished")
+            other.call("cancel", id)
+            taken = background(mover.call_rows, "_take_jobs", "q", BATCH, True)
+            db.wait_until_blocked(mover.pid)
+        assert [row.id for row in taken.result(30)] == [id]
+
+
 def test_a_graph_larger_than_a_batch_moves_whole(router, shards):
     router.call("configure_queue", "q", keep_completed="0")
     gone = router.enqueue("q")
