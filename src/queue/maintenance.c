@@ -31,9 +31,12 @@ maintenance_promote(Store *store, Row *rows, int count)
 	return all;
 }
 
-/* A job that stays in its table is locked; one that leaves is taken. */
+/*
+ * Taking a row is cheaper than locking it.  But acting on an unfinished job can
+ * move a later one of the batch, and only a lock notices that.
+ */
 static bool
-act_on_each(Store *store, Row *rows, int count, bool leaves,
+act_on_each(Store *store, Row *rows, int count,
 			void (*act)(Store *store, Job *job))
 {
 	bool all = true;
@@ -43,8 +46,9 @@ act_on_each(Store *store, Row *rows, int count, bool leaves,
 		Job job;
 
 		job_from_row(&job, &rows[i]);
-		if (leaves ? job_take(store, &job)
-				   : job_lock(store, &job, LockTupleExclusive, LockWaitSkip))
+		if (state_is_final(job.state)
+				? job_take(store, &job)
+				: job_lock(store, &job, LockTupleExclusive, LockWaitSkip))
 			act(store, &job);
 		else
 			all = false;
@@ -55,19 +59,19 @@ act_on_each(Store *store, Row *rows, int count, bool leaves,
 bool
 maintenance_reap(Store *store, Row *rows, int count)
 {
-	return act_on_each(store, rows, count, false, job_lapse);
+	return act_on_each(store, rows, count, job_lapse);
 }
 
 bool
 maintenance_expire(Store *store, Row *rows, int count)
 {
-	return act_on_each(store, rows, count, true, job_expire);
+	return act_on_each(store, rows, count, job_expire);
 }
 
 bool
 maintenance_prune_jobs(Store *store, Row *rows, int count)
 {
-	return act_on_each(store, rows, count, true, job_remove);
+	return act_on_each(store, rows, count, job_remove);
 }
 
 bool

@@ -75,7 +75,11 @@ typedef struct Purge
 	int64 count;
 } Purge;
 
-/* A job that we wait for may be claimed, moved or given to another tenant. */
+/*
+ * A job that we wait for may be claimed, moved or given to another tenant.
+ * Taking its row with no lock is safe, since a tenant's job has no group whose
+ * other jobs we could have moved: see selection_own().
+ */
 static void
 purge_row(Row *row, void *argument)
 {

@@ -326,3 +326,28 @@ def test_a_claim_that_waits_can_read_the_steps_in_the_same_statement(db):
     db.call("checkpoint", job.receipt, "first")
     suspend(db, job, timeout="1ms")
     assert claimed.result(30) == ["first", "wait"]
+
+
+def test_max_age_ends_a_job_that_the_same_sweep_has_admitted(db):
+    """A blocked job expires and wakes a suspended one, whose slot goes to another blocked job."""
+    db.call("configure_queue", "q", group_batch=True, lease="1h")
+    for _ in range(3):
+        db.enqueue("q", group_key="g")
+    leader, admitted, suspended = db.claim("q", 3)
+
+    # The sweep goes by the groups' hashes, so one of these comes before "g".
+    others = [f"h{n}" for n in range(20)]
+    for group in others:
+        start(db, group_key=group)
+    for group in others:
+        db.enqueue("q", group_key=group)
+    first = db.value("SELECT id FROM errand._waiting ORDER BY group_hash LIMIT 1")
+    db.call("suspend", suspended.receipt, "wait", after=f"{{{first}}}")
+    db.call("release", admitted.receipt)
+    db.call("complete", leader.receipt)
+    assert db.state(admitted.id) == "blocked"
+
+    position = db.cluster.log_position()
+    db.call("configure_queue", "q", max_age="1ms")
+    db.wait_for_state(admitted.id, "dead")
+    assert "could not apply max_age" not in db.cluster.log(position)
