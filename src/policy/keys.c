@@ -22,6 +22,7 @@
 #include "storage/lmgr.h"
 #include "store/key_lock.h"
 #include "store/passed_over.h"
+#include "store/verdict.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -264,13 +265,19 @@ key_delete_leftover(Store *store, const char *queue, int64 id, ItemPointer tid)
 	Row row;
 	Job job;
 
-	/* The place may have been reused, and the job may have come back. */
+	/*
+	 * The place may have been reused, and the job may have come back.  If the
+	 * table was rewritten, the row stays until its key is next used.
+	 */
 	if (!row_fetch(store, TABLE_KEY, tid, &row) ||
 		DatumGetInt64(row.values[KEY_ID]) != id || !row.nulls[KEY_HELD_UNTIL] ||
 		strcmp(TextDatumGetCString(row.values[KEY_QUEUE]), queue) != 0 ||
 		(find_unfinished(store, id, queue, &job) && may_hold_key(&job)))
 		return true;
-	return row_delete(store, TABLE_KEY, tid, LockWaitSkip);
+
+	/* A delete that gives up would use a transaction id at every try. */
+	return !row_is_held(store, TABLE_KEY, tid) &&
+		   row_delete(store, TABLE_KEY, tid, LockWaitSkip);
 }
 
 bool

@@ -106,3 +106,16 @@ def test_a_job_that_comes_back_holds_the_key_that_it_left_behind(db):
         move.result(30)
     wait_until(lambda: db.value("SELECT count(*) FROM errand._followup") == 0)
     assert db.enqueue("q", unique_key="k") == first
+
+
+def test_waiting_for_a_key_that_is_being_taken_uses_no_transaction_id(make_cluster, make_db):
+    db = make_db(make_cluster({"autovacuum": "off"}))
+    take_key_from_a_starving_job(db)
+    db.claim_one("q", lease="1h")
+    next_id = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text"
+    before = db.value(next_id)
+    assert db.claim("absent", wait="500ms") == []  # the scheduler tries several times
+    assert db.value("SELECT count(*) FROM errand._followup") == 1
+    assert db.value(next_id) == before
+    db.disconnect()
+    wait_until(lambda: db.value("SELECT count(*) FROM errand._followup") == 0)
