@@ -1,7 +1,7 @@
-"""Random calls of every feature on the same few jobs raise only the manual's errors.
+"""Random calls on the same few jobs raise only the manual's errors.
 
 The model tests keep features apart, so that they can predict each result. This one
-mixes them all, and checks only that nothing breaks and that every job can still end.
+mixes them, and checks only that nothing breaks and that every job can still end.
 ERRAND_MODEL_SEEDS and ERRAND_MODEL_STEPS apply here too.
 """
 
