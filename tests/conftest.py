@@ -199,10 +199,9 @@ def db(cluster, make_db):
     now, so it cannot happen at a random point of the test.
     """
     database = make_db(cluster)
-    wait_until(lambda: database.value("""
-        SELECT wait_event = 'Extension' FROM pg_stat_activity
-        WHERE backend_type = 'errand scheduler' AND datname = current_database()"""),
-        what="the scheduler to fall asleep")
+    asleep = """SELECT wait_event = 'Extension' FROM pg_stat_activity
+        WHERE backend_type = 'errand scheduler' AND datname = current_database()"""
+    wait_until(lambda: database.value(asleep), what="the scheduler to fall asleep")
     return database
 
 
