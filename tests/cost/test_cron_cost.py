@@ -1,12 +1,21 @@
 """What a cron's firing touches must not grow with the firings before it, or with other crons."""
 
+import pytest
+
 from helpers import wait_until
 
-# The scheduler's own counts, for errand._cron and its indexes.
+# The counts for errand._cron and its indexes.
 TOTALS = """
     SELECT pg_stat_get_tuples_updated('errand._cron'::regclass),
         sum(pg_stat_get_blocks_fetched(oid) + pg_stat_get_tuples_returned(oid))::bigint
     FROM pg_class WHERE relnamespace = 'errand'::regnamespace AND relname LIKE '\\_cron%%'"""
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(start_cluster):
+    """The counts are the whole server's, so they would include the pages of a vacuum."""
+    with start_cluster({"autovacuum": "off"}) as cluster:
+        yield cluster
 
 
 def add_crons(db, first, last):
