@@ -97,11 +97,10 @@ def test_with_no_worker_slot_jobs_stay_ready_and_with_one_queues_share_it(make_c
 def test_an_idle_handler_has_no_worker_and_takes_no_transaction_id(make_cluster, make_db):
     db = make_db(make_cluster({"autovacuum": "off"}))
     run(db, "SELECT 1")
-    next_xid = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text"
-    before = db.value(next_xid)
+    before = db.next_xid()
     wait_until(lambda: not workers(db))
     wait_until(lambda: not db.value("SELECT count(*) FROM errand.workers WHERE kind = 'handler'"))
-    assert db.value(next_xid) == before
+    assert db.next_xid() == before
     db.wait_for_state(db.enqueue("q", delay="10ms"), "completed")
 
 

@@ -112,10 +112,9 @@ def test_waiting_for_a_key_that_is_being_taken_uses_no_transaction_id(make_clust
     db = make_db(make_cluster({"autovacuum": "off"}))
     take_key_from_a_starving_job(db)
     db.claim_one("q", lease="1h")
-    next_id = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text"
-    before = db.value(next_id)
+    before = db.next_xid()
     assert db.claim("absent", wait="500ms") == []  # the scheduler tries several times
     assert db.value("SELECT count(*) FROM errand._followup") == 1
-    assert db.value(next_id) == before
+    assert db.next_xid() == before
     db.disconnect()
     wait_until(lambda: db.value("SELECT count(*) FROM errand._followup") == 0)

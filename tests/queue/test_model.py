@@ -15,7 +15,7 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from helpers import raises, wait_until
+from helpers import raises, wait_until_empty
 from model import FINAL, Job, Model, Queue
 
 SEEDS = int(os.environ.get("ERRAND_MODEL_SEEDS", 2))
@@ -436,10 +436,7 @@ class Simulation:
             committed[id] = self.model.after_scheduler(job)
             if committed[id].state == "ready" and committed[id].latest > self.model.tick():
                 promoted.append(id)
-        try:
-            wait_until(lambda: not self.differences(), timeout=20)
-        except TimeoutError:
-            assert self.differences() == []
+        wait_until_empty(self.differences, timeout=20)
         for id in promoted:
             committed[id] = replace(committed[id], latest=self.model.tick())
 

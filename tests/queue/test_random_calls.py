@@ -14,7 +14,7 @@ import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
-from helpers import background, wait_until
+from helpers import background, wait_until_empty
 from ops_helpers import contents
 from workflow_helpers import settle
 
@@ -203,15 +203,9 @@ def test_random_calls_break_nothing(db, seed, clients):
         db.call("resume_queue", queue)
         for tenant in TENANTS:
             db.call("configure_tenant", queue, tenant, reset=list(TENANT_SETTINGS))
-    try:
-        wait_until(lambda: not finish_all(db))
-    except TimeoutError:
-        assert finish_all(db) == []
+    wait_until_empty(lambda: finish_all(db))
 
     for queue in QUEUES:
         db.call("drop_queue", queue, True)
-    try:
-        wait_until(lambda: not leftovers(db))
-    except TimeoutError:
-        assert leftovers(db) == {}
+    wait_until_empty(lambda: leftovers(db))
     assert "errand scheduler could not" not in db.cluster.log(position)

@@ -183,13 +183,12 @@ def test_idleness_takes_no_transaction_id(make_cluster, make_db):
     let_the_scheduler_pass(db)
     listener.hears("marker")
 
-    next_id = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text"
-    before = db.value(next_id)
+    before = db.next_xid()
     db.cluster.reload()  # which wakes every worker
     assert db.claim("q", wait="1s") == db.claim("absent") == []
     assert db.value("CALL errand.wait('{q}', '500ms')") is None
     db.run("SELECT * FROM errand.queues, errand.workers")
-    assert db.value(next_id) == before
+    assert db.next_xid() == before
 
 
 class Listener:

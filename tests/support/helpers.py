@@ -15,7 +15,9 @@ from psycopg.types.json import Jsonb, JsonbDumper
 
 from tools.cluster import free_port, wait_until
 
-__all__ = ["Database", "Session", "background", "free_port", "raises", "wait_until"]
+__all__ = [
+    "Database", "Session", "background", "free_port", "raises", "wait_until", "wait_until_empty",
+]
 
 
 @contextlib.contextmanager
@@ -41,6 +43,15 @@ def background(function, *args, **kwargs):
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def wait_until_empty(find, timeout=30):
+    """Wait until find() returns nothing. A failure shows what it still returns."""
+    try:
+        wait_until(lambda: not find(), timeout)
+    except TimeoutError:
+        left = find()
+        assert not left, left
 
 
 class _DictDumper(JsonbDumper):
@@ -122,6 +133,10 @@ class Session(psycopg.Connection):
     def queue(self, name):
         """Its row in errand.queues, or None."""
         return self.row("SELECT * FROM errand.queues WHERE queue = %s", name)
+
+    def next_xid(self):
+        """It changes whenever a transaction that has an id ends, in any database."""
+        return self.value("SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
 
     def wait_for_state(self, id, state):
         """Wait until a job is in that state (None: gone), and return its row."""
