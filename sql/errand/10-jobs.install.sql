@@ -41,7 +41,7 @@ CREATE TABLE errand._active (
 	tenant text COLLATE "C",	-- while it is ready, its state is 't'
 	tenant_line bigint,			-- while it is ready: hashtextextended(tenant, priority)
 	tenant_hash bigint,			-- while it runs: hashtextextended(tenant, 0)
-	workflow integer,			-- bits: see src/policy/edges.h
+	workflow integer,			-- bits: see src/policy/workflows/edges.h
 	awaited_rank bigint,		-- of the edge that it waits on
 	wake_at timestamptz,		-- in state 'w'
 	suspension jsonb,			-- its step, and the signals that it waits for
@@ -113,7 +113,7 @@ CREATE TABLE errand._payload (
 	payload jsonb NOT NULL
 ) USING heap WITH (vacuum_truncate = off, toast.vacuum_truncate = off);
 
--- Which job holds each unique key.  src/policy/keys.c keeps a key to one row, and
+-- Which job holds each unique key.  src/policy/keys/keys.c keeps a key to one row, and
 -- says why the id is in the primary key.
 CREATE TABLE errand._key (
 	queue text COLLATE "C" CHECK (octet_length(queue) BETWEEN 1 AND 128),

@@ -34,7 +34,7 @@ SELECT j.id, j.queue, j.state_name AS state,
 	coalesce(j.timeout, (SELECT q.timeout FROM errand._queue q WHERE q.queue = j.queue)) AS timeout,
 	j.tenant,
 	CASE WHEN j.state = 'b' THEN 'group'
-		WHEN j.state = 'w' THEN CASE	-- 8 is AWAITS_JOBS in src/policy/edges.h
+		WHEN j.state = 'w' THEN CASE	-- 8 is AWAITS_JOBS in src/policy/workflows/edges.h
 			WHEN j.workflow & 8 <> 0 AND j.suspension -> 1 IS NULL THEN 'jobs' ELSE 'signal' END
 	END AS blocked_by,
 	j.cron, j.topic

@@ -51,7 +51,6 @@ WHERE errand._may_read(t.queue);
 COMMENT ON VIEW errand.tenants IS
 	'The tenants that have unfinished jobs or settings, in the queues that you may read. It '
 	'reads the jobs that it counts.';
-GRANT SELECT ON errand.tenants TO PUBLIC;
 
 -- router: same
 COMMENT ON COLUMN errand.tenants.queue IS 'The queue that the tenant belongs to.';

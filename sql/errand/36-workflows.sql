@@ -1,6 +1,6 @@
 -- Jobs that wait for jobs; steps, signals and suspension.
 
--- Every job as its dependents see it.  64 is IS_DEAD_LETTER in src/policy/edges.h.
+-- Every job as its dependents see it.  64 is IS_DEAD_LETTER in src/policy/workflows/edges.h.
 CREATE OR REPLACE VIEW errand._outcomes AS
 	SELECT id,
 		CASE WHEN workflow & 64 <> 0 THEN source_queue ELSE queue END AS queue,
@@ -20,7 +20,6 @@ FROM (SELECT DISTINCT id, after_id FROM errand._edge) e
 JOIN errand._rows j ON j.id = e.id
 JOIN errand._outcomes o ON o.id = e.after_id
 WHERE errand._may_read(j.queue) AND errand._may_read(o.queue);
-GRANT SELECT ON errand.dependencies TO PUBLIC;
 COMMENT ON VIEW errand.dependencies IS
 	'Which jobs wait, or waited, for which, where you may read the queues of both. It is fast '
 	'by id, and by after_id.';
@@ -80,7 +79,7 @@ COMMENT ON FUNCTION errand.signal_by_key IS
 	'did not have the signal yet. Needs produce access.';
 
 -- The part of verify() that is about workflows.  The numbers are bits of
--- "workflow", from src/policy/edges.h.  What a follow-up will mend is no fault.
+-- "workflow", from src/policy/workflows/edges.h.  What a follow-up will mend is no fault.
 CREATE OR REPLACE VIEW errand._workflow_faults (invariant, queue, id) AS
 	SELECT DISTINCT 'an edge, step or signal has a job', NULL COLLATE "C", r.id
 	FROM (SELECT id FROM errand._edge UNION ALL SELECT id FROM errand._step) r

@@ -1,20 +1,5 @@
 -- Jobs that the database runs itself.
 
--- src/store/handler_row.c reads the first five columns directly.
-CREATE TABLE errand._handler (
-	queue text COLLATE "C" PRIMARY KEY CHECK (octet_length(queue) BETWEEN 1 AND 128),
-	command text NOT NULL,
-	role regrole NOT NULL,
-	concurrency integer NOT NULL CHECK (concurrency >= 1),
-	signature bytea NOT NULL DEFAULT '',	-- see src/handlers/trust.c
-	last_error text,
-	CHECK (errand._written(NULL))
-) USING heap WITH (vacuum_truncate = off);
-
-SELECT pg_catalog.pg_extension_config_dump('errand._handler',
-	'WHERE role::oid IN (SELECT oid FROM pg_catalog.pg_roles)');
-GRANT SELECT, INSERT ON errand._handler TO pg_database_owner;
-
 CREATE OR REPLACE FUNCTION errand.set_handler(
 	queue text, command text, role name DEFAULT NULL, concurrency integer DEFAULT 1)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_set_handler';
@@ -57,6 +42,3 @@ COMMENT ON COLUMN errand.handlers.concurrency IS 'The most jobs that it runs at 
 COMMENT ON COLUMN errand.handlers.running IS 'How many jobs it is running now.';
 COMMENT ON COLUMN errand.handlers.last_error IS
 	'Why it cannot run, if it cannot. Otherwise its command''s latest error since it was set.';
-
-GRANT SELECT ON errand.handlers TO PUBLIC;
-GRANT EXECUTE ON FUNCTION errand._handler_running, errand._handler_refusal TO PUBLIC;

@@ -1,16 +1,4 @@
--- Topics.  src/store/schema.c must agree with this table and its indexes.
-CREATE TABLE errand._subscription (
-	topic text COLLATE "C" CHECK (octet_length(topic) BETWEEN 1 AND 128),	-- with its *
-	queue text COLLATE "C" CHECK (octet_length(queue) BETWEEN 1 AND 128),
-	filter jsonpath,
-	PRIMARY KEY (topic, queue),
-	CHECK (errand._written(NULL))
-) USING heap WITH (vacuum_truncate = off);
-
-CREATE INDEX _subscription_queue ON errand._subscription (queue);
-
-SELECT pg_catalog.pg_extension_config_dump('errand._subscription', '');
-GRANT SELECT, INSERT ON errand._subscription TO pg_database_owner;
+-- Topics.
 
 CREATE OR REPLACE FUNCTION errand.subscribe(queue text, topic text, filter jsonpath DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_subscribe';
@@ -41,7 +29,6 @@ COMMENT ON FUNCTION errand.publish IS
 
 CREATE OR REPLACE VIEW errand.subscriptions WITH (security_barrier) AS
 SELECT queue, topic, filter FROM errand._subscription WHERE errand._may_read(queue);
-GRANT SELECT ON errand.subscriptions TO PUBLIC;
 COMMENT ON VIEW errand.subscriptions IS 'The subscriptions of the queues that you may read.';
 COMMENT ON COLUMN errand.subscriptions.queue IS 'The queue that gets the copies.';
 COMMENT ON COLUMN errand.subscriptions.topic IS 'A topic''s name, or a prefix ending in *.';

@@ -1,16 +1,5 @@
 -- What a shard does only for a router's sake.
 
--- The latest layout that a router has published: see sql/router/09-versions.sql.
-CREATE TABLE errand._router_layout (
-	only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-	version bigint NOT NULL,
-	shards jsonb NOT NULL,
-	CHECK (errand._written(NULL))
-) USING heap;
-
-SELECT pg_catalog.pg_extension_config_dump('errand._router_layout', '');
-GRANT SELECT, INSERT, UPDATE ON errand._router_layout TO pg_database_owner;
-
 CREATE OR REPLACE FUNCTION errand._remember_layout(version bigint, shards jsonb) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 	INSERT INTO errand._router_layout AS known (version, shards) VALUES ($1, $2)

@@ -7,8 +7,6 @@
 CREATE OR REPLACE FUNCTION errand._proxy_call_handler() RETURNS language_handler
 LANGUAGE c AS 'MODULE_PATHNAME', 'errand_router_call_handler';
 
-CREATE LANGUAGE errand_proxy HANDLER errand._proxy_call_handler;
-
 CREATE OR REPLACE FUNCTION errand._to_read(shard text, wait interval = NULL) RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'errand_router_to_read';
 

@@ -1,28 +1,5 @@
 -- Finding queues and jobs that are moving, or have moved.  60-move.sql moves them.
 
--- The moves that have begun and not ended.
-CREATE TABLE errand._move (
-	queue text COLLATE "C" PRIMARY KEY,
-	shard text COLLATE "C" NOT NULL,		-- the target
-	home text COLLATE "C" NOT NULL,			-- where it was routed before
-	sources text[] COLLATE "C" NOT NULL,
-	is_held boolean NOT NULL DEFAULT false	-- the target is ready for new jobs
-);
-
--- A job keeps its id when it moves.  Those of this node and range may be on this shard.
-CREATE TABLE errand._moved (
-	node integer,
-	shard text COLLATE "C",
-	first_id bigint NOT NULL,
-	last_id bigint NOT NULL,
-	PRIMARY KEY (node, shard)
-);
-
-SELECT pg_catalog.pg_extension_config_dump('errand._move', '');
-SELECT pg_catalog.pg_extension_config_dump('errand._moved', '');
-GRANT SELECT ON errand._move, errand._moved TO PUBLIC;
-GRANT INSERT, UPDATE, DELETE ON errand._move, errand._moved TO pg_database_owner;
-
 CREATE OR REPLACE FUNCTION errand._refuse_unfinished_move(queue text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

@@ -8,21 +8,6 @@
 -- still be open, or roll back.  So the version is kept in a sequence, which
 -- does not obey transactions either.
 
-CREATE SEQUENCE errand._layout_version MINVALUE 0;
-SELECT pg_catalog.pg_extension_config_dump('errand._layout_version', '');
-GRANT SELECT ON errand._layout_version TO PUBLIC;
-GRANT UPDATE ON errand._layout_version TO pg_database_owner;
-
--- But a stale router that catches up must be stale again if it rolls back.  So
--- the versions that it missed are counted here, and added to the sequence's.
-CREATE TABLE errand._missed_versions (
-	through bigint PRIMARY KEY,
-	missed bigint NOT NULL
-);
-SELECT pg_catalog.pg_extension_config_dump('errand._missed_versions', '');
-GRANT SELECT ON errand._missed_versions TO PUBLIC;
-GRANT INSERT ON errand._missed_versions TO pg_database_owner;
-
 CREATE OR REPLACE FUNCTION errand._own_version() RETURNS bigint
 LANGUAGE sql AS $$
 	SELECT last_value + (SELECT coalesce(sum(missed), 0) FROM errand._missed_versions)
@@ -52,9 +37,6 @@ LANGUAGE errand_proxy AS $$
 	CLUSTER errand._to_manage(shard); RUN ON 0;
 	SELECT errand._remember_layout(version, shards);
 $$;
-
-REVOKE EXECUTE ON FUNCTION errand._tell_layout FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION errand._tell_layout TO pg_database_owner;
 
 -- Those of a remembered layout's shards that this router lacks.
 CREATE OR REPLACE FUNCTION errand._missing_shards(shards jsonb) RETURNS text

@@ -4,26 +4,6 @@
 -- A column that errand.jobs or errand.queues gains goes last in three places
 -- here: the row type, the function that fetches it, and the view.
 
--- Also the shape of errand.jobs, so that job() and jobs_in() can return it.
-CREATE TYPE errand._job_row AS (
-	id bigint, queue text, state text, payload jsonb, priority bigint, attempt integer,
-	max_attempts integer, run_at timestamptz, enqueued_at timestamptz, started_at timestamptz,
-	finished_at timestamptz, lease_until timestamptz, worker text, unique_key text,
-	group_key text, source_queue text, last_error text, errors jsonb, progress jsonb,
-	result jsonb, metadata jsonb, shard text,
-	timeout interval, tenant text, blocked_by text, cron text, topic text
-);
-
-CREATE TYPE errand._queue_row AS (
-	queue text, paused boolean, scheduled bigint, blocked bigint, ready bigint, running bigint,
-	dead bigint, oldest_ready_age interval, waiters integer, stall_reason text, lease interval,
-	max_attempts integer, backoff interval, max_backoff interval, keep_completed interval,
-	keep_dead interval, max_running integer, rate_limit integer, rate_period interval,
-	group_concurrency integer, group_batch boolean, dead_letter_queue text, max_age interval,
-	timeout interval, tenant_max_running integer, tenant_rate_limit integer,
-	expire_in_place boolean, last_claim_at timestamptz
-);
-
 -- A NULL argument selects everything.
 CREATE OR REPLACE FUNCTION errand._fetch_jobs(shard text, with_id bigint = NULL, in_queue text = NULL,
 	in_state text = NULL, after_id bigint = NULL, at_most integer = NULL)

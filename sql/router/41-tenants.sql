@@ -1,10 +1,5 @@
 -- The tenants of every shard.
 
-CREATE TYPE errand._tenant_row AS (
-	queue text, tenant text, waiting bigint, running bigint, oldest_due_age interval,
-	paused boolean, max_running integer, rate_limit integer
-);
-
 CREATE OR REPLACE FUNCTION errand._fetch_tenants(shard text)
 RETURNS SETOF errand._tenant_row LANGUAGE errand_proxy AS $$
 	CLUSTER errand._to_read(shard); RUN ON 0;
@@ -19,4 +14,3 @@ FROM (SELECT DISTINCT shard FROM errand._shard) s,
 COMMENT ON VIEW errand.tenants IS
 	'The tenants of every shard that have unfinished jobs or settings.';
 COMMENT ON COLUMN errand.tenants.shard IS 'The shard that has it.';
-GRANT SELECT ON errand.tenants TO PUBLIC;

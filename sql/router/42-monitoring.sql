@@ -1,9 +1,5 @@
 -- Watching the whole cluster: workers, crons, metrics and verify().
 
-CREATE TYPE errand._worker_row AS (
-	kind text, database name, pid integer, state text, detail text, held_up_by text
-);
-
 CREATE OR REPLACE FUNCTION errand._fetch_workers(shard text)
 RETURNS SETOF errand._worker_row LANGUAGE errand_proxy AS $$
 	CLUSTER errand._to_read(shard); RUN ON 0;
@@ -16,13 +12,6 @@ FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_workers', s.shard, NULL::errand._worker_row) w;
 COMMENT ON VIEW errand.workers IS 'The background workers of every shard.';
 COMMENT ON COLUMN errand.workers.shard IS 'The shard that has it.';
-
-CREATE TYPE errand._cron_row AS (
-	name text, spec text, timezone text, queue text, payload jsonb, paused boolean,
-	next_run_at timestamptz, last_run_at timestamptz, priority bigint, missed text,
-	overlap boolean, max_attempts integer, last_job_id bigint, last_error text,
-	timeout interval, tenant text
-);
 
 CREATE OR REPLACE FUNCTION errand._fetch_crons(shard text)
 RETURNS SETOF errand._cron_row LANGUAGE errand_proxy AS $$
@@ -39,10 +28,6 @@ FROM (SELECT DISTINCT shard FROM errand._shard) s,
 COMMENT ON VIEW errand.crons IS 'The recurring jobs of every shard.';
 COMMENT ON COLUMN errand.crons.shard IS 'The shard that has it.';
 
-CREATE TYPE errand._metric_row AS (
-	name text, queue text, state text, le double precision, value double precision
-);
-
 CREATE OR REPLACE FUNCTION errand._fetch_metrics(shard text)
 RETURNS SETOF errand._metric_row LANGUAGE errand_proxy AS $$
 	CLUSTER errand._to_read(shard); RUN ON 0;
@@ -55,8 +40,6 @@ FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_metrics', s.shard, NULL::errand._metric_row) m;
 COMMENT ON VIEW errand.metrics IS 'The samples that /metrics serves on every shard.';
 COMMENT ON COLUMN errand.metrics.shard IS 'The shard that has it.';
-
-GRANT SELECT ON errand.workers, errand.crons, errand.metrics TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION errand._fetch_faults(
 	shard text, OUT invariant text, OUT queue text, OUT id bigint)

@@ -288,8 +288,3 @@ COMMENT ON PROCEDURE errand.move_queue IS
 	'Brings a queue to a shard from every shard that has a part of it, with its jobs, keys, '
 	'settings, tenants and crons. The queue hands out no jobs meanwhile. It commits as it goes, '
 	'and calling it again finishes an interrupted move. For the router''s owner.';
-
-REVOKE EXECUTE ON ROUTINE errand.move_queue, errand._start_move, errand._hold_parts,
-	errand._finish_move, errand._move_at FROM PUBLIC;
-GRANT EXECUTE ON ROUTINE errand.move_queue, errand._start_move, errand._hold_parts,
-	errand._finish_move, errand._move_at TO pg_database_owner;

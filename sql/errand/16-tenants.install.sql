@@ -1,4 +1,4 @@
--- What is stored for tenants.  src/policy/turns.c explains it.
+-- What is stored for tenants.  src/policy/tenants/turns.c explains it.
 
 -- A tenant's ready jobs, by priority; its running jobs; and those that are not due.
 CREATE INDEX _tenant_lines ON errand._active (queue, tenant_line, turn) WHERE state = 't';

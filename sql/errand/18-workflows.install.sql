@@ -1,4 +1,4 @@
--- The tables of workflows.  src/policy/waits.c explains how they are used.
+-- The tables of workflows.  src/policy/workflows/waits.c explains how they are used.
 
 -- Job "id" waits for job "after_id".
 CREATE TABLE errand._edge (

@@ -6,7 +6,7 @@ CREATE TABLE errand._departure (
 	id uuid NOT NULL DEFAULT gen_random_uuid(),
 	target text COLLATE "C" NOT NULL,	-- the router's name for that shard
 	stage text COLLATE "C" NOT NULL CHECK (stage IN ('batches', 'running', 'closed', 'packed')),
-	stretches bigint[] NOT NULL,		-- of its turns: see src/queue/arrival.c
+	stretches bigint[] NOT NULL,		-- of its turns: see src/moves/arrival.c
 	oldest timestamptz,					-- when the oldest job with a turn was enqueued
 	packed bigint NOT NULL DEFAULT 0,	-- the last parcel's number
 	CHECK (errand._written(NULL))
@@ -31,7 +31,7 @@ CREATE TABLE errand._parcel (
 	number bigint,
 	is_last boolean NOT NULL,			-- of those that were packed in one transaction
 	ids bigint[],						-- of its jobs, on the source
-	lines text[] NOT NULL,				-- see src/queue/moves.h
+	lines text[] NOT NULL,				-- see src/moves/moves.h
 	PRIMARY KEY (departure, number),
 	CHECK (errand._written(NULL))
 ) USING heap;
