@@ -13,15 +13,15 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "policy/access.h"
-#include "metrics/recount.h"
 #include "metrics/metrics.h"
-#include "policy/turns.h"
-#include "workers/roster.h"
-#include "wakeup/waiters.h"
+#include "metrics/recount.h"
+#include "policy/access.h"
+#include "policy/tenants/turns.h"
 #include "store/job.h"
 #include "store/settings.h"
 #include "store/spi.h"
+#include "wakeup/waiters.h"
+#include "workers/roster.h"
 
 /* How far the search for a queue's oldest ready job goes. */
 #define MAX_PRIORITIES 32

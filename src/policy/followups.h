@@ -5,7 +5,7 @@
 #ifndef ERRAND_FOLLOWUPS_H
 #define ERRAND_FOLLOWUPS_H
 
-#include "policy/edges.h"
+#include "policy/workflows/edges.h"
 
 /* The values are stored.  Doing a follow-up twice is harmless. */
 typedef enum FollowUpKind

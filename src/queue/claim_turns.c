@@ -8,7 +8,7 @@
  * end does it move each turn that it used, so a batch writes one row for each
  * tenant and not for each job.
  *
- * policy/turns.c explains the turns, and claim.c takes the jobs.
+ * policy/tenants/turns.c explains the turns, and claim.c takes the jobs.
  */
 #include "postgres.h"
 
@@ -16,7 +16,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "policy/tenants.h"
+#include "policy/tenants/tenants.h"
 #include "queue/claim_turns.h"
 
 /* How many turn numbers the scan reads at first: see QueueScan's window. */

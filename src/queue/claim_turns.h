@@ -5,7 +5,7 @@
 #ifndef ERRAND_CLAIM_TURNS_H
 #define ERRAND_CLAIM_TURNS_H
 
-#include "policy/limits.h"
+#include "policy/limits/limits.h"
 
 /* The claim, as far as the sharing needs to know it. */
 typedef struct Claimer

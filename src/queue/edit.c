@@ -5,11 +5,11 @@
 #include "postgres.h"
 
 #include "policy/access.h"
-#include "util/check.h"
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
 #include "queue/edit.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
+#include "util/check.h"
 #include "wakeup/commands.h"
 #include "wakeup/mailbox.h"
 

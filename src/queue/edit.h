@@ -6,7 +6,7 @@
 #define ERRAND_EDIT_H
 
 #include "policy/access.h"
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
 #include "queue/queue.h"
 
 /*

@@ -10,7 +10,7 @@
 #include "compat.h"
 #include "metrics/stats.h"
 #include "policy/access.h"
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
 #include "queue/edit.h"
 #include "queue/entry_names.h"
 #include "queue/lifecycle.h"

@@ -12,8 +12,8 @@
 #include "utils/builtins.h"
 
 #include "policy/followups.h"
-#include "policy/keys.h"
-#include "policy/steps.h"
+#include "policy/keys/keys.h"
+#include "policy/workflows/steps.h"
 #include "queue/lifecycle.h"
 #include "queue/maintenance.h"
 #include "queue/prerequisites.h"

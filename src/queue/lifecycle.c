@@ -12,8 +12,8 @@
 #include "common/pg_prng.h"
 
 #include "metrics/stats.h"
-#include "policy/limits.h"
-#include "policy/tenants.h"
+#include "policy/limits/limits.h"
+#include "policy/tenants/tenants.h"
 #include "queue/errors.h"
 #include "queue/lifecycle.h"
 #include "store/settings.h"

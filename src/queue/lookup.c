@@ -10,7 +10,7 @@
 #include "miscadmin.h"
 
 #include "policy/access.h"
-#include "policy/keys.h"
+#include "policy/keys/keys.h"
 #include "queue/lookup.h"
 #include "store/job.h"
 #include "store/settings.h"

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "metrics/stats.h"
-#include "policy/limits.h"
+#include "policy/limits/limits.h"
 #include "queue/lifecycle.h"
 #include "queue/maintenance.h"
 

@@ -8,7 +8,7 @@
 #ifndef ERRAND_MAINTENANCE_H
 #define ERRAND_MAINTENANCE_H
 
-#include "policy/groups.h"
+#include "policy/groups/groups.h"
 #include "store/store.h"
 
 /*

@@ -20,7 +20,7 @@
 
 #include "policy/access.h"
 #include "policy/followups.h"
-#include "policy/waits.h"
+#include "policy/workflows/waits.h"
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
 

@@ -5,7 +5,7 @@
 #ifndef ERRAND_PREREQUISITES_H
 #define ERRAND_PREREQUISITES_H
 
-#include "policy/edges.h"
+#include "policy/workflows/edges.h"
 #include "queue/options.h"
 
 /*

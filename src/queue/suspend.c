@@ -14,9 +14,9 @@
 
 #include "policy/access.h"
 #include "policy/followups.h"
-#include "policy/keys.h"
-#include "policy/steps.h"
-#include "policy/waits.h"
+#include "policy/keys/keys.h"
+#include "policy/workflows/steps.h"
+#include "policy/workflows/waits.h"
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
 #include "queue/queue.h"

@@ -25,9 +25,9 @@
 
 #include "metrics/stats.h"
 #include "policy/followups.h"
-#include "policy/keys.h"
-#include "policy/limits.h"
-#include "policy/tenants.h"
+#include "policy/keys/keys.h"
+#include "policy/limits/limits.h"
+#include "policy/tenants/tenants.h"
 #include "queue/endings.h"
 #include "queue/errors.h"
 #include "queue/transition.h"

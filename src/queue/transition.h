@@ -5,8 +5,8 @@
 #ifndef ERRAND_TRANSITION_H
 #define ERRAND_TRANSITION_H
 
-#include "policy/groups.h"
-#include "policy/waits.h"
+#include "policy/groups/groups.h"
+#include "policy/workflows/waits.h"
 #include "store/job.h"
 
 /* Where a job is to go.  Members that are left zero change nothing. */

@@ -13,17 +13,17 @@
 #include "compat.h"
 #include "executor/spi.h"
 #include "policy/access.h"
-#include "util/check.h"
-#include "policy/limits.h"
+#include "policy/limits/limits.h"
 #include "queue/lookup.h"
-#include "util/shmem.h"
-#include "wakeup/waiters.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
+#include "util/check.h"
+#include "util/shmem.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
+#include "wakeup/waiters.h"
 
 /* A thousand years; it keeps a deadline from overflowing. */
 #define LONGEST_WAIT (365000 * USECS_PER_DAY)

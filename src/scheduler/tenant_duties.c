@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "policy/tenants.h"
+#include "policy/tenants/tenants.h"
 #include "scheduler/tenant_duties.h"
 
 #define TENANTS_PER_STEP 200

@@ -68,13 +68,13 @@
 	/* No table generates these two, since adding one would rewrite it. */ \
 	GENERATED(COL_TENANT_LINE, tenant_line, bigint, job->tenant && job->state == JOB_READY, tenant_line(job->tenant, job->priority)) \
 	GENERATED(COL_TENANT_HASH, tenant_hash, bigint, job->tenant && job->state == JOB_RUNNING, tenant_hash(job->tenant)) \
-	/* Bits: see policy/edges.h. */ \
+	/* Bits: see policy/workflows/edges.h. */ \
 	NULLABLE(COL_WORKFLOW, workflow, integer, 0) \
-	/* Of the edge that it waits on: see policy/waits.c. */ \
+	/* Of the edge that it waits on: see policy/workflows/waits.c. */ \
 	NULLABLE(COL_AWAITED_RANK, awaited_rank, bigint, 0) \
 	/* Set only while it waits for jobs or signals.  It may be NEVER. */ \
 	NULLABLE(COL_WAKE_AT, wake_at, time, NO_TIME) \
-	/* See policy/steps.c. */ \
+	/* See policy/workflows/steps.c. */ \
 	NULLABLE(COL_SUSPENSION, suspension, jsonb, 0)
 
 /*

@@ -42,7 +42,7 @@
 	X(TIMEOUT,           timeout,           INTERVAL, SECONDS(0),    SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_ANNOUNCE) \
 	X(TENANT_MAX_RUNNING, tenant_max_running, INT4,   0,             0,                   DUTY_UNPARK_ALL) \
 	X(TENANT_RATE_LIMIT, tenant_rate_limit, INT4,     0,             0,                   DUTY_UNPARK_ALL) \
-	/* It is on its way between shards, and reads as paused: see queue/moves.h. */ \
+	/* It is on its way between shards, and reads as paused: see moves/moves.h. */ \
 	X(MOVING,            moving,            BOOL,     false,         SETTING_NO_ARGUMENT | SETTING_NO_RESET, DUTY_ANNOUNCE)
 /* clang-format on */
 

@@ -9,14 +9,15 @@
  */
 #include "postgres.h"
 
+#include "admin/admin.h"
 #include "utils/builtins.h"
 
+#include "admin/job_context.h"
+#include "admin/job_listing.h"
+#include "admin/listing.h"
 #include "api/dashboard/ui.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
-#include "queue/job_context.h"
-#include "queue/job_listing.h"
-#include "queue/listing.h"
 #include "queue/lookup.h"
 #include "util/check.h"
 

@@ -9,15 +9,16 @@
  */
 #include "postgres.h"
 
+#include "admin/admin.h"
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "admin/listing.h"
 #include "api/dashboard/ui.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "metrics/last_claim.h"
 #include "policy/access.h"
-#include "queue/listing.h"
 
 static void
 put_seconds(StringInfo out, const char *name, double seconds)

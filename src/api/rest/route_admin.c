@@ -7,16 +7,17 @@
  */
 #include "postgres.h"
 
+#include "admin/admin.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
-#include "policy/access.h"
-#include "util/check.h"
 #include "cron/cron.h"
 #include "cron/crons.h"
+#include "policy/access.h"
 #include "store/spi.h"
+#include "util/check.h"
 
 void
 reply_view(Request *request, const char *name, const char *query)

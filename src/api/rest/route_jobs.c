@@ -9,11 +9,11 @@
 
 #include "catalog/pg_type_d.h"
 
+#include "admin/repair.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "policy/access.h"
 #include "queue/lookup.h"
-#include "queue/repair.h"
 
 static void
 enqueue_many(Request *request, const char *queue, JsonbContainer *body)

@@ -7,9 +7,9 @@
  */
 #include "postgres.h"
 
+#include "admin/job_listing.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
-#include "queue/job_listing.h"
 #include "util/check.h"
 
 #define DEFAULT_PAGE 100

@@ -14,11 +14,11 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "admin/job_locks.h"
+#include "admin/repair.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "cron/crons.h"
-#include "queue/job_locks.h"
-#include "queue/repair.h"
 #include "util/check.h"
 
 #define MAX_IDS 10000

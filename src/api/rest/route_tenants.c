@@ -7,10 +7,10 @@
  */
 #include "postgres.h"
 
+#include "admin/tenant_admin.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "policy/access.h"
-#include "queue/tenant_admin.h"
 #include "util/check.h"
 
 /* The column of errand.tenants that pages are ordered by. */

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "admin/workflow_pages.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "queue/workflow.h"

@@ -4,12 +4,13 @@
  */
 #include "postgres.h"
 
-#include "policy/access.h"
-#include "util/check.h"
-#include "queue/queue.h"
-#include "util/shmem.h"
+#include "admin/admin.h"
 #include "api/sql/args.h"
+#include "policy/access.h"
+#include "queue/queue.h"
 #include "store/external_writes.h"
+#include "util/check.h"
+#include "util/shmem.h"
 #include "utils/builtins.h"
 
 PG_FUNCTION_INFO_V1(errand_retry);

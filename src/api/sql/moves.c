@@ -13,8 +13,8 @@
 #include "utils/builtins.h"
 
 #include "api/sql/args.h"
+#include "moves/moves.h"
 #include "policy/access.h"
-#include "queue/moves.h"
 #include "store/spi.h"
 #include "util/check.h"
 

@@ -10,6 +10,8 @@
  */
 #include "postgres.h"
 
+#include "admin/admin.h"
+#include "admin/listing.h"
 #include "api/sql/args.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
@@ -18,7 +20,6 @@
 #include "nodes/supportnodes.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "queue/listing.h"
 #include "queue/queue.h"
 #include "utils/array.h"
 #include "utils/builtins.h"

@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
+#include "admin/repair.h"
 #include "api/sql/args.h"
-#include "queue/repair.h"
 
 PG_FUNCTION_INFO_V1(errand_update_job);
 PG_FUNCTION_INFO_V1(errand_move_job);

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "admin/admin.h"
 #include "funcapi.h"
 
 #include "api/sql/args.h"

@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
+#include "admin/tenant_admin.h"
 #include "api/sql/args.h"
-#include "queue/tenant_admin.h"
 
 PG_FUNCTION_INFO_V1(errand_configure_tenant);
 PG_FUNCTION_INFO_V1(errand_purge_tenant);

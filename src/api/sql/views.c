@@ -9,22 +9,23 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "admin/admin.h"
+#include "api/sql/args.h"
 #include "catalog/pg_authid.h"
 #include "commands/dbcommands.h"
 #include "compat.h"
 #include "mb/pg_wchar.h"
 #include "metrics/last_claim.h"
 #include "policy/access.h"
-#include "util/check.h"
 #include "queue/queue.h"
-#include "workers/roster.h"
+#include "util/check.h"
 #include "util/shmem.h"
-#include "wakeup/waiters.h"
-#include "api/sql/args.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
+#include "wakeup/waiters.h"
+#include "workers/roster.h"
 
 PG_FUNCTION_INFO_V1(errand_may_read);
 PG_FUNCTION_INFO_V1(errand_waiters);

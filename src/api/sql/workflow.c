@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "admin/workflow_pages.h"
 #include "utils/memutils.h"
 
 #include "api/sql/args.h"

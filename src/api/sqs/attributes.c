@@ -10,12 +10,13 @@
  */
 #include "postgres.h"
 
+#include "admin/admin.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "util/check.h"
 #include "api/sqs/queues.h"
 #include "queue/lookup.h"
+#include "util/check.h"
 
 #define MAX_RETENTION_SECONDS (14 * SECS_PER_DAY)
 #define MAX_POLICY_SIZE 20480

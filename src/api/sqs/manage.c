@@ -7,9 +7,10 @@
  */
 #include "postgres.h"
 
-#include "util/check.h"
+#include "admin/admin.h"
 #include "api/sqs/queues.h"
 #include "queue/lookup.h"
+#include "util/check.h"
 
 #define MAX_LISTED 1000
 

@@ -1,0 +1,58 @@
+/*
+ * admin.h
+ *	  What a front end can ask of a whole queue, for an operator.
+ *
+ * The rules at the top of queue/queue.h hold for these too.
+ */
+#ifndef ERRAND_ADMIN_H
+#define ERRAND_ADMIN_H
+
+#include "queue/queue.h"
+
+/* configure.c.  queue_configure() can wait. */
+extern void queue_configure(const char *queue, const SettingsChange *change);
+extern const Settings *queue_get_settings(const char *queue);
+
+/* A setting that configure_queue() can reset.  Raises for any other name. */
+extern Setting setting_from_name(const char *name);
+
+/* admin.c.  All can wait. */
+extern void queue_set_paused(const char *queue, bool paused);
+extern int64 queue_retry_dead(const char *queue);
+extern int64 queue_purge(const char *queue, const JobState *states, int count);
+extern void queue_forget_keys(const char *queue); /* those of unique_for */
+extern bool queue_drop(const char *queue, bool force);
+
+/* listing.c and stall_reason.c */
+extern List *queue_names(void); /* the readable ones, in order */
+extern char *queue_stall_reason(const char *queue);
+
+/*
+ * Whether the database itself consumes the queue; if so, sets *reason to what
+ * keeps it from that, or NULL.  It is set once, when the library is loaded.
+ */
+typedef bool ConsumerCheck(const char *queue, char **reason);
+extern void queue_set_consumer_check(ConsumerCheck *check);
+
+/* verify.c */
+typedef void (*FaultReporter)(const char *invariant, const char *queue,
+							  int64 id, void *arg);
+extern void queue_verify(FaultReporter report, void *arg);
+
+/* Something that a layer above keeps for each queue, such as its crons. */
+typedef struct QueueAttachment
+{
+	/* Optional.  Whether it would make an unforced drop_queue() refuse. */
+	bool (*uses)(const char *queue);
+
+	/*
+	 * Removes it, in the transaction of a drop_queue() that has checked its
+	 * caller's access.  Returns how many rows showed that the queue existed.
+	 */
+	int64 (*drop)(const char *queue);
+} QueueAttachment;
+
+/* Called once, when the library is loaded.  The table is not copied. */
+extern void queue_set_attachments(const QueueAttachment *table, int count);
+
+#endif /* ERRAND_ADMIN_H */

@@ -1,0 +1,122 @@
+/*
+ * configure.c
+ *	  Checking and changing a queue's settings.
+ */
+#include "postgres.h"
+
+#include "admin/admin.h"
+#include "nodes/value.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "policy/access.h"
+#include "queue/queue.h"
+#include "store/key_lock.h"
+#include "util/check.h"
+#include "wakeup/pending_wakeups.h"
+
+Setting
+setting_from_name(const char *name)
+{
+	Setting setting = setting_find(name);
+
+	if (setting != SETTING_NONE &&
+		!(setting_info[setting].flags & SETTING_NO_RESET))
+		return setting;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown setting \"%s\" in reset", excerpt(name)),
+			errhint("The settings are the other arguments of "
+					"errand.configure_queue(), and expire_in_place."));
+}
+
+static void
+check_dead_letter_queue(Store *store, const char *queue, const char *target)
+{
+	List *seen = NIL;
+	KeyLock lock;
+
+	check_queue_name("dead_letter_queue", target);
+	access_check(store, target, ACCESS_PRODUCE);
+
+	/*
+	 * The lock is held until the transaction ends, so that two changes cannot
+	 * each make half of a cycle.  What was read before it may be out of date.
+	 */
+	key_lock(&lock, LOCK_DEAD_LETTERS, "", 0);
+	store->settings = NIL;
+	for (const char *next = target;
+		 next && !list_member(seen, makeString((char *) next));
+		 next = settings_get(store, next)->dead_letter_queue)
+	{
+		if (strcmp(next, queue) == 0)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("dead_letter_queue \"%s\" would make a cycle", target),
+				errdetail("Its dead jobs would come back to queue \"%s\".",
+						  queue));
+		seen = lappend(seen, makeString((char *) next));
+	}
+}
+
+static void
+check_setting(Store *store, const char *queue, Setting setting, Datum value)
+{
+	const char *name = setting_info[setting].name;
+	int least = (setting_info[setting].flags & SETTING_POSITIVE) ? 1 : 0;
+
+	switch (setting_info[setting].type)
+	{
+		case INT4OID:
+			check_at_least(name, DatumGetInt32(value), least);
+			break;
+		case INTERVALOID:
+			if (least > 0)
+				check_positive_duration(name, DatumGetIntervalP(value));
+			else
+				check_duration(name, DatumGetIntervalP(value));
+			break;
+		default:
+			break;
+	}
+	if (setting == SETTING_DEAD_LETTER_QUEUE)
+		check_dead_letter_queue(store, queue, TextDatumGetCString(value));
+}
+
+void
+queue_configure(const char *queue, const SettingsChange *change)
+{
+	Store store;
+
+	store_open(&store, "configure_queue");
+	check_queue_name("queue", queue);
+	access_check(&store, queue, ACCESS_ADMIN);
+	for (Setting i = FIRST_SETTING; i < NUM_SETTINGS; i++)
+	{
+		if (change->set[i] && change->reset[i])
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("%s cannot be both set and reset",
+						   setting_info[i].name));
+		if (change->set[i])
+			check_setting(&store, queue, i, change->values[i]);
+		if (change->set[i] || change->reset[i])
+			pending_duty(queue, setting_info[i].duty, AT_ONCE);
+	}
+	settings_write(&store, queue, change);
+	pending_wake_consumer(queue); /* a limit may have been raised */
+	store_close(&store);
+}
+
+const Settings *
+queue_get_settings(const char *queue)
+{
+	const Settings *settings;
+	Store store;
+
+	store_open(&store, NULL);
+	if (strlen(queue) > MAX_QUEUE_NAME)
+		check_queue_name("queue", queue);
+	access_check(&store, queue, ACCESS_READ);
+	settings = settings_get(&store, queue);
+	store_close(&store);
+	return settings;
+}

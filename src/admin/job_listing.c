@@ -1,0 +1,451 @@
+/*
+ * job_listing.c
+ *	  Listing a queue's jobs a page at a time, each page at a bounded cost.
+ *
+ * Every listing is made of walks.  A walk reads at most a budget of rows along
+ * one index, and tests each against the filter.  The filter is never given to
+ * the planner as a condition, since a search that matches nothing would then
+ * read without bound.  If the budget runs out, the page ends where the walk
+ * did, and the next page goes on from there.
+ *
+ * A state's own order takes one walk, along the index that holds that state.
+ *
+ * Order of id is harder.  No index is ordered by queue and id, since every job
+ * would pay for it.  So the jobs of a state are found either from their own
+ * index, if they are few enough to be sorted, or by walking the primary key,
+ * if they are dense in it.  The planner cannot know which will do, so both are
+ * tried, with a growing budget.
+ *
+ * To add a filter, give JobFilter a member and filter_condition() its test.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/guc.h"
+
+#include "admin/job_listing.h"
+#include "policy/access.h"
+#include "util/check.h"
+
+/* One of the partial indexes that hold the jobs of a queue by state. */
+typedef struct StateIndex
+{
+	const char *states; /* the JobStates that it holds */
+	const char *table;
+	const char *predicate;
+	bool has_key_index; /* its table can also be searched by unique_key */
+
+	/* The columns of ORDER_OF_STATE, and its direction. */
+	const char *major;
+	const char *minor;
+	Oid major_type;
+	bool backward;
+} StateIndex;
+
+/* Those that tend to hold the newest jobs come first. */
+static const StateIndex state_indexes[] = {
+	{"s", "_waiting", "state = 's'", true, "run_at", "id", TIMESTAMPTZOID,
+	 false},
+	{"b", "_waiting", "state = 'b'", true, "group_hash", "turn", INT8OID,
+	 false},
+	{"b", "_waiting", "state = 'w'", true, "wake_at", "id", TIMESTAMPTZOID,
+	 false},
+	{"r", "_active", "state = 'r'", true, "priority", "turn", INT8OID, false},
+	{"r", "_active", "state = 't'", true, "tenant_line", "turn", INT8OID,
+	 false},
+	{"n", "_active", "state = 'n'", true, "lease_until", "id", TIMESTAMPTZOID,
+	 false},
+	{"cx", "_finished", "state <> 'd'", false, "finished_at", "id",
+	 TIMESTAMPTZOID, true},
+	{"d", "_finished", "state = 'd'", false, "finished_at", "id",
+	 TIMESTAMPTZOID, true},
+};
+
+/* The most rows that a walk reads: in a state's order, and in order of id. */
+#define STATE_ORDER_BUDGET 20000
+static const int id_order_budgets[] = {2000, 20000, 100000};
+
+/* The columns of a walk's result. */
+enum
+{
+	WALK_ID,
+	WALK_MAJOR,
+	WALK_MINOR,
+	WALK_MATCHES,
+	WALK_IS_LAST
+};
+
+/* A walk, in pieces of SQL. */
+typedef struct Walk
+{
+	const StateIndex *index;
+	SpiParams params;
+	const char *range;	/* a condition that only the intended index serves */
+	const char *order;	/* "" or an ORDER BY that this index gives */
+	const char *test;	/* what a row must satisfy besides the filter */
+	const char *resort; /* "" or an ORDER BY for the rows that it returns */
+	int budget;
+} Walk;
+
+/* A search of several indexes for the first matches in order of id. */
+typedef struct IdSearch
+{
+	const JobPage *page;
+	bool descending;
+	int64 after;
+	int64 bound;	/* no id beyond this one can be on the page */
+	bool cut_short; /* a walk ran out of budget, so there may be more */
+	int64 *found;
+	int nfound;
+} IdSearch;
+
+/*
+ * A large payload is in another table, and a summary leaves it there.  A row
+ * stores its "lease" once that has been renewed, and until then any progress is
+ * an earlier attempt's.
+ */
+#define SUMMARIES_SQL \
+	"SELECT id, state_name AS state, priority, coalesce(attempt, 0) AS attempt," \
+	"  run_at, lease_until, finished_at, left(worker, 200) AS worker," \
+	"  group_key, tenant, source_queue, left(payload::text, 200) AS payload," \
+	"  left(errors -> -1 ->> 'error', 200) AS last_error," \
+	"  CASE WHEN state_name = 'blocked' THEN (SELECT b.blocked_by" \
+	"    FROM errand._jobs b WHERE b.id = j.id) END AS blocked_by," \
+	"  CASE WHEN lease IS NOT NULL AND pg_column_size(progress) < 500" \
+	"    THEN left(progress::text, 200) END AS progress " \
+	"FROM errand._rows j"
+
+/* SQL that holds for the rows of a job table that the filter selects. */
+static char *
+filter_condition(const JobFilter *filter, SpiParams *params)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "queue = $%d", spi_add_text(params, filter->queue));
+	if (filter->state == JOB_READY)
+		appendStringInfoString(&sql, " AND state IN ('r', 't')");
+	else if (filter->state == JOB_BLOCKED)
+		appendStringInfoString(&sql, " AND state IN ('b', 'w')");
+	else if (filter->state != JOB_NONE)
+		appendStringInfo(&sql, " AND state = '%c'", filter->state);
+	if (filter->unique_key != NULL)
+		appendStringInfo(&sql, " AND unique_key = $%d",
+						 spi_add_text(params, filter->unique_key));
+	if (filter->group_key != NULL)
+		appendStringInfo(&sql, " AND group_key = $%d",
+						 spi_add_text(params, filter->group_key));
+	if (filter->worker != NULL)
+		appendStringInfo(&sql, " AND worker = $%d",
+						 spi_add_text(params, filter->worker));
+
+	/* These come last, since they may have to fetch a large value. */
+	if (filter->error != NULL)
+		appendStringInfo(
+			&sql,
+			" AND strpos(lower(errors -> -1 ->> 'error'), lower($%d)) > 0",
+			spi_add_text(params, filter->error));
+	if (filter->payload != NULL)
+		appendStringInfo(
+			&sql,
+			" AND coalesce(payload, (SELECT p.payload"
+			" FROM errand._payload p WHERE p.id = j.id)) @> $%d",
+			spi_add(params, JSONBOID, JsonbPGetDatum(filter->payload)));
+	if (filter->tenant != NULL)
+		appendStringInfo(&sql, " AND tenant = $%d",
+						 spi_add_text(params, filter->tenant));
+	return sql.data;
+}
+
+/*
+ * Returns the rows that match, and also the last row of the budget if the walk
+ * gets that far.  It stops at one row more than a page holds.
+ */
+static SpiRows *
+run_walk(const JobPage *page, Walk *walk)
+{
+	const StateIndex *index = walk->index;
+	char *filter = filter_condition(&page->filter, &walk->params);
+
+	return spi_read(
+		psprintf(
+			"SELECT * FROM (SELECT *, row_number() OVER () = %d AS is_last FROM ("
+			"SELECT id, %s AS major, %s AS minor, (%s AND %s AND %s) IS TRUE AS matches"
+			" FROM errand.%s j WHERE %s %s LIMIT %d) walked) numbered"
+			" WHERE matches OR is_last %s LIMIT %d",
+			walk->budget, index->major, index->minor, index->predicate,
+			walk->test, filter, index->table, walk->range, walk->order,
+			walk->budget, walk->resort, page->limit + 1),
+		&walk->params);
+}
+
+static bool
+walk_flag(const SpiRows *rows, int64 row, int column)
+{
+	return DatumGetBool(spi_value(rows, row, column, BoolGetDatum(false)));
+}
+
+/* The range of a walk that reads all of the queue's part of an index. */
+static char *
+queue_range(Walk *walk, const char *queue)
+{
+	return psprintf("queue = $%d AND %s", spi_add_text(&walk->params, queue),
+					walk->index->predicate);
+}
+
+static void
+turn_off(const char *setting)
+{
+	(void) set_config_option(setting, "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+}
+
+static SpiRows *
+walk_in_state_order(const JobPage *page, const StateIndex *index,
+					const JobCursor *after)
+{
+	Walk walk = {.test = "true", .resort = "", .budget = STATE_ORDER_BUDGET};
+	const char *direction;
+	SpiRows *rows;
+	int guc_level;
+
+	direction = index->backward ? "DESC" : "ASC";
+	walk.index = index;
+	walk.order = psprintf("ORDER BY %s %s, %s %s", index->major, direction,
+						  index->minor, direction);
+	walk.range = queue_range(&walk, page->filter.queue);
+	if (after != NULL)
+	{
+		int major = spi_add(&walk.params, index->major_type,
+							Int64GetDatum(after->major));
+		int minor = spi_add_int64(&walk.params, after->minor);
+
+		walk.range =
+			psprintf("%s AND (%s, %s) %c ($%d, $%d)", walk.range, index->major,
+					 index->minor, index->backward ? '<' : '>', major, minor);
+	}
+
+	/* Stale statistics must not make the planner sort a whole queue. */
+	guc_level = NewGUCNestLevel();
+	turn_off("enable_sort");
+	turn_off("jit");
+	rows = run_walk(page, &walk);
+	AtEOXact_GUC(false, guc_level);
+	return rows;
+}
+
+/*
+ * Sets "more" and "next", and returns the page's ids.
+ *
+ * A state may be held by two indexes, which are walked one after the other.  A
+ * place in the second is told by its minor value, which is stored inverted.
+ */
+static int64 *
+list_in_state_order(JobPage *page, int *count)
+{
+	const StateIndex *first = state_indexes;
+	const StateIndex *end = state_indexes + lengthof(state_indexes);
+	int64 *ids = palloc(page->limit * sizeof(int64));
+	JobCursor after = page->after ? *page->after : (JobCursor){0};
+	int resumed = after.minor < 0;
+
+	Assert(page->filter.state != JOB_NONE);
+	while (strchr(first->states, page->filter.state) == NULL)
+		first++;
+	if (resumed)
+		after.minor = ~after.minor;
+
+	*count = 0;
+	page->more = false;
+	for (int i = resumed; !page->more && first + i < end &&
+						  strcmp(first[i].states, first->states) == 0;
+		 i++)
+	{
+		SpiRows *rows = walk_in_state_order(
+			page, &first[i], page->after && i == resumed ? &after : NULL);
+		int room = page->limit - *count;
+
+		page->more = rows->count > room;
+		for (int64 row = 0; row < Min(rows->count, room); row++)
+		{
+			int64 minor = spi_int64(rows, row, WALK_MINOR);
+
+			if (walk_flag(rows, row, WALK_MATCHES))
+				ids[(*count)++] = spi_int64(rows, row, WALK_ID);
+			page->more |= walk_flag(rows, row, WALK_IS_LAST);
+			page->next = (JobCursor){spi_int64(rows, row, WALK_MAJOR),
+									 i == 0 ? minor : ~minor};
+		}
+	}
+	return ids;
+}
+
+/* Walks the primary key, or else the queue's part of the state's own index. */
+static SpiRows *
+walk_for_ids(const IdSearch *search, const StateIndex *index, bool primary_key,
+			 int budget)
+{
+	const JobFilter *filter = &search->page->filter;
+	const char *direction = search->descending ? "DESC" : "ASC";
+	Walk walk = {.index = index, .order = "", .resort = "", .budget = budget};
+
+	spi_add_int64(&walk.params, search->after);
+	spi_add_int64(&walk.params, search->bound);
+	walk.test =
+		search->descending ? "id < $1 AND id >= $2" : "id > $1 AND id <= $2";
+	if (primary_key)
+	{
+		walk.range = walk.test;
+		walk.order = psprintf("ORDER BY id %s", direction);
+		return run_walk(search->page, &walk);
+	}
+
+	/* The budget's last row sorts first, so that the limit cannot hide it. */
+	walk.resort = psprintf("ORDER BY is_last DESC, id %s", direction);
+	if (filter->unique_key != NULL && index->has_key_index)
+	{
+		spi_add_text(&walk.params, filter->queue);
+		spi_add_text(&walk.params, filter->unique_key);
+		walk.range = "queue = $3 AND unique_key = $4";
+	}
+	else
+		walk.range = queue_range(&walk, filter->queue);
+	return run_walk(search->page, &walk);
+}
+
+/*
+ * Adds an index's first matches to those found.  If the budget is not enough
+ * to be sure of them it returns false, unless this is the last try: then it
+ * adds what it found, and ends the page where the walk ended.
+ */
+static bool
+try_walk(IdSearch *search, const StateIndex *index, bool primary_key,
+		 int budget, bool last_try)
+{
+	SpiRows *rows = walk_for_ids(search, index, primary_key, budget);
+	bool enough = true;
+	int matches = 0;
+
+	for (int64 row = 0; row < rows->count; row++)
+	{
+		if (walk_flag(rows, row, WALK_MATCHES))
+			search->found[search->nfound + matches++] =
+				spi_int64(rows, row, WALK_ID);
+		enough &= !walk_flag(rows, row, WALK_IS_LAST);
+	}
+	enough |= primary_key && matches > search->page->limit;
+	if (!enough && !last_try)
+		return false;
+
+	search->nfound += matches;
+	search->cut_short |= !enough;
+	if (!enough || matches > search->page->limit)
+		search->bound = spi_int64(rows, rows->count - 1, WALK_ID);
+	return true;
+}
+
+static void
+search_index(IdSearch *search, const StateIndex *index)
+{
+	for (size_t i = 0; i < lengthof(id_order_budgets); i++)
+	{
+		if (try_walk(search, index, false, id_order_budgets[i], false) ||
+			try_walk(search, index, true, id_order_budgets[i],
+					 i == lengthof(id_order_budgets) - 1))
+			return;
+	}
+}
+
+/* Negative if the first id comes earlier in the search's order. */
+static int
+compare_ids(const void *a, const void *b, void *search)
+{
+	int64 left = *(const int64 *) a;
+	int64 right = *(const int64 *) b;
+	int order = (left > right) - (left < right);
+
+	return ((const IdSearch *) search)->descending ? -order : order;
+}
+
+/* Sets "more" and "next", and returns the page's ids. */
+static int64 *
+list_in_id_order(JobPage *page, int *count)
+{
+	const int nindexes = lengthof(state_indexes);
+	bool descending = page->order == ORDER_BY_ID_DESC;
+	IdSearch search = {
+		.page = page,
+		.descending = descending,
+		.after = descending ? PG_INT64_MAX : 0,
+		.bound = descending ? 0 : PG_INT64_MAX,
+		.found = palloc(sizeof(int64) * nindexes * (page->limit + 1)),
+	};
+
+	if (page->after != NULL)
+		search.after = page->after->major;
+	for (int i = 0; i < nindexes; i++)
+	{
+		/* An index that fills the page narrows the search of those after it. */
+		const StateIndex *index =
+			&state_indexes[descending ? i : nindexes - 1 - i];
+
+		if (page->filter.state == JOB_NONE ||
+			strchr(index->states, page->filter.state) != NULL)
+			search_index(&search, index);
+	}
+
+	qsort_arg(search.found, search.nfound, sizeof(int64), compare_ids, &search);
+	while (search.nfound > 0 && compare_ids(&search.found[search.nfound - 1],
+											&search.bound, &search) > 0)
+		search.nfound--;
+	*count = Min(search.nfound, page->limit);
+	page->more = search.nfound > page->limit || search.cut_short;
+	page->next =
+		(JobCursor){search.nfound > page->limit ? search.found[page->limit - 1]
+												: search.bound,
+					0};
+	return search.found;
+}
+
+static SpiRows *
+read_jobs(const int64 *ids, int count, bool summaries)
+{
+	Datum *elements = palloc(count * sizeof(Datum));
+	SpiParams params = {0};
+
+	for (int i = 0; i < count; i++)
+		elements[i] = Int64GetDatum(ids[i]);
+	spi_add(
+		&params, INT8ARRAYOID,
+		PointerGetDatum(construct_array(elements, count, INT8OID, sizeof(int64),
+										FLOAT8PASSBYVAL, TYPALIGN_DOUBLE)));
+
+	/*
+	 * The subquery hides the number of ids from the planner, which would
+	 * otherwise prefer to scan a table that it believes to be small.
+	 */
+	return spi_read(
+		psprintf(
+			"%s WHERE id = ANY (ARRAY(SELECT unnest($1))) ORDER BY array_position($1, id)",
+			summaries ? SUMMARIES_SQL : "SELECT * FROM errand._jobs"),
+		&params);
+}
+
+void
+queue_list_jobs(JobPage *page)
+{
+	int64 *ids;
+	int count;
+
+	Assert(page->limit > 0);
+	check_queue_name("queue", page->filter.queue);
+	access_require(page->filter.queue, ACCESS_READ);
+
+	/* All the queries share a snapshot, so a job that moves is found once. */
+	if (page->order == ORDER_OF_STATE)
+		ids = list_in_state_order(page, &count);
+	else
+		ids = list_in_id_order(page, &count);
+	page->jobs = read_jobs(ids, count, page->summaries);
+}

@@ -1,0 +1,137 @@
+/*
+ * repair.c
+ *	  Correcting, failing, moving or deleting one job, as an operator.
+ */
+#include "postgres.h"
+
+#include "admin/repair.h"
+#include "policy/keys/keys.h"
+#include "queue/edit.h"
+#include "queue/lifecycle.h"
+#include "util/check.h"
+
+static bool
+is_any(JobState state)
+{
+	return true;
+}
+
+static bool
+is_running(JobState state)
+{
+	return state == JOB_RUNNING;
+}
+
+static bool
+can_be_changed(JobState state)
+{
+	return state != JOB_RUNNING && state != JOB_COMPLETED;
+}
+
+static void
+update_job(Store *store, Job *job, Jsonb *payload, Jsonb *metadata,
+		   const int32 *max_attempts)
+{
+	if (metadata)
+		job->metadata = JsonbPGetDatum(metadata_replace(
+			job->metadata == 0 ? NULL : DatumGetJsonbP(job->metadata),
+			metadata));
+	if (max_attempts)
+		job->max_attempts = *max_attempts;
+	if (payload)
+	{
+		job_set_payload(store, job, payload);
+
+		/*
+		 * A holder whose lease has lapsed could still complete the job, and
+		 * the corrected payload would then never run.
+		 */
+		job->token = 0;
+	}
+	job_save(store, job);
+}
+
+Outcome
+queue_update_job(int64 id, Jsonb *payload, Jsonb *metadata,
+				 const int32 *max_attempts)
+{
+	Outcome outcome;
+	Store store;
+	Job job;
+
+	store_open(&store, "update_job");
+	check_size("payload", payload);
+	check_size("metadata", metadata);
+	if (max_attempts)
+		check_at_least("max_attempts", *max_attempts, 0);
+	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, can_be_changed, &job);
+	if (outcome == OUTCOME_DONE)
+		update_job(&store, &job, payload, metadata, max_attempts);
+	store_close(&store);
+	return outcome;
+}
+
+Outcome
+queue_delete_job(int64 id)
+{
+	Outcome outcome;
+	Store store;
+	Job job;
+
+	store_open(&store, "delete_job");
+	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, is_any, &job);
+	if (outcome == OUTCOME_DONE)
+		job_remove(&store, &job);
+	store_close(&store);
+	return outcome;
+}
+
+Outcome
+queue_fail_job(int64 id, const char *error, bool permanent, JobState *state)
+{
+	Outcome outcome;
+	Store store;
+	Job job;
+
+	store_open(&store, "fail_job");
+	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, is_running, &job);
+	if (outcome == OUTCOME_DONE)
+	{
+		job_fail(&store, &job, error, NO_TIME, permanent);
+		*state = job.state;
+	}
+	store_close(&store);
+	return outcome;
+}
+
+static Outcome
+move_job(Store *store, Job *job, const char *queue)
+{
+	int64 holder;
+
+	if (queue == NULL)
+		return OUTCOME_WRONG_STATE;
+	access_check(store, queue, ACCESS_PRODUCE);
+	if (!key_acquire_for(store, job, queue, &holder))
+		key_refuse(queue, job->unique_key, holder);
+	job_move(store, job, queue, false, NULL);
+	refuse_cycle_in_group(store, job);
+	return OUTCOME_DONE;
+}
+
+Outcome
+queue_move_job(int64 id, const char *queue)
+{
+	Outcome outcome;
+	Store store;
+	Job job;
+
+	store_open(&store, "move_job");
+	if (queue)
+		check_queue_name("queue", queue);
+	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, can_be_changed, &job);
+	if (outcome == OUTCOME_DONE)
+		outcome = move_job(&store, &job, queue ? queue : job.source_queue);
+	store_close(&store);
+	return outcome;
+}

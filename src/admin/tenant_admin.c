@@ -1,0 +1,198 @@
+/*
+ * tenant_admin.c
+ *	  Configuring and purging one tenant, and explaining why its jobs wait.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type_d.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "admin/tenant_admin.h"
+#include "policy/access.h"
+#include "policy/tenants/tenants.h"
+#include "queue/lifecycle.h"
+#include "queue/selection.h"
+#include "util/check.h"
+
+#define PURGED_STATES (UNFINISHED_STATES & ~STATE_BIT(JOB_RUNNING))
+
+int
+tenant_setting_from_name(const char *name)
+{
+	const ColumnDefinition *columns = table_definitions[TABLE_TENANT].columns;
+
+	for (int i = FIRST_TENANT_SETTING; i < NUM_TENANT_COLUMNS; i++)
+		if (strcmp(columns[i].name, name) == 0)
+			return i;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown setting \"%s\" in reset", excerpt(name)),
+			errhint("A tenant's settings are max_running, rate_limit and "
+					"paused."));
+}
+
+static void
+open_tenant(Store *store, const char *function, const char *queue,
+			const char *tenant)
+{
+	store_open(store, function);
+	check_queue_name("queue", queue);
+	check_key("tenant", tenant);
+	access_check(store, queue, ACCESS_ADMIN);
+}
+
+TenantSettings
+queue_configure_tenant(const char *queue, const char *tenant,
+					   const TenantChange *change)
+{
+	const ColumnDefinition *columns = table_definitions[TABLE_TENANT].columns;
+	TenantSettings settings;
+	Store store;
+
+	open_tenant(&store, "configure_tenant", queue, tenant);
+	for (int i = FIRST_TENANT_SETTING; i < NUM_TENANT_COLUMNS; i++)
+	{
+		if (change->set[i] && change->reset[i])
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("%s cannot be both set and reset", columns[i].name));
+		if (change->set[i] && columns[i].type == INT4OID)
+			check_at_least(columns[i].name, DatumGetInt32(change->values[i]),
+						   0);
+	}
+	tenant_settings_write(&store, queue, tenant, change);
+	tenant_reconsider(&store, queue, tenant);
+	settings = tenant_settings_get(&store, queue, tenant);
+	store_close(&store);
+	return settings;
+}
+
+typedef struct Purge
+{
+	Store store;
+	const char *queue;
+	const char *tenant;
+	int64 count;
+} Purge;
+
+/*
+ * A job that we wait for may be claimed, moved or given to another tenant.
+ * Taking its row with no lock is safe, since a tenant's job has no group whose
+ * other jobs we could have moved: see selection_own().
+ */
+static void
+purge_row(Row *row, void *argument)
+{
+	Purge *purge = argument;
+	Job job;
+
+	job_from_row(&job, row);
+	while (selection_has(&job, purge->queue, PURGED_STATES) && job.tenant &&
+		   strcmp(job.tenant, purge->tenant) == 0)
+	{
+		if (job_take(&purge->store, &job) ||
+			job_lock_or_refresh(&purge->store, &job))
+		{
+			job_remove(&purge->store, &job);
+			purge->count++;
+			return;
+		}
+	}
+}
+
+static void
+purge_part(Purge *purge, IndexId index, Snapshot snapshot, Datum part)
+{
+	Datum keys[] = {CStringGetTextDatum(purge->queue), part};
+
+	selection_visit_index(&purge->store, index, snapshot, lengthof(keys), keys,
+						  purge_row, purge);
+}
+
+int64
+queue_purge_tenant(const char *queue, const char *tenant)
+{
+	Purge purge = {.queue = queue, .tenant = tenant};
+	Store *store = &purge.store;
+	const Turn *previous = NULL;
+	Snapshot latest;
+	ListCell *cell;
+	List *turns;
+
+	open_tenant(store, "purge_tenant", queue, tenant);
+	store->bulk_queue = queue;
+
+	/* Any job that this snapshot sees, and that is still ready, has a turn. */
+	latest = RegisterSnapshot(GetLatestSnapshot());
+	turns = turns_of_tenant(store, queue, tenant);
+	purge_part(&purge, INDEX_WAITING_TENANTS, latest,
+			   CStringGetTextDatum(tenant));
+	foreach (cell, turns)
+	{
+		const Turn *turn = lfirst(cell);
+
+		if (previous == NULL || previous->line != turn->line)
+			purge_part(&purge, INDEX_TENANT_LINES, latest,
+					   Int64GetDatum(turn->line));
+		previous = turn;
+	}
+	UnregisterSnapshot(latest);
+
+	/* The scheduler would come only to those at the front of the order. */
+	foreach (cell, turns)
+	{
+		Turn *turn = lfirst(cell);
+
+		if (turn->is_free && turn_line_is_empty(store, turn))
+			turn_retire(store, turn);
+	}
+	store_close(store);
+	return purge.count;
+}
+
+static char *
+describe_restraint(Store *store, const Turn *turn, const TenantRoom *room)
+{
+	const char *tenant = excerpt(turn->tenant);
+	const Interval *period = &settings_get(store, turn->queue)->rate_period;
+
+	if (room->restraint == RESTRAINT_PAUSED)
+		return psprintf("tenant \"%s\" is paused", tenant);
+	if (room->restraint == RESTRAINT_FULL)
+		return psprintf("tenant \"%s\" is at max_running (%d)", tenant,
+						room->settings.max_running);
+	return psprintf("tenant \"%s\" is rate limited (%d in %s)", tenant,
+					room->settings.rate_limit,
+					DatumGetCString(DirectFunctionCall1(
+						interval_out, IntervalPGetDatum((Interval *) period))));
+}
+
+TenantStall
+tenants_stall(Store *store, const char *queue)
+{
+	TenantStall stall = {0};
+	ListCell *cell;
+
+	foreach (cell, turns_sample(store, queue))
+	{
+		const Turn *turn = lfirst(cell);
+		TransactionId holder;
+		TenantRoom room;
+		Job job;
+
+		if (!turn_first_job(store, turn, &job, &holder))
+			continue;
+		stall.is_due = true;
+		room = tenant_room(store, queue, turn->tenant);
+		if (room.jobs == 0)
+		{
+			if (stall.restraint == NULL)
+				stall.restraint = describe_restraint(store, turn, &room);
+		}
+		else if (turn_count_jobs(store, turn, 1) == 0)
+			stall.holder = holder;
+		else if (turn->state != TURN_PARKED)
+			return (TenantStall){.is_due = true, .is_claimable = true};
+	}
+	return stall;
+}

@@ -1,0 +1,149 @@
+/*
+ * verify.c
+ *	  Checking the invariants.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "admin/admin.h"
+#include "compat.h"
+#include "policy/access.h"
+#include "policy/groups/groups.h"
+#include "policy/tenants/tenants.h"
+#include "queue/queue.h"
+#include "store/external_writes.h"
+#include "store/lost_rows.h"
+#include "store/spi.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+/* The scheduler admits what a race leaves blocked: give it this long. */
+#define ADMIT_PATIENCE (5 * USECS_PER_SEC)
+#define ADMIT_POLL_MSECS 10
+
+static void
+verify_tables(FaultReporter report, void *arg)
+{
+	SpiSession session;
+	uint64 count;
+
+	spi_begin(&session, NULL);
+
+	/* Compiling the many branches would take longer than running them. */
+	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	count =
+		spi_run("TABLE errand._faults UNION ALL TABLE errand._workflow_faults",
+				0, NULL, NULL, NULL);
+	for (uint64 i = 0; i < count; i++)
+	{
+		HeapTuple tuple = SPI_tuptable->vals[i];
+		TupleDesc desc = SPI_tuptable->tupdesc;
+		bool isnull;
+
+		report(SPI_getvalue(tuple, desc, 1), SPI_getvalue(tuple, desc, 2),
+			   DatumGetInt64(SPI_getbinval(tuple, desc, 3, &isnull)), arg);
+	}
+	spi_end(&session);
+}
+
+/* Reports the rows of a table as breaking the invariant. */
+static void
+report_rows(List *rows, TableId table, const char *invariant,
+			FaultReporter report, void *arg)
+{
+	const TableDefinition *definition = &table_definitions[table];
+	ListCell *cell;
+
+	foreach (cell, rows)
+	{
+		const Row *row = lfirst(cell);
+		const char *queue = NULL;
+		int64 id = 0;
+
+		for (int i = 0; i < definition->ncolumns; i++)
+		{
+			if (strcmp(definition->columns[i].name, "queue") == 0)
+				queue = TextDatumGetCString(row->values[i]);
+			else if (strcmp(definition->columns[i].name, "id") == 0)
+				id = DatumGetInt64(row->values[i]);
+		}
+		report(invariant, queue, id, arg);
+	}
+}
+
+/* What can be held back: the blocked jobs of groups, or the turns of tenants.
+ */
+typedef struct Holdback
+{
+	bool (*next)(Store *store, const char *queue, int64 *hash);
+	int64 (*stranded_job)(Store *store, const char *queue, int64 hash);
+	const char *invariant;
+} Holdback;
+
+static const Holdback groups = {group_next_blocked, group_stranded_job,
+								"a group with a free slot has no blocked job"};
+static const Holdback tenants = {tenant_next_parked, tenant_stranded_job,
+								 "a tenant with room has no parked turn"};
+
+static void
+verify_holdback(Store *store, const char *queue, const Holdback *holdback,
+				FaultReporter report, void *arg)
+{
+	TimestampTz patience = GetCurrentTimestamp() + ADMIT_PATIENCE;
+
+	for (int64 hash = PG_INT64_MIN; holdback->next(store, queue, &hash); hash++)
+	{
+		int64 id;
+
+		while ((id = holdback->stranded_job(store, queue, hash)) != 0 &&
+			   GetCurrentTimestamp() < patience)
+		{
+			(void) WaitLatch(MyLatch,
+							 WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+							 ADMIT_POLL_MSECS, PG_WAIT_EXTENSION);
+			ResetLatch(MyLatch);
+			CHECK_FOR_INTERRUPTS();
+		}
+		if (id != 0)
+			report(holdback->invariant, queue, id, arg);
+		if (hash == PG_INT64_MAX)
+			break;
+	}
+}
+
+void
+queue_verify(FaultReporter report, void *arg)
+{
+	Store store;
+
+	store_open(&store, NULL);
+	access_require_owner("verify the queues");
+	verify_tables(report, arg);
+
+	for (int index = 0; index < NUM_INDEXES; index++)
+		report_rows(rows_without_entry(&store, index),
+					index_definitions[index].table,
+					psprintf("a row has a live entry in index %s",
+							 index_definitions[index].name),
+					report, arg);
+
+	/* Dead ranges and admissions are kept up only where errand may write. */
+	for (int index = 0; index < NUM_HINTED_INDEXES && !RecoveryInProgress() &&
+						external_writer() == NULL;
+		 index++)
+		for (char *queue = "";
+			 (queue = index_next_queue(&store, index, SnapshotAny, queue));)
+		{
+			report_rows(rows_in_dead_ranges(&store, index, queue),
+						index_definitions[index].table,
+						"a dead range holds no row", report, arg);
+			if (index == INDEX_BLOCKED)
+				verify_holdback(&store, queue, &groups, report, arg);
+			if (index == INDEX_PARKED)
+				verify_holdback(&store, queue, &tenants, report, arg);
+		}
+	store_close(&store);
+}

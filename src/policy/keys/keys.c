@@ -1,0 +1,384 @@
+/*
+ * keys.c
+ *	  Unique keys.
+ *
+ * A row of errand._key says which job holds a key.  Rows are inserted under a
+ * brief lock, after a search that waits out open transactions, so a key has
+ * one row at most.  The id is part of the primary key so that the rows of past
+ * holders, which an old snapshot keeps, can be skipped as a dead range.
+ *
+ * A producer that finds a holder locks that job's row until it commits.  Claims
+ * pass the job over meanwhile, so its run sees the producer's changes.  Once it
+ * has been passed over, a producer that would prolong the wait treats the job
+ * as claimed instead, and the job runs as soon as the earlier ones have ended.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "policy/followups.h"
+#include "policy/keys/keys.h"
+#include "storage/lmgr.h"
+#include "store/key_lock.h"
+#include "store/passed_over.h"
+#include "store/verdict.h"
+#include "util/check.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+#include "wakeup/pending_wakeups.h"
+
+/* How many of the jobs that one call passes over are named in warnings. */
+#define MAX_WARNINGS 10
+
+/*
+ * Finds the key's row.  If another open transaction is writing it, this returns
+ * that one's id instead.  The caller holds the key's lock.
+ */
+static TransactionId
+find_key(Store *store, const KeyRequest *request, Row *row, bool *found)
+{
+	TransactionId writer = InvalidTransactionId;
+	QueueScan scan;
+
+	scan_begin_group(&scan, store, INDEX_KEY, request->queue,
+					 CStringGetTextDatum(request->key), 0);
+	*found = scan_next(&scan);
+	if (*found && scan.verdict != ROW_LIVE)
+		writer = scan.holder;
+	if (*found)
+		scan_row(&scan, row);
+	scan_end(&scan);
+	return writer;
+}
+
+/*
+ * Takes the key's brief lock and finds its row.  If there is none, this returns
+ * false, with *row ready to be inserted.  Sets *waited if another transaction
+ * was writing the row.
+ */
+static bool
+lock_and_find(Store *store, KeyLock *lock, const KeyRequest *request, Row *row,
+			  bool *waited)
+{
+	TransactionId writer;
+	bool found;
+
+	/* Opening the index can wait, which must not happen under the lock. */
+	store_index(store, INDEX_KEY);
+	for (;;)
+	{
+		key_lock(lock, LOCK_UNIQUE_KEY, request->queue,
+				 group_hash(request->key));
+		writer = find_key(store, request, row, &found);
+		if (!TransactionIdIsValid(writer))
+			break;
+		key_unlock(lock);
+		XactLockTableWait(writer, NULL, NULL, XLTW_None);
+		*waited = true;
+		store->now = GetCurrentTimestamp();
+	}
+	if (!found)
+	{
+		row_clear(row);
+		row_set(row, KEY_QUEUE, CStringGetTextDatum(request->queue));
+		row_set(row, KEY_NAME, CStringGetTextDatum(request->key));
+	}
+	return found;
+}
+
+static void
+set_held_until(Store *store, const KeyRequest *request, Row *row)
+{
+	TimestampTz until;
+
+	row->nulls[KEY_HELD_UNTIL] = true;
+	if (request->hold_for == NULL)
+		return;
+	until = check_time_after("unique_for", store->now, request->hold_for);
+	row_set(row, KEY_HELD_UNTIL, TimestampTzGetDatum(until));
+	pending_duty(request->queue, DUTY_PRUNE_KEYS, until);
+}
+
+/* Finds a job that is still unfinished in that queue. */
+static bool
+find_unfinished(Store *store, int64 id, const char *queue, Job *job)
+{
+	return job_find(store, id, job) && !state_is_final(job->state) &&
+		   strcmp(job->queue, queue) == 0;
+}
+
+/*
+ * Whether locking the job would keep it from running for yet longer.  That is
+ * so if it has been passed over and is still held.  But a producer can also
+ * find a starving job free:
+ *
+ * - Producers that renew unique_for line up at the key's row, so each finds it
+ *   free when its turn comes.  For them it is enough that they had to wait.
+ *
+ * - If one transaction follows another closely, the job is free only between
+ *   two looks of the consumers.  Then it has been passed over again.  This does
+ *   not turn away a change to a job that keeps its key, as that would be lost.
+ */
+static bool
+is_starving(Store *store, const KeyRequest *request, const Job *holder,
+			bool timed, bool waited)
+{
+	PassedOver status = passed_over_status(holder);
+	bool would_lose_change =
+		request->changes_holder && (timed || holder->unique_until_finished);
+
+	if (status == NOT_PASSED_OVER)
+		return false;
+	if (status == PASSED_OVER_AGAIN && !would_lose_change)
+		return true;
+	return (timed && waited) || job_is_held(store, holder);
+}
+
+static bool
+lock_holder(Store *store, Job *holder, bool changes)
+{
+	bool locked =
+		job_lock(store, holder, changes ? LockTupleExclusive : LockTupleShare,
+				 LockWaitBlock);
+
+	store->now = GetCurrentTimestamp();
+	if (locked)
+		passed_over_note_lock(holder);
+
+	/* Whoever passes the job over meanwhile must be woken when we commit. */
+	if (holder->state == JOB_READY)
+		pending_wake_consumer(holder->queue);
+	else if (holder->state == JOB_SCHEDULED)
+		pending_duty(holder->queue, DUTY_PROMOTE, holder->run_at);
+	else if (holder->group_key)
+		pending_admission(holder->queue, group_hash(holder->group_key), false);
+	return locked;
+}
+
+KeyOutcome
+key_acquire(Store *store, const KeyRequest *request, Job *holder)
+{
+	for (;;)
+	{
+		KeyLock lock;
+		Row row;
+		int64 id;
+		bool timed;
+		bool waited = false;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!lock_and_find(store, &lock, request, &row, &waited))
+		{
+			row_set(&row, KEY_ID, Int64GetDatum(request->id));
+			set_held_until(store, request, &row);
+			rows_insert(store, TABLE_KEY, &row, 1);
+		}
+		key_unlock(&lock);
+
+		id = DatumGetInt64(row.values[KEY_ID]);
+		if (id == request->id)
+			return KEY_WON;
+
+		timed = !row.nulls[KEY_HELD_UNTIL];
+		if (!timed ||
+			DatumGetTimestampTz(row.values[KEY_HELD_UNTIL]) > store->now)
+		{
+			bool is_unfinished =
+				find_unfinished(store, id, request->queue, holder);
+
+			if (is_unfinished && holder->started_at == NO_TIME &&
+				!is_starving(store, request, holder, timed, waited))
+			{
+				if (lock_holder(store, holder, request->changes_holder))
+					return KEY_FOUND;
+				continue;
+			}
+			holder->id = id;
+			if (timed || (is_unfinished && holder->unique_until_finished))
+				return KEY_RETAINED;
+		}
+
+		/* Its time is up, or its job has been claimed or is about to be. */
+		row_delete(store, TABLE_KEY, &row.tid, LockWaitBlock);
+	}
+}
+
+void
+key_renew(Store *store, const KeyRequest *request, const Job *holder)
+{
+	KeyLock lock;
+	Row row;
+	bool waited = false;
+
+	if (lock_and_find(store, &lock, request, &row, &waited) &&
+		DatumGetInt64(row.values[KEY_ID]) == holder->id &&
+		(request->hold_for || !row.nulls[KEY_HELD_UNTIL]))
+	{
+		/* This fails only if its time ran out and it is being pruned. */
+		set_held_until(store, request, &row);
+		row_update(store, TABLE_KEY, &row);
+	}
+	key_unlock(&lock);
+}
+
+/* Finds the row by which the job holds its key there, without unique_for. */
+static bool
+find_own_row(Store *store, const Job *job, const char *queue, Row *row)
+{
+	Datum keys[3] = {CStringGetTextDatum(queue),
+					 CStringGetTextDatum(job->unique_key),
+					 Int64GetDatum(job->id)};
+
+	return row_find(store, INDEX_KEY, 3, keys, row) &&
+		   row->nulls[KEY_HELD_UNTIL];
+}
+
+static bool
+may_hold_key(const Job *job)
+{
+	return job->unique_key != NULL &&
+		   (job->started_at == NO_TIME || job->unique_until_finished);
+}
+
+void
+key_release(Store *store, const Job *job)
+{
+	Row row;
+
+	if (!may_hold_key(job) || !find_own_row(store, job, job->queue, &row))
+		return;
+
+	/*
+	 * A producer may be taking the key from this job.  A claim cannot wait for
+	 * it, and if it rolls back, the row is left over for the scheduler.
+	 */
+	if (!row_delete(store, TABLE_KEY, &row.tid, LockWaitSkip))
+		followup_add(store, job->queue,
+					 (FollowUp){FOLLOW_FREE_KEY, job->id,
+								ItemPointerGetBlockNumber(&row.tid),
+								ItemPointerGetOffsetNumber(&row.tid)});
+}
+
+bool
+key_delete_leftover(Store *store, const char *queue, int64 id, ItemPointer tid)
+{
+	Row row;
+	Job job;
+
+	/*
+	 * The place may have been reused, and the job may have come back.  If the
+	 * table was rewritten, the row stays until its key is next used.
+	 */
+	if (!row_fetch(store, TABLE_KEY, tid, &row) ||
+		DatumGetInt64(row.values[KEY_ID]) != id || !row.nulls[KEY_HELD_UNTIL] ||
+		strcmp(TextDatumGetCString(row.values[KEY_QUEUE]), queue) != 0 ||
+		(find_unfinished(store, id, queue, &job) && may_hold_key(&job)))
+		return true;
+
+	/* A delete that gives up would use a transaction id at every try. */
+	return !row_is_held(store, TABLE_KEY, tid) &&
+		   row_delete(store, TABLE_KEY, tid, LockWaitSkip);
+}
+
+bool
+key_try_acquire(Store *store, const Job *job, bool *in_doubt)
+{
+	KeyRequest request = {
+		.queue = job->queue, .key = job->unique_key, .id = job->id};
+	KeyLock lock;
+	bool found;
+	Row row;
+
+	store_index(store, INDEX_KEY);
+	key_lock(&lock, LOCK_UNIQUE_KEY, request.queue, group_hash(request.key));
+	*in_doubt = TransactionIdIsValid(find_key(store, &request, &row, &found));
+	if (!*in_doubt && !found)
+	{
+		row_clear(&row);
+		row_set(&row, KEY_QUEUE, CStringGetTextDatum(request.queue));
+		row_set(&row, KEY_NAME, CStringGetTextDatum(request.key));
+		row_set(&row, KEY_ID, Int64GetDatum(request.id));
+		rows_insert(store, TABLE_KEY, &row, 1);
+	}
+	key_unlock(&lock);
+	return !*in_doubt && !found;
+}
+
+bool
+key_acquire_for(Store *store, const Job *job, const char *queue, int64 *holder)
+{
+	KeyRequest request = {
+		.queue = queue, .key = job->unique_key, .id = job->id};
+	Job other;
+	Row leftover;
+
+	if (job->unique_key == NULL)
+		return true;
+
+	/* The job needs a new row, since the scheduler may delete a leftover. */
+	if (find_own_row(store, job, queue, &leftover))
+		row_delete(store, TABLE_KEY, &leftover.tid, LockWaitBlock);
+	if (key_acquire(store, &request, &other) == KEY_WON)
+		return true;
+	*holder = other.id;
+	return false;
+}
+
+void
+key_adopt(Store *store, Row *row)
+{
+	KeyRequest request = {.queue = TextDatumGetCString(row->values[KEY_QUEUE]),
+						  .key = TextDatumGetCString(row->values[KEY_NAME])};
+	bool waited = false;
+	KeyLock lock;
+	Row own;
+
+	if (!lock_and_find(store, &lock, &request, &own, &waited))
+		rows_insert(store, TABLE_KEY, row, 1);
+	key_unlock(&lock);
+}
+
+void
+key_refuse(const char *queue, const char *key, int64 holder)
+{
+	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("unique_key \"%s\" is held in queue \"%s\"", excerpt(key),
+				   queue),
+			errdetail("Job %lld holds it.", (long long) holder));
+}
+
+void
+key_warn_held(const char *queue, const Job *job, int64 holder, int64 count)
+{
+	if (count <= MAX_WARNINGS)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("passed over job %lld, whose unique_key \"%s\" is held "
+					   "in queue \"%s\"",
+					   (long long) job->id, excerpt(job->unique_key), queue),
+				errdetail("Job %lld holds it.", (long long) holder));
+}
+
+void
+key_warn_total(int64 count)
+{
+	if (count > MAX_WARNINGS)
+		ereport(
+			WARNING, errcode(ERRCODE_WARNING),
+			errmsg("passed over %lld jobs in all, whose unique keys are held",
+				   (long long) count));
+}
+
+int64
+keys_forget(Store *store, const char *queue)
+{
+	Datum key = CStringGetTextDatum(queue);
+	int64 count = 0;
+	Lookup lookup;
+	Row row;
+
+	lookup_begin(&lookup, store, INDEX_KEY_EXPIRY, SnapshotSelf, 1, &key);
+	while (lookup_next(&lookup, &row))
+		count += row_delete(store, TABLE_KEY, &row.tid, LockWaitBlock);
+	lookup_end(&lookup);
+	return count;
+}

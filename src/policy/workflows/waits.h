@@ -1,0 +1,52 @@
+/*
+ * waits.h
+ *	  Jobs that wait for other jobs, for a signal, or for a timeout.
+ */
+#ifndef ERRAND_WAITS_H
+#define ERRAND_WAITS_H
+
+#include "policy/workflows/edges.h"
+
+typedef enum WaitVerdict
+{
+	WAIT_GOES_ON,
+	WAIT_IS_OVER,
+	WAIT_HAS_FAILED /* the job must die */
+} WaitVerdict;
+
+/* An edge whose prerequisite has a new ending. */
+typedef struct EdgeChange
+{
+	Edge edge;
+	Ending ending;
+	const char *queue; /* under which to leave a follow-up */
+} EdgeChange;
+
+typedef enum DependentAccess
+{
+	DEPENDENT_UNMOVED, /* the change means nothing to it */
+	DEPENDENT_TAKEN,
+	DEPENDENT_HELD /* as by another transaction: try again later */
+} DependentAccess;
+
+/* Whether the job, unless it is final, must pass wait_review() to be ready. */
+static inline bool
+job_has_wait(const Job *job)
+{
+	return (job->workflow & AWAITS_JOBS) != 0 || job->suspension != 0;
+}
+
+/* waits.c */
+extern WaitVerdict wait_review(Store *store, Job *job, const Edge *changed,
+							   char **error);
+extern void wait_abandon(Job *job);
+extern char *wait_describe(Store *store, const Job *job);
+
+/* dependents.c */
+extern List *dependents_to_tell(Store *store, const Job *job,
+								JobState last_state, bool is_kept, bool changed,
+								int most);
+extern DependentAccess dependent_take(Store *store, const EdgeChange *change,
+									  Job *job);
+
+#endif /* ERRAND_WAITS_H */
