@@ -17,9 +17,7 @@
 #include "utils/guc.h"
 
 #include "api/sql/old_signatures.h"
-#include "api/sqs/drop.h"
 #include "api/sqs/moves.h"
-#include "cron/crons.h"
 #include "errand.h"
 #include "handlers/handlers.h"
 #include "handlers/pool.h"
@@ -39,7 +37,6 @@
 #include "store/external_writes.h"
 #include "store/mark_counter.h"
 #include "store/passed_over.h"
-#include "topics/topics.h"
 #include "util/shmem.h"
 #include "wakeup/commands.h"
 #include "wakeup/mailbox.h"
@@ -51,15 +48,6 @@
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
-
-/* What goes with a queue when it is dropped. */
-static const QueueAttachment attachments[] = {
-	{crons_use_queue, crons_drop_queue},
-	{NULL, topics_drop_queue},
-	{NULL, sqs_drop_queue},
-	{NULL, rate_drop_queue},
-	{NULL, handlers_drop_queue},
-};
 
 /* The workers that the launcher starts. */
 static const WorkerKindInfo worker_kinds[] = {
@@ -176,7 +164,6 @@ _PG_init(void)
 	utility_install_hooks(forget_database);
 	old_signatures_install_hook();
 	duties_set_front_end("move messages", sqs_move_step);
-	queue_set_attachments(attachments, lengthof(attachments));
 	queue_set_consumer_check(handlers_explain_stall);
 	launcher_register(worker_kinds, lengthof(worker_kinds));
 	errand_preloaded = true;

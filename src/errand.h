@@ -37,6 +37,18 @@ typedef enum JobState
 	JOB_DEAD = 'd'
 } JobState;
 
+/* A set of JobStates, which are lower-case letters. */
+typedef uint32 StateSet;
+
+#define STATE_BIT(state) ((StateSet) 1 << ((state) - 'a'))
+
+#define UNFINISHED_STATES \
+	(STATE_BIT(JOB_SCHEDULED) | STATE_BIT(JOB_BLOCKED) | \
+	 STATE_BIT(JOB_READY) | STATE_BIT(JOB_RUNNING))
+#define FINAL_STATES \
+	(STATE_BIT(JOB_COMPLETED) | STATE_BIT(JOB_CANCELLED) | STATE_BIT(JOB_DEAD))
+#define ALL_STATES (UNFINISHED_STATES | FINAL_STATES)
+
 /* Parameters of postgresql.conf: see util/config.c. */
 extern int errand_max_payload_size;
 extern int errand_max_queues;

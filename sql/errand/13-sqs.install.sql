@@ -49,6 +49,7 @@ CREATE TABLE errand._sqs_move (
 	CHECK (errand._written(NULL))
 ) USING heap;
 
+CREATE INDEX _sqs_move_queue ON errand._sqs_move (queue);
 CREATE UNIQUE INDEX _sqs_move_running ON errand._sqs_move (queue) WHERE status = 'RUNNING';
 
 SELECT pg_catalog.pg_extension_config_dump('errand._sqs_key',

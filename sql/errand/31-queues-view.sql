@@ -1,6 +1,6 @@
 -- errand.queues, and what it is made of.
 
--- The readable queues with jobs, settings or waiters, found without a scan.
+-- The readable queues that exist, found without a scan.
 CREATE OR REPLACE FUNCTION errand._queue_names() RETURNS SETOF text
 LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'errand_queue_names';
 
@@ -70,7 +70,8 @@ COMMENT ON VIEW errand.queues IS
 
 -- router: same
 COMMENT ON COLUMN errand.queues.queue IS
-	'Its name. A queue exists while it has a job, a setting or a waiting consumer.';
+	'Its name. A queue exists while it has a job, a setting, a cron, a subscription, a handler or a '
+	'waiting consumer.';
 COMMENT ON COLUMN errand.queues.paused IS
 	'Whether pause_queue has stopped it from handing out jobs.';
 COMMENT ON COLUMN errand.queues.scheduled IS 'How many jobs wait for their time, or for a retry.';

@@ -51,18 +51,20 @@ LANGUAGE plpgsql AS 'BEGIN CALL errand.wait(queues, timeout, queue); END';
 CREATE OR REPLACE FUNCTION errand._wait_for(id bigint, timeout interval, OUT state text, OUT result jsonb)
 LANGUAGE plpgsql AS 'BEGIN CALL errand.wait_for(id, timeout, state, result); END';
 
+-- These ask the registry in src/store/queue_parts.c.
+CREATE OR REPLACE FUNCTION errand._queues_with_rows(queue text) RETURNS SETOF text
+LANGUAGE c STABLE ROWS 20 AS 'MODULE_PATHNAME', 'errand_queues_with_rows';
+
+CREATE OR REPLACE FUNCTION errand._part_tables() RETURNS SETOF text
+LANGUAGE c STABLE ROWS 5 AS 'MODULE_PATHNAME', 'errand_part_tables';
+
+CREATE OR REPLACE FUNCTION errand._immovable_part(queue text) RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'errand_immovable_part';
+
 -- Every queue that has, or is going to get, something here.  For the owner.
 CREATE OR REPLACE FUNCTION errand._resident_queues() RETURNS SETOF text
 LANGUAGE sql STABLE AS $$
-	-- This reads one key of each queue, since a change of layout has little time.
-	WITH RECURSIVE keyed (queue) AS (
-		SELECT min(queue) FROM errand._key
-		UNION ALL SELECT (SELECT k.queue FROM errand._key k WHERE k.queue > keyed.queue ORDER BY 1 LIMIT 1)
-		FROM keyed WHERE queue IS NOT NULL
-	)
-	SELECT queue FROM keyed WHERE queue IS NOT NULL
-	UNION SELECT queue FROM errand._cron
-	UNION SELECT queue FROM errand._subscription
+	SELECT errand._queues_with_rows(NULL) COLLATE "C"
 	UNION SELECT dead_letter_queue FROM errand._queue WHERE dead_letter_queue IS NOT NULL
-	UNION SELECT errand._queue_names()
+	UNION SELECT errand._queue_names()		-- those on which consumers wait
 $$;

@@ -36,8 +36,7 @@ BEGIN
 		SELECT virtualtransaction FROM held
 		WHERE database = (SELECT oid FROM pg_database WHERE datname = current_database())
 			AND mode = 'RowExclusiveLock'
-			AND relation = ANY ('{errand._id, errand._queue, errand._tenant, errand._cron,
-				errand._subscription, errand._handler}'::regclass[]));
+			AND relation IN (SELECT errand._part_tables()::regclass UNION SELECT 'errand._id'));
 	LOOP
 		SELECT coalesce('process ' || pid, 'prepared transaction ' || transactionid) INTO remaining
 		FROM pg_locks WHERE transactionid = ANY (producers) AND mode = 'ExclusiveLock' LIMIT 1;

@@ -91,9 +91,7 @@ LANGUAGE sql STABLE AS $$
 			FROM errand._queue WHERE queue = $1 AND dead_letter_queue <> $1),
 		(SELECT format('it takes the dead letters of queue "%s"', queue)
 			FROM errand._queue WHERE dead_letter_queue = $1 AND queue <> $1 LIMIT 1),
-		(SELECT format('it has a subscription to topic "%s"', topic)
-			FROM errand._subscription WHERE queue = $1 LIMIT 1),
-		(SELECT 'it has a handler' FROM errand._handler WHERE queue = $1),
+		'it has ' || errand._immovable_part($1),
 		(SELECT format('it has dependencies: job %s in queue "%s" is after job %s in queue "%s"',
 				id, dependent, after_id, prerequisite)
 			FROM errand._edge, errand._queue_of(id) dependent, errand._queue_of(after_id) prerequisite
@@ -102,14 +100,8 @@ $$;
 
 CREATE OR REPLACE FUNCTION errand._has_part_of(queue text) RETURNS boolean
 LANGUAGE sql STABLE AS $$
-	SELECT EXISTS (SELECT FROM errand._queue WHERE queue = $1 OR dead_letter_queue = $1)
-		OR EXISTS (SELECT FROM errand._rows WHERE queue = $1)
-		OR EXISTS (SELECT FROM errand._key WHERE queue = $1)
-		OR EXISTS (SELECT FROM errand._tenant WHERE queue = $1)
-		OR EXISTS (SELECT FROM errand._cron WHERE queue = $1)
-		OR EXISTS (SELECT FROM errand._subscription WHERE queue = $1)
-		OR EXISTS (SELECT FROM errand._handler WHERE queue = $1)
-		OR EXISTS (SELECT FROM errand._sqs_queue WHERE queue = $1)
+	SELECT EXISTS (SELECT FROM errand._queues_with_rows($1))
+		OR EXISTS (SELECT FROM errand._queue WHERE dead_letter_queue = $1)
 		OR EXISTS (SELECT FROM errand._departure WHERE queue = $1)
 $$;
 
@@ -418,7 +410,7 @@ BEGIN
 	DELETE FROM errand._queue WHERE queue = name;
 	DELETE FROM errand._sqs_queue WHERE queue = name;
 	IF NOT errand._has_part_of(name) THEN
-		PERFORM errand.drop_queue(name);	-- for its counters and its rate
+		PERFORM errand.drop_queue(name);	-- for its counters, and the parts that a move drops
 	END IF;
 	PERFORM errand._end_hold(name);
 END

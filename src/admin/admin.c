@@ -8,32 +8,15 @@
 #include "metrics/stats.h"
 #include "policy/access.h"
 #include "policy/keys/keys.h"
+#include "policy/limits/rate.h"
 #include "queue/edit.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
 #include "queue/selection.h"
-#include "store/tenant_settings.h"
+#include "store/queue_parts.h"
 #include "util/check.h"
+#include "utils/builtins.h"
 #include "wakeup/pending_wakeups.h"
-
-static const QueueAttachment *attachments = NULL;
-static int num_attachments = 0;
-
-void
-queue_set_attachments(const QueueAttachment *table, int count)
-{
-	attachments = table;
-	num_attachments = count;
-}
-
-static bool
-is_used_from_above(const char *queue)
-{
-	for (int i = 0; i < num_attachments; i++)
-		if (attachments[i].uses && attachments[i].uses(queue))
-			return true;
-	return false;
-}
 
 static void
 open_queue(Store *store, const char *function, const char *queue)
@@ -52,8 +35,7 @@ queue_set_paused(const char *queue, bool paused)
 
 	open_queue(&store, paused ? "pause_queue" : "resume_queue", queue);
 	stored = settings_get(&store, queue)->stored;
-	if (!stored && !selection_exists(&store, queue, ALL_STATES) &&
-		!is_used_from_above(queue))
+	if (!stored && !queue_has_rows(&store, queue, PART_LISTED))
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("queue \"%s\" has no jobs or settings", queue),
 				errhint("Check the name: queue names are case-sensitive."));
@@ -119,6 +101,23 @@ queue_purge(const char *queue, const JobState *states, int count)
 	return removed;
 }
 
+/* Raises if dropping the queue would lose a job, or the source of some. */
+static void
+require_unused(Store *store, const char *queue)
+{
+	const char *in_use = NULL;
+
+	if (selection_exists(store, queue, UNFINISHED_STATES))
+		in_use = "unfinished jobs";
+	for_each_part (part)
+		if (in_use == NULL && part->rank == PART_ACTIVE)
+			in_use = part_describe(store, part, queue);
+	if (in_use)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("queue \"%s\" has %s", queue, in_use),
+				errhint("Pass force => true to drop it all the same."));
+}
+
 bool
 queue_drop(const char *queue, bool force)
 {
@@ -132,22 +131,22 @@ queue_drop(const char *queue, bool force)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("queue \"%s\" is in the middle of a move", queue),
 				errhint("Let errand.move_queue() finish on the router."));
-	if (!force && (selection_exists(&store, queue, UNFINISHED_STATES) ||
-				   is_used_from_above(queue)))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("queue \"%s\" has crons or unfinished jobs", queue),
-				errhint("Pass force => true to remove them as well."));
+	if (!force)
+		require_unused(&store, queue);
 
-	for (int i = 0; i < num_attachments; i++)
-		removed += attachments[i].drop(queue);
-
-	/* Unless it is forced, it spares a job that is enqueued while it runs. */
+	/*
+	 * What makes jobs goes before they do.  Unless it is forced, this spares a
+	 * job or an active part that is added while it runs.
+	 */
+	for_each_part (part)
+		if (force && part->rank == PART_ACTIVE)
+			removed += part_remove(&store, part, queue);
 	removed += selection_apply(&store, queue, force ? ALL_STATES : FINAL_STATES,
 							   job_remove);
-	removed += keys_forget(&store, queue);
-	removed += tenant_settings_delete_all(&store, queue);
-	removed += settings_delete(&store, queue);
-	pending_duty(queue, DUTY_UNPARK_ALL, AT_ONCE);
+	for_each_part (part)
+		if (part->rank < PART_ACTIVE)
+			removed += part_remove(&store, part, queue);
+	rate_drop_queue(queue);
 	stats_drop_queue(queue);
 	pending_wake_consumer(queue); /* it may have been paused */
 	store_close(&store);
@@ -157,9 +156,10 @@ queue_drop(const char *queue, bool force)
 void
 queue_forget_keys(const char *queue)
 {
+	Datum key = CStringGetTextDatum(queue);
 	Store store;
 
 	open_queue(&store, "purge_queue", queue);
-	keys_forget(&store, queue);
+	rows_delete(&store, INDEX_KEY_EXPIRY, 1, &key, NULL, NULL);
 	store_close(&store);
 }

@@ -39,20 +39,4 @@ typedef void (*FaultReporter)(const char *invariant, const char *queue,
 							  int64 id, void *arg);
 extern void queue_verify(FaultReporter report, void *arg);
 
-/* Something that a layer above keeps for each queue, such as its crons. */
-typedef struct QueueAttachment
-{
-	/* Optional.  Whether it would make an unforced drop_queue() refuse. */
-	bool (*uses)(const char *queue);
-
-	/*
-	 * Removes it, in the transaction of a drop_queue() that has checked its
-	 * caller's access.  Returns how many rows showed that the queue existed.
-	 */
-	int64 (*drop)(const char *queue);
-} QueueAttachment;
-
-/* Called once, when the library is loaded.  The table is not copied. */
-extern void queue_set_attachments(const QueueAttachment *table, int count);
-
 #endif /* ERRAND_ADMIN_H */

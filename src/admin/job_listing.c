@@ -28,40 +28,6 @@
 #include "policy/access.h"
 #include "util/check.h"
 
-/* One of the partial indexes that hold the jobs of a queue by state. */
-typedef struct StateIndex
-{
-	const char *states; /* the JobStates that it holds */
-	const char *table;
-	const char *predicate;
-	bool has_key_index; /* its table can also be searched by unique_key */
-
-	/* The columns of ORDER_OF_STATE, and its direction. */
-	const char *major;
-	const char *minor;
-	Oid major_type;
-	bool backward;
-} StateIndex;
-
-/* Those that tend to hold the newest jobs come first. */
-static const StateIndex state_indexes[] = {
-	{"s", "_waiting", "state = 's'", true, "run_at", "id", TIMESTAMPTZOID,
-	 false},
-	{"b", "_waiting", "state = 'b'", true, "group_hash", "turn", INT8OID,
-	 false},
-	{"b", "_waiting", "state = 'w'", true, "wake_at", "id", TIMESTAMPTZOID,
-	 false},
-	{"r", "_active", "state = 'r'", true, "priority", "turn", INT8OID, false},
-	{"r", "_active", "state = 't'", true, "tenant_line", "turn", INT8OID,
-	 false},
-	{"n", "_active", "state = 'n'", true, "lease_until", "id", TIMESTAMPTZOID,
-	 false},
-	{"cx", "_finished", "state <> 'd'", false, "finished_at", "id",
-	 TIMESTAMPTZOID, true},
-	{"d", "_finished", "state = 'd'", false, "finished_at", "id",
-	 TIMESTAMPTZOID, true},
-};
-
 /* The most rows that a walk reads: in a state's order, and in order of id. */
 #define STATE_ORDER_BUDGET 20000
 static const int id_order_budgets[] = {2000, 20000, 100000};
@@ -79,7 +45,7 @@ enum
 /* A walk, in pieces of SQL. */
 typedef struct Walk
 {
-	const StateIndex *index;
+	const IndexDefinition *index; /* one that holds jobs by state */
 	SpiParams params;
 	const char *range;	/* a condition that only the intended index serves */
 	const char *order;	/* "" or an ORDER BY that this index gives */
@@ -115,6 +81,26 @@ typedef struct IdSearch
 	"  CASE WHEN lease IS NOT NULL AND pg_column_size(progress) < 500" \
 	"    THEN left(progress::text, 200) END AS progress " \
 	"FROM errand._rows j"
+
+static const ColumnDefinition *
+index_column(const IndexDefinition *index, int i)
+{
+	/* Where an index has no last column to break ties, the id does. */
+	return &table_definitions[index->table]
+				.columns[i < index->ncolumns ? index->columns[i] : COL_ID];
+}
+
+/* The two columns of ORDER_OF_STATE. */
+#define MAJOR(index) (index_column(index, 1)->name)
+#define MINOR(index) (index_column(index, 2)->name)
+
+static char *
+index_predicate(const IndexDefinition *index)
+{
+	return psprintf("state %s '%c'",
+					index->filter == FILTER_STATE_IS ? "=" : "<>",
+					index->state);
+}
 
 /* SQL that holds for the rows of a job table that the filter selects. */
 static char *
@@ -165,7 +151,7 @@ filter_condition(const JobFilter *filter, SpiParams *params)
 static SpiRows *
 run_walk(const JobPage *page, Walk *walk)
 {
-	const StateIndex *index = walk->index;
+	const IndexDefinition *index = walk->index;
 	char *filter = filter_condition(&page->filter, &walk->params);
 
 	return spi_read(
@@ -174,9 +160,10 @@ run_walk(const JobPage *page, Walk *walk)
 			"SELECT id, %s AS major, %s AS minor, (%s AND %s AND %s) IS TRUE AS matches"
 			" FROM errand.%s j WHERE %s %s LIMIT %d) walked) numbered"
 			" WHERE matches OR is_last %s LIMIT %d",
-			walk->budget, index->major, index->minor, index->predicate,
-			walk->test, filter, index->table, walk->range, walk->order,
-			walk->budget, walk->resort, page->limit + 1),
+			walk->budget, MAJOR(index), MINOR(index), index_predicate(index),
+			walk->test, filter, table_definitions[index->table].name,
+			walk->range, walk->order, walk->budget, walk->resort,
+			page->limit + 1),
 		&walk->params);
 }
 
@@ -191,7 +178,7 @@ static char *
 queue_range(Walk *walk, const char *queue)
 {
 	return psprintf("queue = $%d AND %s", spi_add_text(&walk->params, queue),
-					walk->index->predicate);
+					index_predicate(walk->index));
 }
 
 static void
@@ -202,28 +189,28 @@ turn_off(const char *setting)
 }
 
 static SpiRows *
-walk_in_state_order(const JobPage *page, const StateIndex *index,
+walk_in_state_order(const JobPage *page, const IndexDefinition *index,
 					const JobCursor *after)
 {
 	Walk walk = {.test = "true", .resort = "", .budget = STATE_ORDER_BUDGET};
-	const char *direction;
+	bool backward = index->table == TABLE_FINISHED;
+	const char *direction = backward ? "DESC" : "ASC";
 	SpiRows *rows;
 	int guc_level;
 
-	direction = index->backward ? "DESC" : "ASC";
 	walk.index = index;
-	walk.order = psprintf("ORDER BY %s %s, %s %s", index->major, direction,
-						  index->minor, direction);
+	walk.order = psprintf("ORDER BY %s %s, %s %s", MAJOR(index), direction,
+						  MINOR(index), direction);
 	walk.range = queue_range(&walk, page->filter.queue);
 	if (after != NULL)
 	{
-		int major = spi_add(&walk.params, index->major_type,
+		int major = spi_add(&walk.params, index_column(index, 1)->type,
 							Int64GetDatum(after->major));
 		int minor = spi_add_int64(&walk.params, after->minor);
 
 		walk.range =
-			psprintf("%s AND (%s, %s) %c ($%d, $%d)", walk.range, index->major,
-					 index->minor, index->backward ? '<' : '>', major, minor);
+			psprintf("%s AND (%s, %s) %c ($%d, $%d)", walk.range, MAJOR(index),
+					 MINOR(index), backward ? '<' : '>', major, minor);
 	}
 
 	/* Stale statistics must not make the planner sort a whole queue. */
@@ -244,26 +231,23 @@ walk_in_state_order(const JobPage *page, const StateIndex *index,
 static int64 *
 list_in_state_order(JobPage *page, int *count)
 {
-	const StateIndex *first = state_indexes;
-	const StateIndex *end = state_indexes + lengthof(state_indexes);
+	StateSet state = STATE_BIT(page->filter.state);
+	IndexId first = job_index_from(0, state);
 	int64 *ids = palloc(page->limit * sizeof(int64));
 	JobCursor after = page->after ? *page->after : (JobCursor){0};
 	int resumed = after.minor < 0;
 
-	Assert(page->filter.state != JOB_NONE);
-	while (strchr(first->states, page->filter.state) == NULL)
-		first++;
 	if (resumed)
 		after.minor = ~after.minor;
 
 	*count = 0;
 	page->more = false;
-	for (int i = resumed; !page->more && first + i < end &&
-						  strcmp(first[i].states, first->states) == 0;
-		 i++)
+	for (IndexId i = job_index_from(first + resumed, state);
+		 !page->more && i < NUM_INDEXES; i = job_index_from(i + 1, state))
 	{
-		SpiRows *rows = walk_in_state_order(
-			page, &first[i], page->after && i == resumed ? &after : NULL);
+		bool is_resumed = page->after && (i != first) == resumed;
+		SpiRows *rows = walk_in_state_order(page, &index_definitions[i],
+											is_resumed ? &after : NULL);
 		int room = page->limit - *count;
 
 		page->more = rows->count > room;
@@ -275,7 +259,7 @@ list_in_state_order(JobPage *page, int *count)
 				ids[(*count)++] = spi_int64(rows, row, WALK_ID);
 			page->more |= walk_flag(rows, row, WALK_IS_LAST);
 			page->next = (JobCursor){spi_int64(rows, row, WALK_MAJOR),
-									 i == 0 ? minor : ~minor};
+									 i == first ? minor : ~minor};
 		}
 	}
 	return ids;
@@ -283,8 +267,8 @@ list_in_state_order(JobPage *page, int *count)
 
 /* Walks the primary key, or else the queue's part of the state's own index. */
 static SpiRows *
-walk_for_ids(const IdSearch *search, const StateIndex *index, bool primary_key,
-			 int budget)
+walk_for_ids(const IdSearch *search, const IndexDefinition *index,
+			 bool primary_key, int budget)
 {
 	const JobFilter *filter = &search->page->filter;
 	const char *direction = search->descending ? "DESC" : "ASC";
@@ -303,7 +287,7 @@ walk_for_ids(const IdSearch *search, const StateIndex *index, bool primary_key,
 
 	/* The budget's last row sorts first, so that the limit cannot hide it. */
 	walk.resort = psprintf("ORDER BY is_last DESC, id %s", direction);
-	if (filter->unique_key != NULL && index->has_key_index)
+	if (filter->unique_key != NULL && index->table != TABLE_FINISHED)
 	{
 		spi_add_text(&walk.params, filter->queue);
 		spi_add_text(&walk.params, filter->unique_key);
@@ -320,7 +304,7 @@ walk_for_ids(const IdSearch *search, const StateIndex *index, bool primary_key,
  * adds what it found, and ends the page where the walk ended.
  */
 static bool
-try_walk(IdSearch *search, const StateIndex *index, bool primary_key,
+try_walk(IdSearch *search, const IndexDefinition *index, bool primary_key,
 		 int budget, bool last_try)
 {
 	SpiRows *rows = walk_for_ids(search, index, primary_key, budget);
@@ -346,7 +330,7 @@ try_walk(IdSearch *search, const StateIndex *index, bool primary_key,
 }
 
 static void
-search_index(IdSearch *search, const StateIndex *index)
+search_index(IdSearch *search, const IndexDefinition *index)
 {
 	for (size_t i = 0; i < lengthof(id_order_budgets); i++)
 	{
@@ -372,26 +356,31 @@ compare_ids(const void *a, const void *b, void *search)
 static int64 *
 list_in_id_order(JobPage *page, int *count)
 {
-	const int nindexes = lengthof(state_indexes);
+	StateSet states = page->filter.state == JOB_NONE
+						  ? ALL_STATES
+						  : STATE_BIT(page->filter.state);
 	bool descending = page->order == ORDER_BY_ID_DESC;
 	IdSearch search = {
 		.page = page,
 		.descending = descending,
 		.after = descending ? PG_INT64_MAX : 0,
 		.bound = descending ? 0 : PG_INT64_MAX,
-		.found = palloc(sizeof(int64) * nindexes * (page->limit + 1)),
+		.found = palloc(sizeof(int64) * NUM_HINTED_INDEXES * (page->limit + 1)),
 	};
 
 	if (page->after != NULL)
 		search.after = page->after->major;
-	for (int i = 0; i < nindexes; i++)
+	for (int i = 0; i < NUM_INDEXES; i++)
 	{
-		/* An index that fills the page narrows the search of those after it. */
-		const StateIndex *index =
-			&state_indexes[descending ? i : nindexes - 1 - i];
+		/*
+		 * An index that fills the page narrows the search of those after it.
+		 * The indexes of unfinished jobs come first, and tend to hold the
+		 * newest.
+		 */
+		const IndexDefinition *index =
+			&index_definitions[descending ? i : NUM_INDEXES - 1 - i];
 
-		if (page->filter.state == JOB_NONE ||
-			strchr(index->states, page->filter.state) != NULL)
+		if (index->states & states)
 			search_index(&search, index);
 	}
 

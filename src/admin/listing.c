@@ -2,9 +2,8 @@
  * listing.c
  *	  Which queues exist.
  *
- * No table lists them: a queue exists while it has a job, a setting or a
- * waiting consumer.  Every job and setting is in an index that begins with its
- * queue's name, so a descent of each index finds a queue, whatever its backlog.
+ * A queue exists while it has a job, a waiting consumer, or a part that
+ * store/queue_parts.c says is listed.
  */
 #include "postgres.h"
 
@@ -12,16 +11,9 @@
 #include "admin/listing.h"
 #include "miscadmin.h"
 #include "policy/access.h"
-#include "queue/queue.h"
-#include "utils/builtins.h"
+#include "store/queue_parts.h"
 #include "utils/snapmgr.h"
 #include "wakeup/waiters.h"
-
-/* Together these hold every queue's settings, and every job in any state. */
-static const IndexId queue_indexes[] = {
-	INDEX_QUEUE,  INDEX_LINE,	 INDEX_LEASES,	INDEX_DUE,
-	INDEX_DONE,	  INDEX_DEAD,	 INDEX_BLOCKED, INDEX_TENANT_LINES,
-	INDEX_TENANT, INDEX_AWAITING};
 
 static int
 compare_names(const ListCell *a, const ListCell *b)
@@ -62,15 +54,8 @@ queue_names(void)
 
 	Assert(ActiveSnapshotSet());
 	store_open(&store, NULL);
-	names = waiters_queues();
-	for (size_t i = 0; i < lengthof(queue_indexes); i++)
-	{
-		char *name = "";
-
-		while ((name = index_next_queue(&store, queue_indexes[i],
-										GetActiveSnapshot(), name)) != NULL)
-			names = lappend(names, name);
-	}
+	names = list_concat(waiters_queues(),
+						queues_with_rows(&store, ALL_STATES, PART_LISTED));
 	names = readable_names(&store, names);
 	store_close(&store);
 	return names;
@@ -79,17 +64,9 @@ queue_names(void)
 static bool
 queue_exists(Store *store, const char *name)
 {
-	Datum key;
-	Row row;
-
-	if (strlen(name) > MAX_QUEUE_NAME)
-		return false;
-	key = CStringGetTextDatum(name);
-	for (size_t i = 0; i < lengthof(queue_indexes); i++)
-		if (row_find_in(store, queue_indexes[i], GetActiveSnapshot(), 1, &key,
-						&row))
-			return true;
-	return waiters_count(name) > 0;
+	return strlen(name) <= MAX_QUEUE_NAME &&
+		   (queue_has_rows(store, name, PART_LISTED) ||
+			waiters_count(name) > 0);
 }
 
 /*

@@ -1,6 +1,6 @@
 /*
  * listing.h
- *	  Which queues exist.  queue.h has queue_names(), which lists them all.
+ *	  Which queues exist.  admin.h has queue_names(), which lists them all.
  */
 #ifndef ERRAND_LISTING_H
 #define ERRAND_LISTING_H

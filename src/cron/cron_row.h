@@ -59,9 +59,6 @@ extern void cron_write(const Cron *cron);
 extern void cron_write_progress(const Cron *cron);
 extern void cron_delete(const Cron *cron);
 
-extern bool cron_exists_in_queue(const char *queue);
-extern int64 cron_delete_of_queue(const char *queue);
-
 static inline void
 cron_clear_error(Cron *cron)
 {

@@ -243,15 +243,3 @@ crons_run(const char *name)
 	cron_write_progress(&cron);
 	return job.id;
 }
-
-bool
-crons_use_queue(const char *queue)
-{
-	return cron_exists_in_queue(queue);
-}
-
-int64
-crons_drop_queue(const char *queue)
-{
-	return cron_delete_of_queue(queue);
-}

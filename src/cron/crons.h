@@ -40,8 +40,4 @@ extern bool crons_set_paused(const char *name, bool paused);
 /* Enqueues a job now, and returns its id, or 0 if there is no such cron. */
 extern int64 crons_run(const char *name);
 
-/* For a QueueAttachment. */
-extern bool crons_use_queue(const char *queue);
-extern int64 crons_drop_queue(const char *queue);
-
 #endif /* ERRAND_CRONS_H */

@@ -101,12 +101,6 @@ handlers_set_cron(const char *name, const char *spec, const char *command,
 	return next_run;
 }
 
-int64
-handlers_drop_queue(const char *queue)
-{
-	return handler_delete(queue);
-}
-
 int
 handlers_running(const char *queue)
 {

@@ -18,9 +18,6 @@ extern bool handlers_drop(const char *queue);
 extern TimestampTz handlers_set_cron(const char *name, const char *spec,
 									 const char *command, const char *timezone);
 
-/* For a QueueAttachment. */
-extern int64 handlers_drop_queue(const char *queue);
-
 /* For errand.handlers.  The refusal is why it cannot run, or NULL. */
 extern int handlers_running(const char *queue);
 extern char *handlers_refusal(const char *queue);

@@ -18,6 +18,7 @@
 #include "policy/access.h"
 #include "policy/tenants/turns.h"
 #include "store/job.h"
+#include "store/queue_parts.h"
 #include "store/settings.h"
 #include "store/spi.h"
 #include "wakeup/waiters.h"
@@ -87,17 +88,19 @@ add_queue(List *queues, const QueueStats *stats, bool has_counters)
 	return lappend(queues, queue);
 }
 
+/* The counters know of the queues that have jobs, and these are the rest. */
 static List *
-add_configured_queues(List *queues, Store *store)
+add_jobless_queues(List *queues, Store *store)
 {
-	const char *name = "";
+	List *names =
+		list_concat(waiters_queues(), queues_with_rows(store, 0, PART_LISTED));
+	ListCell *cell;
 
-	while ((name = index_next_queue(store, INDEX_QUEUE, GetActiveSnapshot(),
-									name)) != NULL)
+	foreach (cell, names)
 	{
 		QueueStats stats = {0};
 
-		strlcpy(stats.queue, name, QUEUE_NAME_SIZE);
+		strlcpy(stats.queue, lfirst(cell), QUEUE_NAME_SIZE);
 		queues = add_queue(queues, &stats, false);
 	}
 	return queues;
@@ -233,7 +236,7 @@ metrics_read(RecountDelegate delegate)
 			!store_locked_by(TABLE_ACTIVE) && !store_locked_by(TABLE_TURN);
 		parts = read_stats(metrics, &store, delegate);
 		metrics->queues =
-			merge_queues(add_configured_queues(parts, &store), &store);
+			merge_queues(add_jobless_queues(parts, &store), &store);
 		foreach (cell, metrics->queues)
 		{
 			CHECK_FOR_INTERRUPTS();

@@ -29,6 +29,7 @@
 #include "queue/transition.h"
 #include "store/external_writes.h"
 #include "store/key_lock.h"
+#include "store/queue_parts.h"
 #include "util/check.h"
 #include "wakeup/pending_wakeups.h"
 
@@ -186,6 +187,7 @@ adopt_or_keep(Store *store, IndexId index, Row *row, bool prevails)
 	const IndexDefinition *definition = &index_definitions[index];
 	Row own;
 
+	Assert(definition->unique);
 	while (row_find(store, index, definition->ncolumns, row->values, &own))
 	{
 		if (!prevails)
@@ -211,6 +213,23 @@ adopt_cron(Store *store, const Arrival *arrival, Row *row)
 	adopt_or_keep(store, INDEX_CRON, row, arrival->prevails);
 }
 
+/* For a part of the queue whose index is its primary key. */
+static void
+adopt_part(Store *store, const Arrival *arrival, TableId table, Row *row)
+{
+	for_each_part (part)
+	{
+		if (index_definitions[part->index].table != table ||
+			part->move != MOVE_TAKES_LAST)
+			continue;
+		adopt_or_keep(store, part->index, row, arrival->prevails);
+		return;
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("the rows of table \"%s\" do not move",
+				   table_definitions[table].name));
+}
+
 static void
 adopt_row(Store *store, const Arrival *arrival, TableId table, Row *row)
 {
@@ -232,9 +251,6 @@ adopt_row(Store *store, const Arrival *arrival, TableId table, Row *row)
 		case TABLE_SLOT:
 			adopt_slot(store, arrival, row);
 			break;
-		case TABLE_TENANT:
-			adopt_or_keep(store, INDEX_TENANT, row, arrival->prevails);
-			break;
 		case TABLE_CRON:
 			adopt_cron(store, arrival, row);
 			break;
@@ -246,9 +262,7 @@ adopt_row(Store *store, const Arrival *arrival, TableId table, Row *row)
 									PG_INT64_MAX});
 			break;
 		default:
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("the rows of table \"%s\" do not move",
-						   table_definitions[table].name));
+			adopt_part(store, arrival, table, row);
 	}
 }
 

@@ -14,19 +14,14 @@
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "metrics/stats.h"
 #include "moves/moves.h"
 #include "policy/workflows/edges.h"
 #include "policy/workflows/steps.h"
 #include "queue/selection.h"
+#include "store/queue_parts.h"
 #include "wakeup/pending_wakeups.h"
-
-/* Between them, these hold every job of a queue. */
-static const IndexId job_indexes[] = {
-	INDEX_LEASES, INDEX_LINE,	  INDEX_TENANT_LINES, INDEX_BLOCKED,
-	INDEX_DUE,	  INDEX_AWAITING, INDEX_DEAD,		  INDEX_DONE};
 
 typedef struct Departure
 {
@@ -34,6 +29,7 @@ typedef struct Departure
 	const char *queue;
 	LineReader *read;
 	void *arg;
+	TableId taking; /* the table that take_rows() is in */
 } Departure;
 
 static void
@@ -48,40 +44,20 @@ pass_on(Departure *call, TableId table, Row *row, int64 id)
 			   call->arg);
 }
 
-typedef struct RowTaking
-{
-	Departure *call;
-	TableId table;
-	bool met_change;
-} RowTaking;
-
 static void
-take_row(Row *row, void *arg)
+pass_on_taken(Row *row, void *arg)
 {
-	RowTaking *taking = arg;
+	Departure *call = arg;
 
-	if (row_delete(&taking->call->store, taking->table, &row->tid,
-				   LockWaitBlock))
-		pass_on(taking->call, taking->table, row, 0);
-	else
-		taking->met_change = true;
+	pass_on(call, call->taking, row, 0);
 }
 
 /* Takes the rows whose leading columns in the index equal the keys. */
 static void
 take_rows(Departure *call, IndexId index, int nkeys, const Datum *keys)
 {
-	RowTaking taking = {call, index_definitions[index].table, false};
-
-	do
-	{
-		Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-
-		taking.met_change = false;
-		selection_visit_index(&call->store, index, latest, nkeys, keys,
-							  take_row, &taking);
-		UnregisterSnapshot(latest);
-	} while (taking.met_change);
+	call->taking = index_definitions[index].table;
+	rows_delete(&call->store, index, nkeys, keys, pass_on_taken, call);
 }
 
 /* Follow-ups stay behind, so the job gets any marks that they still owe it. */
@@ -164,10 +140,8 @@ departure_take_jobs(const char *queue, int max_jobs, bool all, LineReader *read,
 	int count = 0;
 
 	store_open(&call.store, "move_queue");
-	for (size_t i = 0; i < lengthof(job_indexes) && count < max_jobs; i++)
-		if (all || job_indexes[i] != INDEX_LEASES)
-			count += find_jobs(&call, job_indexes[i], all, jobs + count,
-							   max_jobs - count);
+	for_each_job_index (index, all ? ALL_STATES : ~STATE_BIT(JOB_RUNNING))
+		count += find_jobs(&call, index, all, jobs + count, max_jobs - count);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -183,7 +157,7 @@ departure_take_jobs(const char *queue, int max_jobs, bool all, LineReader *read,
 	MemoryContextDelete(scratch);
 }
 
-/* Takes the crons, the tenants' settings, and the keys that outlast a job. */
+/* Takes those of the queue's parts that go with its last jobs. */
 void
 departure_take_rest(const char *queue, LineReader *read, void *arg)
 {
@@ -191,8 +165,8 @@ departure_take_rest(const char *queue, LineReader *read, void *arg)
 	Datum key = CStringGetTextDatum(queue);
 
 	store_open(&call.store, "move_queue");
-	take_rows(&call, INDEX_CRON_QUEUE, 1, &key);
-	take_rows(&call, INDEX_TENANT, 1, &key);
-	take_rows(&call, INDEX_KEY_EXPIRY, 1, &key);
+	for_each_part (part)
+		if (part->move == MOVE_TAKES_LAST)
+			take_rows(&call, part->index, 1, &key);
 	store_close(&call.store);
 }

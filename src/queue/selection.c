@@ -10,25 +10,6 @@
 
 #include "queue/selection.h"
 
-/*
- * The indexes that find jobs by queue and state.  Blocked jobs come first,
- * because removing a job that has a slot would make one of them ready, in a
- * row that our snapshot does not see.
- */
-static const struct
-{
-	IndexId index;
-	StateSet states;
-} state_indexes[] = {
-	{INDEX_BLOCKED, STATE_BIT(JOB_BLOCKED)},
-	{INDEX_AWAITING, STATE_BIT(JOB_BLOCKED)},
-	{INDEX_DUE, STATE_BIT(JOB_SCHEDULED)},
-	{INDEX_LINE, STATE_BIT(JOB_READY)},
-	{INDEX_TENANT_LINES, STATE_BIT(JOB_READY)},
-	{INDEX_LEASES, STATE_BIT(JOB_RUNNING)},
-	{INDEX_DONE, STATE_BIT(JOB_COMPLETED) | STATE_BIT(JOB_CANCELLED)},
-	{INDEX_DEAD, STATE_BIT(JOB_DEAD)}};
-
 bool
 selection_has(const Job *job, const char *queue, StateSet states)
 {
@@ -42,15 +23,11 @@ selection_exists(Store *store, const char *queue, StateSet states)
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
 	Datum key = CStringGetTextDatum(queue);
 	bool found = false;
-	Row row;
 
-	for (size_t i = 0; i < lengthof(state_indexes) && !found; i++)
+	for_each_job_index (index, states)
 	{
-		StateSet wanted = states & state_indexes[i].states;
-
-		Assert(wanted == 0 || wanted == state_indexes[i].states);
-		found = wanted != 0 && row_find_in(store, state_indexes[i].index,
-										   latest, 1, &key, &row);
+		Assert((index_definitions[index].states & ~states) == 0);
+		found = found || row_find_in(store, index, latest, 1, &key, NULL);
 	}
 	UnregisterSnapshot(latest);
 	return found;
@@ -105,10 +82,8 @@ selection_visit(Store *store, const char *queue, StateSet states,
 
 	store->bulk_queue = queue;
 
-	for (size_t i = 0; i < lengthof(state_indexes); i++)
-		if ((states & state_indexes[i].states) != 0)
-			selection_visit_index(store, state_indexes[i].index, latest, 1,
-								  &key, visit, arg);
+	for_each_job_index (index, states)
+		selection_visit_index(store, index, latest, 1, &key, visit, arg);
 	UnregisterSnapshot(latest);
 }
 
@@ -119,13 +94,11 @@ selection_scan(Store *store, const char *queue, StateSet states,
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand selection", ALLOCSET_DEFAULT_SIZES);
 
-	for (size_t i = 0; i < lengthof(state_indexes); i++)
+	for_each_job_index (index, states)
 	{
 		QueueScan scan;
 
-		if ((states & state_indexes[i].states) == 0)
-			continue;
-		scan_begin(&scan, store, state_indexes[i].index, queue, POSITION_MIN);
+		scan_begin(&scan, store, index, queue, POSITION_MIN);
 		scan.only_committed = true;
 		while (scan_next(&scan))
 		{

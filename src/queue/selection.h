@@ -7,18 +7,6 @@
 
 #include "store/job.h"
 
-/* A set of JobStates, which are lower-case letters. */
-typedef uint32 StateSet;
-
-#define STATE_BIT(state) ((StateSet) 1 << ((state) - 'a'))
-
-#define UNFINISHED_STATES \
-	(STATE_BIT(JOB_SCHEDULED) | STATE_BIT(JOB_BLOCKED) | \
-	 STATE_BIT(JOB_READY) | STATE_BIT(JOB_RUNNING))
-#define FINAL_STATES \
-	(STATE_BIT(JOB_COMPLETED) | STATE_BIT(JOB_CANCELLED) | STATE_BIT(JOB_DEAD))
-#define ALL_STATES (UNFINISHED_STATES | FINAL_STATES)
-
 /* Whether this job is one of them. */
 extern bool selection_has(const Job *job, const char *queue, StateSet states);
 

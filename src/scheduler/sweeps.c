@@ -115,8 +115,6 @@ expire_some(TaskStep *step, Store *store, IndexId index)
 void
 sweep_for_expired(TaskStep *step, Store *store)
 {
-	static const IndexId stages[] = {
-		INDEX_BLOCKED, INDEX_LINE, INDEX_TENANT_LINES, INDEX_LEASES, INDEX_DUE};
 	const Settings *settings = settings_get(store, step->task->queue);
 	TaskProgress *progress = step->progress;
 	MonoTime began = monotonic_now();
@@ -135,7 +133,7 @@ sweep_for_expired(TaskStep *step, Store *store)
 			step->rest_until = progress->rest_until;
 			return;
 		}
-		progress->stage = 0;
+		progress->stage = job_index_from(0, UNFINISHED_STATES);
 		progress->position = POSITION_MIN;
 		progress->usecs_spent = 0;
 
@@ -143,10 +141,14 @@ sweep_for_expired(TaskStep *step, Store *store)
 		progress->earliest = time_after(store->now, &settings->max_age);
 	}
 
-	progress->position = expire_some(step, store, stages[progress->stage]);
+	progress->position = expire_some(step, store, progress->stage);
 	if (!position_before(progress->position, POSITION_MAX))
 	{
-		progress->stage++;
+		/* A job does not age while it waits for jobs or signals. */
+		do
+			progress->stage =
+				job_index_from(progress->stage + 1, UNFINISHED_STATES);
+		while (progress->stage == INDEX_AWAITING);
 		progress->position = POSITION_MIN;
 	}
 
@@ -155,7 +157,7 @@ sweep_for_expired(TaskStep *step, Store *store)
 	progress->rest_until =
 		ended + Max(progress->usecs_spent * REST_FACTOR, LEAST_REST);
 	step->next = progress->earliest;
-	set_midway(step, progress->stage < (int) lengthof(stages));
+	set_midway(step, progress->stage < NUM_INDEXES);
 	if (!progress->midway)
 		step->rest_until = progress->rest_until;
 }

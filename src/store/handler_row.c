@@ -9,51 +9,37 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/snapmgr.h"
 
 #include "store/handler_row.h"
-#include "store/keyed_table.h"
 #include "store/spi.h"
+#include "store/store.h"
 #include "wakeup/pending_wakeups.h"
-
-enum
-{
-	HANDLER_QUEUE,
-	HANDLER_COMMAND,
-	HANDLER_ROLE,
-	HANDLER_CONCURRENCY,
-	HANDLER_SIGNATURE,
-	HANDLER_COLUMNS_READ
-};
-
-static const KeyedTable table = {
-	"_handler",
-	"_handler_pkey",
-	HANDLER_COLUMNS_READ,
-	{TEXTOID, TEXTOID, REGROLEOID, INT4OID, BYTEAOID}};
 
 Oid
 handler_table(void)
 {
-	return keyed_table_oid(&table);
+	catalog_require();
+	return catalog_table(TABLE_HANDLER);
 }
 
 bool
 handler_find(const char *queue, Handler *handler)
 {
-	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-	Datum values[HANDLER_COLUMNS_READ];
-	bool found =
-		keyed_table_find(&table, CStringGetTextDatum(queue), latest, values);
+	Datum key = CStringGetTextDatum(queue);
+	Store store;
+	Row row;
+	bool found;
 
-	UnregisterSnapshot(latest);
+	store_open(&store, NULL);
+	found = row_find(&store, INDEX_HANDLER, 1, &key, &row);
 	if (found)
-		*handler =
-			(Handler){.queue = queue,
-					  .command = TextDatumGetCString(values[HANDLER_COMMAND]),
-					  .role = DatumGetObjectId(values[HANDLER_ROLE]),
-					  .concurrency = DatumGetInt32(values[HANDLER_CONCURRENCY]),
-					  .signature = DatumGetByteaP(values[HANDLER_SIGNATURE])};
+		*handler = (Handler){
+			.queue = queue,
+			.command = TextDatumGetCString(row.values[HANDLER_COMMAND]),
+			.role = DatumGetObjectId(row.values[HANDLER_ROLE]),
+			.concurrency = DatumGetInt32(row.values[HANDLER_CONCURRENCY]),
+			.signature = DatumGetByteaP(row.values[HANDLER_SIGNATURE])};
+	store_close(&store);
 	return found;
 }
 

@@ -7,6 +7,7 @@
 #ifndef ERRAND_SCHEMA_H
 #define ERRAND_SCHEMA_H
 
+#include "errand.h"
 #include "store/job_columns.h"
 
 typedef enum TableId
@@ -25,6 +26,10 @@ typedef enum TableId
 	TABLE_FOLLOWUP,
 	TABLE_CRON,
 	TABLE_SUBSCRIPTION,
+	TABLE_HANDLER,
+	TABLE_SQS_QUEUE,
+	TABLE_SQS_ATTEMPT,
+	TABLE_SQS_MOVE,
 	TABLE_QUEUE,
 	TABLE_GRANT
 } TableId;
@@ -33,19 +38,25 @@ typedef enum TableId
 
 typedef enum IndexId
 {
-	/* With dead ranges: a queue, then one or two 8-byte columns. */
-	INDEX_LINE,
-	INDEX_LEASES,
-	INDEX_DUE,
+	/*
+	 * With dead ranges: a queue, then one or two 8-byte columns.
+	 *
+	 * A walk of a queue's jobs meets the blocked ones first.  Removing a job
+	 * that has a slot would make one of them ready, in a row that the walk's
+	 * snapshot does not see.
+	 */
 	INDEX_BLOCKED,
 	INDEX_AWAITING,
-	INDEX_FOLLOWUPS,
+	INDEX_LINE,
+	INDEX_TENANT_LINES,
+	INDEX_LEASES,
+	INDEX_DUE,
 	INDEX_DONE,
 	INDEX_DEAD,
+	INDEX_FOLLOWUPS,
 	INDEX_KEY_EXPIRY,
 	INDEX_CRON_DUE,
 	INDEX_SLOT_GROUPS,
-	INDEX_TENANT_LINES,
 	INDEX_TURNS,
 	INDEX_PARKED,
 	/* Without, unless for each value of the second column. */
@@ -72,6 +83,10 @@ typedef enum IndexId
 	INDEX_CRON_QUEUE,
 	INDEX_SUBSCRIPTION,
 	INDEX_SUBSCRIPTION_QUEUE,
+	INDEX_HANDLER,
+	INDEX_SQS_QUEUE,
+	INDEX_SQS_ATTEMPT,
+	INDEX_SQS_MOVE_QUEUE,
 	INDEX_QUEUE,
 	INDEX_GRANT,
 	INDEX_OTHER /* an administrator's, or one being rebuilt */
@@ -224,6 +239,19 @@ enum
 
 enum
 {
+	HANDLER_QUEUE,
+	HANDLER_COMMAND,
+	HANDLER_ROLE,
+	HANDLER_CONCURRENCY,
+	HANDLER_SIGNATURE,
+	HANDLER_LAST_ERROR
+};
+
+#define SQS_QUEUE_ATTRIBUTES 1
+#define SQS_MOVE_QUEUE 1
+
+enum
+{
 	GRANT_IS_PREFIX,
 	GRANT_QUEUE,
 	GRANT_ROLE,
@@ -271,9 +299,25 @@ typedef struct IndexDefinition
 	/* Each value of the second column has dead ranges: see scan_begin_group().
 	 */
 	bool grouped;
+
+	/* For an index of jobs by queue and state, the states that it holds. */
+	StateSet states;
 } IndexDefinition;
 
 extern const TableDefinition table_definitions[NUM_TABLES];
 extern const IndexDefinition index_definitions[NUM_INDEXES];
+
+/* The first index, from this one on, that holds jobs in any of the states. */
+static inline IndexId
+job_index_from(int index, StateSet states)
+{
+	while (index < NUM_INDEXES && !(index_definitions[index].states & states))
+		index++;
+	return index;
+}
+
+#define for_each_job_index(index, states) \
+	for (IndexId index = job_index_from(0, states); index < NUM_INDEXES; \
+		 index = job_index_from(index + 1, states))
 
 #endif /* ERRAND_SCHEMA_H */

@@ -191,15 +191,3 @@ settings_write(Store *store, const char *queue, const SettingsChange *change)
 		CHECK_FOR_INTERRUPTS();
 	store->settings = NIL;
 }
-
-bool
-settings_delete(Store *store, const char *queue)
-{
-	Row row;
-
-	store->settings = NIL;
-	while (find_row(store, queue, &row))
-		if (row_delete(store, TABLE_QUEUE, &row.tid, LockWaitBlock))
-			return true;
-	return false;
-}

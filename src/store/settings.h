@@ -112,9 +112,8 @@ extern Datum setting_datum(const Settings *settings, Setting setting,
 /* The newest committed settings, or our own, read once for each Store. */
 extern const Settings *settings_get(Store *store, const char *queue);
 
-/* These wait for another transaction that is changing the queue's settings. */
+/* This waits for another transaction that is changing the queue's settings. */
 extern void settings_write(Store *store, const char *queue,
 						   const SettingsChange *change);
-extern bool settings_delete(Store *store, const char *queue);
 
 #endif /* ERRAND_SETTINGS_H */

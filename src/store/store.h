@@ -105,6 +105,9 @@ extern bool row_update(Store *store, TableId table, Row *row);
 extern void rows_update(Store *store, TableId table, Row *rows, int count);
 extern bool row_delete(Store *store, TableId table, ItemPointer tid,
 					   LockWaitPolicy wait);
+extern int64 rows_delete(Store *store, IndexId index, int nkeys,
+						 const Datum *keys, void (*visit)(Row *row, void *arg),
+						 void *arg);
 extern bool row_lock(Store *store, TableId table, ItemPointer tid,
 					 LockTupleMode mode, LockWaitPolicy wait);
 

@@ -127,33 +127,3 @@ tenant_settings_write(Store *store, const char *queue, const char *tenant,
 	while (!try_write(store, queue, tenant, change))
 		CHECK_FOR_INTERRUPTS();
 }
-
-/* Removes the settings of all the queue's tenants, and returns how many. */
-int64
-tenant_settings_delete_all(Store *store, const char *queue)
-{
-	Datum key = CStringGetTextDatum(queue);
-	int64 count = 0;
-	bool missed = true;
-
-	/* A row that was updated while we waited for it needs another pass. */
-	while (missed)
-	{
-		Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-		Lookup lookup;
-
-		missed = false;
-		lookup_begin(&lookup, store, INDEX_TENANT, latest, 1, &key);
-		while (lookup_next(&lookup, NULL))
-		{
-			if (row_delete(store, TABLE_TENANT, &lookup.slot->tts_tid,
-						   LockWaitBlock))
-				count++;
-			else
-				missed = true;
-		}
-		lookup_end(&lookup);
-		UnregisterSnapshot(latest);
-	}
-	return count;
-}

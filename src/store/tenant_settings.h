@@ -31,6 +31,5 @@ extern bool tenant_settings_changing(Store *store, const char *queue,
 extern void tenant_settings_write(Store *store, const char *queue,
 								  const char *tenant,
 								  const TenantChange *change);
-extern int64 tenant_settings_delete_all(Store *store, const char *queue);
 
 #endif /* ERRAND_TENANT_SETTINGS_H */

@@ -17,6 +17,7 @@
 #include "store/entries.h"
 #include "store/key_lock.h"
 #include "store/triggers.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 void
@@ -240,4 +241,47 @@ row_delete(Store *store, TableId table, ItemPointer tid, LockWaitPolicy wait)
 	note_write(store, table, tid, NULL);
 	CommandCounterIncrement();
 	return true;
+}
+
+/*
+ * Deletes the newest rows whose leading columns in the index equal the keys,
+ * waiting for any that are held, and returns how many.  Each is then passed to
+ * "visit", if that is given, whose memory is freed after each row.
+ */
+int64
+rows_delete(Store *store, IndexId index, int nkeys, const Datum *keys,
+			void (*visit)(Row *row, void *arg), void *arg)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "errand deletion", ALLOCSET_DEFAULT_SIZES);
+	int64 count = 0;
+	bool missed = true;
+
+	/* A row that was updated while we waited for it needs another pass. */
+	while (missed)
+	{
+		Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+		MemoryContext old;
+		Lookup lookup;
+		Row row;
+
+		missed = false;
+		lookup_begin(&lookup, store, index, latest, nkeys, keys);
+		old = MemoryContextSwitchTo(scratch);
+		for (; lookup_next(&lookup, &row); MemoryContextReset(scratch))
+		{
+			bool deleted =
+				row_delete(store, lookup.table, &row.tid, LockWaitBlock);
+
+			missed |= !deleted;
+			count += deleted;
+			if (deleted && visit)
+				visit(&row, arg);
+		}
+		MemoryContextSwitchTo(old);
+		lookup_end(&lookup);
+		UnregisterSnapshot(latest);
+	}
+	MemoryContextDelete(scratch);
+	return count;
 }

@@ -154,27 +154,6 @@ topics_unsubscribe(const char *queue, const char *pattern)
 	return found;
 }
 
-int64
-topics_drop_queue(const char *queue)
-{
-	Datum key = CStringGetTextDatum(queue);
-	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-	int64 count = 0;
-	Store store;
-	Lookup lookup;
-	Row row;
-
-	store_open(&store, "drop_queue");
-	store_index(&store, INDEX_SUBSCRIPTION);
-	lookup_begin(&lookup, &store, INDEX_SUBSCRIPTION_QUEUE, latest, 1, &key);
-	while (lookup_next(&lookup, &row))
-		count += delete_by_key(&store, queue, &row);
-	lookup_end(&lookup);
-	store_close(&store);
-	UnregisterSnapshot(latest);
-	return count;
-}
-
 static List *
 add_with_pattern(List *list, Store *store, Snapshot snapshot,
 				 const char *pattern)

@@ -16,9 +16,6 @@ extern void topics_subscribe(const char *queue, const char *pattern,
 							 JsonPath *filter);
 extern bool topics_unsubscribe(const char *queue, const char *pattern);
 
-/* For a QueueAttachment. */
-extern int64 topics_drop_queue(const char *queue);
-
 /* One queue's copy of what was published. */
 typedef struct PublishedJob
 {

@@ -269,7 +269,7 @@ def test_dropping_a_queue_removes_its_subscriptions(db):
     subscribe(db, "q", "kept")
     subscribe(db, "q", topic="u*")
     subscribe(db, "kept", topic="q")
-    assert db.call("drop_queue", "q") is True
+    assert db.call("drop_queue", "q", force=True) is True
     assert subscriptions(db) == [("kept", "q", None), ("kept", "t", None)]
 
 

@@ -278,3 +278,19 @@ text_or_null(const char *text, bool *isnull)
 	*isnull = text == NULL;
 	return text ? CStringGetTextDatum(text) : 0;
 }
+
+Datum
+result_of_texts(FunctionCallInfo fcinfo, List *texts)
+{
+	ListCell *cell;
+
+	result_begin(fcinfo, 1);
+	foreach (cell, texts)
+	{
+		Datum value = CStringGetTextDatum(lfirst(cell));
+		bool isnull = false;
+
+		result_add(fcinfo, &value, &isnull);
+	}
+	return 0;
+}

@@ -9,6 +9,7 @@
 
 #include "datatype/timestamp.h"
 #include "fmgr.h"
+#include "nodes/pg_list.h"
 #include "queue/options.h"
 #include "utils/jsonb.h"
 
@@ -46,5 +47,8 @@ extern void result_add_id(FunctionCallInfo fcinfo, int64 id); /* 0 is NULL */
 extern Datum result_row(FunctionCallInfo fcinfo, int ncolumns, Datum *values,
 						bool *nulls);
 extern Datum text_or_null(const char *text, bool *isnull);
+
+/* Returns a list of strings as a set of texts. */
+extern Datum result_of_texts(FunctionCallInfo fcinfo, List *texts);
 
 #endif /* ERRAND_ARGS_H */

@@ -1,8 +1,8 @@
 /*
  * moves.c
- *	  The SQL functions with which a router moves a queue.
+ *	  The SQL functions with which a router places and moves a queue.
  *
- * The router calls errand._move() alone.  That runs a step from
+ * For a move, the router calls errand._move() alone.  That runs a step from
  * sql/errand/52-moves.sql, which calls the others.
  */
 #include "postgres.h"
@@ -15,12 +15,16 @@
 #include "api/sql/args.h"
 #include "moves/moves.h"
 #include "policy/access.h"
+#include "store/queue_parts.h"
 #include "store/spi.h"
 #include "util/check.h"
 
 /* The jobs that are taken at once. */
 #define MAX_JOBS_TAKEN 10000
 
+PG_FUNCTION_INFO_V1(errand_queues_with_rows);
+PG_FUNCTION_INFO_V1(errand_part_tables);
+PG_FUNCTION_INFO_V1(errand_immovable_part);
 PG_FUNCTION_INFO_V1(errand_move);
 PG_FUNCTION_INFO_V1(errand_take_jobs);
 PG_FUNCTION_INFO_V1(errand_take_rest);
@@ -42,6 +46,57 @@ queue_arg(FunctionCallInfo fcinfo)
 	access_require_owner("move a queue");
 	check_queue_name("queue", queue);
 	return queue;
+}
+
+/* The queues that must stay on this shard: all, or the one that is named. */
+Datum
+errand_queues_with_rows(PG_FUNCTION_ARGS)
+{
+	char *queue = text_arg(fcinfo, "queue");
+	List *names = NIL;
+	Store store;
+
+	store_open(&store, NULL);
+	access_require_owner("place queues");
+	if (queue == NULL)
+		names = queues_with_rows(&store, ALL_STATES, PART_RESIDENT);
+	else if (queue_has_rows(&store, queue, PART_RESIDENT))
+		names = list_make1(queue);
+	store_close(&store);
+	return result_of_texts(fcinfo, names);
+}
+
+/* The tables in which a new row can make a queue that has no job. */
+Datum
+errand_part_tables(PG_FUNCTION_ARGS)
+{
+	List *names = NIL;
+
+	for_each_part (part)
+		if (part->rank >= PART_LISTED)
+			names = lappend(
+				names,
+				psprintf("errand.%s",
+						 table_definitions[index_definitions[part->index].table]
+							 .name));
+	return result_of_texts(fcinfo, names);
+}
+
+Datum
+errand_immovable_part(PG_FUNCTION_ARGS)
+{
+	const char *queue = queue_arg(fcinfo);
+	const char *found = NULL;
+	Store store;
+
+	store_open(&store, NULL);
+	for_each_part (part)
+		if (found == NULL && part->move == MOVE_REFUSES)
+			found = part_describe(&store, part, queue);
+	store_close(&store);
+	if (found == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(found));
 }
 
 /*

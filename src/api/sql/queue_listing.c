@@ -29,26 +29,10 @@ PG_FUNCTION_INFO_V1(errand_queue_names);
 PG_FUNCTION_INFO_V1(errand_listed_queues);
 PG_FUNCTION_INFO_V1(errand_listed_queues_support);
 
-static Datum
-return_names(FunctionCallInfo fcinfo, List *names)
-{
-	ListCell *cell;
-
-	result_begin(fcinfo, 1);
-	foreach (cell, names)
-	{
-		Datum name = CStringGetTextDatum(lfirst(cell));
-		bool isnull = false;
-
-		result_add(fcinfo, &name, &isnull);
-	}
-	return 0;
-}
-
 Datum
 errand_queue_names(PG_FUNCTION_ARGS)
 {
-	return return_names(fcinfo, queue_names());
+	return result_of_texts(fcinfo, queue_names());
 }
 
 /* The readable queues that are in an array, or all of them if it is NULL. */
@@ -62,14 +46,14 @@ errand_listed_queues(PG_FUNCTION_ARGS)
 
 	catalog_require();
 	if (PG_ARGISNULL(0))
-		return return_names(fcinfo, queue_names());
+		return result_of_texts(fcinfo, queue_names());
 
 	iterator = array_create_iterator(PG_GETARG_ARRAYTYPE_P(0), 0, NULL);
 	while (array_iterate(iterator, &name, &isnull))
 		if (!isnull)
 			candidates = lappend(candidates, TextDatumGetCString(name));
 	array_free_iterator(iterator);
-	return return_names(fcinfo, queue_names_among(candidates));
+	return result_of_texts(fcinfo, queue_names_among(candidates));
 }
 
 /*

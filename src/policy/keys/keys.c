@@ -367,18 +367,3 @@ key_warn_total(int64 count)
 			errmsg("passed over %lld jobs in all, whose unique keys are held",
 				   (long long) count));
 }
-
-int64
-keys_forget(Store *store, const char *queue)
-{
-	Datum key = CStringGetTextDatum(queue);
-	int64 count = 0;
-	Lookup lookup;
-	Row row;
-
-	lookup_begin(&lookup, store, INDEX_KEY_EXPIRY, SnapshotSelf, 1, &key);
-	while (lookup_next(&lookup, &row))
-		count += row_delete(store, TABLE_KEY, &row.tid, LockWaitBlock);
-	lookup_end(&lookup);
-	return count;
-}

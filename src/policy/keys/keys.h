@@ -79,7 +79,4 @@ extern List *key_jobs(Store *store, const char *queue, const char *key);
 extern List *key_other_waiting_jobs(Store *store, const KeyRequest *request,
 									int64 holder);
 
-/* Frees the keys that a queue holds by unique_for.  Returns how many. */
-extern int64 keys_forget(Store *store, const char *queue);
-
 #endif /* ERRAND_KEYS_H */

@@ -249,7 +249,7 @@ rate_forget(Oid database)
 	LWLockRelease(lock);
 }
 
-int64
+void
 rate_drop_queue(const char *queue)
 {
 	DroppedQueue *dropped =
@@ -259,7 +259,6 @@ rate_drop_queue(const char *queue)
 	dropped->subxact = GetCurrentSubTransactionId();
 	strlcpy(dropped->queue, queue, sizeof(dropped->queue));
 	last_dropped = dropped;
-	return 0;
 }
 
 static void

@@ -25,8 +25,8 @@ extern void rate_take(const char *queue, int64 period);
 /* If not, and rate_peek() refuses, it is because there is no room for a log. */
 extern bool rate_is_logged(const char *queue);
 
-/* Frees the queue's log if this transaction commits.  Returns 0. */
-extern int64 rate_drop_queue(const char *queue);
+/* Frees the queue's log if this transaction commits. */
+extern void rate_drop_queue(const char *queue);
 
 /* Frees a database's logs at once.  It cannot fail. */
 extern void rate_forget(Oid database);

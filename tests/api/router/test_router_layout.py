@@ -217,6 +217,19 @@ def test_a_router_needs_no_preloading(shards, make_cluster, make_db):
     assert router.value("SHOW errand_router.timeout") == "1min"
 
 
+@pytest.mark.parametrize("part", [
+    "set_handler(q, 'SELECT 1')", "subscribe(q, 'news')", "set_cron(q, '0 0 29 2 *', q)",
+    "configure_tenant(q, 'ann', max_running => 1)", "configure_queue(q, max_running => 1)"])
+def test_a_new_shard_takes_no_queue_that_has_only_a_part(bare, shards, part):
+    bare.call("add_shard", "a")
+    queues = [f"q{n}" for n in range(10)]
+    shards["a"].run(f"SELECT errand.{part} FROM unnest(%s::text[]) q", queues)
+    bare.call("add_shard", "b")
+    assert {bare.enqueue(queue) >> 45 for queue in queues} == {1}
+    with raises("55006", "exists on shard"):
+        bare.call("place_queue", "q0", "b")
+
+
 def test_listing_a_shards_queues_does_not_read_all_their_keys(shards):
     shard = shards["a"]
     for queue in ("x", "y"):

@@ -1,0 +1,1 @@
+CREATE INDEX _sqs_move_queue ON errand._sqs_move (queue);
