@@ -78,8 +78,9 @@ job_save(Store *store, Job *job)
 				   (Transition){.to = job->state, .keeps_turn = true}, NULL);
 }
 
-void
-job_add_marks(Store *store, Job *job, int32 marks)
+/* job_save() for a job in any state, whose wait is not to be reviewed. */
+static void
+save_unreviewed(Store *store, Job *job)
 {
 	Limits limits;
 
@@ -88,13 +89,19 @@ job_add_marks(Store *store, Job *job, int32 marks)
 		tenant_limits_begin(&limits, store, job);
 	else
 		limits_begin(&limits, store, job->queue, false);
-	job->workflow |= marks;
 	job_transition(store, job,
 				   (Transition){.to = job->state,
 								.keeps_turn = true,
 								.skips_review = true},
 				   NULL);
 	limits_end(&limits);
+}
+
+void
+job_add_marks(Store *store, Job *job, int32 marks)
+{
+	job->workflow |= marks;
+	save_unreviewed(store, job);
 }
 
 void
@@ -337,7 +344,7 @@ job_suspend(Store *store, Job *job)
 {
 	if (wait_review(store, job, NULL, NULL) == WAIT_IS_OVER)
 	{
-		job_add_marks(store, job, 0);
+		save_unreviewed(store, job);
 		return false;
 	}
 	job->token = 0;

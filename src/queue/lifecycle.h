@@ -41,10 +41,6 @@ extern void job_fail(Store *store, Job *job, const char *error,
 extern void job_release(Store *store, Job *job, TimestampTz run_at);
 
 /*
- * The lease has ended, now or at the given time.  If that is the attempt's
- * deadline, the attempt fails.
- */
-/*
  * For a job that has just been given prerequisites, of which "failed" may be
  * one that has failed.  It leaves its group until they have ended.
  */
@@ -57,6 +53,10 @@ extern void job_await(Store *store, Job *job, const Edge *failed,
  */
 extern bool job_suspend(Store *store, Job *job);
 
+/*
+ * The lease has ended, now or at the given time.  If that is the attempt's
+ * deadline, the attempt fails.
+ */
 extern void job_lapse(Store *store, Job *job);
 extern void job_end_lease(Store *store, Job *job, TimestampTz at);
 
