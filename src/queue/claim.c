@@ -168,6 +168,8 @@ take(ClaimState *state, Job *job)
 	}
 	if (state->workers)
 		state->worker = worker_datum(state->workers[state->claim->njobs]);
+	if (state->claim->sqs_timing)
+		job->lapses = 0;
 	job_start(store, job, lease_until, state->worker);
 	limits_use(&state->limits);
 	hand_out(state, job);

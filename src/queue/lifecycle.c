@@ -22,8 +22,12 @@
 /* Doubling the backoff this often passes any max_backoff. */
 #define MAX_DOUBLINGS 100
 
-/* A backoff is shortened at random by up to this part, to spread retries. */
-#define BACKOFF_JITTER 0.25
+/*
+ * A backoff is shortened at random by up to this part, to spread retries.  Jobs
+ * that lapse together have shared a worker, and need more to part them.
+ */
+#define FAILURE_JITTER 0.25
+#define LAPSE_JITTER 0.5
 
 int32
 job_max_attempts(Store *store, const Job *job)
@@ -122,6 +126,7 @@ restart_age_unless_started(Job *job)
 void
 job_reschedule(Store *store, Job *job, TimestampTz run_at)
 {
+	job->lapses = 0; /* the new time is no backoff */
 	if (job->state != JOB_SCHEDULED && run_at <= store->now)
 	{
 		job->run_at = run_at;
@@ -171,6 +176,10 @@ job_start(Store *store, Job *job, TimestampTz lease_until, Datum worker)
 
 	if (job->attempt < PG_INT32_MAX)
 		job->attempt++;
+
+	/* Only a lapse ends an attempt and leaves its receipt alive. */
+	if (job->token == 0)
+		job->lapses = 0;
 	job->token = new_token();
 	job->worker = worker;
 	job->lease_until = Min(lease_until, deadline);
@@ -183,12 +192,23 @@ job_start(Store *store, Job *job, TimestampTz lease_until, Datum worker)
 	stats_count_wait(job->queue, store->now - job->run_at);
 }
 
-/* A job whose lease has lapsed, and that is still ready, runs on. */
+bool
+job_backs_off_from_lapse(const Job *job)
+{
+	return job->state == JOB_SCHEDULED && job->token != 0 && job->lapses > 1;
+}
+
+/* A job whose lease has lapsed runs on, and that lapse no longer counts. */
 void
 job_extend(Store *store, Job *job, TimestampTz lease_until)
 {
 	TimestampTz deadline = job_deadline(store, job);
 
+	if (job->state != JOB_RUNNING)
+	{
+		job->lapses = Max(job->lapses - 1, 0);
+		job->run_at = Min(job->run_at, store->now);
+	}
 	job->lease_until = Min(lease_until, deadline);
 	job_transition(store, job, (Transition){.to = JOB_RUNNING}, NULL);
 }
@@ -286,16 +306,23 @@ job_expire(Store *store, Job *job)
 		give_up(store, job);
 }
 
+/* When a wait ends that is "first" long at first, and has doubled since. */
 static TimestampTz
-after_backoff(Store *store, const Job *job)
+after_backoff(Store *store, const Job *job, int64 first, int32 nth,
+			  double most_jitter)
 {
 	const Settings *settings = settings_get(store, job->queue);
-	double doubled = ldexp((double) duration_usecs(&settings->backoff),
-						   Min(Max(job->attempt - 1, 0), MAX_DOUBLINGS));
+	double doubled = ldexp((double) first, Min(Max(nth, 1) - 1, MAX_DOUBLINGS));
 	double usecs = Min(doubled, duration_usecs(&settings->max_backoff));
-	double jitter = pg_prng_double(&pg_global_prng_state) * BACKOFF_JITTER;
+	double jitter = pg_prng_double(&pg_global_prng_state) * most_jitter;
 
 	return store->now + (int64) Max(usecs * (1 - jitter), 0);
+}
+
+static int64
+queue_backoff(Store *store, const Job *job)
+{
+	return duration_usecs(&settings_get(store, job->queue)->backoff);
 }
 
 void
@@ -309,17 +336,22 @@ job_fail(Store *store, Job *job, const char *error, TimestampTz retry_at,
 		give_up(store, job);
 	else
 		job_place(store, job,
-				  retry_at == NO_TIME ? after_backoff(store, job) : retry_at,
+				  retry_at != NO_TIME
+					  ? retry_at
+					  : after_backoff(store, job, queue_backoff(store, job),
+									  job->attempt, FAILURE_JITTER),
 				  NULL);
 }
 
 void
 job_release(Store *store, Job *job, TimestampTz run_at)
 {
+	bool backs_off = job_backs_off_from_lapse(job);
+
 	job->token = 0;
 	if (job->attempt > 0)
 		job->attempt--;
-	if (run_at > store->now)
+	if (run_at > store->now || backs_off)
 		job_place(store, job, run_at, NULL);
 	else if (job->state == JOB_RUNNING)
 		job_transition(store, job,
@@ -356,6 +388,26 @@ job_suspend(Store *store, Job *job)
 }
 
 /*
+ * When a job whose lease has just lapsed may be claimed again.
+ *
+ * One lapse is most likely a worker that was restarted.  More in a row mean
+ * that the work outlasts its lease, or that some job kills the worker and with
+ * it every job that it holds.  A random wait mends both: the slow holder gets
+ * time to finish, and jobs that lapsed together come back apart.  To do either
+ * it must be long beside the work, of which the lease is the only measure.
+ */
+static TimestampTz
+after_lapse(Store *store, const Job *job)
+{
+	int64 backoff = queue_backoff(store, job);
+
+	if (job->lapses <= 1 || backoff == 0)
+		return store->now;
+	return after_backoff(store, job, Max(backoff, job->lease), job->lapses,
+						 LAPSE_JITTER);
+}
+
+/*
  * The receipt lives on, so that a slow holder can still finish the job.
  *
  * A group has one turn in the line for each slot, and has now had this one.
@@ -366,10 +418,17 @@ job_suspend(Store *store, Job *job)
 static void
 lapse(Store *store, Job *job)
 {
+	TimestampTz run_at;
+
 	stats_count_event(job->queue, EVENT_LAPSED);
 	errors_append(job, "the lease lapsed", store->now);
+	if (job->lapses < PG_INT32_MAX)
+		job->lapses++;
+	run_at = after_lapse(store, job);
 	if (out_of_attempts(store, job))
 		give_up(store, job);
+	else if (run_at > store->now)
+		job_place(store, job, run_at, NULL);
 	else
 		job_transition(
 			store, job,

@@ -60,6 +60,9 @@ extern bool job_suspend(Store *store, Job *job);
 extern void job_lapse(Store *store, Job *job);
 extern void job_end_lease(Store *store, Job *job, TimestampTz at);
 
+/* Whether it is scheduled only because its lease has lapsed again. */
+extern bool job_backs_off_from_lapse(const Job *job);
+
 extern void job_expire(Store *store, Job *job); /* it is past max_age */
 extern void job_cancel(Store *store, Job *job);
 extern void job_retry(Store *store, Job *job); /* with fresh attempts */

@@ -42,6 +42,9 @@ typedef struct Claim
 	const char *worker;
 	int64 max_bytes; /* 0 for MAX_CLAIM_BYTES */
 
+	/* A queue's lease of 0 counts, and no lapse is followed by a backoff. */
+	bool sqs_timing;
+
 	/* Optional.  Gets, for each queue, the argument for waiter_end_look(). */
 	TimestampTz *look_again;
 

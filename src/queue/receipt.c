@@ -321,7 +321,8 @@ refusal_to_extend(Limits *limits, const Job *job)
 
 	if (has_lease(limits->store, job))
 		return NULL;
-	if (job->state != JOB_RUNNING && job->state != JOB_READY)
+	if (job->state != JOB_RUNNING && job->state != JOB_READY &&
+		!job_backs_off_from_lapse(job))
 		return psprintf("The lease lapsed, and the job is %s.",
 						state_name(job->state));
 

@@ -75,7 +75,9 @@
 	/* Set only while it waits for jobs or signals.  It may be NEVER. */ \
 	NULLABLE(COL_WAKE_AT, wake_at, time, NO_TIME) \
 	/* See policy/workflows/steps.c. */ \
-	NULLABLE(COL_SUSPENSION, suspension, jsonb, 0)
+	NULLABLE(COL_SUSPENSION, suspension, jsonb, 0) \
+	/* Attempts in a row whose leases lapsed.  It is stale if token is 0. */ \
+	NULLABLE(COL_LAPSES, lapses, integer, 0)
 
 /*
  * The kinds of column: the SQL type, the member's C type, and the conversions

@@ -50,7 +50,7 @@ class Simulation:
             "shared": Queue(max_attempts=3, dead_letter_queue="plain", tenant_max_running=2),
         })
         for name, queue in self.model.queues.items():
-            db.call("configure_queue", name, **asdict(queue))
+            db.call("configure_queue", name, backoff="0", **asdict(queue))
         self.clients = [Client(name, db.connect()) for name in "ABC"]
         db.run("CREATE TABLE enqueued (id bigint); CREATE TABLE handled (id bigint)")
         db.call("configure_queue", "handled", keep_completed="0", backoff="0")

@@ -159,6 +159,7 @@ def test_a_bad_row_stops_only_itself(db):
 def test_a_failing_duty_stops_no_other(db, trouble, cure):
     set_scheduler(db, "off")
     db.call("configure_queue", "done", keep_completed="1ms")
+    db.call("configure_queue", "lapsed", backoff="0")
     lapsed = db.enqueue("lapsed")
     db.claim_one("lapsed", lease="0")
     db.call("cancel", db.enqueue("done"))

@@ -265,6 +265,7 @@ sqs_receive_message(SqsCall *call)
 		.max_jobs = param_int(params, "MaxNumberOfMessages", 1, MAX_BATCH, 1),
 		.lease = visibility < 0 ? NULL : seconds_interval(visibility),
 		.worker = "sqs",
+		.sqs_timing = true,
 	};
 	WantedAttributes wanted = {
 		.system =
