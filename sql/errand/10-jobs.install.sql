@@ -174,7 +174,7 @@ CREATE INDEX _queue_sources ON errand._queue (dead_letter_queue, queue)
 CREATE TABLE errand._grant (
 	is_prefix boolean,
 	queue text COLLATE "C",		-- without its *
-	role regrole,
+	role errand._role,
 	access text COLLATE "C" CHECK (access IN ('produce', 'consume', 'read', 'admin')),
 	PRIMARY KEY (is_prefix, queue, role, access),
 	CHECK (errand._written(NULL))

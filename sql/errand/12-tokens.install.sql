@@ -1,7 +1,7 @@
 -- Bearer tokens.  src/store/token.c reads this table directly.
 CREATE TABLE errand._token (
 	hash bytea CONSTRAINT _token_hash UNIQUE NOT NULL,	-- SHA-256 of the token
-	role regrole NOT NULL,
+	role errand._role NOT NULL,
 	name text COLLATE "C" PRIMARY KEY,
 	created_at timestamptz NOT NULL,
 	CHECK (errand._written(NULL))

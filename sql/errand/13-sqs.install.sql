@@ -5,7 +5,7 @@
 CREATE TABLE errand._sqs_key (
 	access_key_id text COLLATE "C" PRIMARY KEY,
 	secret text NOT NULL,
-	role regrole NOT NULL,
+	role errand._role NOT NULL,
 	name text COLLATE "C" NOT NULL UNIQUE,
 	created_at timestamptz NOT NULL DEFAULT now(),
 	CHECK (errand._written(NULL))

@@ -4,7 +4,7 @@
 CREATE TABLE errand._handler (
 	queue text COLLATE "C" PRIMARY KEY CHECK (octet_length(queue) BETWEEN 1 AND 128),
 	command text NOT NULL,
-	role regrole NOT NULL,
+	role errand._role NOT NULL,
 	concurrency integer NOT NULL CHECK (concurrency >= 1),
 	signature bytea NOT NULL DEFAULT '',	-- see src/handlers/trust.c
 	last_error text,

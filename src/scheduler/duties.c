@@ -66,7 +66,7 @@ typedef struct DutyInfo
 static StepFunction promote, reap, prune_done, prune_dead, prune_keys, announce,
 	fire_crons, serve_front_end, admit, await_transaction, find_tasks;
 
-static StepFunction dispatch, look_after_commands, fail_abandoned;
+static StepFunction dispatch, look_after_commands, fail_abandoned, forget_roles;
 
 /* clang-format off */
 static DutyInfo duties[NUM_DUTIES] = {
@@ -105,6 +105,8 @@ static DutyInfo duties[NUM_DUTIES] = {
 	[DUTY_DISPATCH] = {"find a worker for a handler", dispatch,
 		.sweep = SWEEP_DATABASE},
 	[DUTY_WATCH_COMMANDS] = {"watch handlers' commands", look_after_commands,
+		.always_on = true, .sweep = SWEEP_DATABASE},
+	[DUTY_FORGET_ROLES] = {"forget dropped roles", forget_roles,
 		.always_on = true, .sweep = SWEEP_DATABASE},
 	[DUTY_FAIL_ABANDONED] = {"fail a handler's job", fail_abandoned,
 		.always_on = true},
@@ -240,6 +242,15 @@ static void
 fail_abandoned(TaskStep *step, Store *store)
 {
 	step->met_held_rows = !watch_fail_abandoned(store, step->task->arg);
+}
+
+static void
+forget_roles(TaskStep *step, Store *store)
+{
+	SpiRows *done =
+		spi_query("scheduler", "SELECT errand._forget_dropped_roles()", NULL);
+
+	step->met_held_rows = !DatumGetBool(spi_value(done, 0, 0, 0));
 }
 
 static void

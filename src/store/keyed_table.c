@@ -48,7 +48,8 @@ has_expected_columns(const KeyedTable *table, TupleDesc columns)
 	for (int i = 0; i < table->ncolumns; i++)
 	{
 		if (i >= columns->natts ||
-			TupleDescAttr(columns, i)->atttypid != table->types[i])
+			!layout_type_matches(TupleDescAttr(columns, i)->atttypid,
+								 table->types[i]))
 			return false;
 	}
 	return true;

@@ -11,7 +11,9 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
 #include "commands/trigger.h"
+#include "parser/parse_coerce.h"
 #include "store/layout.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -29,6 +31,14 @@ layout_mismatch(const char *detail)
 					"matching library and restart the server."));
 }
 
+/* errand._role has no fixed OID, so the library knows it as a regrole. */
+bool
+layout_type_matches(Oid stored, Oid expected)
+{
+	return stored == expected ||
+		   (expected == REGROLEOID && IsBinaryCoercible(stored, expected));
+}
+
 /*
  * A tuple leaves out its trailing NULLs.  If such a column was added with a
  * default, the server would read that default in their place.
@@ -37,8 +47,8 @@ static bool
 column_matches(Form_pg_attribute attribute, const ColumnDefinition *column)
 {
 	return strcmp(NameStr(attribute->attname), column->name) == 0 &&
-		   attribute->atttypid == column->type && attribute->atttypmod == -1 &&
-		   !attribute->atthasmissing &&
+		   layout_type_matches(attribute->atttypid, column->type) &&
+		   attribute->atttypmod == -1 && !attribute->atthasmissing &&
 		   (attribute->attnotnull || !column->not_null);
 }
 
@@ -140,7 +150,7 @@ has_added_trigger(Relation table)
 
 	for (int i = 0; triggers && i < triggers->numtriggers; i++)
 		if (triggers->triggers[i].tgenabled != TRIGGER_DISABLED &&
-			strcmp(triggers->triggers[i].tgname, OWN_TRIGGER_NAME) != 0)
+			!is_own_trigger(triggers->triggers[i].tgname))
 			return true;
 	return false;
 }

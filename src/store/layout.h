@@ -8,8 +8,14 @@
 #include "store/schema.h"
 #include "utils/relcache.h"
 
-/* The statement trigger that reports deletes by hand, and is not for ours. */
-#define OWN_TRIGGER_NAME "removed"
+/* The extension's own triggers are only for rows that others write. */
+static inline bool
+is_own_trigger(const char *name)
+{
+	return strcmp(name, "removed") == 0 || strcmp(name, "arriving") == 0;
+}
+
+extern bool layout_type_matches(Oid stored, Oid expected);
 
 /* What an administrator or a tool has added to a table, besides indexes. */
 typedef struct TableAdditions

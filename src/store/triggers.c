@@ -98,7 +98,7 @@ open_target(Target *target, EState *estate, Relation rel)
 	{
 		Trigger *trigger = &triggers->triggers[i];
 
-		if (strcmp(trigger->tgname, OWN_TRIGGER_NAME) == 0)
+		if (is_own_trigger(trigger->tgname))
 			trigger->tgenabled = TRIGGER_DISABLED;
 
 		/* Our updates set every column, so any UPDATE OF list matches. */

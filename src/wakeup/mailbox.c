@@ -214,6 +214,20 @@ mailbox_post_to(Oid database, Duty duty, const char *queue, int64 arg,
 	unlock_box(box, when < box->sleep_until);
 }
 
+/* Has the scheduler of every database do a duty whose queue is "", at once. */
+void
+mailbox_post_everywhere(Duty duty)
+{
+	pg_memory_barrier(); /* as in lock_box_of() */
+	for (int i = 0; i < num_boxes(); i++)
+	{
+		Oid database = shared->boxes[i].database;
+
+		if (OidIsValid(database))
+			mailbox_post_to(database, duty, "", 0, AT_ONCE);
+	}
+}
+
 /* A transaction that may have held rows has ended without posting. */
 void
 mailbox_retry_held_rows(void)

@@ -28,6 +28,7 @@ typedef enum Duty
 	DUTY_FRONT_END,		/* a front end's own work; the queue is "" */
 	DUTY_DISPATCH,		/* work that the queue's handler needs a worker for */
 	DUTY_WATCH_COMMANDS, /* handlers' running jobs; the queue is "" */
+	DUTY_FORGET_ROLES,	 /* rows of dropped roles; the queue is "" */
 	DUTY_ADMIT,			 /* the group or tenant whose hash is arg */
 	DUTY_FAIL_ABANDONED, /* the job, arg, of a handler's worker that exited */
 	DUTY_AWAIT_XACT, /* the end of a prepared transaction: await_xact_arg() */
@@ -61,6 +62,7 @@ extern void mailbox_post(Duty duty, const char *queue, int64 arg,
 						 TimestampTz deadline);
 extern void mailbox_post_to(Oid database, Duty duty, const char *queue,
 							int64 arg, TimestampTz deadline);
+extern void mailbox_post_everywhere(Duty duty);
 extern void mailbox_retry_held_rows(void);
 extern void mailbox_note_listener(void);
 extern bool mailbox_has_listeners(void);

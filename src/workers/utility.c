@@ -47,6 +47,7 @@ static struct
 	bool wake_launcher;
 	bool sweep;
 	bool installed;
+	bool dropped_role;
 	List *restart; /* databases whose workers must read their new settings */
 	Oid dropped;
 } pending;
@@ -231,6 +232,9 @@ after_command(Node *node)
 				pending.sweep = true;
 			}
 			break;
+		case T_DropRoleStmt:
+			pending.dropped_role = true;
+			break;
 		case T_DropOwnedStmt:
 		case T_CreateSubscriptionStmt:
 		case T_AlterSubscriptionStmt:
@@ -284,6 +288,8 @@ after_commit(void)
 		roster_stop_workers(lfirst_oid(cell), WORKER_NONE);
 	if (pending.installed)
 		roster_request_scheduler(MyDatabaseId);
+	if (pending.dropped_role)
+		mailbox_post_everywhere(DUTY_FORGET_ROLES);
 	if (pending.wake_launcher)
 		roster_wake_launcher();
 	sweep_committed = pending.sweep;
