@@ -58,7 +58,7 @@ $(sort $(dir $(OBJS))):
 
 # The directories are listed so that removing a part counts as a change.
 SCRIPT_SOURCES := $(wildcard $(addprefix $(srcdir)/, \
-	tools/sql-script sql/errand sql/errand/*.sql sql/router sql/router/*.sql))
+	tools/sql-script $(foreach parts,common errand router,sql/$(parts) sql/$(parts)/*.sql)))
 $(INSTALL_SCRIPTS) $(UPDATE_SCRIPTS): $(SCRIPT_SOURCES)
 	@mkdir -p $(@D)
 	sh $(srcdir)/tools/sql-script $(firstword $(subst --, ,$(@F))) \

@@ -2,7 +2,9 @@
 WITH relation AS (SELECT * FROM pg_class WHERE relnamespace = 'errand'::regnamespace),
 extension AS (SELECT * FROM pg_extension WHERE extname LIKE 'errand%'),
 member AS (
-	SELECT classid, objid, pg_describe_object(classid, objid, 0) AS name
+	SELECT classid, objid, pg_describe_object(classid, objid, 0) AS name,
+		acldefault(CASE classid WHEN 'pg_proc'::regclass THEN 'f' WHEN 'pg_type'::regclass THEN 'T'
+			ELSE 'r' END::"char", (SELECT extowner FROM extension)) AS plain
 	FROM pg_depend WHERE deptype = 'e' AND refobjid IN (SELECT oid FROM extension))
 SELECT concat('version ', extversion) FROM extension
 UNION ALL
@@ -11,8 +13,10 @@ FROM extension, unnest(extconfig, extcondition) AS d (dumped, condition)
 UNION ALL
 SELECT concat('member ', (name,
 	(SELECT description FROM pg_description WHERE (classoid, objoid, objsubid) = (classid, objid, 0)),
+	-- Initial privileges that equal the server's plain ones are as good as none.
 	ARRAY(SELECT unnest(initprivs)::text FROM pg_init_privs
-		WHERE (classoid, objoid) = (classid, objid) ORDER BY 1)))
+		WHERE (classoid, objoid) = (classid, objid)
+			AND NOT (initprivs @> plain AND initprivs <@ plain) ORDER BY 1)))
 FROM member
 UNION ALL
 SELECT concat('schema ', ARRAY(SELECT unnest(nspacl)::text ORDER BY 1))
@@ -22,7 +26,7 @@ SELECT concat('relation ', (relname, relkind, relpersistence, relreplident, relr
 	(SELECT amname FROM pg_am WHERE oid = relam),
 	ARRAY(SELECT unnest(reloptions) ORDER BY 1),
 	ARRAY(SELECT unnest(t.reloptions) FROM pg_class t WHERE t.oid = r.reltoastrelid ORDER BY 1),
-	ARRAY(SELECT unnest(relacl)::text ORDER BY 1),
+	ARRAY(SELECT unnest(coalesce(relacl, acldefault('r', relowner)))::text ORDER BY 1),
 	pg_get_indexdef(oid), pg_get_viewdef(oid)))
 FROM relation r
 UNION ALL
@@ -47,9 +51,11 @@ FROM pg_trigger WHERE tgrelid IN (SELECT oid FROM relation) AND NOT tgisinternal
 UNION ALL
 SELECT concat('policy ', p) FROM pg_policies p WHERE schemaname = 'errand'
 UNION ALL
-SELECT concat('type ', (typname, typtype, format_type(typbasetype, typtypmod), typacl,
+SELECT concat('type ', (typname, typtype, format_type(typbasetype, typtypmod),
+	ARRAY(SELECT unnest(coalesce(typacl, acldefault('T', typowner)))::text ORDER BY 1),
 	ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)))
 FROM pg_type t WHERE typnamespace = 'errand'::regnamespace
 UNION ALL
-SELECT concat('routine ', (pg_get_functiondef(oid), ARRAY(SELECT unnest(proacl)::text ORDER BY 1)))
+SELECT concat('routine ', (pg_get_functiondef(oid),
+	ARRAY(SELECT unnest(coalesce(proacl, acldefault('f', proowner)))::text ORDER BY 1)))
 FROM pg_proc WHERE pronamespace = 'errand'::regnamespace

@@ -230,7 +230,6 @@ def test_until_the_update_nothing_changes_and_a_dump_is_whole(stage, old, make_d
 def check_locked_down(db, before):
     after = dict(db.rows(PRIVILEGES))
     assert {name: after[name] for name in before} == before
-    assert after["_enqueue_0_1"] == before["enqueue"]
     for role in ("app", "outsider"):
         db.call("grant_access", role, "admin")
     app = db.connect(user="app")

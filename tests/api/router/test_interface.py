@@ -6,7 +6,7 @@ import pytest
 ROUTING_ARGUMENTS = {"queue", "queues", "id", "receipt", "receipts"}
 # These have such an argument, but what they act on stays with each shard.
 STAY_WITH_THE_SHARD = {"subscribe", "unsubscribe", "set_handler", "drop_handler",
-                       "grant_access", "revoke_access", "set_cron", "_set_cron_0_1"}
+                       "grant_access", "revoke_access", "set_cron"}
 # The router's own columns, and where 0.1.0 had them.
 OWN_COLUMNS = {"jobs": {"shard": 21}, "queues": {"shard": 23, "routed": 24}, "claimed_job": {}}
 
@@ -14,7 +14,7 @@ FUNCTIONS = """
     SELECT proname, prokind, pg_get_function_arguments(oid) AS arguments,
         pg_get_function_result(oid) AS result, proargnames[1:pronargs] AS inputs
     FROM pg_proc
-    WHERE pronamespace = 'errand'::regnamespace AND proname ~ '^[a-z]|_[0-9]+_[0-9]+$'"""
+    WHERE pronamespace = 'errand'::regnamespace AND proname ~ '^[a-z]'"""
 COLUMNS = """SELECT attname::text, atttypid FROM pg_attribute
     WHERE attrelid = %s::regclass ORDER BY attnum"""
 
@@ -33,7 +33,7 @@ def test_whatever_names_a_queue_job_or_receipt_is_the_same_on_the_router(db, rou
         function.proname: function for function in db.rows(FUNCTIONS)
         if ROUTING_ARGUMENTS & set(function.inputs or ())
         and function.proname not in STAY_WITH_THE_SHARD}
-    assert {"enqueue", "_enqueue_0_1", "wait", "complete_many", "retry"} <= expected.keys()
+    assert {"enqueue", "wait", "complete_many", "retry"} <= expected.keys()
     assert expected == {
         function.proname: function for function in router.rows(FUNCTIONS)
         if function.proname in expected}

@@ -252,7 +252,7 @@ def test_a_read_only_transaction_writes_to_no_shard(router, shards):
         SELECT proname, proargnames[1:pronargs - pronargdefaults] AS names,
             proargtypes::regtype[]::text[] AS types
         FROM pg_proc WHERE pronamespace = 'errand'::regnamespace AND prokind = 'f'
-            AND proname ~ '^[a-z]|_0_1$'""")
+            AND proname ~ '^[a-z]'""")
     reads = {"shard_of", "job", "jobs_in", "inputs", "steps", "verify"}
     assert {"enqueue", "claim_any", "complete_many", "add_shard"} < {f.proname for f in functions}
 

@@ -1,14 +1,9 @@
--- An update must not repeat these.  That would undo an administrator's REVOKE,
--- and record the administrator's grants as the extension's own, which pg_dump
--- leaves out.
+-- Who may use the views and functions.  Wherever a GRANT or REVOKE is written, both
+-- scripts run it at their end: see sql/common/98-privileges.sql.
 
 GRANT SELECT ON errand.jobs, errand.queues, errand.workers, errand.grants, errand.crons,
 	errand.tokens, errand.metrics TO PUBLIC;
 GRANT SELECT ON errand.sqs_keys TO pg_database_owner;
-
--- Readers of the views call these, whatever the default privileges are.
-GRANT EXECUTE ON FUNCTION errand._listed_queues, errand._last_claim_at, errand._held_up_by
-	TO PUBLIC;
 
 REVOKE EXECUTE ON FUNCTION errand._confine_ids, errand.set_node FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION errand._confine_ids, errand.set_node TO pg_database_owner;
@@ -18,7 +13,6 @@ GRANT SELECT ON errand.tenants TO PUBLIC;
 GRANT SELECT ON errand.dependencies TO PUBLIC;
 
 GRANT SELECT ON errand.handlers TO PUBLIC;
-GRANT EXECUTE ON FUNCTION errand._handler_running, errand._handler_refusal TO PUBLIC;
 
 GRANT SELECT ON errand.subscriptions TO PUBLIC;
 
@@ -29,4 +23,3 @@ REVOKE EXECUTE ON FUNCTION errand._take_jobs, errand._take_rest, errand._reserve
 	errand._adopt_settings, errand._move_expect, errand._take_edges, errand._pack,
 	errand._pack_next, errand._move_send, errand._move_receive, errand._move_count_running,
 	errand._move_recall, errand._move_close, errand._move_leave, errand._move_open FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION errand._move, errand._find_jobs TO PUBLIC;

@@ -1,4 +1,4 @@
--- An update must not repeat these: see sql/errand/90-privileges.install.sql.
+-- Who may use the views and functions: see sql/errand/90-privileges.sql.
 
 GRANT SELECT ON errand.jobs, errand.queues, errand.shards TO PUBLIC;
 

@@ -1,0 +1,11 @@
+-- A private view shows its rows with no check of access, and nothing tells what
+-- an administrator granted on one from what default privileges did.  So it counts
+-- as new, and keeps neither.
+INSERT INTO errand_setup.old_objects
+SELECT kind, name FROM errand_setup.objects WHERE NOT (is_private AND is_view);
+
+INSERT INTO errand_setup.old_privileges
+SELECT * FROM errand_setup.privileges WHERE (kind, name) IN (TABLE errand_setup.old_objects);
+
+INSERT INTO errand_setup.old_revocations
+SELECT * FROM errand_setup.revocations WHERE (kind, name) IN (TABLE errand_setup.old_objects);

@@ -1,0 +1,1 @@
+DROP SCHEMA errand_setup CASCADE;
