@@ -32,6 +32,8 @@ typedef struct Client
 	bool authenticated;		   /* one of its requests has been */
 	bool identified;		   /* the current one has passed identify() */
 	bool close_after_reply;
+	bool pipelines;		 /* it has sent a request before the last reply */
+	uint64 replied_pass; /* the one that finished its last reply */
 
 	ClientState state;
 	MonoTime since;	 /* when it entered that state */

@@ -4,8 +4,9 @@
  *	  The callbacks of libmicrohttpd, which reads requests and writes replies.
  *
  * Each call of MHD_run() is a "pass" over the connections that have something
- * to do.  No error may unwind through the library, so the callbacks catch them
- * and close the connection.
+ * to do.  It reads from each at most once, before it parses or writes.  No
+ *error may unwind through the library, so the callbacks catch them and close
+ *the connection.
  *
  * A request that waits for the next batch is not suspended: the library
  * offers it again on its next pass.  That matters because each pass that
@@ -27,6 +28,7 @@
 
 #include "http/connection.h"
 #include "http/errors.h"
+#include "http/framing.h"
 #include "http/offload.h"
 #include "http/parking.h"
 #include "http/receive.h"
@@ -47,6 +49,7 @@
 
 static struct MHD_Daemon *server;
 static bool tls;
+static uint64 this_pass;
 static bool progress; /* another pass is likely to find more to do */
 static bool in_batch;
 static bool stopping;
@@ -107,7 +110,8 @@ static void
 begin_exchange(Client *client, struct MHD_Connection *handle,
 			   const char *target, MemoryContext context)
 {
-	char *path = MemoryContextStrdup(context, target);
+	char *path = MemoryContextStrdup(context, target ? target : "");
+	size_t length = strlen(path);
 	char *query = strchrnul(path, '?');
 	Exchange *exchange = exchange_create(context);
 
@@ -118,10 +122,13 @@ begin_exchange(Client *client, struct MHD_Connection *handle,
 	exchange->request.path = path;
 	exchange->request.query = query;
 	exchange->request.tls = tls;
-	exchange->target_length = strlen(target);
+	exchange->target_length = length;
+	exchange->head_end = framing_find_end(handle, target);
+	exchange->first_pass = this_pass;
 	exchange->handle = handle;
 	exchange->client = client;
 	client->exchange = exchange;
+	client->pipelines |= client->replied_pass == this_pass;
 	client_set_state(client, CLIENT_TRANSFERRING);
 }
 
@@ -142,7 +149,7 @@ on_target(void *unused, const char *target, struct MHD_Connection *handle)
 	{
 		context = AllocSetContextCreate(TopMemoryContext, "errand http request",
 										ALLOCSET_SMALL_SIZES);
-		begin_exchange(client, handle, target ? target : "", context);
+		begin_exchange(client, handle, target, context);
 	}
 	PG_CATCH();
 	{
@@ -172,6 +179,7 @@ on_completed(void *unused, struct MHD_Connection *handle, void **state,
 		return;
 	end_exchange(client);
 	client_set_state(client, CLIENT_IDLE);
+	client->replied_pass = this_pass;
 	*state = NULL;
 	progress = true;
 }
@@ -255,7 +263,8 @@ on_request(void *unused, struct MHD_Connection *handle, const char *path,
 
 		if (exchange->request.method[0] == '\0')
 		{
-			if (receive_head(exchange, method, version))
+			if (receive_head(exchange, method, version,
+							 exchange->first_pass == this_pass))
 				keep = queue_reply(exchange);
 		}
 		else if (*size > 0)
@@ -342,6 +351,14 @@ disconnect_timed_out(void)
 	}
 }
 
+static void
+make_pass(void)
+{
+	this_pass++;
+	MHD_run(server);
+	clients_make_room();
+}
+
 /* The replies of the last batch need two passes, however full the next is. */
 void
 connections_serve(void)
@@ -350,8 +367,7 @@ connections_serve(void)
 	for (int pass = 1; pass <= MAX_PASSES; pass++)
 	{
 		progress = false;
-		MHD_run(server);
-		clients_make_room();
+		make_pass();
 		if (!progress ||
 			(pass >= 2 && exchanges_count(EXCHANGE_QUEUED) >= ENOUGH_QUEUED))
 			break;
@@ -364,8 +380,7 @@ connections_read_more(void)
 {
 	Assert(GetCurrentTransactionNestLevel() == 1);
 	in_batch = true;
-	MHD_run(server);
-	clients_make_room();
+	make_pass();
 	in_batch = false;
 }
 
@@ -394,5 +409,5 @@ connections_stop(void)
 			refuse_as_stopping(exchanges_first(waiting[i]));
 	}
 	for (int pass = 0; pass < PASSES_TO_FLUSH; pass++)
-		MHD_run(server);
+		make_pass();
 }

@@ -12,9 +12,12 @@
  * - They cut a line short at a zero byte, and take a line that begins with a
  *   zero byte or a colon for the end of the head.
  *
- * The last two leave no trace in the names and values.  But the library parses
- * the head in place, so we can check that the pieces it hands us follow one
- * another in its buffer with nothing but line ends between them.
+ * The last leaves no trace, because the library overwrites the line.  So we
+ *find the end of the head ourselves, before the library has parsed its fields,
+ *and the two must agree.  That look sees only what has arrived with the first
+ *line, and never sees a chunked body's trailers, which are parsed as loosely.
+ *Where it cannot vouch for a request, the connection closes after the reply, so
+ *that nothing left over can run.
  *
  *-------------------------------------------------------------------------
  */
@@ -33,8 +36,6 @@
 #define MAX_HEAD_WITH_RECORDS 10752
 #define FIELD_RECORD_SIZE 64
 
-#define CRLF_LENGTH 2
-
 #define MALFORMED_LINE \
 	"Each header is one line of a name, a colon and a value, with no space before the colon."
 #define UNCLEAR_LENGTH \
@@ -44,8 +45,6 @@
 typedef struct Walk
 {
 	Framing framing;
-	const char *parsed_to; /* the end of the last piece */
-	const char *head_end;
 	size_t record_bytes;
 	int length_fields; /* how many say where the body ends */
 } Walk;
@@ -63,22 +62,36 @@ is_token(const char *text)
 	return text[0] != '\0';
 }
 
-/*
- * Whether only that many line ends lie between the last piece and "next".
- *
- * Version 1.0 also trims blanks from the end of a value, which makes the gap
- * longer.  It leaves the line feed in place, whereas the versions that this
- * check is for overwrite every one.
- */
 static bool
-follows_directly(const Walk *walk, const char *next, int line_ends)
+library_is_strict(void)
 {
-	ptrdiff_t gap = next - walk->parsed_to;
+	return MHD_get_version()[0] != '0';
+}
 
-	if (gap < line_ends || next > walk->head_end)
-		return false;
-	return gap <= (ptrdiff_t) line_ends * CRLF_LENGTH ||
-		   memchr(walk->parsed_to, '\n', gap) != NULL;
+/*
+ * The library has replaced the space after the target, and the line's end, with
+ * zero bytes.  The rest of its buffer is as it was read, and then holds stale
+ * bytes, for which framing_read() allows.
+ */
+const char *
+framing_find_end(struct MHD_Connection *handle, const char *target)
+{
+	const char *line;
+
+	/* This record lies above the buffer, so its zeros end any search. */
+	if (library_is_strict() || target == NULL ||
+		MHD_set_connection_value(handle, MHD_POSTDATA_KIND, "", "") != MHD_YES)
+		return NULL;
+	line = target + strlen(target) + 1;
+	line += strlen(line) + 1;
+	line += *line == '\0';
+	while ((line = strchr(line, '\n')) != NULL)
+	{
+		line += line[1] == '\r' ? 2 : 1;
+		if (*line == '\n')
+			return line + 1;
+	}
+	return NULL;
 }
 
 static enum MHD_Result
@@ -91,15 +104,12 @@ check_field(void *state, enum MHD_ValueKind kind, const char *name,
 	walk->record_bytes += FIELD_RECORD_SIZE;
 	if (kind != MHD_HEADER_KIND || framing->problem != NULL)
 		return MHD_YES;
-	if (value == NULL || value <= name || !follows_directly(walk, name, 1) ||
-		!is_token(name) || strchr(value, '\r') != NULL)
-	{
-		framing->problem = MALFORMED_LINE;
-		return MHD_YES;
-	}
-	walk->parsed_to = value + strlen(value);
 
-	if (pg_strcasecmp(name, "Content-Length") == 0)
+	/* A name that has been extended by a folded line has moved up. */
+	if (value == NULL || value <= name || !is_token(name) ||
+		strchr(value, '\r') != NULL)
+		framing->problem = MALFORMED_LINE;
+	else if (pg_strcasecmp(name, "Content-Length") == 0)
 	{
 		framing->length = strtou64(value, NULL, 10);
 		if (++walk->length_fields > 1 || value[0] == '\0' ||
@@ -131,14 +141,32 @@ request_line_is_clear(const Exchange *exchange, const char *method,
 		   strchr(request->query, '\r') == NULL;
 }
 
+/*
+ * Compares the library's end of the head with ours.  A head that came in pieces
+ * is trusted only from a client that pipelines, whose heads are split wherever
+ * the buffer fills.  A proxy sends each request after the last one's reply.
+ */
+static void
+check_end(const Exchange *exchange, const char *end, bool came_whole,
+		  Framing *framing)
+{
+	bool has_fields = MHD_get_connection_values(
+						  exchange->handle, MHD_HEADER_KIND, NULL, NULL) > 0;
+
+	if (came_whole && has_fields && end != exchange->head_end)
+		framing->problem = MALFORMED_LINE;
+	framing->must_close = framing->chunked || !has_fields ||
+						  (!came_whole && !exchange->client->pipelines);
+}
+
 Framing
-framing_read(const Exchange *exchange, const char *method, const char *version)
+framing_read(const Exchange *exchange, const char *method, const char *version,
+			 bool came_whole)
 {
 	size_t size = MHD_get_connection_info(
 					  exchange->handle, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
 					  ->header_size;
-	Walk walk = {.parsed_to = version + strlen(version),
-				 .head_end = method + size};
+	Walk walk = {0};
 	Framing *framing = &walk.framing;
 
 	if (!request_line_is_clear(exchange, method, version))
@@ -148,16 +176,12 @@ framing_read(const Exchange *exchange, const char *method, const char *version)
 							  MHD_HEADER_KIND | MHD_COOKIE_KIND |
 								  MHD_GET_ARGUMENT_KIND,
 							  check_field, &walk);
-
-	if (size > MAX_HEAD_SIZE ||
-		size + walk.record_bytes > MAX_HEAD_WITH_RECORDS)
-		framing->too_large = true;
-	else if (framing->problem != NULL)
-		return *framing;
-	else if (!follows_directly(&walk, walk.head_end, 2))
-		framing->problem = MALFORMED_LINE;
-	else if (framing->chunked && strcmp(version, MHD_HTTP_VERSION_1_0) == 0)
+	if (!library_is_strict())
+		check_end(exchange, method + size, came_whole, framing);
+	if (framing->chunked && strcmp(version, MHD_HTTP_VERSION_1_0) == 0)
 		framing->problem = UNCLEAR_LENGTH;
+	framing->too_large = size > MAX_HEAD_SIZE ||
+						 size + walk.record_bytes > MAX_HEAD_WITH_RECORDS;
 	return *framing;
 }
 

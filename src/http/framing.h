@@ -11,13 +11,24 @@ typedef struct Framing
 {
 	bool too_large;		 /* the head is */
 	const char *problem; /* a hint on what is unclear, or NULL */
+	bool must_close;	 /* what follows might be part of this request */
 	bool chunked;
 	uint64 length; /* the Content-Length, or 0 */
 } Framing;
 
-/* "method" and "version" must be the very pointers that the library gave. */
+/*
+ * For the library's callback that follows the first line, with its own pointer
+ * to the target.  Returns where the head ends, or NULL.
+ */
+extern const char *framing_find_end(struct MHD_Connection *handle,
+									const char *target);
+
+/*
+ * "method" and "version" must be the very pointers that the library gave.
+ * "came_whole" says that it has read nothing since framing_find_end().
+ */
 extern Framing framing_read(const Exchange *exchange, const char *method,
-							const char *version);
+							const char *version, bool came_whole);
 
 /* Whether a chunked body, now whole, was followed by trailer fields. */
 extern bool framing_has_trailers(const Exchange *exchange);

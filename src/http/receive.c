@@ -165,16 +165,18 @@ reserve(Exchange *exchange, int64 size)
 }
 
 bool
-receive_head(Exchange *exchange, const char *method, const char *version)
+receive_head(Exchange *exchange, const char *method, const char *version,
+			 bool came_whole)
 {
 	Request *request = &exchange->request;
-	Framing framing = framing_read(exchange, method, version);
+	Framing framing = framing_read(exchange, method, version, came_whole);
 	bool may_be_large = framing.chunked || framing.length > SMALL_MESSAGE;
 	bool body_is_coming;
 
 	Assert(exchange->state == EXCHANGE_RECEIVING);
 	request->method = method[0] != '\0' ? method : "?";
 	exchange->chunked = framing.chunked;
+	exchange->client->close_after_reply |= framing.must_close;
 	if (check_head(exchange, &framing) && check_size(request, framing.length) &&
 		(!may_be_large || check_credentials(exchange)) &&
 		reserve(exchange, (int64) framing.length))
@@ -204,7 +206,7 @@ receive_body(Exchange *exchange, const char *data, size_t size)
 void
 receive_end(Exchange *exchange)
 {
-	/* Trailers are parsed as loosely as headers, and we cannot check them. */
+	/* We do not check trailers, so nothing may follow them. */
 	if (exchange->chunked && framing_has_trailers(exchange))
 		exchange->client->close_after_reply = true;
 	if (exchange->request.body.len > OFFLOAD_BODY_SIZE)

@@ -13,11 +13,11 @@
  */
 
 /*
- * "method" and "version" are the library's own pointers.  Returns true for a
- * refusal that must be sent now, rather than when the body has been discarded.
+ * The arguments are those of framing_read().  Returns true for a refusal that
+ * must be sent now, rather than when the body has been discarded.
  */
 extern bool receive_head(Exchange *exchange, const char *method,
-						 const char *version);
+						 const char *version, bool came_whole);
 extern void receive_body(Exchange *exchange, const char *data, size_t size);
 
 /* The request is whole, and joins the queue for a batch. */

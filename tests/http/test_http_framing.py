@@ -1,6 +1,7 @@
 """A request whose end is unclear is refused, and nothing after it is run (RFC 9112)."""
 # flake8: noqa: F401,F811
 
+import itertools
 import re
 
 import pytest
@@ -89,11 +90,60 @@ def test_unclear_start(server, api, queue, start):
     assert server.db.queue(queue) is None
 
 
-def test_nothing_runs_after_trailers(server, api, queue):
-    headers = {"Content-Length": None, "Transfer-Encoding": "chunked"}
-    first = api.encode("GET", "/v1/workers", b"0\r\nX-Sum: 1\r\n\r\n", headers)
-    assert statuses_until_closed(api, first + enqueue_and_close(api, queue)) == {200}
+CHUNKED = {"Content-Length": None, "Transfer-Encoding": "chunked"}
+LINE_ENDS = ["\r\n", "\n"]
+FALSE_ENDS = [":", "\0", "\0x: y", ": x"]
+
+
+def replies_until_closed(sock):
+    received = b""
+    while part := sock.recv(4096):
+        received += part
+    return len(re.findall(rb"HTTP/1\.[01] \d{3} ", received))
+
+
+@pytest.mark.parametrize("line", FALSE_ENDS)
+@pytest.mark.parametrize("fields", [[], ["Host: localhost"]], ids=["first", "later"])
+def test_only_an_empty_line_ends_a_head(server, api, queue, fields, line):
+    for before, after, rest in itertools.product(LINE_ENDS, LINE_ENDS, ["", "\r\n"]):
+        head = before.join(["GET /healthz HTTP/1.1", *fields, line]) + after + rest
+        with api.connect() as sock:
+            sock.sendall(head.encode() + enqueue_and_close(api, queue))
+            assert replies_until_closed(sock) == 1, head
     assert server.db.queue(queue) is None
+
+
+def test_a_false_end_that_comes_later_than_the_first_line(server, api, queue):
+    with api.connect() as sock:
+        sock.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n")
+        assert api.health() == 200  # so the server has read that
+        sock.sendall(b":\n" + enqueue_and_close(api, queue))
+        assert replies_until_closed(sock) == 1
+    assert server.db.queue(queue) is None
+
+
+def test_a_false_end_behind_a_sound_request(server, api, queue):
+    head = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
+    with api.connect() as sock:
+        sock.sendall(head + b"\r\n" + head + b":\n" + enqueue_and_close(api, queue))
+        assert replies_until_closed(sock) == 2
+    assert server.db.queue(queue) is None
+
+
+@pytest.mark.parametrize("trailer", ["X-Sum: 1\r\n", "X-Sum: 1\r\n:", "X-Sum: 1\r\n\0", *FALSE_ENDS])
+def test_nothing_runs_after_trailers(server, api, queue, trailer):
+    for end in LINE_ENDS:
+        first = api.encode("GET", "/v1/workers", f"0\r\n{trailer}{end}".encode(), CHUNKED)
+        with api.connect() as sock:
+            sock.sendall(first + enqueue_and_close(api, queue))
+            assert replies_until_closed(sock) == 1
+    assert server.db.queue(queue) is None
+
+
+def test_a_pipeline_may_be_longer_than_the_buffer(api, queue):
+    with api.connect() as sock:
+        sock.sendall(api.encode("GET", "/healthz") * 200 + enqueue_and_close(api, queue))
+        assert replies_until_closed(sock) == 201
 
 
 @pytest.mark.parametrize("head", [
