@@ -187,6 +187,12 @@ connect_without_login(Oid database, Oid role)
 #endif
 }
 
+#if PG_VERSION_NUM >= 170000
+#define fire_login_triggers() EventTriggerOnLogin()
+#else
+#define fire_login_triggers() ((void) 0)
+#endif
+
 /* Where one of the server's own parameters got its present value. */
 static inline GucSource
 setting_source(const char *name)

@@ -20,7 +20,6 @@
 #include "api/sqs/moves.h"
 #include "errand.h"
 #include "handlers/handlers.h"
-#include "handlers/pool.h"
 #include "http/settings.h"
 #include "http/worker_plan.h"
 #include "metrics/last_claim.h"
@@ -38,11 +37,11 @@
 #include "store/mark_counter.h"
 #include "store/passed_over.h"
 #include "util/shmem.h"
-#include "wakeup/commands.h"
 #include "wakeup/mailbox.h"
 #include "wakeup/pending_wakeups.h"
 #include "wakeup/waiters.h"
 #include "workers/launcher.h"
+#include "workers/pool.h"
 #include "workers/utility.h"
 
 PG_MODULE_MAGIC;
@@ -60,7 +59,8 @@ static const WorkerKindInfo worker_kinds[] = {
 					 .plan = http_plan_workers},
 	[WORKER_HANDLER] = {.type = HANDLER_WORKER_NAME,
 						.function = "errand_handler_main",
-						.plan = pool_plan_workers},
+						.plan = pool_plan_workers,
+						.yields = true},
 };
 
 /* The parts that keep something in shared memory. */
@@ -71,7 +71,6 @@ static const struct
 } modules[] = {
 	{last_claim_shmem_request, last_claim_shmem_init},
 	{endings_shmem_request, endings_shmem_init},
-	{commands_shmem_request, commands_shmem_init},
 	{pool_shmem_request, pool_shmem_init},
 	{mailbox_shmem_request, mailbox_shmem_init},
 	{mark_counter_shmem_request, mark_counter_shmem_init},

@@ -15,9 +15,13 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/event_trigger.h"
 #include "jit/jit.h"
 #include "pgstat.h"
 #include "replication/slot.h"
+#include "storage/ipc.h"
+#include "storage/pmsignal.h"
+#include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 #include "utils/portal.h"
@@ -32,9 +36,12 @@
 #include "store/external_writes.h"
 #include "util/check.h"
 #include "util/subxact.h"
-#include "wakeup/commands.h"
 #include "wakeup/pending_wakeups.h"
+#include "workers/commands.h"
 #include "workers/worker.h"
+
+/* A worker that cannot settle its job in this time leaves it to lapse. */
+#define EXIT_TIMEOUT_MS 2000
 
 /* What to restore after errand's own steps.  An abort restores it too. */
 typedef struct RoleState
@@ -45,15 +52,20 @@ typedef struct RoleState
 } RoleState;
 
 static volatile sig_atomic_t in_command = false;
+static bool command_has_committed;
+
+static void
+cancel(void)
+{
+	QueryCancelPending = true;
+	InterruptPending = true;
+}
 
 static void
 cancel_if_stopped(void)
 {
 	if (in_command && commands_own_is_stopped())
-	{
-		QueryCancelPending = true;
-		InterruptPending = true;
-	}
+		cancel();
 }
 
 /* Unlike SIGINT, a signal that comes late cannot stop the next job's command.
@@ -298,17 +310,29 @@ recover(MemoryContext context)
 					error->message);
 }
 
-/* Does nothing if the attempt has ended already, by a timeout for example. */
+/*
+ * Fails the job, if there is one, and makes this the handler's last error. Does
+ * neither if the attempt has ended already, by a timeout for example.
+ */
 static void
-fail(const Consumer *consumer, const ClaimedJob *claimed, char *error)
+record_error(const Consumer *consumer, const ClaimedJob *claimed,
+			 const char *error)
+{
+	error = pnstrdup(error, clipped_length(error, MAX_ERROR_LENGTH));
+	if (claimed == NULL ||
+		queue_fail(claimed->receipt, error, NULL, false, true))
+		handler_note_error(consumer->queue, error);
+}
+
+/* The same in a transaction of its own. */
+static void
+fail(const Consumer *consumer, const ClaimedJob *claimed, const char *error)
 {
 	RoleState saved;
 
-	error[clipped_length(error, MAX_ERROR_LENGTH)] = '\0';
 	begin_own_transaction();
 	begin_own_steps(&saved);
-	if (queue_fail(claimed->receipt, error, NULL, false, true))
-		handler_note_error(consumer->queue, error);
+	record_error(consumer, claimed, error);
 	end_own_steps(&saved);
 	commit();
 }
@@ -321,7 +345,9 @@ attempt_run(Consumer *consumer)
 	MemoryContext context = GetMemoryChunkContext(consumer->claimed);
 	char *volatile error = NULL;
 
+	consumer->running = claimed;
 	consumer->claimed = NULL;
+	command_has_committed = false;
 	MemoryContextSwitchTo(context);
 	PG_TRY();
 	{
@@ -348,5 +374,82 @@ attempt_run(Consumer *consumer)
 			fail(consumer, claimed, error);
 		commands_clear();
 	}
+	consumer->running = NULL;
 	MemoryContextSwitchTo(next_context);
+}
+
+static void
+note_commit(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT && in_command &&
+		TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		command_has_committed = true;
+}
+
+/*
+ * Settles the jobs of a worker that is exiting, so that they need not wait for
+ * their leases to lapse.  If the server or errand ended the worker, and its
+ * command had committed nothing, the attempt does not count.
+ */
+static void
+settle_at_exit(int code, Datum arg)
+{
+	const Consumer *consumer = (Consumer *) DatumGetPointer(arg);
+	const ClaimedJob *running =
+		commands_own_is_stopped() ? NULL : consumer->running;
+	RoleState saved;
+
+	in_command = false;
+	if ((running == NULL && consumer->claimed == NULL) || !PostmasterIsAlive())
+		return;
+	AbortOutOfAnyTransaction();
+	ActivePortal = NULL;
+	PortalContext = NULL;
+
+	/*
+	 * Neither a lock nor a standby may hold up a shutdown.  The server's own
+	 * timeouts do nothing during an exit.  An error now ends only this
+	 * callback.
+	 */
+	SetConfigOption("synchronous_commit", "local", PGC_SUSET, PGC_S_OVERRIDE);
+	enable_timeout_after(RegisterTimeout(USER_TIMEOUT, cancel),
+						 EXIT_TIMEOUT_MS);
+	RESUME_INTERRUPTS();
+
+	begin_own_transaction();
+	begin_own_steps(&saved);
+	if (consumer->claimed)
+		(void) queue_release(consumer->claimed->receipt, NULL, true);
+	if (running && !command_has_committed &&
+		(roster_is_dismissed() || worker_server_is_stopping()))
+		(void) queue_release(running->receipt, NULL, true);
+	else if (running)
+		record_error(consumer, running,
+					 "57P01: the handler's worker was terminated");
+	end_own_steps(&saved);
+	commit();
+	HOLD_INTERRUPTS();
+}
+
+void
+attempt_open_session(Consumer *consumer)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	RegisterXactCallback(note_commit, NULL);
+	before_shmem_exit(settle_at_exit, PointerGetDatum(consumer));
+
+	PG_TRY();
+	{
+		StartTransactionCommand();
+		process_session_preload_libraries();
+		CommitTransactionCommand();
+		fire_login_triggers();
+	}
+	PG_CATCH();
+	{
+		fail(consumer, NULL, recover(context));
+		proc_exit(1);
+	}
+	PG_END_TRY();
 }

@@ -21,10 +21,17 @@ typedef struct Consumer
 	/* Asked before each claim that shares a transaction with a command. */
 	bool (*wants_another)(void);
 
-	ClaimedJob *claimed;	/* or NULL */
-	TimestampTz look_again; /* for waiter_end_look() */
-	bool must_exit;			/* its handler has changed, or may not run now */
+	ClaimedJob *claimed;	   /* the job to run next, or NULL */
+	const ClaimedJob *running; /* or NULL */
+	TimestampTz look_again;	   /* for waiter_end_look() */
+	bool must_exit;			   /* its handler has changed, or may not run now */
 } Consumer;
+
+/*
+ * Does what the server does when a client logs in, and exits if that fails.
+ * The Consumer must last until the process has exited.
+ */
+extern void attempt_open_session(Consumer *consumer);
 
 /* Tries to claim a job. */
 extern void attempt_claim(Consumer *consumer);

@@ -15,10 +15,10 @@
 #include "utils/timestamp.h"
 
 #include "handlers/dispatch.h"
-#include "handlers/pool.h"
 #include "handlers/trust.h"
 #include "queue/queue.h"
 #include "wakeup/waiters.h"
+#include "workers/pool.h"
 
 /* Nothing reports a GRANT, so a refused handler that has work is tried again.
  */

@@ -4,8 +4,8 @@
  *
  * It is a session of that role from the start, so RESET ROLE and RESET SESSION
  * AUTHORIZATION lead nowhere else.  It exits when it has been idle for a while,
- * when its turn is over, or when its handler changes.  The scheduler asks for
- * another if the queue still has work.
+ * when its time slice ends, or when its handler changes.  The scheduler asks
+ *for another if the queue still has work.
  */
 #include "postgres.h"
 
@@ -17,32 +17,31 @@
 
 #include "compat.h"
 #include "handlers/attempt.h"
-#include "handlers/pool.h"
-#include "wakeup/commands.h"
 #include "wakeup/waiters.h"
+#include "workers/pool.h"
 #include "workers/worker.h"
 
 #define IDLE_TIMEOUT (3 * USECS_PER_SEC)
 
 /* Long enough that starting a process is a small part of it. */
-#define TURN_LENGTH (250 * USECS_PER_MSEC)
+#define TIME_SLICE (250 * USECS_PER_MSEC)
 
 PGDLLEXPORT void errand_handler_main(Datum arg);
 
-static volatile WorkerRequest *request;
-static MonoTime turn_ends_at;
+static volatile HandlerWorker *self;
+static MonoTime slice_ends_at;
 
 static bool
-turn_is_over(void)
+must_yield_now(void)
 {
-	return request->must_yield && monotonic_now() >= turn_ends_at;
+	return self->must_yield && monotonic_now() >= slice_ends_at;
 }
 
 /* A reload or a shutdown should find the worker with no job in hand. */
 static bool
 wants_another(void)
 {
-	return !turn_is_over() && !ConfigReloadPending && !ProcDiePending;
+	return !must_yield_now() && !ConfigReloadPending && !ProcDiePending;
 }
 
 static void
@@ -55,17 +54,18 @@ connect_to_database(Datum arg, Consumer *consumer)
 	pqsignal(SIGUSR2, attempt_handle_stop);
 	BackgroundWorkerUnblockSignals();
 	if (!roster_attach(DatumGetUInt64(arg), &entry) ||
-		(request = pool_attach(entry.number)) == NULL)
+		!pool_attach(entry.number))
 		proc_exit(0);
-	commands_attach();
-	consumer->role = request->role;
-	consumer->queue =
-		MemoryContextStrdup(TopMemoryContext, (const char *) request->queue);
+	roster_offer_slot();
+	self = MyHandlerWorker;
+	consumer->role = MyHandlerWorker->role;
+	consumer->queue = MyHandlerWorker->queue;
 
 	/* The role keeps every other setting that it or the database has. */
 	SetConfigOption("role", "none", PGC_SUSET, PGC_S_OVERRIDE);
 	SetConfigOption("exit_on_error", "off", PGC_SUSET, PGC_S_OVERRIDE);
 	connect_without_login(entry.database, consumer->role);
+	worker_pose_as_session();
 }
 
 /* Claims a job, sleeping until there is one.  False if the worker should exit.
@@ -90,13 +90,13 @@ wait_for_job(Consumer *consumer)
 			if (consumer->must_exit)
 				break;
 			waiter_end_look(waiter, consumer->look_again);
-			pool_report(consumer->claimed != NULL);
+			pool_note_look();
 			if (consumer->claimed)
 				break;
 			waiter_set_sleepers(waiter, 1);
 			pgstat_report_activity(STATE_IDLE, NULL);
 		}
-		if (request->others_wait || monotonic_now() >= idle_until)
+		if (self->others_wait || monotonic_now() >= idle_until)
 			break;
 		until = Min(waiter_next_look(waiter), idle_until);
 		report_at = worker_report_stats();
@@ -111,11 +111,12 @@ wait_for_job(Consumer *consumer)
 void
 errand_handler_main(Datum arg)
 {
-	Consumer consumer = {.wants_another = wants_another};
+	static Consumer consumer = {.wants_another = wants_another};
 	MemoryContext contexts[2];
 
 	connect_to_database(arg, &consumer);
-	turn_ends_at = monotonic_now() + TURN_LENGTH;
+	attempt_open_session(&consumer);
+	slice_ends_at = monotonic_now() + TIME_SLICE;
 
 	/* The next job is claimed while this one is in use, so each has its own. */
 	for (size_t i = 0; i < lengthof(contexts); i++)
@@ -126,7 +127,8 @@ errand_handler_main(Datum arg)
 	{
 		MemoryContextSwitchTo(contexts[current]);
 		if (consumer.claimed == NULL &&
-			(consumer.must_exit || turn_is_over() || !wait_for_job(&consumer)))
+			(consumer.must_exit || must_yield_now() ||
+			 !wait_for_job(&consumer)))
 			proc_exit(0);
 
 		MemoryContextReset(contexts[1 - current]);

@@ -4,18 +4,18 @@
  *
  * A handler is a SQL command that the database runs for each job of a queue.
  * The scheduler notices the work (dispatch.c), the launcher shares out the
- * workers (pool.c), and each of those claims and runs jobs (attempt.c).
+ * workers (workers/pool.c), and each of those claims and runs jobs (attempt.c).
  */
 #include "postgres.h"
 
 #include "compat.h"
 #include "cron/crons.h"
 #include "handlers/handlers.h"
-#include "handlers/pool.h"
 #include "handlers/statement.h"
 #include "handlers/trust.h"
 #include "policy/access.h"
 #include "util/check.h"
+#include "workers/pool.h"
 
 /* A syntax error's position is in the command, not in the caller's statement.
  */

@@ -183,14 +183,59 @@ needs_commit(LocalTransactionId first_transaction)
 			!IsA(node, DoStmt));
 }
 
+static int
+errdetail_parameters(ParamListInfo params)
+{
+	const char *text =
+		log_parameter_max_length == 0
+			? NULL
+			: BuildParamLogString(params, NULL, log_parameter_max_length);
+
+	return text ? errdetail("Parameters: %s", text) : 0;
+}
+
+/* Obeys log_statement, and returns whether that logged the command. */
+static bool
+log_command(const char *command, ParamListInfo params)
+{
+	Node *node =
+		source ? source->raw_parse_tree->stmt : statement_parse(command)->stmt;
+
+	if (log_statement == LOGSTMT_NONE ||
+		(int) GetCommandLogLevel(node) > log_statement)
+		return false;
+	ereport(LOG, errmsg("statement: %s", command), errhidestmt(true),
+			errdetail_parameters(params));
+	return true;
+}
+
+/* Obeys log_duration, log_min_duration_statement and their like. */
+static void
+log_time_taken(const char *command, ParamListInfo params, bool was_logged)
+{
+	char milliseconds[32];
+	int what = check_log_duration(milliseconds, was_logged);
+
+	if (what == 1)
+		ereport(LOG, errmsg("duration: %s ms", milliseconds),
+				errhidestmt(true));
+	else if (what == 2)
+		ereport(LOG,
+				errmsg("duration: %s ms  statement: %s", milliseconds, command),
+				errhidestmt(true), errdetail_parameters(params));
+}
+
 Jsonb *
 statement_run(const char *command, const ClaimedJob *claimed)
 {
 	MemoryContext context = CurrentMemoryContext;
 	FirstValue first = {.receiver = *None_Receiver, .context = context};
 	LocalTransactionId first_transaction;
+	ParamListInfo params = parameters_of(claimed);
+	bool was_logged;
 	Jsonb *result;
 
+	MemoryContextReset(MessageContext);
 	first.receiver.receiveSlot = receive_row;
 	debug_query_string = command;
 	SetCurrentStatementStartTimestamp();
@@ -201,7 +246,8 @@ statement_run(const char *command, const ClaimedJob *claimed)
 	if (StatementTimeout > 0)
 		enable_timeout_after(STATEMENT_TIMEOUT, StatementTimeout);
 
-	run_portal(command, parameters_of(claimed), &first.receiver);
+	was_logged = log_command(command, params);
+	run_portal(command, params, &first.receiver);
 	if (needs_commit(first_transaction))
 	{
 		CommitTransactionCommand();
@@ -217,6 +263,7 @@ statement_run(const char *command, const ClaimedJob *claimed)
 
 	if (get_timeout_active(STATEMENT_TIMEOUT))
 		disable_timeout(STATEMENT_TIMEOUT, false);
+	log_time_taken(command, params, was_logged);
 	debug_query_string = NULL;
 	return result;
 }

@@ -17,7 +17,7 @@
 #include "queue/queue.h"
 #include "queue/receipt.h"
 #include "store/handler_row.h"
-#include "wakeup/commands.h"
+#include "workers/commands.h"
 
 /* A shorter lease would keep the scheduler busy renewing it. */
 #define SHORTEST_RENEWAL USECS_PER_SEC

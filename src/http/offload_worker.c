@@ -163,7 +163,7 @@ http_offload_main(Datum arg, const FrontEnd *const *front_ends)
 	shm_mq_set_sender(offload_reply_queue(shared), MyProc);
 	replies = shm_mq_attach(offload_reply_queue(shared), segment, NULL);
 
-	BackgroundWorkerInitializeConnectionByOid(shared->database, InvalidOid, 0);
+	worker_connect_transient(shared->database);
 	MemoryContextSwitchTo(TopMemoryContext);
 	run_init();
 	exchanges_init(front_ends);

@@ -43,8 +43,7 @@ errand_recount_main(Datum arg)
 	int count;
 
 	worker_prepare();
-	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(arg), InvalidOid,
-											  0);
+	worker_connect_transient(DatumGetObjectId(arg));
 
 	worker_begin();
 	store_open(&store, NULL);

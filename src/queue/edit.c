@@ -10,8 +10,8 @@
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
 #include "util/check.h"
-#include "wakeup/commands.h"
 #include "wakeup/mailbox.h"
+#include "workers/commands.h"
 
 /*
  * job_lock_or_refresh(), for a caller that is going to end the job's attempt.

@@ -32,8 +32,8 @@
 #include "queue/errors.h"
 #include "queue/transition.h"
 #include "util/check.h"
-#include "wakeup/commands.h"
 #include "wakeup/pending_wakeups.h"
+#include "workers/commands.h"
 
 /* The most dependents that one call sees to.  The scheduler does the rest. */
 #define MAX_DEPENDENTS_AT_ONCE 32

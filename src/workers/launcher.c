@@ -9,6 +9,10 @@
  * It is connected to no database, so it cannot see which have the extension.
  * A worker that finds none says so and exits, and the launcher remembers that
  * until CREATE EXTENSION asks it to look again.
+ *
+ * Schedulers and HTTP come before every other use that errand has for a worker
+ * slot.  While one of them lacks a slot, no other worker is started, and those
+ * of handlers are advised to leave.  If that frees none, one is terminated.
  */
 #include "postgres.h"
 
@@ -31,6 +35,11 @@
 /* A command that has not been refused by then is waiting for its database. */
 #define HOLD_INTERVAL (25 * USECS_PER_MSEC)
 
+/* How long workers have to leave by themselves, when a slot is needed. */
+#define RECLAIM_INTERVAL USECS_PER_SEC
+
+#define NO_SLOT "no background worker slot is free; raise max_worker_processes"
+
 /* What datconnlimit is after an interrupted DROP DATABASE. */
 #define INVALID_DATABASE (-2)
 
@@ -46,15 +55,16 @@ typedef struct WantedWorker
 typedef struct Round
 {
 	MonoTime now;
-	MonoTime next;
 	WorkerPlan plan;
 	RosterEntry *entries;
 	int nentries;
+	SlotShortage shortage;
 	bool probing; /* a worker has yet to say whether it is needed */
 } Round;
 
 static const WorkerKindInfo *kinds;
 static int num_kinds;
+static SlotShortage last_shortage = SLOTS_SUFFICE;
 
 static List *unneeded = NIL;  /* databases found to lack the extension */
 static List *requested = NIL; /* and those that may have got it since */
@@ -167,7 +177,7 @@ is_wanted(const Round *round, const RosterEntry *entry)
 static void
 look_again_at(Round *round, MonoTime when)
 {
-	round->next = Min(round->next, when);
+	round->plan.valid_until = Min(round->plan.valid_until, when);
 }
 
 static void
@@ -202,9 +212,8 @@ launch(Round *round, const WantedWorker *wanted)
 		return;
 	}
 
-	show_waiting(
-		wanted,
-		"no background worker slot is free; raise max_worker_processes");
+	show_waiting(wanted, NO_SLOT);
+	round->shortage = kind->yields ? SLOT_WANTED : SLOT_NEEDED;
 	if (!warned)
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("no background worker slot is free for an %s worker",
@@ -236,6 +245,7 @@ stop_workers_if_held(Round *round, Oid database)
 static void
 keep_running(Round *round, const WantedWorker *wanted)
 {
+	const WorkerKindInfo *kind = &kinds[wanted->kind];
 	DatabaseHold hold;
 
 	for (int i = 0; i < round->nentries; i++)
@@ -258,7 +268,9 @@ keep_running(Round *round, const WantedWorker *wanted)
 
 	if (roster_find_hold(wanted->database, &hold))
 		show_waiting(wanted, "a command needs the database to itself");
-	else if (!kinds[wanted->kind].probes || !round->probing)
+	else if (kind->yields && round->shortage == SLOT_NEEDED)
+		show_waiting(wanted, NO_SLOT);
+	else if (!round->probing || !(kind->probes || kind->yields))
 		launch(round, wanted);
 }
 
@@ -281,9 +293,8 @@ stop_unwanted_workers(Round *round)
 	}
 }
 
-/* Workers that probe come last, since they may not need the slot they take. */
 static void
-start_wanted_workers(Round *round, bool probes)
+start_wanted_workers(Round *round)
 {
 	ListCell *cell;
 
@@ -291,8 +302,6 @@ start_wanted_workers(Round *round, bool probes)
 	{
 		const WantedWorker *wanted = lfirst(cell);
 
-		if (kinds[wanted->kind].probes != probes)
-			continue;
 		if (wanted->obstacle)
 			show_waiting(wanted, wanted->obstacle);
 		else
@@ -300,14 +309,36 @@ start_wanted_workers(Round *round, bool probes)
 	}
 }
 
+/* Passes on what the round found of worker slots, and frees one if it must. */
+static void
+relieve_shortage(Round *round)
+{
+	static MonoTime reclaim_at = NEVER;
+
+	if (round->shortage != last_shortage)
+	{
+		last_shortage = round->shortage;
+		reclaim_at = round->now + RECLAIM_INTERVAL;
+		look_again_at(round, round->now + HOLD_INTERVAL);
+	}
+	roster_set_needs_slot(round->shortage == SLOT_NEEDED);
+	if (round->shortage == SLOT_NEEDED && round->now >= reclaim_at)
+	{
+		roster_reclaim_slot();
+		reclaim_at = round->now + RECLAIM_INTERVAL;
+	}
+}
+
 /* Returns when the next round is due, if nothing wakes the launcher first. */
 static MonoTime
 make_round(void)
 {
-	Round round = {.now = monotonic_now(), .next = NEVER};
+	Round round = {.now = monotonic_now()};
 	bool standby = RecoveryInProgress();
 
 	round.plan.standby = standby;
+	round.plan.shortage = last_shortage;
+	round.plan.valid_until = NEVER;
 	round.plan.databases = list_databases();
 	round.entries = roster_copy(&round.nentries);
 	mark_unneeded_databases(&round);
@@ -316,15 +347,15 @@ make_round(void)
 			kinds[kind].plan(&round.plan);
 
 	stop_unwanted_workers(&round);
-	start_wanted_workers(&round, false);
-	start_wanted_workers(&round, true);
+	start_wanted_workers(&round);
+	relieve_shortage(&round);
 
 	/* Nothing wakes the launcher when a standby is promoted. */
 	if (standby || round.probing)
 		look_again_at(&round, round.now + RESTART_INTERVAL / 4);
 	roster_report(standby ? WORKER_WAITING : WORKER_RUNNING,
 				  standby ? "the server is a standby" : NULL);
-	return round.next;
+	return round.plan.valid_until;
 }
 
 void

@@ -15,12 +15,22 @@ typedef struct LauncherDatabase
 	bool lacks_extension; /* as a worker has found out */
 } LauncherDatabase;
 
+/* Whether a worker could not be started for want of a worker slot. */
+typedef enum SlotShortage
+{
+	SLOTS_SUFFICE,
+	SLOT_WANTED, /* by a kind that yields */
+	SLOT_NEEDED	 /* by one that does not */
+} SlotShortage;
+
 /* What should run now.  The launcher makes a new plan each time it wakes. */
 typedef struct WorkerPlan
 {
 	List *databases; /* of LauncherDatabase */
 	bool standby;
-	List *wanted; /* private to launcher.c */
+	SlotShortage shortage; /* as the last round found it */
+	MonoTime valid_until;  /* a planner may make this earlier */
+	List *wanted;		   /* private to launcher.c */
 } WorkerPlan;
 
 /*
@@ -46,6 +56,12 @@ typedef struct WorkerKindInfo
 	 * at a time, so that many databases do not use up the worker slots.
 	 */
 	bool probes;
+
+	/*
+	 * It is not started while a kind that does not yield lacks a worker slot,
+	 * or might find that it does.  It must call roster_offer_slot().
+	 */
+	bool yields;
 } WorkerKindInfo;
 
 /*

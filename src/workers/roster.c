@@ -29,6 +29,7 @@ typedef struct Session
 {
 	DatabaseHold hold;
 	Oid restoring;
+	MonoTime offered_slot_at; /* or 0 */
 	int pid;
 } Session;
 
@@ -37,6 +38,7 @@ typedef struct Roster
 {
 	uint64 last_ticket;
 	uint64 last_ticket_before_reload;
+	bool needs_slot; /* for a worker that does not yield */
 	int nrestoring;
 	int nrequests; /* past MAX_REQUESTS, every database is requested */
 	Oid requests[MAX_REQUESTS];
@@ -153,6 +155,18 @@ occupy(RosterEntry *entry)
 	own_entry = entry;
 	entry->pid = MyProcPid;
 	entry->latch = MyLatch;
+	entry->dismissed = false;
+}
+
+/* Terminates a worker through no fault of its own. */
+static void
+dismiss(int pid)
+{
+	/* While the lock is held no worker can exit, so no pid can be reused. */
+	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
+	for (int i = 0; i < num_entries(); i++)
+		roster->entries[i].dismissed |= roster->entries[i].pid == pid;
+	kill(pid, SIGTERM);
 }
 
 /* False if the launch was given up, or the database is now held. */
@@ -219,6 +233,61 @@ roster_set_note(int64 note)
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	own_entry->note = note;
 	LWLockRelease(lock);
+}
+
+static void
+withdraw_offer(int code, Datum arg)
+{
+	LWLockReleaseAll();
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	sessions[DatumGetInt32(arg)].offered_slot_at = 0;
+	LWLockRelease(lock);
+}
+
+/* Lets roster_reclaim_slot() end this worker, which need not be listed. */
+void
+roster_offer_slot(void)
+{
+	on_shmem_exit(withdraw_offer, Int32GetDatum(MyProcNumber));
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	sessions[MyProcNumber].offered_slot_at = monotonic_now();
+	sessions[MyProcNumber].pid = MyProcPid;
+	LWLockRelease(lock);
+}
+
+/* Ends the newest worker that has offered its slot: it has least to lose. */
+void
+roster_reclaim_slot(void)
+{
+	const Session *newest = sessions;
+
+	LWLockAcquire(lock, LW_EXCLUSIVE);
+	for (int i = 1; i < MaxBackends; i++)
+		if (sessions[i].offered_slot_at > newest->offered_slot_at)
+			newest = &sessions[i];
+	if (newest->offered_slot_at != 0)
+		dismiss(newest->pid);
+	LWLockRelease(lock);
+}
+
+void
+roster_set_needs_slot(bool needs_slot)
+{
+	roster->needs_slot = needs_slot;
+}
+
+/* Whether a scheduler or an HTTP worker is waiting for a worker slot. */
+bool
+roster_needs_slot(void)
+{
+	return roster->needs_slot;
+}
+
+/* For a worker that is exiting: whether errand asked it to. */
+bool
+roster_is_dismissed(void)
+{
+	return own_entry->dismissed;
 }
 
 /* Lists a worker that is not being started, and why. */
@@ -289,7 +358,7 @@ roster_remove(const RosterEntry *copy)
 	if (entry && entry->pid == 0)
 		memset(entry, 0, sizeof(*entry));
 	else if (entry && entry->state != WORKER_UNNEEDED)
-		kill(entry->pid, SIGTERM);
+		dismiss(entry->pid);
 	LWLockRelease(lock);
 }
 
@@ -326,12 +395,13 @@ roster_copy(int *count)
 }
 
 bool
-roster_find(WorkerKind kind, Oid database, RosterEntry *copy)
+roster_find_numbered(WorkerKind kind, Oid database, int number,
+					 RosterEntry *copy)
 {
 	const RosterEntry *entry;
 
 	LWLockAcquire(lock, LW_SHARED);
-	entry = find_entry(kind, database, 0);
+	entry = find_entry(kind, database, number);
 	if (entry)
 		*copy = *entry;
 	LWLockRelease(lock);
@@ -374,7 +444,6 @@ roster_wake_launcher(void)
 void
 roster_stop_workers(Oid database, WorkerKind kind)
 {
-	/* While we hold the lock no worker can exit, so no pid can be reused. */
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	for (int i = 1; i < num_entries(); i++)
 	{
@@ -384,7 +453,7 @@ roster_stop_workers(Oid database, WorkerKind kind)
 			(kind != WORKER_NONE && entry->kind != kind))
 			continue;
 		entry->launched_at = 0; /* this is no failure: restart at once */
-		kill(entry->pid, SIGTERM);
+		dismiss(entry->pid);
 	}
 	LWLockRelease(lock);
 }

@@ -11,13 +11,17 @@
 #include "util/clock.h"
 #include "util/lock_wait.h"
 
-/* Each kind after the launcher has a row in the table in errand.c. */
+/*
+ * Each kind after the launcher has a row in the table in errand.c.  They are
+ * started in this order.  A scheduler follows HTTP, since it may turn out not
+ * to need the slot that it takes.
+ */
 typedef enum WorkerKind
 {
 	WORKER_NONE,
 	WORKER_LAUNCHER,
-	WORKER_SCHEDULER,
 	WORKER_HTTP,
+	WORKER_SCHEDULER,
 	WORKER_HANDLER
 } WorkerKind;
 
@@ -44,6 +48,7 @@ typedef struct RosterEntry
 	MonoTime launched_at;
 	int pid; /* 0 if it has no process */
 	Latch *latch;
+	bool dismissed; /* errand has asked its process to exit */
 	WorkerState state;
 	char detail[WORKER_DETAIL_SIZE];
 	LockWait lockout; /* a lock that it keeps giving up on */
@@ -64,6 +69,8 @@ extern void roster_attach_launcher(void);
 extern void roster_report(WorkerState state, const char *detail);
 extern void roster_report_lockout(const LockWait *wait);
 extern void roster_set_note(int64 note);
+extern void roster_offer_slot(void);
+extern bool roster_is_dismissed(void);
 
 /* For the launcher. */
 extern void roster_set(WorkerKind kind, Oid database, int number,
@@ -72,10 +79,16 @@ extern uint64 roster_issue_ticket(WorkerKind kind, Oid database, int number);
 extern void roster_repeat_reload(void);
 extern void roster_remove(const RosterEntry *copy);
 extern bool roster_take_requests(List **databases);
+extern void roster_set_needs_slot(bool needs_slot);
+extern void roster_reclaim_slot(void);
 
 /* For anyone. */
 extern RosterEntry *roster_copy(int *count);
-extern bool roster_find(WorkerKind kind, Oid database, RosterEntry *copy);
+#define roster_find(kind, database, copy) \
+	roster_find_numbered(kind, database, 0, copy)
+extern bool roster_find_numbered(WorkerKind kind, Oid database, int number,
+								 RosterEntry *copy);
+extern bool roster_needs_slot(void);
 extern char *roster_held_up_by(const RosterEntry *copy);
 extern void roster_request_scheduler(Oid database);
 extern void roster_wake_launcher(void);

@@ -5,14 +5,20 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/dbcommands.h"
+#include "common/string.h"
+#include "libpq/libpq-be.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
+#include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/sinval.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/pidfile.h"
 #include "utils/snapmgr.h"
 #include "workers/worker.h"
 
@@ -71,7 +77,43 @@ worker_launch_transient(const char *type, const char *function, Datum arg,
 	worker_describe(&worker, type, function);
 	worker.bgw_main_arg = arg;
 	worker.bgw_notify_pid = handle != NULL ? MyProcPid : 0;
-	return RegisterDynamicBackgroundWorker(&worker, handle);
+	return !roster_needs_slot() &&
+		   RegisterDynamicBackgroundWorker(&worker, handle);
+}
+
+/*
+ * Any worker can run users' code, if only through a trigger.  Extensions such
+ * as sslinfo take it for granted that such code has a client's connection and
+ * MessageContext, and crash without.  So this gives the worker both: the
+ * connection has no socket, address or encryption.
+ */
+void
+worker_pose_as_session(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	Port *port = MemoryContextAllocZero(TopMemoryContext, sizeof(Port));
+
+	StartTransactionCommand();
+	port->sock = PGINVALID_SOCKET;
+	port->remote_host = port->remote_port = "";
+	port->database_name =
+		MemoryContextStrdup(TopMemoryContext, get_database_name(MyDatabaseId));
+	port->user_name = MemoryContextStrdup(
+		TopMemoryContext, GetUserNameFromId(GetSessionUserId(), false));
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(caller);
+
+	MyProcPort = port;
+	MessageContext = AllocSetContextCreate(TopMemoryContext, "MessageContext",
+										   ALLOCSET_DEFAULT_SIZES);
+}
+
+void
+worker_connect_transient(Oid database)
+{
+	roster_offer_slot();
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	worker_pose_as_session();
 }
 
 void
@@ -95,11 +137,14 @@ worker_start(Datum arg, RosterEntry *entry)
 	if (!roster_attach(DatumGetUInt64(arg), entry))
 		proc_exit(0);
 	BackgroundWorkerInitializeConnectionByOid(entry->database, InvalidOid, 0);
+	worker_pose_as_session();
 }
 
 void
 worker_begin(void)
 {
+	if (MessageContext)
+		MemoryContextReset(MessageContext);
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -130,6 +175,24 @@ worker_wait(MonoTime until)
 						 (timeout >= 0 ? WL_TIMEOUT : 0),
 					 timeout, PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
+}
+
+/*
+ * A shutdown sends the same signal as pg_terminate_backend().  But first the
+ * postmaster notes it in its lock file, for pg_ctl to read.
+ */
+bool
+worker_server_is_stopping(void)
+{
+	FILE *file = AllocateFile("postmaster.pid", "r");
+	const char *line = NULL;
+
+	if (file == NULL)
+		return false;
+	for (int i = 0; i < LOCK_FILE_LINE_PM_STATUS; i++)
+		line = pg_get_line(file, NULL);
+	FreeFile(file);
+	return line && strcmp(line, PM_STATUS_STOPPING "\n") == 0;
 }
 
 bool

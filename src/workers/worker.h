@@ -17,13 +17,14 @@ extern void worker_describe(BackgroundWorker *worker, const char *type,
 
 /*
  * Starts a short-lived worker that is not in the roster, so that nothing
- * restarts it.  Returns false if no worker slot is free.  With "handle", which
- * is allocated in the current memory context, the caller's latch is set when
- * the worker starts and when it exits.  The function should begin with
- * worker_prepare().
+ * restarts it.  Returns false if no worker slot can be spared.  With "handle",
+ * which is allocated in the current memory context, the caller's latch is set
+ * when the worker starts and when it exits.  The function should call
+ * worker_prepare(), and then worker_connect_transient().
  */
 extern bool worker_launch_transient(const char *type, const char *function,
 									Datum arg, BackgroundWorkerHandle **handle);
+extern void worker_connect_transient(Oid database);
 
 /*
  * Call before connecting.  Overrides the settings that a database's owner could
@@ -39,6 +40,9 @@ extern void worker_prepare(void);
  */
 extern void worker_start(Datum arg, RosterEntry *entry);
 
+/* For a worker that has connected by itself.  The others call it already. */
+extern void worker_pose_as_session(void);
+
 /* A transaction with an active snapshot. */
 extern void worker_begin(void);
 extern void worker_commit(void);
@@ -48,6 +52,9 @@ extern MonoTime worker_report_stats(void);
 
 /* Sleeps until then, or until the latch is set. */
 extern void worker_wait(MonoTime until);
+
+/* For a worker that is exiting: whether the server is shutting down. */
+extern bool worker_server_is_stopping(void);
 
 /* Exits if asked to.  Returns whether it reloaded the settings. */
 extern bool worker_handle_signals(void);

@@ -170,3 +170,36 @@ def test_a_role_without_login_can_run_a_parallel_query(db, role):
         db.run(f"ALTER ROLE {role} SET {setting} = 0")
     (plan,) = run(db, "EXPLAIN (ANALYZE, FORMAT JSON) TABLE t", role=role).result
     assert plan["Plan"]["Workers Launched"] > 0
+
+
+def test_a_command_obeys_its_roles_libraries_and_logging(db, role):
+    db.run(f"ALTER ROLE {role} SET session_preload_libraries = auto_explain")
+    db.run(f"ALTER ROLE {role} SET log_statement = 'all'")
+    command = "SELECT setting, 'logged' FROM pg_settings WHERE name = 'auto_explain.log_format'"
+    assert run(db, command, {"order": 7}, role=role).result == "text"
+    assert f"statement: {command}" in db.cluster.log()
+    assert """$1 = '{"order": 7}'""" in db.cluster.log()
+
+    db.run(f"ALTER ROLE {role} SET log_statement = 'ddl'")
+    db.run(f"ALTER ROLE {role} SET log_min_duration_statement = 0")
+    run(db, "SELECT 'timed'", role=role)
+    assert " ms  statement: SELECT 'timed'" in db.cluster.log()
+
+
+def test_a_role_whose_library_is_missing_runs_nothing(db, role):
+    db.run(f"ALTER ROLE {role} SET session_preload_libraries = missing")
+    id = run(db, WHO, state="ready", role=role).id
+    wait_until(lambda: '"missing"' in (db.value("SELECT last_error FROM errand.handlers") or ""))
+    assert db.job(id).attempt == 0
+    db.run(f"ALTER ROLE {role} RESET session_preload_libraries")
+    db.wait_for_state(id, "completed")
+
+
+def test_a_login_trigger_fires(db, role):
+    if db.value("SELECT current_setting('server_version_num')::int") < 170000:
+        pytest.skip("login triggers came with PostgreSQL 17")
+    db.run("""CREATE TABLE logins (role name); GRANT ALL ON logins TO PUBLIC;
+        CREATE FUNCTION note() RETURNS event_trigger LANGUAGE plpgsql AS
+            'BEGIN INSERT INTO public.logins VALUES (session_user); END';
+        CREATE EVENT TRIGGER note ON login EXECUTE FUNCTION note()""")
+    assert run(db, "SELECT count(*) FROM logins WHERE role = user", role=role).result == 1

@@ -53,11 +53,16 @@ def test_an_attempt_that_ends_in_a_crash_counts(make_cluster, make_db):
 
 def test_concurrency_and_the_limit_on_workers(db):
     db.call("set_handler", "q", SLEEP, concurrency=3)
-    db.call("set_handler", "other", "SELECT 1")
     enqueue(db, "q", 5)
     wait_until(lambda: len(sleepers(db)) == 2)
+    db.call("set_handler", "other", "SELECT 1")
+    db.wait_for_state(db.enqueue("other"), "completed")
+    assert len(sleepers(db)) == 2
+
+    db.cluster.reload({"errand.max_handler_workers": 0})
+    wait_until(lambda: len(workers(db)) == 2)
     id = db.enqueue("other")
-    wait_for_stall(db, "other", "at errand.max_handler_workers (2)")
+    wait_for_stall(db, "other", "at errand.max_handler_workers (0)")
 
     db.cluster.reload({"errand.max_handler_workers": 9})
     db.wait_for_state(id, "completed")
@@ -68,15 +73,15 @@ def test_concurrency_and_the_limit_on_workers(db):
         db.column("SELECT pid FROM errand.workers WHERE kind = 'handler'"))
 
 
-def test_busy_queues_take_turns_across_databases(db, make_db):
+def test_busy_queues_share_a_worker_across_databases(db, make_db):
     db.cluster.reload({"errand.max_handler_workers": 1})
     queues = [(db, "a"), (db, "b"), (make_db(db.cluster), "a")]
     for database, queue in queues:
         enqueue(database, queue, 1000)
         database.call(
             "set_handler", queue, "SELECT pg_backend_pid(), pg_sleep(0.05)", concurrency=2)
-    turns = "SELECT count(DISTINCT result) FROM errand.jobs WHERE queue = %s"
-    wait_until(lambda: all(database.value(turns, queue) >= 2 for database, queue in queues))
+    pids = "SELECT count(DISTINCT result) FROM errand.jobs WHERE queue = %s"
+    wait_until(lambda: all(database.value(pids, queue) >= 2 for database, queue in queues))
 
 
 def test_with_no_worker_slot_jobs_stay_ready_and_with_one_queues_share_it(make_cluster):
@@ -156,3 +161,74 @@ def test_a_standby_runs_nothing_until_it_is_promoted(make_cluster, make_db):
     standby.cluster.promote()
     standby.wait_for_state(id, "completed")
     standby.disconnect()
+
+
+def running_workers(db, kind):
+    return db.column("SELECT pid FROM errand.workers WHERE kind = %s AND state = 'running'", kind)
+
+
+def test_short_commands_go_on_beside_long_ones(db):
+    for name in "abc":
+        db.call("cron_sql", name, "@yearly", SLEEP)
+    for name in "ab":
+        db.call("run_cron", name)
+    wait_until(lambda: len(sleepers(db)) == 2)
+    run(db, "SELECT 1")
+    db.call("run_cron", "c")
+    wait_until(lambda: len(sleepers(db)) == 3)
+    run(db, "SELECT 2")
+
+
+def test_schedulers_come_before_busy_handlers(make_cluster, make_db):
+    cluster = make_cluster({"max_worker_processes": 8})
+    dbs = [make_db(cluster) for _ in range(5)]
+    for db in dbs:
+        db.call("set_handler", "q", SLEEP, concurrency=2)
+        enqueue(db, "q", 2)
+    cluster.restart()
+    for db in dbs:
+        db.reconnect()
+    for _ in range(3):
+        wait_until(lambda: len(running_workers(dbs[0], "scheduler")) == 5)
+        wait_until(lambda: any(map(sleepers, dbs)))
+        dbs[0].run("SELECT pg_terminate_backend(%s, 9000)", running_workers(dbs[0], "scheduler")[0])
+    for db in dbs:
+        db.wait_for_state(db.enqueue("later", delay="10ms"), "ready")
+
+
+def test_a_command_gives_up_its_slot_and_keeps_its_attempt(make_cluster, make_db):
+    cluster = make_cluster({"max_worker_processes": 3, "max_logical_replication_workers": 0})
+    db = make_db(cluster)
+    id = run(db, SLEEP, state="running").id
+    wait_until(lambda: sleepers(db))
+    other = make_db(cluster)
+    other.wait_for_state(other.enqueue("later", delay="10ms"), "ready")
+    wait_for_stall(db, "q", "raise max_worker_processes")
+    other.run("DROP EXTENSION errand")
+    assert db.wait_for_state(id, "running").attempt == 1
+
+
+def test_a_clean_restart_spends_no_attempt_unless_a_part_was_committed(make_cluster, make_db):
+    db = make_db(make_cluster())
+    db.run("CREATE TABLE t (name text); CREATE TABLE pause AS SELECT 600 AS seconds")
+    for name, commit in (("whole", ""), ("part", "COMMIT;")):
+        db.call("cron_sql", name, "@yearly", f"""DO $$ BEGIN INSERT INTO t VALUES ('{name}');
+            {commit} PERFORM pg_sleep(seconds) FROM pause; END $$""")
+    whole, part = db.call("run_cron", "whole"), db.call("run_cron", "part")
+    wait_until(lambda: len(sleepers(db)) == 2)
+    db.run("UPDATE pause SET seconds = 0")
+    db.cluster.restart()
+    db.reconnect()
+    assert db.wait_for_state(whole, "completed").attempt == 1
+    assert errors(db.wait_for_state(part, "dead")) == ["57P01: the handler's worker was terminated"]
+    assert db.column("SELECT name FROM t ORDER BY name") == ["part", "whole"]
+
+
+def test_a_lock_that_outlasts_a_shutdown_does_not_hold_it_up(make_cluster, make_db):
+    db = make_db(make_cluster({"max_prepared_transactions": 1}))
+    run(db, SLEEP, state="running")
+    wait_until(lambda: sleepers(db))
+    db.run("BEGIN; LOCK errand._active; PREPARE TRANSACTION 'lock'")
+    db.cluster.restart()
+    db.reconnect()
+    db.run("ROLLBACK PREPARED 'lock'")

@@ -12,18 +12,16 @@
 
 typedef struct RunningCommand
 {
-	int pid; /* 0 if the entry is free */
-	Oid database;
 	int64 job_id;			/* 0 between jobs */
 	TimestampTz started_at; /* which tells one attempt from another */
 	int64 token;
+	MonoTime claimed_at;
 	bool claim_committed;
 	bool ended_by_worker;	/* it ended the attempt, though it may roll back */
 	MonoTime stop_asked_at; /* or 0 */
 } RunningCommand;
 
 /* For a worker.  commands_publish() must come before the claim's commit. */
-extern void commands_attach(void);
 extern void commands_publish(int64 job_id, TimestampTz started_at, int64 token);
 extern void commands_confirm(void);
 extern void commands_clear(void);
@@ -45,8 +43,5 @@ extern void commands_stop(const RunningCommand *copy,
 
 /* This transaction owns a running job, and ends its attempt. */
 extern void commands_note_attempt_end(int64 job_id, TimestampTz started_at);
-
-extern void commands_shmem_request(void);
-extern void commands_shmem_init(void);
 
 #endif /* ERRAND_COMMANDS_H */
