@@ -20,9 +20,6 @@ extern TimestampTz watch_commands(Store *store);
  */
 extern Maintenance watch_reap;
 
-/* Fails a job whose worker has exited.  False if its row is held. */
-extern bool watch_fail_abandoned(Store *store, int64 id);
-
 /* When the lease of a job whose command is running should be renewed. */
 extern TimestampTz watch_renewal_time(const Job *job);
 

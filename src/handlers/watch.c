@@ -9,14 +9,12 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "handlers/dispatch.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
 #include "queue/receipt.h"
-#include "store/handler_row.h"
 #include "workers/commands.h"
 
 /* A shorter lease would keep the scheduler busy renewing it. */
@@ -124,25 +122,4 @@ watch_reap(Store *store, Row *rows, int count)
 		all &= maintenance_reap(store, &rows[i], 1);
 	}
 	return all;
-}
-
-bool
-watch_fail_abandoned(Store *store, int64 id)
-{
-	const char *error = "57P01: the handler's worker was terminated";
-	RunningCommand command;
-	Job job;
-
-	/* If the worker's claim was rolled back, another may have the job by now.
-	 */
-	if (!job_find(store, id, &job) || job.state != JOB_RUNNING ||
-		job.worker == 0 ||
-		strcmp(TextDatumGetCString(job.worker), HANDLER_WORKER_NAME) != 0 ||
-		commands_find(id, &command) || job_deadline(store, &job) <= store->now)
-		return true;
-	if (!job_lock(store, &job, LockTupleExclusive, LockWaitSkip))
-		return false;
-	handler_note_error(job.queue, error);
-	job_fail(store, &job, error, NO_TIME, false);
-	return true;
 }

@@ -66,7 +66,7 @@ typedef struct DutyInfo
 static StepFunction promote, reap, prune_done, prune_dead, prune_keys, announce,
 	fire_crons, serve_front_end, admit, await_transaction, find_tasks;
 
-static StepFunction dispatch, look_after_commands, fail_abandoned, forget_roles;
+static StepFunction dispatch, look_after_commands, forget_roles;
 
 /* clang-format off */
 static DutyInfo duties[NUM_DUTIES] = {
@@ -108,8 +108,6 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.always_on = true, .sweep = SWEEP_DATABASE},
 	[DUTY_FORGET_ROLES] = {"forget dropped roles", forget_roles,
 		.always_on = true, .sweep = SWEEP_DATABASE},
-	[DUTY_FAIL_ABANDONED] = {"fail a handler's job", fail_abandoned,
-		.always_on = true},
 	[DUTY_ADMIT] = {"admit blocked jobs", admit,
 		.always_on = true},
 	[DUTY_AWAIT_XACT] = {"await a prepared transaction", await_transaction,
@@ -236,12 +234,6 @@ static void
 look_after_commands(TaskStep *step, Store *store)
 {
 	step->next = watch_commands(store);
-}
-
-static void
-fail_abandoned(TaskStep *step, Store *store)
-{
-	step->met_held_rows = !watch_fail_abandoned(store, step->task->arg);
 }
 
 static void

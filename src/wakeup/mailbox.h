@@ -30,7 +30,6 @@ typedef enum Duty
 	DUTY_WATCH_COMMANDS, /* handlers' running jobs; the queue is "" */
 	DUTY_FORGET_ROLES,	 /* rows of dropped roles; the queue is "" */
 	DUTY_ADMIT,			 /* the group or tenant whose hash is arg */
-	DUTY_FAIL_ABANDONED, /* the job, arg, of a handler's worker that exited */
 	DUTY_AWAIT_XACT, /* the end of a prepared transaction: await_xact_arg() */
 	DUTY_SWEEP		 /* find every queue's duties; the queue is "" */
 } Duty;
