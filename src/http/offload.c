@@ -8,7 +8,7 @@
  * (offload_worker.c).  Meanwhile the HTTP worker serves its other clients.
  *
  * At most errand.http_offload_workers run at once.  One credential may have
- * half of them, and credentials with waiting requests take turns.
+ * half of them, and credentials with waiting requests are served in rotation.
  *
  * If the cluster has no worker slot to give, and none of our own workers is
  * about to free one, the request runs to its end in a batch after all.  That
@@ -228,7 +228,7 @@ next_to_launch(void)
 
 /* Puts a credential's waiting requests behind those of all others. */
 static void
-end_turn_of(uint64 credential)
+send_to_back(uint64 credential)
 {
 	Exchange *next = exchanges_first(EXCHANGE_AWAITING_WORKER);
 
@@ -280,7 +280,7 @@ launch_waiting(void)
 		if (error != NULL)
 			run_without_worker(exchange, error);
 		relaunch_at = AT_ONCE;
-		end_turn_of(exchange->request.credential);
+		send_to_back(exchange->request.credential);
 	}
 }
 

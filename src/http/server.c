@@ -3,10 +3,10 @@
  * server.c
  *	  The HTTP worker's loop.
  *
- * One thread does everything, in turns.  libmicrohttpd moves bytes, and its
+ * One thread does everything, in cycles.  libmicrohttpd moves bytes, and its
  * callbacks record what has arrived (connection.c, receive.c).  Then the
  * requests that are whole run in one transaction (batch.c).  Long polls wait
- * between the turns, outside any transaction (parking.c), and long requests run
+ * between cycles, outside any transaction (parking.c), and long requests run
  * in other processes (offload.c).  exchange.h follows a request through all of
  * this, and is the place to start reading.
  *
@@ -33,14 +33,14 @@
 #define LISTEN_RETRY_INTERVAL (250 * USECS_PER_MSEC)
 #define HEALTH_INTERVAL USECS_PER_SEC
 
-/* Reset at each turn. */
-static MemoryContext turn_context;
+/* Reset at each cycle. */
+static MemoryContext cycle_context;
 
 static void
-begin_turn(void)
+begin_cycle(void)
 {
-	MemoryContextSwitchTo(turn_context);
-	MemoryContextReset(turn_context);
+	MemoryContextSwitchTo(cycle_context);
+	MemoryContextReset(cycle_context);
 	ResetLatch(MyLatch);
 }
 
@@ -54,7 +54,7 @@ start_listening(Endpoint *endpoint)
 		int poll_fd = -1;
 		char *problem;
 
-		begin_turn();
+		begin_cycle();
 		worker_handle_signals();
 		if (errand_http_listen[0] == '\0')
 			proc_exit(0);
@@ -69,8 +69,8 @@ start_listening(Endpoint *endpoint)
 			endpoint_announce(endpoint);
 
 			/* The endpoint points into this context, so it is never reset. */
-			turn_context = AllocSetContextCreate(
-				TopMemoryContext, "errand http turn", ALLOCSET_DEFAULT_SIZES);
+			cycle_context = AllocSetContextCreate(
+				TopMemoryContext, "errand http cycle", ALLOCSET_DEFAULT_SIZES);
 			return poll_fd;
 		}
 
@@ -99,9 +99,9 @@ endpoint_has_changed(const Endpoint *endpoint)
 	return false;
 }
 
-/* Does one turn's work.  Returns when the next turn is due at the latest. */
+/* Does one cycle's work.  Returns when the next is due at the latest. */
 static MonoTime
-take_turn(void)
+run_cycle(void)
 {
 	MonoTime due[6];
 	MonoTime earliest = NEVER;
@@ -143,7 +143,7 @@ http_server_main(Datum arg, const FrontEnd *const *front_ends)
 	run_init();
 	exchanges_init(front_ends);
 	batch_init();
-	turn_context = AllocSetContextCreate(
+	cycle_context = AllocSetContextCreate(
 		TopMemoryContext, "errand http endpoint", ALLOCSET_DEFAULT_SIZES);
 	poll_fd = start_listening(&endpoint);
 
@@ -159,7 +159,7 @@ http_server_main(Datum arg, const FrontEnd *const *front_ends)
 		MonoTime until;
 		WaitEvent event;
 
-		begin_turn();
+		begin_cycle();
 		if (ProcDiePending ||
 			(worker_handle_signals() && endpoint_has_changed(&endpoint)))
 			break;
@@ -170,7 +170,7 @@ http_server_main(Datum arg, const FrontEnd *const *front_ends)
 			next_check = monotonic_now() + HEALTH_INTERVAL;
 		}
 
-		until = take_turn();
+		until = run_cycle();
 		if (until != AT_ONCE && !ProcDiePending && !ConfigReloadPending)
 			(void) WaitEventSetWait(events,
 									monotonic_timeout(Min(until, next_check)),
