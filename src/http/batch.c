@@ -53,19 +53,14 @@
 #define LONG_REQUESTS_TO_DEFER 2
 #define DEFERRED_PAUSE (200 * USECS_PER_MSEC)
 
+/* One request, or a bundle. */
 typedef struct Run
 {
-	Exchange *exchange;
-	bool may_defer;
-	bool deferred; /* it was, rather than being handled */
-} Run;
-
-typedef struct BundleRun
-{
-	Exchange *members[MAX_BUNDLE];
+	Exchange **members;
 	int count;
-	bool handled;
-} BundleRun;
+	bool may_defer;
+	bool handled; /* rather than deferred or declined */
+} Run;
 
 static MemoryContext run_context;
 static MonoTime deferred_not_before = AT_ONCE;
@@ -84,37 +79,21 @@ static void
 authenticate_and_handle(void *argument)
 {
 	Run *run = argument;
-	Exchange *exchange = run->exchange;
-	Oid role = exchange_front_end(exchange)->authenticate(&exchange->request);
+	Exchange *first = run->members[0];
+	Oid role = exchange_front_end(first)->authenticate(&first->request);
 
-	exchange->client->authenticated |= OidIsValid(role);
-	run->deferred = run->may_defer && OidIsValid(role) &&
-					offload_has_at_least(exchange->request.credential,
-										 LONG_REQUESTS_TO_DEFER);
-	if (run->deferred)
-		return;
-	if (exchange->mode == RUN_WITH_BUDGET)
-		run_set_budget();
-	run_handler(exchange, role);
-}
-
-static void
-authenticate_and_handle_bundle(void *argument)
-{
-	BundleRun *run = argument;
-	Request *first = &run->members[0]->request;
-	Oid role = exchange_front_end(run->members[0])->authenticate(first);
-
-	Assert(OidIsValid(role));
+	Assert(OidIsValid(role) || run->count == 1);
 	for (int i = 0; i < run->count; i++)
 	{
-		run->members[i]->client->authenticated = true;
-		run->members[i]->request.credential = first->credential;
+		run->members[i]->client->authenticated |= OidIsValid(role);
+		run->members[i]->request.credential = first->request.credential;
 	}
-	if (offload_has_at_least(first->credential, LONG_REQUESTS_TO_DEFER))
+	if (run->may_defer && OidIsValid(role) &&
+		offload_has_at_least(first->request.credential, LONG_REQUESTS_TO_DEFER))
 		return;
-	run_set_budget();
-	run->handled = run_bundle_handler(run->members, run->count, role);
+	if (first->mode == RUN_WITH_BUDGET)
+		run_set_budget();
+	run->handled = run_handler(run->members, run->count, role);
 }
 
 /* Keeps the exchange's reply back until the batch has committed. */
@@ -206,76 +185,52 @@ handle_success(Exchange *exchange)
 		keep_note(exchange);
 }
 
+/* Nothing tells which member an error is of, so each then finds out alone. */
 static void
-run_exchange(Exchange *exchange)
+leave_bundle(Exchange *exchange)
 {
-	Run run = {.exchange = exchange,
-			   .may_defer = exchange->state == EXCHANGE_QUEUED &&
-							exchange->nwaits == 0 &&
-							exchange->mode == RUN_WITH_BUDGET};
+	forget_run(exchange);
+	buffers_charge(exchange);
+	exchange->runs_alone = true;
+	exchange_set_state(exchange, EXCHANGE_QUEUED);
+}
+
+/* Runs one request, or a bundle, and moves each on to its next state. */
+static void
+run_exchanges(Exchange **members, int count)
+{
+	Exchange *first = members[0];
+	Run run = {.members = members,
+			   .count = count,
+			   .may_defer = first->state == EXCHANGE_QUEUED &&
+							first->nwaits == 0 &&
+							first->mode == RUN_WITH_BUDGET};
 	MemoryContext caller;
 	ErrorData *error;
 
-	exchange_set_state(exchange, EXCHANGE_RUNNING);
-	if (exchange->mode == RUN_OFFLOADED)
+	for (int i = 0; i < count; i++)
+		exchange_set_state(members[i], EXCHANGE_RUNNING);
+	if (first->mode == RUN_OFFLOADED)
 	{
-		exchange_set_state(exchange, EXCHANGE_AWAITING_WORKER);
+		exchange_set_state(first, EXCHANGE_AWAITING_WORKER);
 		return;
 	}
 
 	caller = MemoryContextSwitchTo(run_context);
 	error = run_guarded(authenticate_and_handle, &run, BRIEF_LOCK_WAIT_MS);
-	if (error != NULL)
-		handle_failure(exchange, error);
-	else if (run.deferred)
-		exchange_set_state(exchange, EXCHANGE_DEFERRED);
-	else
-		handle_success(exchange);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(run_context);
-}
-
-/* Nothing tells which member an error is of, so each then finds out alone. */
-static void
-run_bundle(BundleRun *run)
-{
-	MemoryContext caller = MemoryContextSwitchTo(run_context);
-	ErrorData *error;
-
-	for (int i = 0; i < run->count; i++)
-		exchange_set_state(run->members[i], EXCHANGE_RUNNING);
-	run->handled = false;
-	error =
-		run_guarded(authenticate_and_handle_bundle, run, BRIEF_LOCK_WAIT_MS);
-
-	for (int i = 0; i < run->count; i++)
+	for (int i = 0; i < count; i++)
 	{
-		Exchange *exchange = run->members[i];
-
-		if (error == NULL && run->handled)
-		{
-			handle_success(exchange);
-			continue;
-		}
-		forget_run(exchange);
-		buffers_charge(exchange);
-		exchange->runs_alone = true;
-		exchange_set_state(exchange, EXCHANGE_QUEUED);
+		if (error == NULL && run.handled)
+			handle_success(members[i]);
+		else if (count > 1)
+			leave_bundle(members[i]);
+		else if (error != NULL)
+			handle_failure(first, error);
+		else
+			exchange_set_state(first, EXCHANGE_DEFERRED);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(run_context);
-}
-
-static void
-run_first_queued(void)
-{
-	BundleRun run;
-
-	run.count = bundle_collect(run.members);
-	if (run.count > 1)
-		run_bundle(&run);
-	else
-		run_exchange(run.members[0]);
 }
 
 /*
@@ -312,6 +267,7 @@ fill_batch(void)
 	MonoTime now = monotonic_now();
 	MonoTime end = now + BATCH_USECS;
 	MonoTime end_of_reading = now + READING_USECS;
+	Exchange *bundle[MAX_BUNDLE];
 	int failed_retries = 0;
 
 	for (bool more = true; more && now < end; now = monotonic_now())
@@ -322,21 +278,21 @@ fill_batch(void)
 		if (can_run(exchange))
 		{
 			parking_begin_look();
-			run_exchange(exchange);
+			run_exchanges(&exchange, 1);
 			parking_end_look(exchange);
 			more = true;
 		}
 
 		if (can_run(exchanges_first(EXCHANGE_QUEUED)))
 		{
-			run_first_queued();
+			run_exchanges(bundle, bundle_collect(bundle));
 			more = true;
 		}
 
 		exchange = exchanges_first(EXCHANGE_RETRYING);
 		if (failed_retries < MAX_FAILED_RETRIES && can_run(exchange))
 		{
-			run_exchange(exchange);
+			run_exchanges(&exchange, 1);
 			failed_retries += exchange->state == EXCHANGE_PAUSED;
 			more = true;
 		}
@@ -344,7 +300,7 @@ fill_batch(void)
 		exchange = exchanges_first(EXCHANGE_DEFERRED);
 		if (now >= deferred_not_before && can_run(exchange))
 		{
-			run_exchange(exchange);
+			run_exchanges(&exchange, 1);
 			if (exchange->state == EXCHANGE_AWAITING_WORKER)
 				deferred_not_before = monotonic_now() + DEFERRED_PAUSE;
 			more = true;

@@ -241,24 +241,16 @@ exchange_send(Exchange *exchange)
 }
 
 bool
-exchange_client_has_left(const Exchange *exchange)
+any_client_has_left(Request **requests, int count)
 {
-	struct pollfd socket = {.events = POLLRDHUP};
-
-	if (exchange->handover != NULL)
-		return exchange->handover->client_has_left;
-	socket.fd = exchange->client->socket;
-	return poll(&socket, 1, 0) > 0;
-}
-
-bool
-any_client_has_left(Request **bundle, int count)
-{
+	const Handover *handover = exchange_of(requests[0])->handover;
 	struct pollfd sockets[MAX_BUNDLE];
-	nfds_t nsockets = 0;
 
+	if (handover != NULL)
+		return handover->client_has_left;
 	for (int i = 0; i < count; i++)
-		sockets[nsockets++] = (struct pollfd){
-			.fd = exchange_of(bundle[i])->client->socket, .events = POLLRDHUP};
-	return poll(sockets, nsockets, 0) > 0;
+		sockets[i] =
+			(struct pollfd){.fd = exchange_of(requests[i])->client->socket,
+							.events = POLLRDHUP};
+	return poll(sockets, count, 0) > 0;
 }

@@ -157,8 +157,7 @@ extern void exchange_suspend(Exchange *exchange);
 /* Lets the reply go, on the library's next pass.  It must not be parked. */
 extern void exchange_send(Exchange *exchange);
 
-/* Whether the client has closed its connection, or the sending half of it. */
-extern bool exchange_client_has_left(const Exchange *exchange);
-extern bool any_client_has_left(Request **bundle, int count);
+/* Whether a client has closed its connection, or the sending half of it. */
+extern bool any_client_has_left(Request **requests, int count);
 
 #endif /* ERRAND_HTTP_EXCHANGE_H */

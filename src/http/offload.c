@@ -135,8 +135,8 @@ static void
 start_worker(void *argument)
 {
 	Offload *offload = argument;
-	const Exchange *exchange = offload->exchange;
-	const Request *request = &exchange->request;
+	Exchange *exchange = offload->exchange;
+	Request *request = &exchange->request;
 	MemoryContext caller = MemoryContextSwitchTo(offload->context);
 	List *headers = request_headers(request);
 	OffloadShared *shared;
@@ -157,7 +157,7 @@ start_worker(void *argument)
 						.arrived_at = request->arrived_at,
 						.arrived = exchange->arrived,
 						.room = buffers_room(exchange),
-						.client_has_left = exchange_client_has_left(exchange),
+						.client_has_left = any_client_has_left(&request, 1),
 						.request_headers = list_length(headers)};
 	pg_atomic_init_u32(&shared->decision, OFFLOAD_UNDECIDED);
 

@@ -78,7 +78,7 @@ authenticate_and_handle(void *argument)
 	Oid role = exchange_front_end(exchange)->authenticate(&exchange->request);
 
 	shared->authenticated = OidIsValid(role);
-	run_handler(exchange, role);
+	run_handler(&exchange, 1, role);
 }
 
 static OffloadOutcome

@@ -254,7 +254,7 @@ request_claim(Request *request, Claim *claim, TimestampTz deadline)
 	Exchange *exchange = exchange_of(request);
 	int64 room = reply_room();
 
-	if (exchange_client_has_left(exchange))
+	if (any_client_has_left(&request, 1))
 	{
 		if (request->next_note == NULL)
 			ereport(ERROR,

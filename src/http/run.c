@@ -304,15 +304,6 @@ become(Oid role, int security)
 									 SECURITY_RESTRICTED_OPERATION);
 }
 
-static Request *
-begin_request(Exchange *exchange)
-{
-	Assert(exchange->state == EXCHANGE_RUNNING &&
-		   exchange->request.status == 0);
-	exchange->request.next_note = NULL;
-	return &exchange->request;
-}
-
 static void
 check_reply(const Exchange *exchange)
 {
@@ -327,41 +318,37 @@ check_reply(const Exchange *exchange)
 						errhint(BUFFERS_HINT)));
 }
 
-void
-run_handler(Exchange *exchange, Oid role)
-{
-	Oid user;
-	int security;
-
-	GetUserIdAndSecContext(&user, &security);
-	become(role, security);
-	running = exchange;
-	exchange_front_end(exchange)->handle(begin_request(exchange));
-	SetUserIdAndSecContext(user, security);
-	check_reply(exchange);
-}
-
 bool
-run_bundle_handler(Exchange **members, int count, Oid role)
+run_handler(Exchange **members, int count, Oid role)
 {
+	const FrontEnd *front_end = exchange_front_end(members[0]);
 	Request *requests[MAX_BUNDLE];
-	bool handled;
+	bool handled = true;
 	Oid user;
 	int security;
 
 	for (int i = 0; i < count; i++)
-		requests[i] = begin_request(members[i]);
+	{
+		requests[i] = &members[i]->request;
+		Assert(members[i]->state == EXCHANGE_RUNNING &&
+			   requests[i]->status == 0);
+		requests[i]->next_note = NULL;
+	}
 	GetUserIdAndSecContext(&user, &security);
 	become(role, security);
 	running = members[0];
-	handled = exchange_front_end(members[0])->handle_bundle(requests, count);
+	if (count == 1)
+		front_end->handle(&members[0]->request);
+	else
+		handled = front_end->handle_bundle(requests, count);
 	SetUserIdAndSecContext(user, security);
 
-	/* Each reply leaves less room for the next. */
+	/* Each reply of a bundle leaves less room for the next. */
 	for (int i = 0; handled && i < count; i++)
 	{
 		check_reply(members[i]);
-		buffers_charge(members[i]);
+		if (count > 1)
+			buffers_charge(members[i]);
 	}
 	return handled;
 }

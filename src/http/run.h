@@ -56,13 +56,11 @@ extern bool run_lift_budget(void); /* returns whether there was one */
 extern bool run_was_over_budget(const ErrorData *error);
 
 /*
- * For a guarded function: has the front end handle the request, as the role
- * that its authenticate() returned.  Afterwards the request either has a reply
- * or is in EXCHANGE_PARKED.
+ * For a guarded function: has the front end handle one request or a bundle, as
+ * the role that its authenticate() returned.  Afterwards each request either
+ * has a reply or is in EXCHANGE_PARKED.  Returns false if a bundle was
+ * declined.
  */
-extern void run_handler(Exchange *exchange, Oid role);
-
-/* The same for a bundle.  Returns false if the front end has declined it. */
-extern bool run_bundle_handler(Exchange **members, int count, Oid role);
+extern bool run_handler(Exchange **members, int count, Oid role);
 
 #endif /* ERRAND_HTTP_RUN_H */
