@@ -80,7 +80,7 @@ end_exchange(Client *client)
 	if (exchange == NULL)
 		return;
 	if (exchange->state == EXCHANGE_OFFLOADED)
-		offload_forget(exchange);
+		offload_detach(exchange->offload);
 	parking_leave(exchange);
 	exchange_destroy(exchange);
 	client->exchange = NULL;

@@ -81,7 +81,6 @@ typedef struct Exchange
 	size_t target_length;	   /* as sent, with its query */
 	const char *head_end;	   /* see framing_find_end() */
 	uint64 first_pass;		   /* the one that read its first line */
-	bool chunked;
 	RunMode mode;
 
 	/* An HTTP worker has the first two, and an offload worker the third. */
@@ -108,10 +107,12 @@ typedef struct Exchange
 	bool charged_as_poll;
 	struct Account *account; /* NULL if nothing is charged */
 
+	/* offload.c: valid in EXCHANGE_OFFLOADED */
+	struct Offload *offload;
+
 	/* parking.c: one entry for each queue that it waits on */
 	struct WaitEntry *waits;
 	int nwaits;
-	bool watched; /* for the client leaving */
 } Exchange;
 
 static inline Exchange *

@@ -93,26 +93,11 @@ offload_has_at_least(uint64 credential, int count)
 	return count <= 0;
 }
 
-/* Ends our part in the request.  The worker may still be running. */
-static void
-detach(Offload *offload)
+void
+offload_detach(Offload *offload)
 {
 	dsm_detach(offload->segment);
 	offload->exchange = NULL;
-}
-
-void
-offload_forget(const Exchange *exchange)
-{
-	dlist_iter iter;
-
-	dlist_foreach (iter, &offloads)
-	{
-		Offload *offload = dlist_container(Offload, link, iter.cur);
-
-		if (offload->exchange == exchange)
-			detach(offload);
-	}
 }
 
 /* No worker outlives this process, whose exit DROP DATABASE may be awaiting. */
@@ -138,7 +123,6 @@ start_worker(void *argument)
 	Exchange *exchange = offload->exchange;
 	Request *request = &exchange->request;
 	MemoryContext caller = MemoryContextSwitchTo(offload->context);
-	List *headers = request_headers(request);
 	OffloadShared *shared;
 	shm_mq *queue;
 
@@ -146,8 +130,8 @@ start_worker(void *argument)
 	offload_put_string(&offload->head, request->method);
 	offload_put_string(&offload->head, request->path);
 	offload_put_string(&offload->head, request->query);
-	offload_put_note(&offload->head, request->note);
-	offload_put_headers(&offload->head, headers);
+	offload_put_string(&offload->head, request->note);
+	offload_put_headers(&offload->head, request_headers(request));
 
 	offload->segment = dsm_create(OFFLOAD_SEGMENT_SIZE, 0);
 	offload->shared = shared = dsm_segment_address(offload->segment);
@@ -157,8 +141,7 @@ start_worker(void *argument)
 						.arrived_at = request->arrived_at,
 						.arrived = exchange->arrived,
 						.room = buffers_room(exchange),
-						.client_has_left = any_client_has_left(&request, 1),
-						.request_headers = list_length(headers)};
+						.client_has_left = any_client_has_left(&request, 1)};
 	pg_atomic_init_u32(&shared->decision, OFFLOAD_UNDECIDED);
 
 	queue = shm_mq_create(offload_request_queue(shared), OFFLOAD_QUEUE_SIZE);
@@ -208,6 +191,7 @@ launch(Exchange *exchange)
 	}
 	dlist_push_tail(&offloads, &offload->link);
 	noffloads++;
+	exchange->offload = offload;
 	exchange_set_state(exchange, EXCHANGE_OFFLOADED);
 	return NULL;
 }
@@ -290,13 +274,10 @@ copy_reply(Request *request, const OffloadShared *shared, StringInfo message)
 	const char *type =
 		MemoryContextStrdup(request->context, pq_getmsgrawstring(message));
 	StringInfo body = reply_begin(request, shared->status, type);
+	const char *name;
 
-	for (int i = 0; i < shared->reply_headers; i++)
-	{
-		const char *name = pq_getmsgrawstring(message);
-
+	while (*(name = pq_getmsgrawstring(message)) != '\0')
 		reply_header(request, name, pq_getmsgrawstring(message));
-	}
 	appendBinaryStringInfo(body, message->data + message->cursor,
 						   message->len - message->cursor);
 }
@@ -348,7 +329,7 @@ give_up(Offload *offload)
 					  "worker for this request was stopped during its commit",
 					  "The request may have taken effect.");
 	exchange_send(offload->exchange);
-	detach(offload);
+	offload_detach(offload);
 }
 
 /* Sends and receives as much as the queues allow without waiting. */
@@ -372,7 +353,7 @@ transfer(Offload *offload)
 	{
 		accept_outcome(offload,
 					   &(StringInfoData){.data = data, .len = (int) length});
-		detach(offload);
+		offload_detach(offload);
 	}
 	else if (result == SHM_MQ_DETACHED)
 		give_up(offload);

@@ -16,8 +16,8 @@ extern MonoTime offload_next_due(void);
 /* Whether so many of a credential's requests have, or wait for, a worker. */
 extern bool offload_has_at_least(uint64 credential, int count);
 
-/* For an exchange that is about to be destroyed.  Its worker carries on. */
-extern void offload_forget(const Exchange *exchange);
+/* Ends our part in the request.  Its worker may still be running. */
+extern void offload_detach(struct Offload *offload);
 
 /* Before exiting: ends the workers, and answers their requests. */
 extern void offload_stop(void);

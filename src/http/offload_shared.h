@@ -10,6 +10,8 @@
  *					body
  *		reply:		content type, the headers' names and values, body
  *
+ * An empty name ends the headers.
+ *
  * With OFFLOAD_MUST_WAIT the reply is just the note that the run left.  A
  * request that has no note is sent with an empty one.
  *
@@ -57,14 +59,12 @@ typedef struct OffloadShared
 	MonoTime arrived;
 	int64 room;
 	bool client_has_left;
-	int request_headers;
 
 	/* Set before the reply is sent, which is empty for OFFLOAD_TRY_AGAIN. */
 	OffloadOutcome outcome;
 	int sqlstate; /* of OFFLOAD_TRY_AGAIN */
 	bool authenticated;
 	int status;
-	int reply_headers;
 } OffloadShared;
 
 #define OFFLOAD_SEGMENT_SIZE \
@@ -97,13 +97,8 @@ offload_decide(OffloadShared *shared, OffloadDecision decision)
 static inline void
 offload_put_string(StringInfo message, const char *text)
 {
-	appendBinaryStringInfo(message, text, (int) strlen(text) + 1);
-}
-
-static inline void
-offload_put_note(StringInfo message, const char *note)
-{
-	offload_put_string(message, note != NULL ? note : "");
+	appendStringInfoString(message, text != NULL ? text : "");
+	appendStringInfoChar(message, '\0');
 }
 
 /* Replaces the request's note, unless the message has none. */
@@ -128,6 +123,7 @@ offload_put_headers(StringInfo message, List *headers)
 		offload_put_string(message, header->name);
 		offload_put_string(message, header->value);
 	}
+	offload_put_string(message, "");
 }
 
 #endif /* ERRAND_HTTP_OFFLOAD_SHARED_H */

@@ -34,6 +34,7 @@ receive_request(shm_mq_handle *queue)
 	StringInfoData message = {0};
 	Exchange *exchange;
 	Request *request;
+	const char *name;
 	Size length;
 	void *data;
 
@@ -49,12 +50,11 @@ receive_request(shm_mq_handle *queue)
 	request->path = pq_getmsgrawstring(&message);
 	request->query = pq_getmsgrawstring(&message);
 	offload_get_note(&message, request);
-	for (int i = 0; i < shared->request_headers; i++)
+	while (*(name = pq_getmsgrawstring(&message)) != '\0')
 	{
 		Pair *header = palloc(sizeof(Pair));
 
-		header->name = pq_getmsgrawstring(&message);
-		header->value = pq_getmsgrawstring(&message);
+		*header = (Pair){name, pq_getmsgrawstring(&message)};
 		handover.headers = lappend(handover.headers, header);
 	}
 	request->body.data = message.data + message.cursor;
@@ -118,27 +118,20 @@ static void
 send_outcome(shm_mq_handle *queue, OffloadOutcome outcome,
 			 const Request *request)
 {
+	StringInfo head = makeStringInfo();
 	shm_mq_iovec parts[2] = {0};
 
 	shared->outcome = outcome;
 	if (outcome == OFFLOAD_REPLIED)
 	{
-		StringInfo head = makeStringInfo();
-
 		shared->status = request->status;
-		shared->reply_headers = list_length(request->reply_headers);
 		offload_put_string(head, request->content_type);
 		offload_put_headers(head, request->reply_headers);
-		parts[0] = (shm_mq_iovec){head->data, head->len};
 		parts[1] = (shm_mq_iovec){request->reply.data, request->reply.len};
 	}
 	else if (outcome == OFFLOAD_MUST_WAIT)
-	{
-		StringInfo note = makeStringInfo();
-
-		offload_put_note(note, request->next_note);
-		parts[0] = (shm_mq_iovec){note->data, note->len};
-	}
+		offload_put_string(head, request->next_note);
+	parts[0] = (shm_mq_iovec){head->data, head->len};
 	(void) shm_mq_sendv(queue, parts, lengthof(parts), false, true);
 }
 

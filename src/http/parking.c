@@ -146,17 +146,14 @@ parking_leave(Exchange *exchange)
 		remove_list_if_empty(entry->list);
 	}
 	if (exchange->waits != NULL)
-		pfree(exchange->waits);
-	exchange->waits = NULL;
-	exchange->nwaits = 0;
-
-	if (exchange->watched)
 	{
 		(void) epoll_ctl(hangups, EPOLL_CTL_DEL, exchange->client->socket,
 						 NULL);
 		nwatched--;
+		pfree(exchange->waits);
 	}
-	exchange->watched = false;
+	exchange->waits = NULL;
+	exchange->nwaits = 0;
 	exchange_set_timer(exchange, NEVER);
 }
 
@@ -196,15 +193,15 @@ join_lists(Exchange *exchange, const char **queues, int count, WaitFor what)
 			errmsg("too many requests are waiting with this token or key"),
 			errhint(
 				"They may take fifteen sixteenths of what others leave of errand.http_max_connections."));
+
+	exchange->waits = MemoryContextAlloc(exchange->request.context,
+										 count * sizeof(WaitEntry));
+	nwatched++;
 	if (epoll_ctl(hangups, EPOLL_CTL_ADD, exchange->client->socket, &event) !=
 		0)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),
 						errmsg("could not watch the connection: %m")));
-	exchange->watched = true;
-	nwatched++;
 
-	exchange->waits = MemoryContextAlloc(exchange->request.context,
-										 count * sizeof(WaitEntry));
 	for (int i = 0; i < count; i++)
 	{
 		WaitEntry *entry = &exchange->waits[i];

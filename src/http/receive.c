@@ -175,7 +175,6 @@ receive_head(Exchange *exchange, const char *method, const char *version,
 
 	Assert(exchange->state == EXCHANGE_RECEIVING);
 	request->method = method[0] != '\0' ? method : "?";
-	exchange->chunked = framing.chunked;
 	exchange->client->close_after_reply |= framing.must_close;
 	if (check_head(exchange, &framing) && check_size(request, framing.length) &&
 		(!may_be_large || check_credentials(exchange)) &&
@@ -207,7 +206,7 @@ void
 receive_end(Exchange *exchange)
 {
 	/* We do not check trailers, so nothing may follow them. */
-	if (exchange->chunked && framing_has_trailers(exchange))
+	if (framing_has_trailers(exchange))
 		exchange->client->close_after_reply = true;
 	if (exchange->request.body.len > OFFLOAD_BODY_SIZE)
 		exchange->mode = RUN_OFFLOADED;
