@@ -18,6 +18,7 @@
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/guc_tables.h"
+#include "utils/jsonpath.h"
 #include "utils/rel.h"
 #include "utils/wait_event.h"
 
@@ -192,6 +193,30 @@ connect_without_login(Oid database, Oid role)
 #else
 #define fire_login_triggers() ((void) 0)
 #endif
+
+/* Which methods of a JSON path can have arguments. */
+#if PG_VERSION_NUM >= 170000
+#define path_method_has_one_argument(type) \
+	((type) == jpiDatetime || ((type) >= jpiTime && (type) <= jpiTimestampTz))
+#define path_method_has_two_arguments(type) ((type) == jpiDecimal)
+#else
+#define path_method_has_one_argument(type) ((type) == jpiDatetime)
+#define path_method_has_two_arguments(type) false
+#endif
+
+/* The regex engine's flags for those of a like_regex. */
+static inline int
+path_regex_flags(uint32 flags)
+{
+#if PG_VERSION_NUM >= 160000
+	int converted = 0;
+
+	(void) jspConvertRegexFlags(flags, &converted, NULL);
+	return converted;
+#else
+	return jspConvertRegexFlags(flags);
+#endif
+}
 
 /* Where one of the server's own parameters got its present value. */
 static inline GucSource
