@@ -10,8 +10,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "utils/datetime.h"
-#include "utils/timestamp.h"
 
 #include "api/sqs/fault.h"
 #include "api/sqs/params.h"
@@ -19,6 +17,7 @@
 #include "api/sqs/tables.h"
 #include "util/hmac.h"
 #include "util/secret.h"
+#include "util/time_text.h"
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
 #define SERVICE "sqs"
@@ -136,30 +135,17 @@ read_credential(Signature *signature, const char *credential)
 	signature->scope = credential + strlen(signature->access_key_id) + 1;
 }
 
-static int
-two_digits(const char *text)
-{
-	return (text[0] - '0') * 10 + text[1] - '0';
-}
-
+/* It is ISO 8601's basic form, which lacks the separators of RFC 3339. */
 static TimestampTz
 read_time(const char *text)
 {
-	struct pg_tm tm = {0};
-	Timestamp time = 0;
+	const char *cause;
+	TimestampTz time = 0;
 
-	if (strspn(text, DIGITS) == 8 && text[8] == 'T' &&
-		strspn(text + 9, DIGITS) == 6 && strcmp(text + 15, "Z") == 0)
-	{
-		tm.tm_year = two_digits(text) * 100 + two_digits(text + 2);
-		tm.tm_mon = two_digits(text + 4);
-		tm.tm_mday = two_digits(text + 6);
-		tm.tm_hour = two_digits(text + 9);
-		tm.tm_min = two_digits(text + 11);
-		tm.tm_sec = two_digits(text + 13);
-	}
-	if (tm.tm_mon < 1 || tm.tm_mon > MONTHS_PER_YEAR ||
-		tm2timestamp(&tm, 0, NULL, &time) != 0)
+	if (strlen(text) != strlen("YYYYMMDDTHHMMSSZ") ||
+		!time_from_text(psprintf("%.4s-%.2s-%.5s:%.2s:%s", text, text + 4,
+								 text + 6, text + 11, text + 13),
+						&time, &cause))
 		refuse(FAULT_INCOMPLETE_SIGNATURE,
 			   "X-Amz-Date must have the form YYYYMMDDTHHMMSSZ");
 	return time;
