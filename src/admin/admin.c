@@ -61,11 +61,13 @@ static void
 retry_if_dead(Row *row, void *arg)
 {
 	RetryDead *call = arg;
+	Selection dead = {.queue = call->queue, .states = STATE_BIT(JOB_DEAD)};
 	int64 holder;
 	Job job;
 
+	/* A job whose key is held has to stay. */
 	job_from_row(&job, row);
-	if (!selection_own(&call->store, &job, call->queue, STATE_BIT(JOB_DEAD)))
+	if (!job_own(&call->store, &job, &dead, job.unique_key == NULL))
 		return;
 	if (edit_retry_job(&call->store, &job, &holder))
 		call->retried++;

@@ -16,6 +16,7 @@
 #include "policy/access.h"
 #include "policy/followups.h"
 #include "queue/lifecycle.h"
+#include "queue/selection.h"
 #include "queue/maintenance.h"
 #include "util/check.h"
 
@@ -34,27 +35,29 @@ typedef struct FastForward
 typedef struct Timer
 {
 	IndexId index;
-	bool (*is_up)(const Job *job, TimestampTz until);
+	bool (*is_up)(const Job *job, const void *until);
 	void (*act)(Store *store, Job *job);
 } Timer;
 
 static bool
-lease_is_up(const Job *job, TimestampTz until)
+lease_is_up(const Job *job, const void *until)
 {
-	return job->state == JOB_RUNNING && job->lease_until <= until;
+	return job->state == JOB_RUNNING &&
+		   job->lease_until <= *(const TimestampTz *) until;
 }
 
 static bool
-delay_is_up(const Job *job, TimestampTz until)
+delay_is_up(const Job *job, const void *until)
 {
-	return job->state == JOB_SCHEDULED && job->run_at <= until;
+	return job->state == JOB_SCHEDULED &&
+		   job->run_at <= *(const TimestampTz *) until;
 }
 
 static bool
-wait_is_up(const Job *job, TimestampTz until)
+wait_is_up(const Job *job, const void *until)
 {
 	return job->state == JOB_BLOCKED && job->wake_at != NO_TIME &&
-		   job->wake_at <= until;
+		   job->wake_at <= *(const TimestampTz *) until;
 }
 
 /* The lease ends as it would have, which may be by the attempt's timeout. */
@@ -109,18 +112,16 @@ read_batch(FastForward *state, const Timer *timer, Position *from, Job *jobs)
 static void
 advance_job(FastForward *state, const Timer *timer, Job *job)
 {
-	while (timer->is_up(job, state->until) &&
-		   strcmp(job->queue, state->queue) == 0)
-	{
-		if (!job_lock_or_refresh(&state->store, job))
-			continue;
-		timer->act(&state->store, job);
+	Selection due = {state->queue, UNFINISHED_STATES, timer->is_up,
+					 &state->until};
 
-		/* A retry that is due in time is counted when we come to it. */
-		if (!delay_is_up(job, state->until))
-			state->count++;
+	if (!job_own(&state->store, job, &due, false))
 		return;
-	}
+	timer->act(&state->store, job);
+
+	/* A retry that is due in time is counted when we come to it. */
+	if (!delay_is_up(job, &state->until))
+		state->count++;
 }
 
 static void

@@ -112,21 +112,21 @@ next_job(Redrive *redrive, Job *job)
 	return true;
 }
 
+static bool
+has_source(const Job *job, const void *arg)
+{
+	return job->source_queue != NULL;
+}
+
 /* Returns false if the job is no longer to be moved by the time we have it. */
 static bool
 own_dead_letter(Redrive *redrive, Job *job)
 {
-	Store *store = &redrive->store;
+	Selection letters = {redrive->queue, REDRIVEN_STATES, has_source, NULL};
 
-	while (selection_has(job, redrive->queue, REDRIVEN_STATES) &&
-		   job->source_queue)
-	{
-		/* Taking the row is cheaper, but a job with a key may have to stay. */
-		if ((job->unique_key == NULL && job_take(store, job)) ||
-			job_lock_or_refresh(store, job))
-			return true;
-	}
-	return false;
+	/* A job whose key is held has to stay. */
+	return job->state != JOB_NONE &&
+		   job_own(&redrive->store, job, &letters, job->unique_key == NULL);
 }
 
 static void

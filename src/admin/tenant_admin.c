@@ -70,16 +70,17 @@ queue_configure_tenant(const char *queue, const char *tenant,
 typedef struct Purge
 {
 	Store store;
-	const char *queue;
-	const char *tenant;
+	Selection jobs;
 	int64 count;
 } Purge;
 
-/*
- * A job that we wait for may be claimed, moved or given to another tenant.
- * Taking its row with no lock is safe, since a tenant's job has no group whose
- * other jobs we could have moved: see selection_own().
- */
+/* A job that we wait for may be given to another tenant. */
+static bool
+has_tenant(const Job *job, const void *tenant)
+{
+	return job->tenant && strcmp(job->tenant, tenant) == 0;
+}
+
 static void
 purge_row(Row *row, void *argument)
 {
@@ -87,23 +88,17 @@ purge_row(Row *row, void *argument)
 	Job job;
 
 	job_from_row(&job, row);
-	while (selection_has(&job, purge->queue, PURGED_STATES) && job.tenant &&
-		   strcmp(job.tenant, purge->tenant) == 0)
+	if (job_own(&purge->store, &job, &purge->jobs, true))
 	{
-		if (job_take(&purge->store, &job) ||
-			job_lock_or_refresh(&purge->store, &job))
-		{
-			job_remove(&purge->store, &job);
-			purge->count++;
-			return;
-		}
+		job_remove(&purge->store, &job);
+		purge->count++;
 	}
 }
 
 static void
 purge_part(Purge *purge, IndexId index, Snapshot snapshot, Datum part)
 {
-	Datum keys[] = {CStringGetTextDatum(purge->queue), part};
+	Datum keys[] = {CStringGetTextDatum(purge->jobs.queue), part};
 
 	selection_visit_index(&purge->store, index, snapshot, lengthof(keys), keys,
 						  purge_row, purge);
@@ -112,7 +107,7 @@ purge_part(Purge *purge, IndexId index, Snapshot snapshot, Datum part)
 int64
 queue_purge_tenant(const char *queue, const char *tenant)
 {
-	Purge purge = {.queue = queue, .tenant = tenant};
+	Purge purge = {.jobs = {queue, PURGED_STATES, has_tenant, tenant}};
 	Store *store = &purge.store;
 	const Turn *previous = NULL;
 	Snapshot latest;

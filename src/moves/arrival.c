@@ -306,12 +306,12 @@ arrival_give_way(int64 id, int64 turn)
 	Job job;
 
 	store_open(&store, "move_queue");
-	if (job_find(&store, id, &job))
-		while (job.state == JOB_READY && !job_lock_or_refresh(&store, &job))
-			;
-	else
-		job.state = JOB_NONE;
-	if (job.state == JOB_READY && job.group_key)
+	if (job_find(&store, id, &job) &&
+		job_own(
+			&store, &job,
+			&(Selection){.queue = job.queue, .states = STATE_BIT(JOB_READY)},
+			false) &&
+		job.group_key)
 	{
 		job.turn = turn;
 		job_transition(&store, &job,

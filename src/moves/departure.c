@@ -79,17 +79,11 @@ static void
 take_job(Departure *call, Job *job, bool waits)
 {
 	Store *store = &call->store;
+	Selection all = {.queue = call->queue, .states = ALL_STATES};
 	Datum id = Int64GetDatum(job->id);
 	Row row;
 
-	/*
-	 * A job that changed between two scans was found twice, and we may have
-	 * taken it already.  A lock notices that, but a delete raises an error.
-	 */
-	while (waits && !job_lock_or_refresh(store, job))
-		if (!selection_has(job, call->queue, ALL_STATES))
-			return;
-	if (!job_take(store, job))
+	if ((waits && !job_own(store, job, &all, true)) || !job_take(store, job))
 		return;
 	add_owed_marks(store, job);
 	job_to_row(job, &row);

@@ -10,11 +10,13 @@
 
 #include "queue/selection.h"
 
-bool
-selection_has(const Job *job, const char *queue, StateSet states)
+static bool
+is_selected(const Job *job, const Selection *selection)
 {
-	return job->state != JOB_NONE && (states & STATE_BIT(job->state)) != 0 &&
-		   strcmp(job->queue, queue) == 0;
+	return job->state != JOB_NONE &&
+		   (selection->states & STATE_BIT(job->state)) != 0 &&
+		   strcmp(job->queue, selection->queue) == 0 &&
+		   (selection->also == NULL || selection->also(job, selection->arg));
 }
 
 bool
@@ -34,20 +36,11 @@ selection_exists(Store *store, const char *queue, StateSet states)
 }
 
 bool
-selection_own(Store *store, Job *job, const char *queue, StateSet states)
+job_own(Store *store, Job *job, const Selection *selection, bool moves)
 {
-	while (selection_has(job, queue, states))
-	{
-		/*
-		 * Taking the row is cheaper than locking it.  But acting on one job of
-		 * a group moves others, and only a lock notices that we have moved
-		 * this one ourselves.  And a job whose key is held may have to stay.
-		 */
-		if ((job->group_key == NULL && job->unique_key == NULL &&
-			 job_take(store, job)) ||
-			job_lock_or_refresh(store, job))
+	while (is_selected(job, selection))
+		if ((moves && job_take(store, job)) || job_lock_or_refresh(store, job))
 			return true;
-	}
 	return false;
 }
 
@@ -118,8 +111,7 @@ selection_scan(Store *store, const char *queue, StateSet states,
 typedef struct Application
 {
 	Store *store;
-	const char *queue;
-	StateSet states;
+	Selection selection;
 	void (*act)(Store *store, Job *job);
 	int64 count;
 } Application;
@@ -131,7 +123,7 @@ apply_to_row(Row *row, void *arg)
 	Job job;
 
 	job_from_row(&job, row);
-	if (selection_own(call->store, &job, call->queue, call->states))
+	if (job_own(call->store, &job, &call->selection, true))
 	{
 		call->act(call->store, &job);
 		call->count++;
@@ -142,7 +134,7 @@ int64
 selection_apply(Store *store, const char *queue, StateSet states,
 				void (*act)(Store *store, Job *job))
 {
-	Application call = {store, queue, states, act, 0};
+	Application call = {store, {.queue = queue, .states = states}, act, 0};
 
 	selection_visit(store, queue, states, apply_to_row, &call);
 	return call.count;

@@ -7,8 +7,15 @@
 
 #include "store/job.h"
 
-/* Whether this job is one of them. */
-extern bool selection_has(const Job *job, const char *queue, StateSet states);
+/* The jobs that a call is to act on. */
+typedef struct Selection
+{
+	const char *queue;
+	StateSet states;
+	bool (*also)(const Job *job,
+				 const void *arg); /* an optional further test */
+	const void *arg;
+} Selection;
 
 /* Whether there is such a job, as of now. */
 extern bool selection_exists(Store *store, const char *queue, StateSet states);
@@ -36,11 +43,14 @@ extern void selection_visit_index(Store *store, IndexId index,
 								  void *arg);
 
 /*
- * Owns a job, waiting for it if need be.  Returns false if it has left the
- * selection by then.  The caller must move or remove it, unless it has a key.
+ * Owns a job, waiting for it if need be.  The caller's copy may be out of date,
+ * and is read again.  Returns false if the job is not in the selection by then.
+ *
+ * "moves" promises that the caller will move or remove the job.  Its row can
+ * then be deleted at once, which saves locking it.
  */
-extern bool selection_own(Store *store, Job *job, const char *queue,
-						  StateSet states);
+extern bool job_own(Store *store, Job *job, const Selection *selection,
+					bool moves);
 
 /*
  * Owns each such job in turn, waiting for it if need be, and passes it to

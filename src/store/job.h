@@ -55,7 +55,8 @@ extern void job_set_payload(Store *store, Job *job, Jsonb *payload);
 
 /*
  * A transaction owns a job once it has locked, written or deleted its row.
- * These return false if another transaction holds the row, or has changed it.
+ * These return false if another transaction holds the row, or the row has
+ * changed since it was read.
  */
 extern bool job_lock(Store *store, Job *job, LockTupleMode mode,
 					 LockWaitPolicy wait);

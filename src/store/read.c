@@ -234,6 +234,7 @@ has_block(Relation rel, BlockNumber block)
 /*
  * Reads the current row at a TID, if there is one.  The TID may be stale or
  * made up, so the caller must check that the row is the one that it wants.
+ * With a NULL row, this only says whether there is one.
  */
 bool
 row_fetch(Store *store, TableId table, ItemPointer tid, Row *row)
@@ -253,7 +254,8 @@ row_fetch_in(Store *store, TableId table, Snapshot snapshot, ItemPointer tid,
 		!has_block(rel, ItemPointerGetBlockNumber(tid)) ||
 		!heap_fetch(rel, snapshot, &tuple, &buffer, false))
 		return false;
-	row_from_tuple(row, table, rel, &tuple);
+	if (row)
+		row_from_tuple(row, table, rel, &tuple);
 	ReleaseBuffer(buffer);
 	return true;
 }

@@ -29,6 +29,9 @@ typedef struct Store
 	List *settings; /* those read so far */
 	List *changes;	/* for triggers.c, in the order that they were made */
 
+	/* By hash, the row versions that it may have deleted or replaced. */
+	bool ended[509];
+
 	/*
 	 * The queue whose jobs a call is going through, or NULL.  Dependents there
 	 * are left to the scheduler, so that none moves before the call reaches it.

@@ -47,6 +47,16 @@ table_to_write(Store *store, TableId table, CmdType command)
 	return rel;
 }
 
+static bool *
+ended_mark(Store *store, ItemPointer tid)
+{
+	uint64 place =
+		(uint64) ItemPointerGetBlockNumber(tid) * MaxHeapTuplesPerPage +
+		ItemPointerGetOffsetNumber(tid);
+
+	return &store->ended[place % lengthof(store->ended)];
+}
+
 /* Follows every write of a row.  A TID that does not apply is NULL. */
 static void
 note_write(Store *store, TableId table, ItemPointer old, ItemPointer new)
@@ -54,6 +64,8 @@ note_write(Store *store, TableId table, ItemPointer old, ItemPointer new)
 	const TableAdditions *additions = &store->additions[table];
 
 	store->keep_lock[table] = true;
+	if (old)
+		*ended_mark(store, old) = true;
 	if (unlikely(additions->triggers || additions->constraints))
 		triggers_note_change(store, table, old, new);
 }
@@ -214,7 +226,8 @@ rows_update(Store *store, TableId table, Row *rows, int count)
 }
 
 /*
- * Deletes this version of a row.
+ * Deletes this version of a row.  Returns false if another transaction is in
+ * the way, or the version is gone, even if by this operation's own doing.
  *
  * Unlike heap_update(), heap_delete() can be told not to wait, which saves the
  * WAL record of a lock.  It then gives up on any lock, even our own.  Only in
@@ -230,6 +243,9 @@ row_delete(Store *store, TableId table, ItemPointer tid, LockWaitPolicy wait)
 
 	Assert(wait == LockWaitSkip || wait == LockWaitBlock);
 
+	/* heap_delete() raises for such a row.  The mark spares most a look. */
+	if (*ended_mark(store, tid) && !row_fetch(store, table, tid, NULL))
+		return false;
 	result = heap_delete(rel, tid, cid, InvalidSnapshot, wait == LockWaitBlock,
 						 &failure, false);
 	if (result == TM_BeingModified &&

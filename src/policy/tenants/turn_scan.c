@@ -190,8 +190,8 @@ turns_sample(Store *store, const char *queue)
 
 /*
  * Adds the tenant's turns from one group of an index.  The index of lines has
- * the parked turns too.  Those are taken only from their own index, because a
- * caller that deleted one turn twice would get an error.
+ * the parked turns too.  Those are taken only from their own index, so that
+ * none comes twice.
  */
 static List *
 add_group(List *turns, Store *store, IndexId index, const char *queue,
