@@ -134,6 +134,23 @@ key_request(const JobSpec *spec)
 						.changes_holder = changes_holder(spec)};
 }
 
+/*
+ * A change that comes after its job has started is ignored, by the caller's own
+ * choice of unique_for or unique_until.  This one came in time, and still could
+ * not be made.  An error would fail the transaction of a producer that did
+ * nothing wrong, so the call returns no id instead, as for a skipped job.
+ */
+static void
+warn_of_missed_change(const JobSpec *spec)
+{
+	ereport(WARNING, errcode(ERRCODE_WARNING),
+			errmsg("job %lld, which holds unique_key \"%s\", was not changed",
+				   (long long) spec->id, excerpt(spec->unique_key)),
+			errdetail("Other transactions kept it locked until it was due to "
+					  "start."),
+			errhint("Enqueue the change again once the key is free."));
+}
+
 /* Sets spec->id to that of the key's holder, which may be a new job. */
 static void
 enqueue_keyed(Store *store, JobSpec *spec)
@@ -157,8 +174,18 @@ enqueue_keyed(Store *store, JobSpec *spec)
 	}
 	else if (outcome != KEY_WON && spec->after)
 		prerequisites_check(store, spec->after);
-	if (outcome != KEY_RETAINED && request.changes_holder)
+	if (!request.changes_holder)
+		return;
+	if (outcome == KEY_WON || outcome == KEY_FOUND)
+	{
+		spec->missed = false;
 		cancel_retries_by_key(store, &request, spec->id);
+	}
+	else if (outcome == KEY_MISSED || spec->missed)
+	{
+		spec->missed = true;
+		warn_of_missed_change(spec);
+	}
 }
 
 static int
@@ -255,7 +282,13 @@ acquire_keys_in_order(Store *store, JobSpec *specs, int count,
 			}
 		}
 		skip_repeats(keyed, leader, end);
-		key_acquire(store, &request, &holder);
+		if (key_acquire(store, &request, &holder) == KEY_MISSED)
+			for (int i = first; i < end; i++)
+			{
+				JobSpec *spec = list_nth(keyed, i);
+
+				spec->missed = changes_holder(spec);
+			}
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
@@ -336,7 +369,7 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 	for (int i = 0; i < count; i++)
 	{
 		specs[i].id = ids[i];
-		specs[i].created = false;
+		specs[i].created = specs[i].missed = false;
 		specs[i].repeats = NULL;
 	}
 
@@ -347,6 +380,7 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 	store_close(&store);
 
 	for (int i = 0; i < count; i++)
-		if (!specs[i].created && specs[i].on_conflict == CONFLICT_SKIP)
+		if (specs[i].missed ||
+			(!specs[i].created && specs[i].on_conflict == CONFLICT_SKIP))
 			specs[i].id = 0;
 }

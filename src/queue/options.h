@@ -74,9 +74,10 @@ typedef struct JobSpec
 	/* Private: the earlier entry of its batch that does its work, or NULL. */
 	const struct JobSpec *repeats;
 	bool is_prerequisite; /* private too: a later entry names it */
+	bool missed; /* and so is this: its change came in time, but was not made */
 
 	/* Results. */
-	int64 id;	  /* 0 if it was skipped */
+	int64 id;	  /* 0 if it was skipped, or its change was missed */
 	bool created; /* false if its key was held */
 } JobSpec;
 

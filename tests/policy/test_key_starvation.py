@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from psycopg.types.json import Jsonb
 
 from helpers import background, wait_until
 
@@ -118,3 +119,64 @@ def test_waiting_for_a_key_that_is_being_taken_uses_no_transaction_id(make_clust
     assert db.next_xid() == before
     db.disconnect()
     wait_until(lambda: db.value("SELECT count(*) FROM errand._followup") == 0)
+
+
+KEPT_KEYS = pytest.mark.parametrize(
+    "options", [{"unique_for": "1h"}, {"unique_until": "finished"}], ids=str)
+
+
+def change(session, mode, payload, options, in_batch=False):
+    """Returns the id that the call gave, and its warnings."""
+    warnings = []
+    session.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    entry = {"payload": payload, "unique_key": "k", "on_conflict": mode, **options}
+    if not in_batch:
+        return session.enqueue("q", **entry), warnings
+    return session.call_rows("enqueue_many", "q", Jsonb([entry, {"unique_key": "z"}]))[0][0], warnings
+
+
+def hold_while_a_claim_passes(db, mode, payload, options):
+    """Returns an open transaction that has the job locked."""
+    holder = db.connect()
+    holder.run("BEGIN")
+    assert change(holder, mode, payload, options)[0]
+    assert db.claim("q") == []
+    return holder
+
+
+@KEPT_KEYS
+@pytest.mark.parametrize("held_by", ["keep", "update"])
+@pytest.mark.parametrize("mode", ["replace", "update"])
+def test_a_change_to_a_locked_job_that_keeps_its_key_is_made(db, mode, held_by, options):
+    id = db.enqueue("q", {"v": 0}, unique_key="k", **options)
+    holder, changer = hold_while_a_claim_passes(db, held_by, {"v": 1}, options), db.connect()
+    call = background(change, changer, mode, {"v": 2}, options)
+    wait_until(lambda: call.done() or db.value("SELECT pg_blocking_pids(%s)", changer.pid))
+    holder.run("COMMIT")
+    assert call.result(30) == (id, [])
+    assert db.claim_one("q").payload == {"v": 2}
+
+
+@KEPT_KEYS
+@pytest.mark.parametrize("in_batch", [False, True])
+def test_a_change_that_would_starve_the_job_is_reported(db, options, in_batch):
+    id = db.enqueue("q", {"v": 0}, unique_key="k", **options)
+    hold_while_a_claim_passes(db, "update", {"v": 1}, options).run("COMMIT")
+    holder = hold_while_a_claim_passes(db, "keep", {"v": 1}, options)
+    assert change(db.connect(), "update", {"v": 2}, options, in_batch) == (
+        None, [f'job {id}, which holds unique_key "k", was not changed'])
+    holder.run("COMMIT")
+    assert db.claim_one("q").payload == {"v": 1}
+
+
+@KEPT_KEYS
+@pytest.mark.parametrize("in_batch", [False, True])
+def test_a_change_that_loses_its_job_to_a_claim_is_reported(db, options, in_batch):
+    id = db.enqueue("q", {"v": 0}, unique_key="k", **options)
+    holder, changer = db.connect(), db.connect()
+    with holder.transaction():
+        holder.enqueue("q", unique_key="k")
+        call = background(change, changer, "replace", {"v": 1}, options, in_batch)
+        db.wait_until_blocked(changer.pid)
+        assert holder.claim_one("q").id == id
+    assert call.result(30) == (None, [f'job {id}, which holds unique_key "k", was not changed'])

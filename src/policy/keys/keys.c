@@ -116,22 +116,22 @@ find_unfinished(Store *store, int64 id, const char *queue, Job *job)
  *   free when its turn comes.  For them it is enough that they had to wait.
  *
  * - If one transaction follows another closely, the job is free only between
- *   two looks of the consumers.  Then it has been passed over again.  This does
- *   not turn away a change to a job that keeps its key, as that would be lost.
+ *   two looks of the consumers.  Then it has been passed over again.
+ *
+ * A change to a job that keeps its key can go to no new job.  So that is turned
+ * away only when both hold: the job has been passed over again, and is held.
  */
 static bool
 is_starving(Store *store, const KeyRequest *request, const Job *holder,
 			bool timed, bool waited)
 {
 	PassedOver status = passed_over_status(holder);
-	bool would_lose_change =
-		request->changes_holder && (timed || holder->unique_until_finished);
+	bool is_held = status != NOT_PASSED_OVER &&
+				   ((timed && waited) || job_is_held(store, holder));
 
-	if (status == NOT_PASSED_OVER)
-		return false;
-	if (status == PASSED_OVER_AGAIN && !would_lose_change)
-		return true;
-	return (timed && waited) || job_is_held(store, holder);
+	if (request->changes_holder && (timed || holder->unique_until_finished))
+		return status == PASSED_OVER_AGAIN && is_held;
+	return status == PASSED_OVER_AGAIN || is_held;
 }
 
 static bool
@@ -158,6 +158,8 @@ lock_holder(Store *store, Job *holder, bool changes)
 KeyOutcome
 key_acquire(Store *store, const KeyRequest *request, Job *holder)
 {
+	bool was_unstarted = false;
+
 	for (;;)
 	{
 		KeyLock lock;
@@ -185,8 +187,10 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 		{
 			bool is_unfinished =
 				find_unfinished(store, id, request->queue, holder);
+			bool is_unstarted = is_unfinished && holder->started_at == NO_TIME;
 
-			if (is_unfinished && holder->started_at == NO_TIME &&
+			was_unstarted |= is_unstarted;
+			if (is_unstarted &&
 				!is_starving(store, request, holder, timed, waited))
 			{
 				if (lock_holder(store, holder, request->changes_holder))
@@ -195,7 +199,7 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 			}
 			holder->id = id;
 			if (timed || (is_unfinished && holder->unique_until_finished))
-				return KEY_RETAINED;
+				return was_unstarted ? KEY_MISSED : KEY_RETAINED;
 		}
 
 		/* Its time is up, or its job has been claimed or is about to be. */

@@ -19,14 +19,20 @@ typedef struct KeyRequest
 
 typedef enum KeyOutcome
 {
-	KEY_WON,	 /* the key is now held for the request's id */
-	KEY_FOUND,	 /* it is held by an unclaimed job, which is now locked */
-	KEY_RETAINED /* it is still held by a job that has been claimed or ended */
+	KEY_WON,	  /* the key is now held for the request's id */
+	KEY_FOUND,	  /* it is held by an unclaimed job, which is now locked */
+	KEY_RETAINED, /* it is still held by a job that has been claimed or ended */
+
+	/*
+	 * The same, but the job had not started when the call found it.  It started
+	 * while the call waited for it, or must be left free to start now.
+	 */
+	KEY_MISSED
 } KeyOutcome;
 
 /*
  * Waits for any open transaction that is writing the key or its holder.  Sets
- * *holder for KEY_FOUND, and only holder->id for KEY_RETAINED.
+ * *holder for KEY_FOUND, and only holder->id if the key is otherwise held.
  */
 extern KeyOutcome key_acquire(Store *store, const KeyRequest *request,
 							  Job *holder);
