@@ -42,7 +42,7 @@ check_dead_letter_queue(Store *store, const char *queue, const char *target)
 	 * The lock is held until the transaction ends, so that two changes cannot
 	 * each make half of a cycle.  What was read before it may be out of date.
 	 */
-	key_lock(&lock, LOCK_DEAD_LETTERS, "", 0);
+	key_lock(store, &lock, LOCK_DEAD_LETTERS, "", 0);
 	store->settings = NIL;
 	for (const char *next = target;
 		 next && !list_member(seen, makeString((char *) next));

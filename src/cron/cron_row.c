@@ -212,18 +212,11 @@ cron_insert(const Cron *cron)
 	Store store;
 	KeyLock lock;
 	Row row;
-	bool found = true;
+	bool found;
 
 	store_open(&store, WRITER);
-
-	/* Opening these can wait, which the holder of a key lock must not. */
-	store_index(&store, INDEX_CRON);
-	key_lock(&lock, LOCK_SETTINGS, EVERY_QUEUE, name_hash(cron->name));
-	if (!key_find(&store, &lock, INDEX_CRON, 1, &name, &row, &found))
-	{
-		store_close(&store);
-		return false;
-	}
+	found = key_lock_row(&store, &lock, LOCK_SETTINGS, EVERY_QUEUE,
+						 name_hash(cron->name), INDEX_CRON, &name, &row);
 	if (!found)
 	{
 		row_clear(&row);

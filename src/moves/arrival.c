@@ -174,7 +174,7 @@ adopt_slot(Store *store, const Arrival *arrival, Row *row)
 
 	row_set(row, SLOT_TURN, Int64GetDatum(turn));
 	row_set(row, SLOT_GROUP_HASH, Int64GetDatum(hash));
-	key_lock(&lock, LOCK_GROUP, arrival->queue, hash);
+	key_lock(store, &lock, LOCK_GROUP, arrival->queue, hash);
 	slot_bound_add_one(arrival->queue, hash);
 	rows_insert(store, TABLE_SLOT, row, 1);
 	key_unlock(&lock);

@@ -197,9 +197,8 @@ access_grant(const char *role, const char *access, const char *pattern,
 								   : find_role(role)));
 	row_set(&row, GRANT_ACCESS, CStringGetTextDatum(access));
 
-	do
-		key_lock(&lock, LOCK_SETTINGS, queue, 0);
-	while (!key_find(&store, &lock, INDEX_GRANT, 4, row.values, &old, &found));
+	found = key_lock_row(&store, &lock, LOCK_SETTINGS, queue, 0, INDEX_GRANT,
+						 row.values, &old);
 	if (grant && !found)
 		rows_insert(&store, TABLE_GRANT, &row, 1);
 	key_unlock(&lock);

@@ -41,6 +41,12 @@
 #define LEAST_WINDOW 16
 #define WINDOW_PER_JOB 8
 
+/* What taking a job may use besides its own table, by what the job has. */
+#define KEY_TABLES (TABLE_BIT(TABLE_KEY) | TABLE_BIT(TABLE_FOLLOWUP))
+#define GROUP_TABLES \
+	(KEY_TABLES | TABLE_BIT(TABLE_SLOT) | TABLE_BIT(TABLE_WAITING) | \
+	 TABLE_BIT(TABLE_FINISHED))
+
 /* A claim under way.  The limits are those of one queue. */
 typedef struct ClaimState
 {
@@ -54,7 +60,24 @@ typedef struct ClaimState
 	Snapshot snapshot;	  /* jobs must be visible to it, if there is one */
 	bool too_new;		  /* it met a job that was not */
 	Limits limits;
+
+	/* What must wait until the queue's lock is given up. */
+	TableSet locked_tables; /* it cannot go on without these */
+	List *expired;			/* Jobs that it has taken, but are past max_age */
 } ClaimState;
+
+/*
+ * Whether the claim can use the tables now.  If it would have to wait for them
+ * while it holds the queue's lock, it stops, and claim_from() does the waiting.
+ */
+static bool
+may_use(ClaimState *state, TableSet tables)
+{
+	if (!state->limits.locked || store_try_tables(state->store, tables))
+		return true;
+	state->locked_tables = tables;
+	return false;
+}
 
 static Jsonb *
 fetch_json(ClaimState *state, Datum value)
@@ -64,6 +87,14 @@ fetch_json(ClaimState *state, Datum value)
 	if (json)
 		state->bytes_left -= VARSIZE(json);
 	return json;
+}
+
+static void
+fetch_payload(ClaimState *state, ClaimedJob *claimed)
+{
+	Jsonb *payload = job_payload(state->store, &claimed->job);
+
+	claimed->payload = fetch_json(state, JsonbPGetDatum(payload));
 }
 
 static void
@@ -82,8 +113,8 @@ hand_out(ClaimState *state, const Job *job)
 	}
 	claimed = &claim->jobs[claim->njobs++];
 	claimed->job = *job;
-	claimed->payload =
-		fetch_json(state, JsonbPGetDatum(job_payload(state->store, job)));
+	if (job->payload != 0 || may_use(state, TABLE_BIT(TABLE_PAYLOAD)))
+		fetch_payload(state, claimed);
 	claimed->metadata = fetch_json(state, job->metadata);
 	claimed->progress = fetch_json(state, job->progress);
 }
@@ -129,7 +160,7 @@ static bool
 wants_more(const ClaimState *state)
 {
 	return state->claim->njobs < state->claim->max_jobs &&
-		   state->bytes_left > 0;
+		   state->bytes_left > 0 && state->locked_tables == 0;
 }
 
 static bool
@@ -156,11 +187,11 @@ static bool
 take(ClaimState *state, Job *job)
 {
 	Store *store = state->store;
-	const Interval *lease = state->claim->lease;
-	TimestampTz lease_until;
+	TimestampTz lease_until =
+		check_time_after("lease", store->now,
+						 state->claim->lease ? state->claim->lease
+											 : &state->limits.settings->lease);
 
-	lease_until = check_time_after(
-		"lease", store->now, lease ? lease : &state->limits.settings->lease);
 	if (!job_lock(store, job, LockTupleExclusive, LockWaitSkip))
 	{
 		passed_over_note_job(job);
@@ -199,7 +230,9 @@ take_with_followers(ClaimState *state, Job *job)
 		last = follower;
 		if (is_expired(state->store, &follower))
 		{
-			job_expire(state->store, &follower);
+			state->expired =
+				lappend(state->expired,
+						memcpy(palloc(sizeof(Job)), &follower, sizeof(Job)));
 			break;
 		}
 		take(state, &follower);
@@ -298,6 +331,9 @@ walk_line(ClaimState *state, QueueScan *scan, const char *tenant, int most)
 		/* Two tenants whose names have one hash share a part of the index. */
 		if (job.tenant && tenant && strcmp(job.tenant, tenant) != 0)
 			continue;
+		if ((job.group_key || job.unique_key) &&
+			!may_use(state, job.group_key ? GROUP_TABLES : KEY_TABLES))
+			return AT_ONCE;
 		if (job.group_key)
 		{
 			bool is_next = take_predecessors(state, &job);
@@ -397,16 +433,43 @@ take_in_order(ClaimState *state, const char *queue)
 	return again;
 }
 
+/* Does what could not be done under the queue's lock.  True to go on. */
+static bool
+catch_up(ClaimState *state)
+{
+	TableSet tables = state->locked_tables;
+	ListCell *cell;
+
+	foreach (cell, state->expired)
+		job_expire(state->store, lfirst(cell));
+	state->expired = NIL;
+	if (tables == 0)
+		return false;
+
+	store_open_tables(state->store, tables);
+	state->locked_tables = 0;
+
+	/* That job was taken all the same, so that other claims need not wait. */
+	if (tables == TABLE_BIT(TABLE_PAYLOAD))
+		fetch_payload(state, &state->claim->jobs[state->claim->njobs - 1]);
+	return true;
+}
+
 static TimestampTz
 claim_from(ClaimState *state, const char *queue)
 {
-	bool has_turns = turns_may_exist(state->store, queue);
 	TimestampTz again = NEVER;
 
-	limits_begin(&state->limits, state->store, queue, true);
-	if (!state->limits.settings->paused)
-		again = has_turns ? take_in_turns(state) : take_in_order(state, queue);
-	limits_end(&state->limits);
+	do
+	{
+		bool has_turns = turns_may_exist(state->store, queue);
+
+		limits_begin(&state->limits, state->store, queue, true);
+		if (!state->limits.settings->paused)
+			again =
+				has_turns ? take_in_turns(state) : take_in_order(state, queue);
+		limits_end(&state->limits);
+	} while (catch_up(state));
 
 	/*
 	 * A consumer that uses LISTEN and got less than it asked for now sleeps
@@ -460,6 +523,8 @@ claim_jobs(Claim *claim, const char **workers)
 	state.worker = worker_datum(worker);
 	state.workers = workers;
 	state.too_new = false;
+	state.locked_tables = 0;
+	state.expired = NIL;
 
 	/*
 	 * In a REPEATABLE READ block, a job newer than the snapshot must be left:

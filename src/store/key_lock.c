@@ -4,40 +4,71 @@
  */
 #include "postgres.h"
 
-#include "compat.h"
 #include "miscadmin.h"
-#include "util/shmem.h"
+#include "storage/lmgr.h"
 #include "store/key_lock.h"
+#include "util/shmem.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 /* SQL's advisory locks have 1 or 2 here, so no user can take one of ours. */
 #define FIRST_LOCK_CLASS 0x4552
 
-/* The lock of each kind that was last taken, for key_lock_held(). */
-static KeyLock last_taken[NUM_KEY_LOCK_KINDS];
+/* What the holder of each kind of lock may use.  See also key_lock_row(). */
+static const TableSet tables_under[NUM_KEY_LOCK_KINDS] = {
+	[LOCK_RUNNING] = TABLE_BIT(TABLE_ACTIVE) | TABLE_BIT(TABLE_QUEUE) |
+					 TABLE_BIT(TABLE_TURN) | TABLE_BIT(TABLE_TENANT),
+	[LOCK_UNIQUE_KEY] = TABLE_BIT(TABLE_KEY),
+	[LOCK_STEPS] = TABLE_BIT(TABLE_STEP),
+	[LOCK_GROUP] = TABLE_BIT(TABLE_WAITING) | TABLE_BIT(TABLE_SLOT) |
+				   TABLE_BIT(TABLE_QUEUE)};
 
 void
-key_lock(KeyLock *lock, KeyLockKind kind, const char *queue, int64 key_hash)
+key_lock(Store *store, KeyLock *lock, KeyLockKind kind, const char *queue,
+		 int64 key_hash)
 {
-	SET_LOCKTAG_ADVISORY(*lock, MyDatabaseId, queue_hash(0, queue),
+	store_open_tables(store, tables_under[kind]);
+	SET_LOCKTAG_ADVISORY(lock->tag, MyDatabaseId, queue_hash(0, queue),
 						 (uint32) key_hash, FIRST_LOCK_CLASS + kind);
-	(void) LockAcquire(lock, ExclusiveLock, false, false);
-	last_taken[kind] = *lock;
+	(void) LockAcquire(&lock->tag, ExclusiveLock, false, false);
+	lock->store = store;
+	if (kind != LOCK_DEAD_LETTERS)
+		store->key_locks++;
 }
 
 void
 key_unlock(KeyLock *lock)
 {
-	LockRelease(lock, ExclusiveLock, false);
+	LockRelease(&lock->tag, ExclusiveLock, false);
+	lock->store->key_locks--;
 }
 
-/* Whether this backend holds a brief lock.  For assertions. */
 bool
-key_lock_held(void)
+key_lock_row(Store *store, KeyLock *lock, KeyLockKind kind, const char *queue,
+			 int64 key_hash, IndexId index, const Datum *keys, Row *row)
 {
-	for (int kind = 0; kind < NUM_KEY_LOCK_KINDS; kind++)
-		if (kind != LOCK_DEAD_LETTERS &&
-			last_taken[kind].locktag_lockmethodid != 0 &&
-			lock_held_by_me(&last_taken[kind], ExclusiveLock))
+	store_index(store, index);
+	for (;;)
+	{
+		SnapshotData dirty;
+
+		InitDirtySnapshot(dirty);
+		key_lock(store, lock, kind, queue, key_hash);
+		if (!row_find_in(store, index, &dirty,
+						 index_definitions[index].ncolumns, keys, row))
+			return false;
+		if (!TransactionIdIsValid(dirty_writer(&dirty)))
 			return true;
-	return false;
+		key_wait(lock, dirty_writer(&dirty));
+	}
+}
+
+void
+key_wait(KeyLock *lock, TransactionId writer)
+{
+	key_unlock(lock);
+	Assert(lock->store->key_locks == 0);
+	XactLockTableWait(writer, NULL, NULL, XLTW_None);
+	CHECK_FOR_INTERRUPTS();
+	lock->store->now = GetCurrentTimestamp();
 }

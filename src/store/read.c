@@ -11,13 +11,11 @@
 #include "catalog/pg_type.h"
 #include "compat.h"
 #include "storage/bufmgr.h"
-#include "storage/lmgr.h"
 #include "storage/smgr.h"
-#include "store/key_lock.h"
+#include "store/store.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 /*
  * Most tuples end long before their table's last column.  The rest are NULL,
@@ -284,32 +282,4 @@ index_next_queue(Store *store, IndexId id, Snapshot snapshot, const char *after)
 			lookup.scan->xs_itup, 1, lookup.scan->xs_itupdesc, &isnull));
 	lookup_end(&lookup);
 	return name;
-}
-
-/*
- * Searches a unique index whose inserts are all made under the lock.  If an
- * open transaction is writing the row, this gives up the lock, waits for that
- * transaction and returns false: start again.
- */
-bool
-key_find(Store *store, KeyLock *lock, IndexId index, int nkeys,
-		 const Datum *keys, Row *row, bool *found)
-{
-	SnapshotData dirty;
-	TransactionId writer;
-
-	Assert(lock_held_by_me(lock, ExclusiveLock));
-	InitDirtySnapshot(dirty);
-	*found = row_find_in(store, index, &dirty, nkeys, keys, row);
-	if (!*found)
-		return true;
-	writer = dirty_writer(&dirty);
-	if (!TransactionIdIsValid(writer))
-		return true;
-
-	key_unlock(lock);
-	Assert(!key_lock_held());
-	XactLockTableWait(writer, NULL, NULL, XLTW_None);
-	store->now = GetCurrentTimestamp();
-	return false;
 }

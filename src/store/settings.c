@@ -30,7 +30,7 @@
 	}
 #define SETTING_DEFAULT(constant, name, type, value, ...) .name = value,
 
-static const Settings defaults = {QUEUE_SETTINGS(SETTING_DEFAULT)};
+const Settings default_settings = {QUEUE_SETTINGS(SETTING_DEFAULT)};
 
 #define SETTING_INFO(constant, name, type, value, flags, duty) \
 	[SETTING_## \
@@ -136,7 +136,7 @@ settings_get(Store *store, const char *queue)
 
 	old = MemoryContextSwitchTo(store->context);
 	settings = palloc(sizeof(Settings));
-	*settings = defaults;
+	*settings = default_settings;
 	settings->queue = pstrdup(queue);
 	if (find_row(store, queue, &row))
 		read_row(&row, settings);
@@ -155,9 +155,8 @@ try_write(Store *store, const char *queue, const SettingsChange *change)
 	Row row;
 	bool found;
 
-	key_lock(&lock, LOCK_SETTINGS, queue, 0);
-	if (!key_find(store, &lock, INDEX_QUEUE, 1, &key, &row, &found))
-		return false;
+	found = key_lock_row(store, &lock, LOCK_SETTINGS, queue, 0, INDEX_QUEUE,
+						 &key, &row);
 	if (!found)
 	{
 		row_clear(&row);

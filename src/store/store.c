@@ -48,6 +48,7 @@ store_open(Store *store, const char *writer)
 void
 store_close(Store *store)
 {
+	Assert(store->key_locks == 0);
 	if (unlikely(store->changes != NIL))
 		triggers_fire(store);
 
@@ -63,21 +64,51 @@ store_close(Store *store)
 						store->keep_lock[i] ? NoLock : store->lockmode);
 }
 
-/* Opens and locks the table, and checks its layout, on first use. */
-Relation
-store_table(Store *store, TableId table)
+static void
+open_table(Store *store, TableId table, LOCKMODE lockmode)
 {
-	Relation rel = store->tables[table];
+	Relation rel = try_table_open(catalog_table(table), lockmode);
 
-	if (rel)
-		return rel;
-	rel = try_table_open(catalog_table(table), store->lockmode);
 	if (rel == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("extension \"errand\" was dropped"));
 	store->additions[table] = catalog_inspect(table, rel);
 	store->tables[table] = rel;
-	return rel;
+}
+
+/* Opens and locks the table, and checks its layout, on first use. */
+Relation
+store_table(Store *store, TableId table)
+{
+	if (store->tables[table] == NULL)
+	{
+		Assert(store->key_locks == 0);
+		open_table(store, table, store->lockmode);
+	}
+	return store->tables[table];
+}
+
+void
+store_open_tables(Store *store, TableSet tables)
+{
+	for (int i = 0; i < NUM_TABLES; i++)
+		if (tables & TABLE_BIT(i))
+			store_table(store, i);
+}
+
+/* The same, but it returns false rather than wait for one of them. */
+bool
+store_try_tables(Store *store, TableSet tables)
+{
+	for (int i = 0; i < NUM_TABLES; i++)
+	{
+		if (!(tables & TABLE_BIT(i)) || store->tables[i])
+			continue;
+		if (!ConditionalLockRelationOid(catalog_table(i), store->lockmode))
+			return false;
+		open_table(store, i, NoLock);
+	}
+	return true;
 }
 
 Relation

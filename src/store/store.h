@@ -12,6 +12,12 @@
 #include "nodes/lockoptions.h"
 #include "store/catalog.h"
 
+typedef uint32 TableSet;
+
+#define TABLE_BIT(table) ((TableSet) 1 << (table))
+
+StaticAssertDecl(NUM_TABLES <= 32, "a TableSet must hold every table");
+
 /*
  * One operation's access to the tables: the counterpart of a statement.  It
  * needs an active snapshot, and must be closed in the subtransaction that
@@ -26,6 +32,7 @@ typedef struct Store
 	TableAdditions additions[NUM_TABLES];
 	bool keep_lock[NUM_TABLES]; /* it has written or locked a row there */
 	Relation indexes[NUM_INDEXES];
+	int key_locks;	/* how many brief locks it holds: see key_lock.h */
 	List *settings; /* those read so far */
 	List *changes;	/* for triggers.c, in the order that they were made */
 
@@ -63,6 +70,8 @@ typedef struct Lookup
 extern void store_open(Store *store, const char *writer);
 extern void store_close(Store *store);
 extern Relation store_table(Store *store, TableId table);
+extern void store_open_tables(Store *store, TableSet tables);
+extern bool store_try_tables(Store *store, TableSet tables);
 extern Relation store_index(Store *store, IndexId index);
 extern char *store_locked_by(TableId table);
 extern void store_write_back(Store *store, TableId table);

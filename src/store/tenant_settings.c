@@ -93,11 +93,8 @@ try_write(Store *store, const char *queue, const char *tenant,
 	bool found;
 	Row row;
 
-	store_table(store, TABLE_TENANT);
-	key_lock(&lock, LOCK_SETTINGS, queue, tenant_hash(tenant));
-	if (!key_find(store, &lock, INDEX_TENANT, lengthof(keys), keys, &row,
-				  &found))
-		return false;
+	found = key_lock_row(store, &lock, LOCK_SETTINGS, queue,
+						 tenant_hash(tenant), INDEX_TENANT, keys, &row);
 	if (!found)
 	{
 		row_clear(&row);

@@ -21,7 +21,6 @@
 #include "compat.h"
 #include "executor/executor.h"
 #include "store/external_writes.h"
-#include "store/key_lock.h"
 #include "store/triggers.h"
 #include "utils/datum.h"
 #include "utils/snapmgr.h"
@@ -276,7 +275,7 @@ triggers_fire(Store *store)
 	Oid user;
 	int security;
 
-	Assert(!key_lock_held());
+	Assert(store->key_locks == 0);
 
 	/* Never all of SECURITY_OWN_SQL: what a trigger writes is external. */
 	GetUserIdAndSecContext(&user, &security);

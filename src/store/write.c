@@ -15,7 +15,6 @@
 #include "executor/executor.h"
 #include "storage/bufmgr.h"
 #include "store/entries.h"
-#include "store/key_lock.h"
 #include "store/triggers.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -144,7 +143,8 @@ row_lock(Store *store, TableId table, ItemPointer tid, LockTupleMode mode,
 	TM_Result result;
 
 	Assert(store->lockmode == RowExclusiveLock);
-	Assert(wait == LockWaitSkip || (wait == LockWaitBlock && !key_lock_held()));
+	Assert(wait == LockWaitSkip ||
+		   (wait == LockWaitBlock && store->key_locks == 0));
 
 	result = heap_lock_tuple(rel, &tuple, GetCurrentCommandId(true), mode, wait,
 							 false, &buffer, &failure);

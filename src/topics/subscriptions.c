@@ -50,25 +50,6 @@ open_subscription(Store *store, const char *function, const char *queue,
 	row_set(row, SUBSCRIPTION_QUEUE, CStringGetTextDatum(queue));
 }
 
-/*
- * Takes the queue's brief lock, and finds the stored row that has the key of
- * the given one, once no other transaction is writing it.
- */
-static bool
-lock_and_find(Store *store, KeyLock *lock, const char *queue, const Row *key,
-			  Row *stored)
-{
-	bool found;
-
-	do
-	{
-		CHECK_FOR_INTERRUPTS();
-		key_lock(lock, LOCK_SETTINGS, queue, 0);
-	} while (!key_find(store, lock, INDEX_SUBSCRIPTION, 2, key->values, stored,
-					   &found));
-	return found;
-}
-
 static JsonPath *
 filter_of(const Row *row)
 {
@@ -91,7 +72,8 @@ try_to_save(Store *store, const char *queue, Row *row)
 {
 	KeyLock lock;
 	Row stored;
-	bool found = lock_and_find(store, &lock, queue, row, &stored);
+	bool found = key_lock_row(store, &lock, LOCK_SETTINGS, queue, 0,
+							  INDEX_SUBSCRIPTION, row->values, &stored);
 
 	if (!found)
 		rows_insert(store, TABLE_SUBSCRIPTION, row, 1);
@@ -132,7 +114,8 @@ delete_by_key(Store *store, const char *queue, const Row *key)
 	{
 		KeyLock lock;
 		Row stored;
-		bool found = lock_and_find(store, &lock, queue, key, &stored);
+		bool found = key_lock_row(store, &lock, LOCK_SETTINGS, queue, 0,
+								  INDEX_SUBSCRIPTION, key->values, &stored);
 
 		key_unlock(&lock);
 		if (!found ||

@@ -198,7 +198,7 @@ group_join(Store *store, Job *job, bool *freed_slot)
 		return JOB_BLOCKED;
 	}
 
-	key_lock(&lock, LOCK_GROUP, job->queue, hash);
+	key_lock(store, &lock, LOCK_GROUP, job->queue, hash);
 	scan_blocked(&scan, store, job->queue, hash);
 	admitted = !scan_next(&scan);
 	scan_end(&scan);
@@ -244,7 +244,7 @@ group_admit(Store *store, const char *queue, int64 hash, List **admitted)
 	bool more;
 
 	*admitted = NIL;
-	key_lock(&lock, LOCK_GROUP, queue, hash);
+	key_lock(store, &lock, LOCK_GROUP, queue, hash);
 	scan_blocked(&scan, store, queue, hash);
 
 	/* Slots are counted only if a job is waiting for one. */
@@ -363,7 +363,7 @@ group_take_follower(Store *store, const Job *job, Snapshot snapshot,
 		return false;
 
 	/* A batch must not reach past a job that is out elsewhere. */
-	key_lock(&lock, LOCK_GROUP, job->queue, hash);
+	key_lock(store, &lock, LOCK_GROUP, job->queue, hash);
 	scan_group(&scan, store, INDEX_SLOT_GROUPS, job->queue, hash,
 			   DatumGetInt64(slot.values[SLOT_TURN]) + 1);
 	if (scan_next(&scan))

@@ -17,7 +17,6 @@
 #include "miscadmin.h"
 #include "policy/followups.h"
 #include "policy/keys/keys.h"
-#include "storage/lmgr.h"
 #include "store/key_lock.h"
 #include "store/passed_over.h"
 #include "store/verdict.h"
@@ -63,19 +62,15 @@ lock_and_find(Store *store, KeyLock *lock, const KeyRequest *request, Row *row,
 	TransactionId writer;
 	bool found;
 
-	/* Opening the index can wait, which must not happen under the lock. */
-	store_index(store, INDEX_KEY);
 	for (;;)
 	{
-		key_lock(lock, LOCK_UNIQUE_KEY, request->queue,
+		key_lock(store, lock, LOCK_UNIQUE_KEY, request->queue,
 				 group_hash(request->key));
 		writer = find_key(store, request, row, &found);
 		if (!TransactionIdIsValid(writer))
 			break;
-		key_unlock(lock);
-		XactLockTableWait(writer, NULL, NULL, XLTW_None);
+		key_wait(lock, writer);
 		*waited = true;
-		store->now = GetCurrentTimestamp();
 	}
 	if (!found)
 	{
@@ -293,8 +288,8 @@ key_try_acquire(Store *store, const Job *job, bool *in_doubt)
 	bool found;
 	Row row;
 
-	store_index(store, INDEX_KEY);
-	key_lock(&lock, LOCK_UNIQUE_KEY, request.queue, group_hash(request.key));
+	key_lock(store, &lock, LOCK_UNIQUE_KEY, request.queue,
+			 group_hash(request.key));
 	*in_doubt = TransactionIdIsValid(find_key(store, &request, &row, &found));
 	if (!*in_doubt && !found)
 	{

@@ -108,10 +108,8 @@ limits_lock(Limits *limits)
 {
 	if (limits->locked)
 		return;
-
-	/* Opening the table can wait, which must not happen under the lock. */
-	store_table(limits->store, TABLE_ACTIVE);
-	key_lock(&limits->lock, LOCK_RUNNING, limits->settings->queue, 0);
+	key_lock(limits->store, &limits->lock, LOCK_RUNNING,
+			 limits->settings->queue, 0);
 	limits->locked = true;
 	limits->store->now = GetCurrentTimestamp();
 }

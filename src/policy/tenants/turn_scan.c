@@ -27,17 +27,12 @@
 
 /*
  * False if shared memory knows that the queue has no turn in the order, which
- * takes no page.  Otherwise it opens the tables that the queue's lock will be
- * held over, because opening one can wait.
+ * takes no page.
  */
 bool
 turns_may_exist(Store *store, const char *queue)
 {
-	if (scan_known_empty(store, INDEX_TURNS, queue))
-		return false;
-	store_table(store, TABLE_ACTIVE);
-	store_table(store, TABLE_TENANT);
-	return true;
+	return !scan_known_empty(store, INDEX_TURNS, queue);
 }
 
 void
@@ -237,7 +232,6 @@ turns_of_tenant(Store *store, const char *queue, const char *tenant)
 	Limits limits;
 	List *turns;
 
-	store_table(store, TABLE_TURN);
 	limits_begin(&limits, store, queue, false);
 	limits_lock(&limits);
 	turns =

@@ -102,7 +102,7 @@ step_insert(Store *store, int64 id, const char *step, Jsonb *value)
 	Row row;
 
 	set_key(&row, id, false, step);
-	key_lock(&lock, LOCK_STEPS, "", id);
+	key_lock(store, &lock, LOCK_STEPS, "", id);
 	insert_locked(store, id, &row, value);
 	key_unlock(&lock);
 }
@@ -116,10 +116,8 @@ signal_insert(Store *store, int64 id, const char *name, Jsonb *value)
 	bool found;
 
 	set_key(&row, id, true, name);
-	do
-		key_lock(&lock, LOCK_STEPS, "", id);
-	while (!key_find(store, &lock, INDEX_STEP, NUM_KEY_COLUMNS, row.values,
-					 &earlier, &found));
+	found = key_lock_row(store, &lock, LOCK_STEPS, "", id, INDEX_STEP,
+						 row.values, &earlier);
 	if (!found)
 	{
 		step_check_room(store, id);
