@@ -59,8 +59,10 @@ check_dead_letter_queue(Store *store, const char *queue, const char *target)
 }
 
 static void
-check_setting(Store *store, const char *queue, Setting setting, Datum value)
+check_setting(Store *store, const char *queue, Setting setting,
+			  const SettingsChange *change)
 {
+	Datum value = change->values[setting];
 	const char *name = setting_info[setting].name;
 	int least = (setting_info[setting].flags & SETTING_POSITIVE) ? 1 : 0;
 
@@ -70,7 +72,8 @@ check_setting(Store *store, const char *queue, Setting setting, Datum value)
 			check_at_least(name, DatumGetInt32(value), least);
 			break;
 		case INTERVALOID:
-			if (least > 0)
+			if (least > 0 &&
+				!(setting == SETTING_LEASE && change->lease_may_be_zero))
 				check_positive_duration(name, DatumGetIntervalP(value));
 			else
 				check_duration(name, DatumGetIntervalP(value));
@@ -97,7 +100,7 @@ queue_configure(const char *queue, const SettingsChange *change)
 					errmsg("%s cannot be both set and reset",
 						   setting_info[i].name));
 		if (change->set[i])
-			check_setting(&store, queue, i, change->values[i]);
+			check_setting(&store, queue, i, change);
 		if (change->set[i] || change->reset[i])
 			pending_duty(queue, setting_info[i].duty, AT_ONCE);
 	}

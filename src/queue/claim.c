@@ -182,15 +182,27 @@ worker_datum(const char *worker)
 	return worker && worker[0] != '\0' ? CStringGetTextDatum(worker) : 0;
 }
 
+/* A queue's lease of 0 is an SQS visibility, under which no other could work.
+ */
+static const Interval *
+lease_of(const ClaimState *state)
+{
+	const Interval *of_queue = &state->limits.settings->lease;
+
+	if (state->claim->lease)
+		return state->claim->lease;
+	return state->claim->sqs_timing || duration_usecs(of_queue) > 0
+			   ? of_queue
+			   : &default_settings.lease;
+}
+
 /* Returns false if another transaction has the job. */
 static bool
 take(ClaimState *state, Job *job)
 {
 	Store *store = state->store;
 	TimestampTz lease_until =
-		check_time_after("lease", store->now,
-						 state->claim->lease ? state->claim->lease
-											 : &state->limits.settings->lease);
+		check_time_after("lease", store->now, lease_of(state));
 
 	if (!job_lock(store, job, LockTupleExclusive, LockWaitSkip))
 	{

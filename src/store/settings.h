@@ -25,7 +25,7 @@
 /* clang-format off */
 #define QUEUE_SETTINGS(X) \
 	X(PAUSED,            paused,            BOOL,     false,         SETTING_NO_ARGUMENT | SETTING_NO_RESET, DUTY_ANNOUNCE) \
-	X(LEASE,             lease,             INTERVAL, SECONDS(30),   0,                   DUTY_ANNOUNCE) \
+	X(LEASE,             lease,             INTERVAL, SECONDS(30),   SETTING_POSITIVE,    DUTY_ANNOUNCE) \
 	X(MAX_ATTEMPTS,      max_attempts,      INT4,     20,            0,                   DUTY_ANNOUNCE) \
 	X(BACKOFF,           backoff,           INTERVAL, SECONDS(1),    0,                   DUTY_ANNOUNCE) \
 	X(MAX_BACKOFF,       max_backoff,       INTERVAL, SECONDS(3600), 0,                   DUTY_ANNOUNCE) \
@@ -76,6 +76,8 @@ typedef struct Settings
 	QUEUE_SETTINGS(SETTING_MEMBER)
 } Settings;
 
+extern const Settings default_settings;
+
 typedef struct SettingInfo
 {
 	const char *name;
@@ -94,6 +96,7 @@ typedef struct SettingsChange
 	bool set[NUM_SETTINGS];
 	bool reset[NUM_SETTINGS];
 	Datum values[NUM_SETTINGS]; /* of the setting's type */
+	bool lease_may_be_zero;		/* as SQS's visibility may */
 } SettingsChange;
 
 static inline bool

@@ -136,3 +136,17 @@ def test_an_sqs_message_returns_whenever_its_visibility_ends(endpoint, queue):
         endpoint.db.call("extend", message["ReceiptHandle"], "0")
         wait_until(lambda: endpoint.db.state(id) != "running")
         assert endpoint.db.state(id) == "ready"
+
+
+@pytest.mark.parametrize("zero", ["0", "1 day -24 hours"])
+def test_a_queues_lease_cannot_be_zero(db, zero):
+    with raises("22023", "lease"):
+        db.call("configure_queue", "q", lease=zero)
+
+
+def test_a_visibility_of_zero_applies_only_to_sqs(endpoint, queue):
+    queue.set_queue_attributes(Attributes={"VisibilityTimeout": "0"})
+    id = job_id(queue.send("x"))
+    assert [job_id(queue.receive_one()) for _ in range(3)] == [id] * 3
+    job = endpoint.db.job(endpoint.db.claim_one(queue.name).id)
+    assert job.lease_until - job.started_at == timedelta(seconds=30)

@@ -233,7 +233,7 @@ write_settings(const char *name, Parameter *changes, bool create)
 	const char *visibility = take_change(changes, "VisibilityTimeout");
 	const char *retention = take_change(changes, "MessageRetentionPeriod");
 	const char *redrive = take_change(changes, "RedrivePolicy");
-	SettingsChange change = {0};
+	SettingsChange change = {.lease_may_be_zero = true};
 
 	if (create)
 	{
