@@ -132,7 +132,8 @@ def change(session, mode, payload, options, in_batch=False):
     entry = {"payload": payload, "unique_key": "k", "on_conflict": mode, **options}
     if not in_batch:
         return session.enqueue("q", **entry), warnings
-    return session.call_rows("enqueue_many", "q", Jsonb([entry, {"unique_key": "z"}]))[0][0], warnings
+    ids = session.column("SELECT errand.enqueue_many('q', %s)", Jsonb([entry, {"unique_key": "z"}]))
+    return ids[0], warnings
 
 
 def hold_while_a_claim_passes(db, mode, payload, options):
