@@ -22,10 +22,8 @@ RUN apt-get update && apt-get install -y --no-install-recommends libmicrohttpd12
     && rm -rf /var/lib/apt/lists/* \
     && echo "shared_preload_libraries = 'errand'" >> /usr/share/postgresql/postgresql.conf.sample
 COPY --from=build /installed/ /
-COPY tools/container/errand-entrypoint /usr/local/bin/
-COPY tools/container/first-start.sh /docker-entrypoint-initdb.d/00-errand.sh
-# This is where version 18 keeps its data, so that one volume suits every version.
-ENV PGDATA=/var/lib/postgresql/$PG_MAJOR/docker
+COPY tools/container/errand-* /usr/local/bin/
+HEALTHCHECK --interval=5s --start-period=1m CMD ["errand-healthcheck"]
 EXPOSE 8432
 ENTRYPOINT ["errand-entrypoint"]
 CMD ["postgres"]

@@ -11,10 +11,6 @@ services:
       - "127.0.0.1:8432:8432"
     volumes:
       - data:/var/lib/postgresql
-    healthcheck:
-      # Over TCP, as the server that sets up a new database listens only on a socket.
-      test: ["CMD", "pg_isready", "--quiet", "--host=127.0.0.1"]
-      interval: 5s
 
 volumes:
   data:

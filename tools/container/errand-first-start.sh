@@ -1,16 +1,19 @@
 #!/bin/sh
-# The official entry script runs this once, on a new database.  It installs
+# errand-entrypoint runs this once, on a new database.  It installs
 # errand, turns on HTTP, and prints what is needed to sign in.
 set -eu
 
 # HTTP starts with the real server, since nothing reloads this temporary one.
+# The token stays in the log, so its role can manage queues and nothing else.
 # PGHOST is for the user's own clients, and may name another server.
 token=$(env -u PGHOST -u PGHOSTADDR psql --no-psqlrc --quiet --tuples-only --no-align \
 	--set=ON_ERROR_STOP=1 --username="$POSTGRES_USER" --dbname="$POSTGRES_DB" <<'SQL'
 CREATE EXTENSION errand;
 ALTER SYSTEM SET errand.http_listen = '*:8432';
 ALTER SYSTEM SET errand.http_database = :'DBNAME';
-SELECT errand.create_token('first start', current_user);
+CREATE ROLE errand_admin;
+DO 'BEGIN PERFORM errand.grant_access(''errand_admin'', ''admin''); END';
+SELECT errand.create_token('first start', 'errand_admin');
 SQL
 )
 
