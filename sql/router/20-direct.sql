@@ -23,12 +23,14 @@ $$;
 CREATE OR REPLACE FUNCTION errand._shard_to_move(id bigint, queue text) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
+	-- This may wait for a move, so the job is looked for afterwards.
+	target text := errand._shard_to_write(queue);
 	home text := errand._shard_of_id(id);
 BEGIN
-	IF id IS NOT NULL AND queue IS NOT NULL AND errand._shard_to_write(queue) <> home THEN
+	IF id IS NOT NULL AND queue IS NOT NULL AND target <> home THEN
 		RAISE feature_not_supported USING MESSAGE =
 			format('cannot move job %s from shard "%s" to queue "%s" on shard "%s"',
-				id, home, queue, errand.shard_of(queue)),
+				id, home, queue, target),
 			HINT = format('Call errand.place_queue(%L, %L), or choose a queue on that shard.',
 				queue, home);
 	END IF;

@@ -1,34 +1,33 @@
 -- Workflows on the router.  A job can wait only for jobs of its own shard.
 
--- Returns home, if all the jobs are on that shard.
+-- Returns home, if all the jobs are on that shard.  A NULL home is the first job's.
+-- The jobs are found in one search, so that a move cannot come between two of them.
 CREATE OR REPLACE FUNCTION errand._shard_with_jobs(home text, ids bigint[]) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-	stray record;
+	job record;
 BEGIN
 	IF ids IS NULL THEN
 		RETURN home;
 	END IF;
-	SELECT * INTO stray FROM errand._shards_of_ids(ids, settled => true) WHERE shard <> home LIMIT 1;
-	IF FOUND THEN
-		RAISE feature_not_supported USING MESSAGE =
-			format('a job on shard "%s" cannot wait for job %s, which is on shard "%s"',
-				home, stray.id, stray.shard),
-			HINT = 'Put both queues on one shard with errand.place_queue().';
-	END IF;
-	RETURN home;
+	FOR job IN SELECT * FROM errand._shards_of_ids(ids, settled => true) ORDER BY id <> ids[1] LOOP
+		home := coalesce(home, job.shard);
+		IF job.shard <> home THEN
+			RAISE feature_not_supported USING MESSAGE =
+				format('a job on shard "%s" cannot wait for job %s, which is on shard "%s"',
+					home, job.id, job.shard),
+				HINT = 'Put both queues on one shard with errand.place_queue().';
+		END IF;
+	END LOOP;
+	RETURN coalesce(home, errand.shard_of(NULL));
 END
 $$;
 
 -- A job that is to wait for others lets a move end first, so that all are in one place.
 CREATE OR REPLACE FUNCTION errand._shard_to_suspend(id bigint, after bigint[]) RETURNS text
-LANGUAGE plpgsql AS $$
-BEGIN
-	IF after IS NOT NULL THEN
-		PERFORM FROM errand._shards_of_ids(after || id, settled => true);
-	END IF;
-	RETURN errand._shard_with_jobs(errand._shard_of_id(id), after);
-END
+LANGUAGE sql AS $$
+	SELECT CASE WHEN after IS NULL THEN errand._shard_of_id(id)
+		ELSE errand._shard_with_jobs(NULL, id || ARRAY(SELECT unnest(after))) END
 $$;
 
 -- The shard for enqueue_many().  What is malformed is left for that to refuse.

@@ -307,6 +307,35 @@ def test_plain_enqueues_go_on_and_other_calls_wait(router, shards):
     assert watch.result(30).state == "completed"
 
 
+def test_a_job_can_suspend_as_its_queue_starts_to_move(router, shards):
+    """The source begins to hold the queue just after it has told the router that it does not."""
+    source, target = shards["b"], shards["a"]
+    router.call("configure_queue", "q", lease="1 hour")
+    router.enqueue("q")
+    job, other = router.claim_one("q"), router.enqueue("q", delay="1 day")
+    before_hold, before_answer, after_hold = source.connect(), source.connect(), target.connect()
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+
+    before_hold.run("BEGIN; SELECT errand.configure_queue('q', lease => '2 hours')")
+    after_hold.run("BEGIN; LOCK errand._arrival")
+    moving = background(move, router.connect(), "a")
+    wait_until(lambda: source.value(waiting) == 1)
+    before_answer.run("BEGIN; LOCK errand._parcel")
+    worker = router.connect()
+    suspending = background(worker.call, "suspend", job.receipt, "s", after=[other])
+    wait_until(lambda: source.value(waiting) == 2)
+    before_hold.run("COMMIT")
+    wait_until(lambda: target.value(waiting))
+    before_answer.run("COMMIT")
+    wait_until(lambda: suspending.done() or router.value(
+        "SELECT wait_event = 'PgSleep' FROM pg_stat_activity WHERE pid = %s", worker.pid))
+    after_hold.run("COMMIT")
+
+    assert suspending.result(60) is None
+    moving.result(60)
+    assert target.state(job.id) == "blocked"
+
+
 def test_a_split_queue_is_joined_and_strays_are_collected(router, shards):
     router.call("configure_queue", "q", max_attempts=3, lease="1 min")
     old = [router.enqueue("q", group_key="g") for _ in range(2)]
