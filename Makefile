@@ -21,11 +21,11 @@ REGRESS := $(basename $(notdir $(filter-out sql/errand--%,$(call sources,sql/*.s
 REGRESS_OPTS = --load-extension=errand
 EXTRA_CLEAN = $(OBJS:.o=.d) build
 
-PG_CPPFLAGS = -I$(srcdir)/src -isystem $(includedir_server) -DERRAND_VERSION='"$(EXTVERSION)"'
+PG_CPPFLAGS = -I$(srcdir)/src -isystem $(includedir_server) -I$(libpq_srcdir) -DERRAND_VERSION='"$(EXTVERSION)"'
 PG_CPPFLAGS += $(shell $(PKG_CONFIG) --silence-errors --cflags libmicrohttpd)
 PG_CFLAGS = -Wextra -Wno-unused-parameter -MMD -MP -fno-semantic-interposition -fno-plt
 SHLIB_LINK = $(shell $(PKG_CONFIG) --silence-errors --libs libmicrohttpd || echo -lmicrohttpd)
-SHLIB_LINK += -Wl,--version-script=$(srcdir)/src/exports.map
+SHLIB_LINK += $(libpq) -Wl,--version-script=$(srcdir)/src/exports.map
 override with_llvm = no
 
 all:

@@ -29,11 +29,9 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'errand_router_shorten_timeout';
 CREATE OR REPLACE FUNCTION errand._call_nothing(shard text) RETURNS SETOF integer
 LANGUAGE plproxy AS 'CLUSTER pg_catalog.concat(shard); RUN ON pg_catalog.generate_series(1, 0);';
 
--- Whether an error means that a shard is out of reach, not that it refused.
--- src/router/faults.c words these.
-CREATE OR REPLACE FUNCTION errand._is_outage(code text, message text) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN code ~ '^(XX000|57P|08)' AND message COLLATE "C" ~ '^shard ".*" is out of reach: ';
+-- Whether the error just caught means that a shard is out of reach, not that it refused.
+CREATE OR REPLACE FUNCTION errand._is_outage(message text) RETURNS boolean
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'errand_router_is_outage';
 
 CREATE OR REPLACE FUNCTION errand._warn_of(shard text, code text, reason text) RETURNS void
 LANGUAGE plpgsql AS $$

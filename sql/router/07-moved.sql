@@ -83,7 +83,7 @@ BEGIN
 			END LOOP;
 		EXCEPTION WHEN OTHERS THEN
 			-- A role needs no mapping for a shard that has none of its jobs.
-			IF NOT errand._is_outage(SQLSTATE, SQLERRM) AND SQLSTATE !~ '^(28|42)' THEN
+			IF NOT errand._is_outage(SQLERRM) AND SQLSTATE !~ '^(28|42)' THEN
 				RAISE;
 			END IF;
 			silent := shard;

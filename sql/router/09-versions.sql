@@ -80,7 +80,7 @@ BEGIN
 				shards := remembered.shards;
 			END IF;
 		EXCEPTION WHEN OTHERS THEN
-			IF NOT errand._is_outage(SQLSTATE, SQLERRM) THEN
+			IF NOT errand._is_outage(SQLERRM) THEN
 				RAISE;
 			END IF;
 		END;
@@ -99,7 +99,7 @@ BEGIN
 			PERFORM errand._skip_if_silent(name);
 			PERFORM errand._tell_layout(name, version, shards);
 		EXCEPTION WHEN OTHERS THEN
-			IF NOT errand._is_outage(SQLSTATE, SQLERRM) THEN
+			IF NOT errand._is_outage(SQLERRM) THEN
 				RAISE;
 			END IF;
 			PERFORM errand._warn_of(name, SQLSTATE, SQLERRM);

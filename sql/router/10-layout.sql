@@ -75,7 +75,7 @@ BEGIN
 		BEGIN
 			PERFORM errand._greet(name);
 		EXCEPTION WHEN OTHERS THEN
-			IF NOT errand._is_outage(SQLSTATE, SQLERRM) THEN
+			IF NOT errand._is_outage(SQLERRM) THEN
 				RAISE;
 			END IF;
 		END;

@@ -97,7 +97,7 @@ BEGIN
 				END LOOP;
 			EXCEPTION WHEN OTHERS THEN
 				down := down || leg.shard;
-				IF NOT errand._is_outage(SQLSTATE, SQLERRM)
+				IF NOT errand._is_outage(SQLERRM)
 					OR NOT EXISTS (SELECT FROM unnest(legs) l WHERE l.shard <> ALL (down))
 				THEN
 					RAISE;

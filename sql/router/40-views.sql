@@ -39,7 +39,7 @@ BEGIN
 	PERFORM errand._skip_if_silent(shard);
 	PERFORM errand._layout_at(shard);
 EXCEPTION WHEN OTHERS THEN
-	IF NOT errand._is_outage(SQLSTATE, SQLERRM) THEN
+	IF NOT errand._is_outage(SQLERRM) THEN
 		RAISE;
 	END IF;
 	code := SQLSTATE;

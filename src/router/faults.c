@@ -3,117 +3,90 @@
  *	  Telling a shard that is out of reach from one that refuses.
  *
  * Calls that span shards leave out one that is out of reach, and fail for any
- * other error.  PL/Proxy reports a dead server, a wrong password and a shard's
- * own internal error all as XX000, and libpq has no SQLSTATE for a failed
- * login.  Only the text tells them apart.
- *
- * An outage keeps its code, since programs retry on that.  The start of its
- * message is what errand._is_outage() knows it by.
+ * other error.  An outage keeps its code, since programs retry on that.  So the
+ * router's SQL asks errand._is_outage() about an error that it has caught.
  */
 #include "postgres.h"
 
+#include "fmgr.h"
 #include "router/faults.h"
+#include "router/login.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
 
-#define OUTAGE "shard \"%s\" is out of reach: %s"
+PG_FUNCTION_INFO_V1(errand_router_is_outage);
 
-/* The steps of PL/Proxy's that fail when a connection breaks. */
-static const char *const transfers[] = {
-	"] PQconsumeInput: ", "] PQflush: ", "] PQsendQuery: ",
-	"] PQsendQueryParams: ", NULL};
+/* The message of the last outage that this session raised. */
+static char *last_outage;
 
-static const char *const logins[] = {
-	"] PQconnectStart: ", "] PQconnectPoll: ", NULL};
-
-/* PL/Proxy's own limits, if the server's options set them. */
-static const char *const timeouts[] = {"): query timeout", "): connect timeout",
-									   NULL};
-
-/*
- * A login that will fail until something is set right.  libpq puts two spaces
- * after the severity of what a server has said, in any language.
- */
-static const char *const refusals[] = {
-	":  ",		   "fe_sendauth",	  "authentication",
-	"certificate", "not support SSL", "invalid ",
-	"missing \"",  "of service",	  NULL};
-
-/* What a server or a pooler says when the same login may work later. */
-static const char *const delays[] = {
-	"the database system is", "terminating connection", "too many",
-	"connection slots",		  "no more connections",	"pgbouncer cannot",
-	"login has been failing", "client_login_timeout",	NULL};
-
-/* The text that follows one of the phrases, or NULL if it has none. */
-static const char *
-after_any(const char *text, const char *const *phrases)
+static char *
+note_outage(const char *shard, const char *cause)
 {
-	for (; *phrases; phrases++)
-	{
-		const char *found = strstr(text, *phrases);
+	char *message = psprintf("shard \"%s\" is out of reach: %s", shard, cause);
+	char *earlier = last_outage;
 
-		if (found)
-			return found + strlen(*phrases);
-	}
-	return NULL;
+	last_outage = MemoryContextStrdup(TopMemoryContext, message);
+	if (earlier)
+		pfree(earlier);
+	return message;
+}
+
+Datum
+errand_router_is_outage(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(last_outage && strcmp(text_to_cstring(PG_GETARG_TEXT_PP(0)),
+										 last_outage) == 0);
 }
 
 /* Whether the shard's process has ended, as opposed to its statement. */
 static bool
-ends_connection(const ErrorData *error)
+ends_connection(int code)
 {
-	switch (error->sqlerrcode)
-	{
-		case ERRCODE_ADMIN_SHUTDOWN:
-		case ERRCODE_CRASH_SHUTDOWN:
-		case ERRCODE_CANNOT_CONNECT_NOW:
-		case ERRCODE_IDLE_SESSION_TIMEOUT:
-			return true;
-		case ERRCODE_INTERNAL_ERROR:
-			/* An error that libpq made itself has no severity. */
-			return strstr(error->message, "] REMOTE (null): (null)") != NULL;
-		default:
-			return ERRCODE_TO_CATEGORY(error->sqlerrcode) ==
-				   ERRCODE_CONNECTION_EXCEPTION;
-	}
+	return code == ERRCODE_ADMIN_SHUTDOWN || code == ERRCODE_CRASH_SHUTDOWN ||
+		   code == ERRCODE_CANNOT_CONNECT_NOW ||
+		   code == ERRCODE_IDLE_SESSION_TIMEOUT ||
+		   ERRCODE_TO_CATEGORY(code) == ERRCODE_CONNECTION_EXCEPTION;
 }
 
 bool
 fault_explain(ErrorData *error, const char *shard)
 {
-	static const char own[] = "PL/Proxy function ";
-	const char *cause = NULL;
+	bool is_outage = ends_connection(error->sqlerrcode);
 
-	if (strncmp(error->message, own, strlen(own)) != 0)
+	if (error->sqlerrcode == ERRCODE_INTERNAL_ERROR)
 	{
-		if (ends_connection(error))
-			cause = error->message;
-	}
-	else if (after_any(error->message, timeouts))
-		cause = "its foreign server's timeout has passed";
-	else if ((cause = after_any(error->message, logins)) == NULL)
-		cause = after_any(error->message, transfers);
-	else if (after_any(cause, refusals) && !after_any(cause, delays))
-	{
-		error->sqlerrcode = strstr(cause, "password")
-								? ERRCODE_INVALID_PASSWORD
-								: ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION;
-		error->message = psprintf("could not log in to shard \"%s\": %s", shard,
-								  pchomp(cause));
-		error->hint = pstrdup("Check the foreign server's connection string, "
-							  "and your user mapping for it.");
-		return false;
-	}
+		int login = login_try(shard);
 
-	if (cause)
-		error->message = psprintf(OUTAGE, shard, pchomp(cause));
-	return cause != NULL;
+		if (ERRCODE_TO_CATEGORY(login) ==
+			ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION)
+		{
+			error->sqlerrcode = login;
+			error->message = psprintf("could not log in to shard \"%s\": %s",
+									  shard, pchomp(error->message));
+			error->hint = pstrdup("Check the foreign server's connection "
+								  "string, and your user mapping for it.");
+			return false;
+		}
+
+		/*
+		 * The shard may be back already.  The call's connection broke all the
+		 * same, unless PL/Proxy was passing on what came over it.
+		 */
+		is_outage = login != 0 || error->funcname == NULL ||
+					strcmp(error->funcname, "plproxy_remote_error") != 0;
+	}
+	if (is_outage)
+		error->message = note_outage(shard, pchomp(error->message));
+	return is_outage;
 }
 
 void
 fault_timed_out(const char *shard, int timeout)
 {
 	ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR),
-			errmsg(OUTAGE, shard, psprintf("no answer within %d ms", timeout)),
+			errmsg_internal(
+				"%s", note_outage(shard,
+								  psprintf("no answer within %d ms", timeout))),
 			errdetail("The call may have taken effect, or may yet."),
 			errhint("If the call is merely long, raise errand_router.timeout, "
 					"or for a change of layout errand_router.short_timeout."));
@@ -123,6 +96,7 @@ void
 fault_skipped(const char *shard)
 {
 	ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR),
-			errmsg(OUTAGE, shard, "it did not answer a recent call"),
+			errmsg_internal(
+				"%s", note_outage(shard, "it did not answer a recent call")),
 			errhint("It is tried again after errand_router.skip_time."));
 }

@@ -230,6 +230,27 @@ def test_a_failed_login_is_no_outage(router, shards):
     assert router.enqueue("qb")
 
 
+def test_an_outage_is_judged_by_the_connection_and_not_by_its_words(router, shards):
+    """Each name is a phrase of another kind of failure."""
+    server = shards["b"].cluster
+    point = "ALTER SERVER b OPTIONS (SET p0 '{}')".format
+    router.run(point(f"host={server.directory} port={server.port} dbname=''too many''"))
+    with raises("28000", 'could not log in to shard "b"'):
+        router.run("SELECT * FROM errand.queues")
+    router.run(point("no_such_option=1"))
+    with raises("28000", "no_such_option"):
+        router.run("SELECT * FROM errand.queues")
+
+    session = router.connect()
+    heard = warnings_of(session)
+    router.run(point(f"host={server.directory}/authentication port={server.port}"))
+    session.run("SELECT * FROM errand.queues")
+    shards["b"].run("CREATE ROLE crowded LOGIN CONNECTION LIMIT 0")
+    router.run(point(f"host={server.directory} port={server.port} dbname=postgres user=crowded"))
+    session.run("SELECT * FROM errand.queues")
+    assert heard == ['left out shard "b"'] * 2
+
+
 def test_a_shards_internal_error_is_no_outage(router, shards):
     router.enqueue("qb")
     shards["b"].run("""
