@@ -34,7 +34,7 @@ LAYERS = [
     ["wakeup"],
     ["util"],
 ]
-SIDEWAYS = {("api/dashboard", "api/rest")}
+SIDEWAYS = {("api/dashboard", "api/rest"), ("api/rest", "api/sql")}
 
 DEPTH = {layer: depth for depth, line in enumerate(LAYERS) for layer in line}
 

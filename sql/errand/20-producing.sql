@@ -49,6 +49,8 @@ COMMENT ON FUNCTION errand.reschedule IS
 	'Changes a job''s time or priority; NULL leaves one as it is. Returns false if the job is'
 	' running, final or absent. Needs produce access.';
 
+-- http: DELETE /v1/jobs/{id} job
+-- http: POST /v1/jobs/cancel each produce
 -- router: errand._shard_of_id(id)
 CREATE OR REPLACE FUNCTION errand.cancel(id bigint)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_cancel';
@@ -56,6 +58,7 @@ COMMENT ON FUNCTION errand.cancel IS
 	'Cancels a job; if it is running, its receipt ends. Returns false if the job is final or '
 	'absent. Needs produce access.';
 
+-- http: DELETE /v1/queues/{queue}/keys/{unique_key} result cancelled
 -- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.cancel_by_key(queue text, unique_key text)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_cancel_by_key';

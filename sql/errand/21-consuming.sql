@@ -56,6 +56,7 @@ COMMENT ON PROCEDURE errand.wait_for IS
 	'Sleeps until a job is final, and returns its state and result. At the timeout it returns'
 	' the job''s present state, and for an absent job NULL. Needs read access.';
 
+-- http: POST /v1/receipts/{receipt}/complete REPAIR job
 -- router: errand._shard_of_id(errand._id_in(receipt))
 CREATE OR REPLACE FUNCTION errand.complete(
 	receipt text, result jsonb DEFAULT NULL, lost_ok boolean DEFAULT false)
@@ -72,6 +73,7 @@ COMMENT ON FUNCTION errand.complete_many IS
 	'Completes several claimed jobs, and returns their ids. If a receipt has ended it raises '
 	'EQ001, or with lost_ok leaves that job out.';
 
+-- http: POST /v1/receipts/{receipt}/fail REPAIR job
 -- router: errand._shard_of_id(errand._id_in(receipt))
 CREATE OR REPLACE FUNCTION errand.fail(
 	receipt text, error text DEFAULT NULL, retry_in interval DEFAULT NULL,
@@ -82,6 +84,7 @@ COMMENT ON FUNCTION errand.fail IS
 	' retry_in or its queue''s back-off, unless the failure is permanent or no attempt is '
 	'left. If the receipt has ended it raises EQ001, or with lost_ok returns NULL.';
 
+-- http: POST /v1/receipts/{receipt}/release job
 -- router: errand._shard_of_id(errand._id_in(receipt))
 CREATE OR REPLACE FUNCTION errand.release(
 	receipt text, delay interval DEFAULT NULL, lost_ok boolean DEFAULT false)
@@ -90,6 +93,7 @@ COMMENT ON FUNCTION errand.release IS
 	'Gives a claimed job back without using up an attempt. It is due again at once, or after '
 	'delay. If the receipt has ended it raises EQ001, or with lost_ok returns false.';
 
+-- http: POST /v1/receipts/{receipt}/extend REPAIR job
 -- router: errand._shard_of_id(errand._id_in(receipt))
 CREATE OR REPLACE FUNCTION errand.extend(
 	receipt text, lease interval DEFAULT NULL, progress jsonb DEFAULT NULL,

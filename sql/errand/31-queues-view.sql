@@ -35,6 +35,8 @@ LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_settings';
 
 -- With = the planner would guess that each queue fills much of a table, and
 -- scan all of it for each.  BETWEEN keeps it to the indexes.
+-- http: GET /v1/queues rows queue
+-- http: GET /v1/queues/{queue} row
 CREATE OR REPLACE VIEW errand.queues WITH (security_barrier) AS
 SELECT q.queue COLLATE "C" AS queue, s.paused,
 	(SELECT count(*) FROM errand._waiting j

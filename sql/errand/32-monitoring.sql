@@ -7,6 +7,7 @@ RETURNS SETOF record LANGUAGE c ROWS 4 AS 'MODULE_PATHNAME', 'errand_workers';
 CREATE OR REPLACE FUNCTION errand._held_up_by(pid integer) RETURNS text
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'errand_held_up_by';
 
+-- http: GET /v1/workers rows
 CREATE OR REPLACE VIEW errand.workers AS
 SELECT w.kind, w.database, w.pid,
 	CASE WHEN held_up_by IS NULL THEN w.state ELSE 'held up' END AS state, w.detail, held_up_by

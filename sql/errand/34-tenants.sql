@@ -1,5 +1,6 @@
 -- Tenants' limits, and errand.tenants.
 
+-- http: PATCH /v1/queues/{queue}/tenants/{tenant} tenant
 -- router: errand._shard_to_write(queue)
 CREATE OR REPLACE FUNCTION errand.configure_tenant(
 	queue text, tenant text, max_running integer DEFAULT NULL,
@@ -10,6 +11,7 @@ COMMENT ON FUNCTION errand.configure_tenant IS
 	'tenant_max_running and tenant_rate_limit. 0 is unlimited. NULL leaves a setting as it '
 	'is, and those named in reset follow the queue again. Needs admin access.';
 
+-- http: POST /v1/queues/{queue}/tenants/{tenant}/purge result purged
 -- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.purge_tenant(queue text, tenant text)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_purge_tenant';
@@ -19,6 +21,7 @@ COMMENT ON FUNCTION errand.purge_tenant IS
 
 -- A branch for each index that holds a tenant's unfinished jobs, and one for its
 -- settings.  A condition on the queue reaches all of them.
+-- http: GET /v1/queues/{queue}/tenants page tenant
 CREATE OR REPLACE VIEW errand.tenants WITH (security_barrier) AS
 SELECT t.queue, t.tenant, t.waiting, t.running,
 	statement_timestamp() - t.oldest_due_at AS oldest_due_age,

@@ -46,6 +46,7 @@ LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'errand_steps';
 COMMENT ON FUNCTION errand.steps IS
 	'Returns the steps that are stored for a job, in order. Needs read or consume access.';
 
+-- http: POST /v1/receipts/{receipt}/checkpoint REPAIR result value
 -- router: errand._shard_of_id(errand._id_in(receipt))
 CREATE OR REPLACE FUNCTION errand.checkpoint(receipt text, step text, value jsonb DEFAULT 'null')
 RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'errand_checkpoint';
@@ -53,6 +54,7 @@ COMMENT ON FUNCTION errand.checkpoint IS
 	'Stores the value of a claimed job''s step unless it has one, renews the lease, and returns '
 	'what is stored. If the receipt has ended it raises EQ001.';
 
+-- http: POST /v1/receipts/{receipt}/suspend outcome
 -- router: errand._shard_to_suspend(errand._id_in(receipt), after)
 CREATE OR REPLACE FUNCTION errand.suspend(
 	receipt text, step text, after bigint[] DEFAULT NULL, signals text[] DEFAULT NULL,
@@ -63,6 +65,7 @@ COMMENT ON FUNCTION errand.suspend IS
 	'the receipt, and blocks the job until all of after have ended, one of signals is sent, or '
 	'the timeout passes. If the receipt has ended it raises EQ001.';
 
+-- http: POST /v1/jobs/{id}/signals/{name} result signalled
 -- router: errand._shard_of_id(id)
 CREATE OR REPLACE FUNCTION errand.signal(id bigint, name text, value jsonb DEFAULT 'null')
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_signal';
@@ -70,6 +73,7 @@ COMMENT ON FUNCTION errand.signal IS
 	'Sends a job a signal, which is kept for suspend to find. Returns false if the job is final '
 	'or absent, or has that signal already. Needs produce access.';
 
+-- http: POST /v1/queues/{queue}/keys/{unique_key}/signals/{name} result signalled
 -- router: errand._shard_of_queue(queue)
 CREATE OR REPLACE FUNCTION errand.signal_by_key(
 	queue text, unique_key text, name text, value jsonb DEFAULT 'null')

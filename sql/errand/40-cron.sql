@@ -1,5 +1,6 @@
 -- Recurring jobs.
 
+-- http: PUT /v1/crons/{name} cron
 CREATE OR REPLACE FUNCTION errand.set_cron(
 	name text, spec text, queue text, payload jsonb DEFAULT '{}',
 	timezone text DEFAULT 'UTC', priority bigint DEFAULT 0,
@@ -12,24 +13,28 @@ COMMENT ON FUNCTION errand.set_cron IS
 	'returns the next such time. The columns of errand.crons explain the arguments. Needs '
 	'admin access to the queue.';
 
+-- http: DELETE /v1/crons/{name} constant {"dropped": true}
 CREATE OR REPLACE FUNCTION errand.drop_cron(name text)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_drop_cron';
 COMMENT ON FUNCTION errand.drop_cron IS
 	'Removes a cron, and returns whether it existed. Its jobs stay. Needs admin access to its'
 	' queue.';
 
+-- http: POST /v1/crons/{name}/pause constant {"paused": true}
 CREATE OR REPLACE FUNCTION errand.pause_cron(name text)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_pause_cron';
 COMMENT ON FUNCTION errand.pause_cron IS
 	'Stops a cron from firing. Returns false if there is no such cron. Needs admin access to '
 	'its queue.';
 
+-- http: POST /v1/crons/{name}/resume constant {"paused": false}
 CREATE OR REPLACE FUNCTION errand.resume_cron(name text)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_resume_cron';
 COMMENT ON FUNCTION errand.resume_cron IS
 	'Lets a paused cron fire again. Returns false if there is no such cron. Needs admin '
 	'access to its queue.';
 
+-- http: POST /v1/crons/{name}/run result id
 CREATE OR REPLACE FUNCTION errand.run_cron(name text)
 RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'errand_run_cron';
 COMMENT ON FUNCTION errand.run_cron IS
@@ -45,6 +50,7 @@ COMMENT ON FUNCTION errand.cron_times IS
 	'Returns the next count times that a schedule names after a given time, without storing '
 	'anything.';
 
+-- http: GET /v1/crons rows name
 CREATE OR REPLACE VIEW errand.crons WITH (security_barrier) AS
 SELECT name, spec, timezone, queue, payload, next_run_at IS NULL AS paused,
 	next_run_at, last_run_at, priority, missed, overlap, max_attempts,

@@ -28,6 +28,7 @@ RETURNS integer LANGUAGE c AS 'MODULE_PATHNAME', 'errand_handler_running';
 CREATE OR REPLACE FUNCTION errand._handler_refusal(queue text)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'errand_handler_refusal';
 
+-- http: GET /v1/handlers rows queue
 CREATE OR REPLACE VIEW errand.handlers WITH (security_barrier) AS
 SELECT h.queue, h.command, r.rolname AS role, h.concurrency,
 	errand._handler_running(h.queue) AS running,

@@ -1,5 +1,6 @@
 -- Topics.
 
+-- http: PUT /v1/queues/{queue}/subscriptions/{topic} constant {"subscribed": true}
 CREATE OR REPLACE FUNCTION errand.subscribe(queue text, topic text, filter jsonpath DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_subscribe';
 COMMENT ON FUNCTION errand.subscribe IS
@@ -7,6 +8,7 @@ COMMENT ON FUNCTION errand.subscribe IS
 	'subscription''s filter. topic is a name, or a prefix ending in *. Needs admin access to the '
 	'queue, and consume access to every topic that the pattern could match.';
 
+-- http: DELETE /v1/queues/{queue}/subscriptions/{topic} constant {"subscribed": false}
 CREATE OR REPLACE FUNCTION errand.unsubscribe(queue text, topic text)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_unsubscribe';
 COMMENT ON FUNCTION errand.unsubscribe IS
@@ -27,6 +29,7 @@ COMMENT ON FUNCTION errand.publish IS
 	'Adds a job to each queue that has a matching subscription, all or none, and returns the '
 	'queues and ids. The other arguments are those of enqueue. Needs produce access to the topic.';
 
+-- http: GET /v1/subscriptions rows queue, topic
 CREATE OR REPLACE VIEW errand.subscriptions WITH (security_barrier) AS
 SELECT queue, topic, filter FROM errand._subscription WHERE errand._may_read(queue);
 COMMENT ON VIEW errand.subscriptions IS 'The subscriptions of the queues that you may read.';

@@ -25,20 +25,31 @@ compare_ids(const void *a, const void *b)
 	return (left > right) - (left < right);
 }
 
-static void
-lock_if_present(Store *store, int64 id, Access access)
+/* A job that changes while we wait for its row is judged again. */
+static const char *
+lock_if_wanted(Store *store, int64 id, Access access,
+			   const JobCondition *condition)
 {
 	Job job;
 
 	if (!job_find(store, id, &job))
-		return;
-	do
+		return "absent";
+	while (job.state != JOB_NONE)
+	{
+		if (condition->queue && strcmp(job.queue, condition->queue) != 0)
+			return "other_queue";
 		access_check_job(store, job.queue, access);
-	while (!job_lock_or_refresh(store, &job) && job.state != JOB_NONE);
+		if (condition->state != JOB_NONE && job.state != condition->state)
+			return "other_state";
+		if (job_lock_or_refresh(store, &job))
+			return NULL;
+	}
+	return "absent";
 }
 
 int
-queue_lock_jobs(const char *function, int64 *ids, int count, Access access)
+queue_lock_jobs(const char *function, int64 *ids, int count, Access access,
+				const JobCondition *condition, const char **reasons)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand lock jobs", ALLOCSET_DEFAULT_SIZES);
@@ -54,7 +65,7 @@ queue_lock_jobs(const char *function, int64 *ids, int count, Access access)
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 		CHECK_FOR_INTERRUPTS();
-		lock_if_present(&store, ids[i], access);
+		reasons[i] = lock_if_wanted(&store, ids[i], access, condition);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}

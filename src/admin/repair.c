@@ -105,7 +105,7 @@ queue_fail_job(int64 id, const char *error, bool permanent, JobState *state)
 }
 
 static Outcome
-move_job(Store *store, Job *job, const char *queue)
+move_job(Store *store, Job *job, const char *queue, bool *key_held)
 {
 	int64 holder;
 
@@ -113,14 +113,14 @@ move_job(Store *store, Job *job, const char *queue)
 		return OUTCOME_WRONG_STATE;
 	access_check(store, queue, ACCESS_PRODUCE);
 	if (!key_acquire_for(store, job, queue, &holder))
-		key_refuse(queue, job->unique_key, holder);
+		return edit_refuse_key(queue, job, holder, key_held);
 	job_move(store, job, queue, false, NULL);
 	refuse_cycle_in_group(store, job);
 	return OUTCOME_DONE;
 }
 
 Outcome
-queue_move_job(int64 id, const char *queue)
+queue_move_job(int64 id, const char *queue, bool *key_held)
 {
 	Outcome outcome;
 	Store store;
@@ -131,7 +131,8 @@ queue_move_job(int64 id, const char *queue)
 		check_queue_name("queue", queue);
 	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, can_be_changed, &job);
 	if (outcome == OUTCOME_DONE)
-		outcome = move_job(&store, &job, queue ? queue : job.source_queue);
+		outcome =
+			move_job(&store, &job, queue ? queue : job.source_queue, key_held);
 	store_close(&store);
 	return outcome;
 }

@@ -24,8 +24,9 @@ extern Outcome queue_fail_job(int64 id, const char *error, bool permanent,
  * Not for a running or completed job.  With a NULL queue the job goes to its
  * source_queue, and one that has none is in the wrong state.  Needs produce
  * access to the destination, and raises 23505 if the job's key is held there.
+ * Given key_held, it sets that instead, and the job is in the wrong state.
  */
-extern Outcome queue_move_job(int64 id, const char *queue);
+extern Outcome queue_move_job(int64 id, const char *queue, bool *key_held);
 
 /* Sends a queue's dead letters back, oldest first.  Returns how many. */
 extern int64 queue_redrive(const char *queue, const int64 *max_jobs);

@@ -119,7 +119,17 @@ edit_retry_job(Store *store, Job *job, int64 *holder)
 }
 
 Outcome
-queue_retry(int64 id)
+edit_refuse_key(const char *queue, const Job *job, int64 holder, bool *key_held)
+{
+	if (key_held != NULL)
+		*key_held = true;
+	else
+		key_refuse(queue, job->unique_key, holder);
+	return OUTCOME_WRONG_STATE;
+}
+
+Outcome
+queue_retry(int64 id, bool *key_held)
 {
 	Outcome outcome;
 	Store store;
@@ -129,7 +139,7 @@ queue_retry(int64 id)
 	store_open(&store, "retry");
 	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, can_be_retried, &job);
 	if (outcome == OUTCOME_DONE && !edit_retry_job(&store, &job, &holder))
-		key_refuse(job.queue, job.unique_key, holder);
+		outcome = edit_refuse_key(job.queue, &job, holder, key_held);
 	store_close(&store);
 	return outcome;
 }

@@ -23,6 +23,13 @@ extern Outcome edit_lock_job(Store *store, int64 id, Access access,
  */
 extern bool edit_retry_job(Store *store, Job *job, int64 *holder);
 
+/*
+ * For a change that needs the job's key in a queue where "holder" has it.  This
+ * raises 23505, or if key_held is given, sets that and returns "wrong state".
+ */
+extern Outcome edit_refuse_key(const char *queue, const Job *job, int64 holder,
+							   bool *key_held);
+
 /* Cancels the key's earlier jobs that wait for a retry.  It can wait. */
 extern void cancel_retries_by_key(Store *store, const KeyRequest *request,
 								  int64 holder);

@@ -18,6 +18,9 @@
 extern Job *queue_read_job(int64 id);
 extern SpiRows *queue_read_job_row(int64 id);
 
+/* Raises 22023, naming the argument, unless the text is a state's name. */
+extern JobState text_to_state(const char *name, const char *text);
+
 /* Whether the current user has any access at all to the queue. */
 extern bool queue_is_visible(const char *queue);
 

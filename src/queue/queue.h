@@ -108,7 +108,7 @@ typedef enum Outcome
 extern Outcome queue_reschedule(int64 id, const TimestampTz *run_at,
 								const int64 *priority);
 extern Outcome queue_cancel(int64 id);
-extern Outcome queue_retry(int64 id);
+extern Outcome queue_retry(int64 id, bool *key_held); /* see edit.h */
 extern int64 queue_cancel_by_key(const char *queue, const char *unique_key);
 
 /*

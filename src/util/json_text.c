@@ -1,6 +1,6 @@
 /*
  * json_text.c
- *	  Writing JSON text, and reading its \u escapes.
+ *	  Writing JSON text.
  *
  * The server escapes strings and prints jsonb and times.  This adds only the
  * punctuation between them.  Times are RFC 3339, in UTC.
@@ -125,20 +125,4 @@ put_datum(StringInfo out, const char *name, Oid type, Datum value)
 		default:
 			elog(ERROR, "column \"%s\" has unexpected type %u", name, type);
 	}
-}
-
-int
-json_escaped_unit(const char *text)
-{
-	char digits[5] = {0};
-
-	if (text[0] != '\\' || text[1] != 'u')
-		return -1;
-	for (int i = 0; i < 4; i++)
-	{
-		digits[i] = text[2 + i];
-		if (!isxdigit((unsigned char) digits[i]))
-			return -1;
-	}
-	return (int) strtol(digits, NULL, 16);
 }

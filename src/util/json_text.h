@@ -1,6 +1,6 @@
 /*
  * json_text.h
- *	  Writing JSON text, and reading its \u escapes.
+ *	  Writing JSON text.
  *
  * Each put_ function appends a member to the object that is open at the end of
  * "out", with a comma before it if one is needed.  With a NULL name it appends
@@ -27,8 +27,5 @@ extern void put_id(StringInfo out, const char *name, int64 id);
 
 /* A value of an SQL type that errand's views use; an interval in seconds. */
 extern void put_datum(StringInfo out, const char *name, Oid type, Datum value);
-
-/* The UTF-16 code unit of the \uXXXX that the text begins with, or -1. */
-extern int json_escaped_unit(const char *text);
 
 #endif /* ERRAND_JSON_TEXT_H */

@@ -13,13 +13,13 @@
 #include "api/rest/router.h"
 
 static const Route routes[] = {
-	{"GET", "/", route_ui_redirect, PUBLIC | QUERY},
-	{"GET", "/ui", route_ui_redirect, PUBLIC | QUERY},
-	{"GET", "/ui/data/overview", route_ui_overview, 0},
-	{"GET", "/ui/data/queues/*", route_ui_queue, 0},
-	{"GET", "/ui/data/queues/*/*", route_ui_jobs, QUERY},
-	{"GET", "/ui/data/jobs/*", route_ui_job, 0},
-	{"GET", "/ui/**", route_ui_file, PUBLIC | QUERY},
+	ROUTE("GET", "/", route_ui_redirect, PUBLIC),
+	ROUTE("GET", "/ui", route_ui_redirect, PUBLIC),
+	ROUTE("GET", "/ui/data/overview", route_ui_overview, 0),
+	ROUTE("GET", "/ui/data/queues/{queue}", route_ui_queue, 0),
+	ROUTE("GET", "/ui/data/queues/{queue}/{state}", route_ui_jobs, QUERY),
+	ROUTE("GET", "/ui/data/jobs/{id}", route_ui_job, 0),
+	ROUTE("GET", "/ui/{file*}", route_ui_file, PUBLIC),
 	{0},
 };
 

@@ -10,6 +10,7 @@
 #include "common/string.h"
 
 #include "api/rest/embedded.h"
+#include "api/rest/json.h"
 #include "api/dashboard/ui.h"
 
 /* Only our own files run, and no script may turn a string into markup. */
@@ -26,16 +27,17 @@ static const Pair content_types[] = {{".html", "text/html; charset=utf-8"},
 
 /* The address is relative, as a proxy may serve us under a prefix. */
 void
-route_ui_redirect(Request *request, const char *const *args)
+route_ui_redirect(Call *call)
 {
-	reply_begin(request, 302, "text/plain");
-	reply_header(request, "Location", "ui/");
+	reply_begin(call->request, 302, "text/plain");
+	reply_header(call->request, "Location", "ui/");
 }
 
 void
-route_ui_file(Request *request, const char *const *args)
+route_ui_file(Call *call)
 {
-	const char *name = args[0][0] != '\0' ? args[0] : "index.html";
+	const char *path = path_text(call, "file");
+	const char *name = path[0] != '\0' ? path : "index.html";
 	const EmbeddedFile *file = embedded_file(psprintf("ui/%s", name));
 
 	for (size_t i = 0; file != NULL && i < lengthof(content_types); i++)
@@ -43,13 +45,13 @@ route_ui_file(Request *request, const char *const *args)
 		if (!pg_str_endswith(name, content_types[i].name))
 			continue;
 		appendBinaryStringInfo(
-			reply_begin(request, 200, content_types[i].value), file->data,
+			reply_begin(call->request, 200, content_types[i].value), file->data,
 			file->size);
-		reply_header(request, "Content-Security-Policy",
+		reply_header(call->request, "Content-Security-Policy",
 					 CONTENT_SECURITY_POLICY);
-		reply_header(request, "Referrer-Policy", "no-referrer");
-		reply_header(request, "X-Content-Type-Options", "nosniff");
-		reply_header(request, "Cache-Control", "no-cache");
+		reply_header(call->request, "Referrer-Policy", "no-referrer");
+		reply_header(call->request, "X-Content-Type-Options", "nosniff");
+		reply_header(call->request, "Cache-Control", "no-cache");
 		return;
 	}
 	not_found("the dashboard has no file \"%s\"", name);

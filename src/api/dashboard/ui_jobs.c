@@ -77,71 +77,44 @@ put_settings(StringInfo out, const Settings *settings)
 	appendStringInfoChar(out, '}');
 }
 
-static void
-read_search(const Request *request, JobPage *page)
-{
-	enum
-	{
-		ERROR_TEXT,
-		PAYLOAD,
-		WORKER,
-		GROUP_KEY,
-		TENANT,
-		AFTER,
-		LIMIT
-	};
-	static const char *const names[] = {
-		"error", "payload", "worker", "group_key", "tenant", "after", "limit"};
-	const char *values[lengthof(names)];
-
-	query_read(request, names, lengthof(names), values);
-	page->filter.error = values[ERROR_TEXT];
-	page->filter.worker = values[WORKER];
-	page->filter.group_key = values[GROUP_KEY];
-	page->filter.tenant = values[TENANT];
-	if (values[PAYLOAD] != NULL)
-		page->filter.payload = text_to_jsonb("payload", values[PAYLOAD]);
-	if (values[AFTER] != NULL)
-		page->after = read_cursor(values[AFTER]);
-	page->limit = values[LIMIT] != NULL ? page_limit(values[LIMIT]) : PAGE_JOBS;
-}
-
 /* Whether a queue exists, and its settings. */
 void
-route_ui_queue(Request *request, const char *const *args)
+route_ui_queue(Call *call)
 {
+	const char *queue = path_text(call, "queue");
 	const Settings *settings;
 	StringInfo out;
 
-	check_queue_name("queue", args[0]);
-	settings = queue_get_settings(args[0]);
-	out = reply_object(request, 200);
+	check_queue_name("queue", queue);
+	settings = queue_get_settings(queue);
+	out = reply_object(call->request, 200);
 	put_bool(out, "exists",
-			 queue_names_among(list_make1(pstrdup(args[0]))) != NIL);
+			 queue_names_among(list_make1(pstrdup(queue))) != NIL);
 	put_settings(out, settings);
 	appendStringInfoChar(out, '}');
 }
 
 /* A page of a queue's jobs in one state, or with "all" the newest first. */
 void
-route_ui_jobs(Request *request, const char *const *args)
+route_ui_jobs(Call *call)
 {
-	JobPage page = {
-		.filter.queue = args[0],
-		.order = ORDER_BY_ID_DESC,
-		.summaries = true,
-	};
+	const char *state = path_text(call, "state");
+	const char *after = query_text(call, "after");
+	JobPage page = {.order = ORDER_BY_ID_DESC,
+					.after = after != NULL ? read_cursor(after) : NULL,
+					.summaries = true};
 	StringInfo out;
 
-	if (strcmp(args[1], "all") != 0)
+	read_job_search(call, &page, PAGE_JOBS);
+	input_end(call);
+	if (strcmp(state, "all") != 0)
 	{
-		page.filter.state = text_to_state("state", args[1]);
+		page.filter.state = text_to_state("state", state);
 		page.order = ORDER_OF_STATE;
 	}
-	read_search(request, &page);
 	queue_list_jobs(&page);
 
-	out = reply_object(request, 200);
+	out = reply_object(call->request, 200);
 	put_text(out, "next", page.more ? cursor_text(page.next) : NULL);
 	put_rows(out, "jobs", page.jobs, PG_INT64_MAX);
 	appendStringInfoChar(out, '}');
@@ -158,21 +131,19 @@ put_neighbours(StringInfo out, const char *name, const Neighbours *neighbours)
 
 /* A job's row of errand.jobs, and what is around it. */
 void
-route_ui_job(Request *request, const char *const *args)
+route_ui_job(Call *call)
 {
-	int64 id = text_to_int64("id", args[0]);
+	int64 id = text_to_int64("id", path_text(call, "id"));
 	const Job *job = queue_read_job(id);
 	const SpiRows *row = job != NULL ? queue_read_job_row(id) : NULL;
 	const JobContext *context;
-	StringInfo out;
+	StringInfo out = &call->request->reply;
 
 	if (row == NULL)
-		not_found("job %lld does not exist, or is no longer kept",
-				  (long long) id);
+		refuse_absent(call);
 	context = queue_job_context(job, MAX_NEIGHBOURS);
 
-	out = reply_object(request, 200);
-	put_columns(out, row, 0);
+	put_text(out, "etag", reply_job_row(call->request, row));
 	put_neighbours(out, "prerequisites", &context->prerequisites);
 	put_neighbours(out, "dependents", &context->dependents);
 	put_id(out, "awaited", context->awaited);

@@ -94,10 +94,10 @@ put_queue(StringInfo out, const QueueMetrics *queue, bool depths_known)
 }
 
 void
-route_ui_overview(Request *request, const char *const *args)
+route_ui_overview(Call *call)
 {
 	Metrics *metrics = readable_metrics();
-	StringInfo out = reply_object(request, 200);
+	StringInfo out = reply_object(call->request, 200);
 	ListCell *cell;
 
 	put_time(out, "now", GetCurrentTimestamp());

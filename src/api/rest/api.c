@@ -3,7 +3,9 @@
  * api.c
  *	  The front end for errand's own API, and its table of routes.
  *
- * openapi.json describes the routes, and a test compares it with this table.
+ * Most routes are declared in SQL, above the function or view that they serve.
+ * Those that are written out here have handlers of their own, for speed or
+ * because no one function does what they do.  openapi.json describes them.
  *
  *-------------------------------------------------------------------------
  */
@@ -15,82 +17,65 @@
 #include "api/rest/router.h"
 #include "api/rest/routes.h"
 #include "http/health.h"
+#include "metrics/prometheus.h"
+#include "metrics/recount_worker.h"
 
-static RouteHandler route_health;
-static RouteHandler route_openapi;
+static RouteHandler route_health, route_openapi, route_prometheus;
 
 /* The busiest come first. */
 static const Route routes[] = {
-	{"POST", "/v1/queues/*/jobs", route_enqueue, BODY},
-	{"POST", "/v1/queues/*/claim", route_claim, QUERY | BODY},
-	{"POST", "/v1/claim", route_claim_any, QUERY | BODY},
-	{"POST", "/v1/receipts/*/complete", route_complete, BODY},
-	{"POST", "/v1/receipts/complete", route_complete_many, BODY},
-	{"POST", "/v1/receipts/*/extend", route_extend, BODY},
-	{"POST", "/v1/receipts/*/fail", route_fail, BODY},
-	{"POST", "/v1/receipts/*/release", route_release, BODY},
-	{"POST", "/v1/queues/*/payloads", route_enqueue_payload, QUERY | BODY},
-	{"POST", "/v1/receipts/*/checkpoint", route_checkpoint, BODY},
-	{"POST", "/v1/receipts/*/suspend", route_suspend, BODY},
-	{"POST", "/v1/jobs/*/signals/*", route_signal, BODY},
-	{"POST", "/v1/queues/*/keys/*/signals/*", route_signal_by_key, BODY},
-	{"GET", "/v1/jobs/*/inputs", route_inputs, QUERY},
-	{"GET", "/v1/jobs/*/steps", route_steps, QUERY},
-	{"GET", "/v1/jobs/*", route_get_job, QUERY},
-	{"PATCH", "/v1/jobs/*", route_change_job, BODY},
-	{"DELETE", "/v1/jobs/*", route_cancel, 0},
-	{"POST", "/v1/jobs/*/retry", route_retry, 0},
-	{"POST", "/v1/jobs/retry", route_retry_jobs, BODY},
-	{"POST", "/v1/jobs/cancel", route_cancel_jobs, BODY},
-	{"POST", "/v1/jobs/delete", route_delete_jobs, BODY},
-	{"POST", "/v1/jobs/move", route_move_jobs, BODY},
-	{"POST", "/v1/jobs/fail", route_fail_jobs, BODY},
-	{"GET", "/v1/queues/*/jobs", route_list_jobs, QUERY},
-	{"DELETE", "/v1/queues/*/keys/*", route_cancel_by_key, 0},
-	{"GET", "/v1/queues", route_list_queues, 0},
-	{"GET", "/v1/queues/*", route_get_queue, 0},
-	{"PATCH", "/v1/queues/*", route_configure_queue, BODY},
-	{"DELETE", "/v1/queues/*", route_drop_queue, QUERY | BODY},
-	{"POST", "/v1/queues/*/pause", route_pause_queue, 0},
-	{"POST", "/v1/queues/*/resume", route_resume_queue, 0},
-	{"POST", "/v1/queues/*/purge", route_purge_queue, BODY},
-	{"POST", "/v1/queues/*/retry-dead", route_retry_dead, 0},
-	{"POST", "/v1/queues/*/redrive", route_redrive, BODY},
-	{"GET", "/v1/queues/*/tenants", route_list_tenants, QUERY},
-	{"PATCH", "/v1/queues/*/tenants/*", route_configure_tenant, BODY},
-	{"POST", "/v1/queues/*/tenants/*/purge", route_purge_tenant, 0},
-	{"POST", "/v1/topics/*/jobs", route_publish, BODY},
-	{"GET", "/v1/subscriptions", route_list_subscriptions, 0},
-	{"PUT", "/v1/queues/*/subscriptions/*", route_subscribe, BODY},
-	{"DELETE", "/v1/queues/*/subscriptions/*", route_unsubscribe, 0},
-	{"GET", "/v1/crons", route_list_crons, 0},
-	{"PUT", "/v1/crons/*", route_set_cron, BODY},
-	{"DELETE", "/v1/crons/*", route_drop_cron, 0},
-	{"POST", "/v1/crons/*/pause", route_pause_cron, 0},
-	{"POST", "/v1/crons/*/resume", route_resume_cron, 0},
-	{"POST", "/v1/crons/*/run", route_run_cron, 0},
-	{"GET", "/v1/handlers", route_list_handlers, 0},
-	{"GET", "/v1/workers", route_list_workers, 0},
-	{"GET", "/healthz", route_health, PUBLIC | QUERY},
-	{"GET", "/openapi.json", route_openapi, PUBLIC | QUERY},
-	{"GET", "/metrics", route_prometheus, QUERY},
+	ROUTE("POST", "/v1/queues/{queue}/jobs", route_enqueue, BODY),
+	ROUTE("POST", "/v1/queues/{queue}/claim", route_claim, QUERY | BODY),
+	ROUTE("POST", "/v1/claim", route_claim_any, QUERY | BODY),
+	ROUTE("POST", "/v1/receipts/complete", route_complete_many, BODY),
+	ROUTE("POST", "/v1/queues/{queue}/payloads", route_enqueue_payload, QUERY),
+	ROUTE("POST", "/v1/topics/{topic}/jobs", route_publish, BODY),
+	ROUTE("GET", "/v1/jobs/{id}", route_get_job, QUERY),
+	ROUTE("PATCH", "/v1/jobs/{id}", route_change_job, BODY),
+#include "build/routes.inc"
+	ROUTE("GET", "/v1/jobs/{id}/inputs", route_inputs, QUERY),
+	ROUTE("GET", "/v1/jobs/{id}/steps", route_steps, QUERY),
+	ROUTE("GET", "/v1/queues/{queue}/jobs", route_list_jobs, QUERY),
+	ROUTE("GET", "/healthz", route_health, PUBLIC),
+	ROUTE("GET", "/openapi.json", route_openapi, PUBLIC),
+	ROUTE("GET", "/metrics", route_prometheus, QUERY),
 	{0},
 };
 
 static void
-route_health(Request *request, const char *const *args)
+route_health(Call *call)
 {
 	health_check();
-	appendStringInfoString(reply_object(request, 200), "\"status\": \"ok\"}");
+	appendStringInfoString(reply_object(call->request, 200),
+						   "\"status\": \"ok\"}");
 }
 
 static void
-route_openapi(Request *request, const char *const *args)
+route_openapi(Call *call)
 {
-	const EmbeddedFile *file = embedded_file("openapi.json");
+	appendStringInfoString(reply_begin(call->request, 200, JSON_TYPE),
+						   embedded_file("openapi.json")->data);
+}
 
-	appendBinaryStringInfo(reply_begin(request, 200, JSON_TYPE), file->data,
-						   file->size);
+Metrics *
+readable_metrics(void)
+{
+	Metrics *metrics = metrics_read(recount_launch);
+
+	if (metrics == NULL)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to read any queue"),
+				errhint("Grant it with errand.grant_access(role, 'read')."));
+	return metrics;
+}
+
+static void
+route_prometheus(Call *call)
+{
+	Metrics *metrics = readable_metrics();
+
+	prometheus_write(reply_begin(call->request, 200, PROMETHEUS_CONTENT_TYPE),
+					 metrics);
 }
 
 static Oid
@@ -129,10 +114,15 @@ can_bundle(const Request *first, const Request *other)
 static bool
 handle_bundle(Request **requests, int count)
 {
-	const char *args[MAX_ROUTE_ARGS] = {0};
+	Call first = router_begin_call(requests[0]);
+	Call *calls = palloc(count * sizeof(Call));
 
-	router_read_target(requests[0], args);
-	return bundle_handler(requests[0]->state)(requests, count, args);
+	for (int i = 0; i < count; i++)
+	{
+		calls[i] = first;
+		calls[i].request = requests[i];
+	}
+	return bundle_handler(first.route)(calls, count);
 }
 
 const FrontEnd api_front_end = {

@@ -9,16 +9,57 @@
 
 #define JSON_TYPE "application/json"
 
-/*
- * A route's handler; request.h says how it is run.  "args" has the decoded
- * text of each "*" in the route's pattern.  A "*" is one segment of the path,
- * and a final "**" is all the rest, which may be empty.  HEAD is run as GET.
- */
-typedef void RouteHandler(Request *request, const char *const *args);
+/* One run of a request that has a route.  json.h says how to read it. */
+typedef struct Call
+{
+	Request *request;
+	const struct Route *route;
+	List *path;	 /* a decoded Pair for each name in the route's pattern */
+	List *query; /* of FormField */
+	JsonbContainer *body; /* NULL until it is needed */
+
+	/* What the handler has asked for, so that anything else can be refused. */
+	List *parameters;
+	List *fields;
+	uint32 fields_found;
+} Call;
+
+/* request.h says how a handler is run.  HEAD is run as GET. */
+typedef void RouteHandler(Call *call);
 
 /* The same for requests with one path and query: see FrontEnd.handle_bundle. */
-typedef bool BundleHandler(Request **requests, int count,
-						   const char *const *args);
+typedef bool BundleHandler(Call *calls, int count);
+
+/*
+ * A route's flags.  A handler with QUERY or BODY refuses what it has not asked
+ * for, with input_end().  With neither, the router does that first.
+ */
+#define PUBLIC 1 /* needs no token */
+#define QUERY 2	 /* it may take query parameters */
+#define BODY 4	 /* it may take a body */
+#define REPAIR 8 /* that body reports work done: see JSON_REPAIR */
+
+typedef struct Route
+{
+	const char *method;
+
+	/* "{name}" is one segment, and a final "{name*}" all the rest, if any. */
+	const char *pattern;
+	RouteHandler *handler;
+	int flags;
+
+	/* For a route that is declared in SQL: see routes.awk. */
+	const char *object; /* the function or view */
+	const char *shape;
+	const char *detail; /* the rest of the line, for the shape's handler */
+} Route;
+
+/* A row for a route that is not declared in SQL. */
+#define ROUTE(verb, path, function, options) \
+	{ \
+		.method = (verb), .pattern = (path), .handler = (function), \
+		.flags = (options) \
+	}
 
 extern const FrontEnd api_front_end;
 

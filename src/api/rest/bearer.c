@@ -13,7 +13,6 @@
 #include "common/hashfn.h"
 
 #include "api/rest/bearer.h"
-#include "api/rest/routes.h"
 #include "store/catalog.h"
 #include "store/token.h"
 #include "util/secret.h"

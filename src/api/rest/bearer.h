@@ -16,4 +16,7 @@ extern void bearer_identify(Request *request);
 /* Whether both show the same token, valid or not. */
 extern bool bearer_is_same(const Request *a, const Request *b);
 
+/* The name of the token of the request that is running. */
+extern const char *api_token_name(void);
+
 #endif /* ERRAND_BEARER_H */

@@ -1,291 +1,174 @@
-/*-------------------------------------------------------------------------
- *
+/*
  * decode.c
  *	  Reading the arguments of errand's own routes.
- *
- * PostgreSQL parses the JSON.  A pass before it bounds what that will cost,
- * and names the faults that its messages would leave obscure.
- *
- *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
-#include "mb/pg_wchar.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/json.h"
-#include "utils/timestamp.h"
+#include "utils/lsyscache.h"
 
 #include "api/rest/json.h"
 #include "http/settings.h"
 #include "util/check.h"
 #include "util/form.h"
+#include "util/json_input.h"
+#include "util/subxact.h"
+#include "util/time_text.h"
 
-#define MAX_DEPTH 256
-#define MAX_CONTAINERS 250000
-#define MAX_VALUES 1000000
 #define MAX_WAIT_SECONDS 300
-
+#define MAX_DIGITS ((int64) http_max_body_size * 1024)
 #define UTF8_BOM "\xEF\xBB\xBF"
-#define REPLACEMENT_CHARACTER "\xEF\xBF\xBD"
 
-static void
-check_limit(int64 count, int64 most, const char *what)
-{
-	if (count > most)
-		ereport(
-			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-			errmsg("request has more than %lld %s", (long long) most, what));
-}
-
-/* What Python writes for a number that JSON lacks, or NULL. */
+/* Refuses a compressed body.  Returns it without any byte order mark. */
 static const char *
-nonfinite_number(const char *text)
-{
-	static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
-
-	for (size_t i = 0; i < lengthof(words); i++)
-	{
-		if (text[0] == words[i][0] &&
-			strncmp(text, words[i], strlen(words[i])) == 0)
-			return words[i];
-	}
-	return NULL;
-}
-
-/*
- * A report of work is worth more than its exact bytes: it may quote binary
- * output, be cut inside a character, or have been pasted between quotes.  A
- * number that is not finite becomes a string, as it does in to_jsonb().
- */
-static char *
-repair_json(const char *text, int *length)
-{
-	const char *end = text + *length;
-	bool in_string = false;
-	StringInfoData out;
-
-	initStringInfo(&out);
-	while (text < end)
-	{
-		int unit = json_escaped_unit(text);
-		int size = pg_encoding_verifymbchar(PG_UTF8, text, end - text);
-		bool bad = size < 0;
-		const char *number = in_string ? NULL : nonfinite_number(text);
-
-		if (number != NULL)
-		{
-			escape_json(&out, number);
-			text += strlen(number);
-			continue;
-		}
-		if (unit >= 0)
-		{
-			size = 6;
-			if (is_utf16_surrogate_first(unit) &&
-				is_utf16_surrogate_second(json_escaped_unit(text + 6)))
-				size = 12;
-			else
-				bad = unit == 0 || is_utf16_surrogate_first(unit) ||
-					  is_utf16_surrogate_second(unit);
-		}
-		else if (text[0] == '\\' && (text[1] == '\\' || text[1] == '"'))
-			size = 2;
-		else if (text[0] == '"')
-			in_string = !in_string;
-
-		if (bad && in_string)
-			appendStringInfoString(&out, REPLACEMENT_CHARACTER);
-		else if (in_string && (unsigned char) text[0] < ' ')
-			appendStringInfo(&out, "\\u%04x", text[0]);
-		else
-			appendBinaryStringInfo(&out, text, Max(size, 1));
-		text += Max(size, 1);
-	}
-	*length = out.len;
-	return out.data;
-}
-
-static void
-check_encoding(const char *text, int length, int offset)
-{
-	int valid = pg_encoding_verifymbstr(PG_UTF8, text, length);
-	bool utf16 = length >= 2 && (text[0] == '\0' || text[1] == '\0' ||
-								 (unsigned char) text[0] >= 0xFE);
-
-	if (valid < length)
-		ereport(ERROR, errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
-				errmsg("request body is not valid UTF-8"),
-				errdetail("The byte at offset %d is 0x%02x.", offset + valid,
-						  (unsigned char) text[valid]),
-				utf16 ? errhint("It looks like UTF-16.  Send it as UTF-8.")
-					  : 0);
-}
-
-/* Returns the closing quote, or the end of the text. */
-static const char *
-skip_string(const char *text)
-{
-	for (;;)
-	{
-		text += strcspn(text, "\"\\");
-		if (text[0] != '\\' || text[1] == '\0')
-			return text;
-		if (strncmp(text, "\\u0000", 6) == 0)
-			ereport(ERROR, errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
-					errmsg("request has \\u0000 in a string"),
-					errdetail("PostgreSQL cannot store that character."),
-					errhint("Encode binary data, for instance in base64."));
-		text += 2;
-	}
-}
-
-/* jsonb prints numbers in full, so "1e99999" costs as much as its digits. */
-static void
-check_cost(const char *text)
-{
-	int64 depth = 0;
-	int64 containers = 0;
-	int64 commas = 0;
-	int64 digits = 0;
-
-	for (const char *c = text; *c != '\0'; c++)
-	{
-		if (*c == '"')
-		{
-			c = skip_string(c + 1);
-			if (*c == '\0')
-				break;
-		}
-		else if (*c == '{' || *c == '[')
-		{
-			check_limit(++depth, MAX_DEPTH, "levels of JSON nesting");
-			check_limit(++containers, MAX_CONTAINERS,
-						"JSON objects and arrays");
-		}
-		else if (*c == '}' || *c == ']')
-			depth--;
-		else if (*c == ',')
-			check_limit(++commas + 1, MAX_VALUES, "JSON values");
-		else if ((*c == 'e' || *c == 'E') && c > text &&
-				 isdigit((unsigned char) c[-1]))
-		{
-			long exponent = strtol(c + 1, NULL, 10);
-
-			/* PostgreSQL refuses a larger one by itself. */
-			if (exponent > -PG_INT16_MAX * 8L && exponent < PG_INT16_MAX * 8L)
-				digits += labs(exponent);
-			check_limit(digits, (int64) http_max_body_size * 1024,
-						"digits once its numbers are written out");
-		}
-	}
-}
-
-static Jsonb *
-parse_json(const char *text)
-{
-	check_cost(text);
-	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
-}
-
-/* Refuses a compressed body.  Returns the offset past any byte order mark. */
-static int
-body_start(const Request *request)
+body_text(const Request *request, int *length)
 {
 	const char *coding = request_header(request, "Content-Encoding");
+	int mark = strncmp(request->body.data, UTF8_BOM, 3) == 0 ? 3 : 0;
 
 	if (coding != NULL && pg_strcasecmp(coding, "identity") != 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("Content-Encoding \"%s\" is not supported", coding),
 				errhint("Send the body uncompressed."));
-	return strncmp(request->body.data, UTF8_BOM, 3) == 0 ? 3 : 0;
+	*length = request->body.len - mark;
+	return request->body.data + mark;
 }
 
 Jsonb *
-body_json(const Request *request, bool repair)
+body_json(const Call *call)
 {
-	const char *text = request->body.data;
-	int offset = body_start(request);
 	int length;
+	const char *text = body_text(call->request, &length);
 
-	offset += (int) strspn(text + offset, " \t\r\n");
-	text += offset;
-	length = request->body.len - offset;
-	if (length == 0)
-		text = "{}";
-	else if (repair)
-		text = repair_json(text, &length);
-	check_encoding(text, length, offset);
-	return parse_json(text);
+	if ((int) strspn(text, " \t\r\n") == length)
+		return json_parse("{}", 2, JSON_REFUSE, 0);
+	return json_parse(text, length,
+					  call->route->flags & REPAIR ? JSON_REPAIR : JSON_REFUSE,
+					  MAX_DIGITS);
 }
 
 Jsonb *
-body_as_string(const Request *request)
+body_as_string(const Call *call)
 {
-	int offset = body_start(request);
 	JsonbValue string = {.type = jbvString};
 
-	string.val.string.val = request->body.data + offset;
-	string.val.string.len = request->body.len - offset;
-	check_encoding(string.val.string.val, string.val.string.len, offset);
+	string.val.string.val =
+		unconstify(char *, body_text(call->request, &string.val.string.len));
+	check_utf8(string.val.string.val, string.val.string.len);
 	return JsonbValueToJsonb(&string);
 }
 
 JsonbContainer *
-body_object(const Request *request, bool repair)
+body_object(Call *call)
 {
-	Jsonb *body = body_json(request, repair);
-
-	if (!JB_ROOT_IS_OBJECT(body))
+	if (call->body == NULL)
+		call->body = &body_json(call)->root;
+	if (!JsonContainerIsObject(call->body))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("request body must be a JSON object"),
 			errhint(
 				"Its members are the call's arguments, as in {\"payload\": [1, 2]}."));
-	return &body->root;
+	return call->body;
 }
 
-static char *
-join_names(const char *const *names, int count)
+const JsonbValue *
+body_value(Call *call, const char *name)
 {
-	StringInfoData list;
+	const JsonbValue *value = getKeyJsonValueFromContainer(
+		body_object(call), name, (int) strlen(name), NULL);
 
-	initStringInfo(&list);
-	for (int i = 0; i < count; i++)
-		appendStringInfo(&list, "%s%s", i > 0 ? ", " : "", names[i]);
-	return list.data;
+	call->fields = lappend(call->fields, unconstify(char *, name));
+	if (value == NULL)
+		return NULL;
+	call->fields_found++;
+	return value->type != jbvNull || strcmp(name, "payload") == 0 ? value
+																  : NULL;
 }
 
-void
-query_read(const Request *request, const char *const *names, int count,
-		   const char **values)
+const char *
+path_text(const Call *call, const char *name)
 {
 	ListCell *cell;
 
-	for (int i = 0; i < count; i++)
-		values[i] = NULL;
-	foreach (cell, form_parse_text(request->query))
+	foreach (cell, call->path)
+	{
+		const Pair *pair = lfirst(cell);
+
+		if (strcmp(pair->name, name) == 0)
+			return pair->value;
+	}
+	return NULL;
+}
+
+const char *
+query_text(Call *call, const char *name)
+{
+	const char *text = NULL;
+	ListCell *cell;
+
+	call->parameters = lappend(call->parameters, unconstify(char *, name));
+	foreach (cell, call->query)
 	{
 		const FormField *parameter = lfirst(cell);
+
+		if (strcmp(parameter->name.data, name) != 0)
+			continue;
+		if (text != NULL)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("query parameter \"%s\" is given twice", name));
+		if (parameter->value.length > 0)
+			text = parameter->value.data;
+	}
+	return text;
+}
+
+void
+query_end(Call *call)
+{
+	ListCell *cell;
+
+	foreach (cell, call->query)
+	{
+		const char *name = ((FormField *) lfirst(cell))->name.data;
+		const char *known = NULL;
 		int i = 0;
 
-		while (i < count && strcmp(names[i], parameter->name.data) != 0)
+		while (i < list_length(call->parameters) &&
+			   strcmp(list_nth(call->parameters, i), name) != 0)
 			i++;
-		if (i == count)
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown query parameter \"%s\"",
-					   excerpt(parameter->name.data)),
-				count == 0
-					? errhint("This route takes any arguments in a JSON body.")
-					: errhint("The parameters are: %s.",
-							  join_names(names, count)));
-		if (values[i] != NULL)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("query parameter \"%s\" is given twice", names[i]));
-		if (parameter->value.length > 0)
-			values[i] = parameter->value.data;
+		if (i < list_length(call->parameters))
+			continue;
+		for (i = 0; i < list_length(call->parameters); i++)
+			known = psprintf("%s%s", i > 0 ? psprintf("%s, ", known) : "",
+							 (char *) list_nth(call->parameters, i));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown query parameter \"%s\"", excerpt(name)),
+			known != NULL
+				? errhint("The parameters are: %s.", known)
+				: errhint("This route takes any arguments in a JSON body."));
 	}
+}
+
+void
+input_end(Call *call)
+{
+	int count = list_length(call->fields);
+	const char **names;
+
+	query_end(call);
+	if (call->request->body.len == 0 ||
+		JsonContainerSize(body_object(call)) == call->fields_found)
+		return;
+
+	/* There is some other field, which fields_read() names as it refuses it. */
+	names = palloc(count * sizeof(char *));
+	for (int i = 0; i < count; i++)
+		names[i] = list_nth(call->fields, i);
+	fields_read(call->body, names, count, palloc(count * sizeof(JsonbValue)));
 }
 
 int64
@@ -317,129 +200,175 @@ text_to_jsonb(const char *name, const char *text)
 	Jsonb *value;
 
 	error_context_stack = &callback;
-	value = parse_json(text);
+	value = json_parse(text, (int) strlen(text), JSON_REFUSE, MAX_DIGITS);
 	error_context_stack = callback.previous;
 	return value;
 }
 
-/*
- * A "+" that is not escaped arrives as a space.  Between a time of day and
- * digits, it can only have been the sign of an offset.
- */
-static void
-restore_offset_sign(char *time)
+static const JsonbValue *
+text_to_value(const char *name, Oid type, const char *text)
 {
-	const char *colon = strchr(time, ':');
-	char *space = colon != NULL ? strrchr(colon, ' ') : NULL;
+	JsonbValue *value = palloc(sizeof(JsonbValue));
+	const char *cause;
+	TimestampTz time;
 
-	if (space != NULL && isdigit((unsigned char) space[1]))
-		*space = '+';
-}
-
-JsonbValue
-query_value(const char *name, Oid type, const char *text)
-{
-	JsonbValue value = {.type = jbvNull};
-
-	if (text == NULL)
-		return value;
+	if (type == TIMESTAMPTZOID && !time_from_text(text, &time, &cause))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s must be an RFC 3339 time with an offset, not \"%s\"",
+				   name, excerpt(text)),
+			cause != NULL ? errdetail("%s", cause) : 0,
+			errhint("In a query, \"+\" is a space.  Write it as \"%%2B\"."));
 	if (type == INT4OID || type == INT8OID)
 	{
-		value.type = jbvNumeric;
-		value.val.numeric = int64_to_numeric(text_to_int64(name, text));
+		value->type = jbvNumeric;
+		value->val.numeric = int64_to_numeric(text_to_int64(name, text));
 	}
-	else if (type == BOOLOID && parse_bool(text, &value.val.boolean))
-		value.type = jbvBool;
+	else if (type == BOOLOID && parse_bool(text, &value->val.boolean))
+		value->type = jbvBool;
 	else
 	{
-		value.type = jbvString;
-		value.val.string.val = pstrdup(text);
-		value.val.string.len = (int) strlen(text);
-		if (type == TIMESTAMPTZOID)
-			restore_offset_sign(value.val.string.val);
+		value->type = jbvString;
+		value->val.string.val = unconstify(char *, text);
+		value->val.string.len = (int) strlen(text);
 	}
 	return value;
 }
 
-char *
-optional_text(const char *name, const JsonbValue *value)
+const JsonbValue *
+input_value(Call *call, const char *name, Oid type)
 {
-	return is_given(value) ? field_text(name, value) : NULL;
+	const char *text = path_text(call, name);
+	const JsonbValue *field = NULL;
+
+	if (text != NULL)
+		return text_to_value(name, type, text);
+	if (call->route->flags & QUERY)
+		text = query_text(call, name);
+	if (call->route->flags & BODY)
+		field = body_value(call, name);
+	if (text != NULL && field != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("\"%s\" is given both in the query and in the body", name));
+	return text != NULL ? text_to_value(name, type, text) : field;
 }
 
-Interval *
-optional_duration(const char *name, const JsonbValue *value)
+JsonbContainer *
+value_to_array(const char *name, const JsonbValue *value, const char *elements)
 {
-	return is_given(value) ? field_duration(name, value) : NULL;
+	if (value->type != jbvBinary ||
+		!JsonContainerIsArray(value->val.binary.data))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s must be an array of %s", name, elements));
+	return value->val.binary.data;
 }
 
-Jsonb *
-optional_jsonb(JsonbValue *value)
+/* An element of an array, which must not be null. */
+static const JsonbValue *
+element_of(const char *name, JsonbContainer *array, int i)
 {
-	return is_given(value) ? JsonbValueToJsonb(value) : NULL;
+	const JsonbValue *element = getIthJsonbValueFromContainer(array, i);
+
+	if (element->type == jbvNull)
+		ereport(
+			ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+			errmsg("%s must have a value, but element %d is null", name, i));
+	return element;
 }
 
 const char **
 optional_texts(const char *name, const JsonbValue *value, int *count)
 {
+	JsonbContainer *array;
 	const char **texts;
 
 	*count = 0;
-	if (!is_given(value))
+	if (value == NULL)
 		return NULL;
-	if (value->type != jbvBinary ||
-		!JsonContainerIsArray(value->val.binary.data))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s must be an array of strings", name));
-	*count = JsonContainerSize(value->val.binary.data);
+	array = value_to_array(name, value, "strings");
+	*count = (int) JsonContainerSize(array);
 	texts = palloc(*count * sizeof(char *));
+	name = psprintf("each of %s", name);
 	for (int i = 0; i < *count; i++)
-	{
-		JsonbValue *element =
-			getIthJsonbValueFromContainer(value->val.binary.data, i);
-
-		if (element->type != jbvString)
-			ereport(ERROR,
-					errcode(is_given(element) ? ERRCODE_INVALID_PARAMETER_VALUE
-											  : ERRCODE_NULL_VALUE_NOT_ALLOWED),
-					errmsg("%s[%d] must be a string", name, i));
-		texts[i] = field_text(name, element);
-	}
+		texts[i] = field_text(name, element_of(name, array, i));
 	return texts;
+}
+
+/* Replaces the text in the Datum with the path that it spells. */
+static void
+parse_path(void *datum)
+{
+	*(Datum *) datum = DirectFunctionCall1(jsonpath_in, *(Datum *) datum);
+}
+
+/* The server's code for a syntax error would pass for a fault in our SQL. */
+static Datum
+text_to_path(const char *name, const char *text)
+{
+	Datum datum = CStringGetDatum(text);
+	ErrorData *error = try_in_subxact(parse_path, &datum);
+
+	if (error != NULL && error_is_passing(error->sqlerrcode))
+		ReThrowError(error);
+	if (error != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s must be a JSON path, not \"%s\"", name, excerpt(text)),
+			errdetail_internal("%s", error->message),
+			errhint("Write, for example, $.total > 100."));
+	return datum;
+}
+
+/* Unlike field_datum(), it keeps a duration's days and months, as SQL would. */
+Datum
+value_to_datum(const char *name, Oid type, const JsonbValue *value)
+{
+	Oid element_type = get_element_type(type);
+	ArrayBuildState *elements;
+	JsonbContainer *array;
+
+	if (type == INTERVALOID)
+		return PointerGetDatum(field_duration(name, value));
+	if (type == JSONPATHOID)
+		return text_to_path(name, field_text(name, value));
+	if (!OidIsValid(element_type))
+		return field_datum(name, type, value);
+
+	array = value_to_array(name, value,
+						   element_type == TEXTOID ? "strings" : "integers");
+	elements = initArrayResult(element_type, CurrentMemoryContext, false);
+	name = psprintf("each of %s", name);
+	for (int i = 0; i < (int) JsonContainerSize(array); i++)
+		accumArrayResult(
+			elements,
+			field_datum(name, element_type, element_of(name, array, i)), false,
+			element_type, CurrentMemoryContext);
+	return makeArrayResult(elements, CurrentMemoryContext);
 }
 
 void
 require_field(const char *name, const JsonbValue *value)
 {
-	if (!is_given(value))
+	if (value == NULL)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("field \"%s\" is required", name));
 }
 
 TimestampTz
-wait_deadline(const Request *request, const Interval *wait)
+wait_deadline(Call *call)
 {
-	if (wait == NULL)
+	const JsonbValue *value = input_value(call, "wait", INTERVALOID);
+	const Interval *wait;
+
+	if (value == NULL)
 		return AT_ONCE;
+	wait = field_duration("wait", value);
 	check_duration("wait", wait);
 	if (duration_usecs(wait) > MAX_WAIT_SECONDS * USECS_PER_SEC)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("wait must be at most %d seconds, not %g",
 					   MAX_WAIT_SECONDS,
 					   (double) duration_usecs(wait) / USECS_PER_SEC));
-	return request->arrived_at + duration_usecs(wait);
-}
-
-JobState
-text_to_state(const char *name, const char *text)
-{
-	JobState state = state_from_name(text);
-
-	if (state == JOB_NONE)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("%s has the unknown state \"%s\"", name, excerpt(text)),
-			errhint(
-				"The states are scheduled, blocked, ready, running, completed, dead and cancelled."));
-	return state;
+	return call->request->arrived_at + duration_usecs(wait);
 }

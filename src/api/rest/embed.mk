@@ -20,3 +20,11 @@ build/embedded.inc: $(EMBEDDED) $(wildcard $(DASHBOARD)/ui)
 
 # Or make would try to link the directory from ui.o.
 $(DASHBOARD)/ui: ;
+
+# The routes that the SQL declares, for api.c.
+src/api/rest/api.o: build/routes.inc
+
+build/routes.inc: $(srcdir)/src/api/rest/routes.awk $(srcdir)/sql/errand $(wildcard $(srcdir)/sql/errand/*.sql)
+	mkdir -p $(@D)
+	awk -f $< $(srcdir)/sql/errand/*.sql > $@.tmp
+	mv $@.tmp $@

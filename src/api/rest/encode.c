@@ -9,10 +9,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
 #include "miscadmin.h"
 
-#include "api/rest/api.h"
 #include "api/rest/json.h"
+#include "util/check.h"
 
 StringInfo
 reply_object(Request *request, int status)
@@ -35,6 +36,8 @@ put_columns(StringInfo out, const SpiRows *rows, int64 row)
 
 		if (null)
 			put_raw(out, NameStr(column->attname), "null");
+		else if (column->atttypid == JSONPATHOID)
+			put_text(out, NameStr(column->attname), spi_text(rows, row, i));
 		else
 			put_datum(out, NameStr(column->attname), column->atttypid, value);
 	}
@@ -57,51 +60,23 @@ put_rows(StringInfo out, const char *name, const SpiRows *rows, int64 max_bytes)
 	return row;
 }
 
-void
-reply_row(Request *request, const SpiRows *rows)
+char *
+describe_absent(const Call *call)
 {
-	StringInfo out = reply_object(request, 200);
+	const char *id = path_text(call, "id");
+	const char *cron = path_text(call, "name");
+	const char *queue = path_text(call, "queue");
+	const char *topic = path_text(call, "topic");
 
-	put_columns(out, rows, 0);
-	appendStringInfoChar(out, '}');
-}
-
-/* A NULL job is one whose receipt had ended. */
-void
-reply_job_state(Request *request, const Job *job)
-{
-	StringInfo out = reply_object(request, 200);
-
-	put_id(out, "id", job ? job->id : 0);
-	put_text(out, "state", job ? state_name(job->state) : NULL);
-	put_time(out, "run_at", job ? job->run_at : NO_TIME);
-	put_time(out, "lease_until", job ? job->lease_until : NO_TIME);
-	appendStringInfoChar(out, '}');
-}
-
-void
-reply_enqueued(Request *request, const JobSpec *spec)
-{
-	StringInfo out = reply_object(request, spec->created ? 201 : 200);
-
-	put_id(out, "id", spec->id);
-	appendStringInfoChar(out, '}');
-}
-
-void
-reply_count(Request *request, const char *name, int64 count)
-{
-	StringInfo out = reply_object(request, 200);
-
-	put_int(out, name, count);
-	appendStringInfoChar(out, '}');
-}
-
-void
-reply_flag(Request *request, const char *name, bool value)
-{
-	StringInfo out = reply_object(request, 200);
-
-	put_bool(out, name, value);
-	appendStringInfoChar(out, '}');
+	if (id != NULL)
+		return psprintf("job %s does not exist, or is no longer kept",
+						excerpt(id));
+	if (queue != NULL && topic != NULL)
+		return psprintf("queue \"%s\" has no subscription to \"%s\"", queue,
+						topic);
+	if (queue != NULL && list_length(call->path) == 1)
+		return psprintf("queue \"%s\" has no jobs and no settings", queue);
+	if (cron != NULL && queue == NULL)
+		return psprintf("cron \"%s\" does not exist", excerpt(cron));
+	return psprintf("there is nothing at \"%s\"", call->request->path);
 }

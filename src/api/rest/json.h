@@ -5,63 +5,47 @@
 #ifndef ERRAND_HTTP_JSON_H
 #define ERRAND_HTTP_JSON_H
 
-#include "http/request.h"
+#include "api/rest/api.h"
 #include "store/spi.h"
 #include "util/fields.h"
 #include "util/json_text.h"
 
 /*
- * decode.c.  The body's JSON; an empty body is an empty object.  With "repair",
- * what jsonb cannot hold is replaced rather than refused.
+ * decode.c.  Each finds its argument by name, and returns NULL if that is
+ * absent.  So is a parameter that is empty, and any null field but "payload".
  */
-extern Jsonb *body_json(const Request *request, bool repair);
-
-/* The same, for a body that must be an object. */
-extern JsonbContainer *body_object(const Request *request, bool repair);
-
-/* The body's text, whatever that is, as a JSON string. */
-extern Jsonb *body_as_string(const Request *request);
-
-/* fields_read() of the body, for an array of names. */
-#define body_fields(request, names, values) \
-	fields_read(body_object(request, false), names, lengthof(names), values)
+extern const char *path_text(const Call *call, const char *name);
+extern const char *query_text(Call *call, const char *name);
+extern const JsonbValue *body_value(Call *call, const char *name);
 
 /*
- * The same with "repair", for a report of work that has been done.  To refuse
- * that would only make the work run again, and end in the same report.
+ * The same from wherever the route takes it.  Text from the address becomes
+ * what a body would have for an argument of that SQL type.
  */
-#define report_fields(request, names, values) \
-	fields_read(body_object(request, true), names, lengthof(names), values)
+extern const JsonbValue *input_value(Call *call, const char *name, Oid type);
 
-/* Sets values[i] to the query's parameter names[i] or NULL; refuses others. */
-extern void query_read(const Request *request, const char *const *names,
-					   int count, const char **values);
+/* Refuse any parameter, and in the second any field, that was not asked for. */
+extern void query_end(Call *call);
+extern void input_end(Call *call);
 
-/*
- * A parameter's text, as the value that a body would have for an argument of
- * that SQL type.  NULL gives null.
- */
-extern JsonbValue query_value(const char *name, Oid type, const char *text);
+/* The whole body.  In the first two, an empty one is an empty object. */
+extern Jsonb *body_json(const Call *call);
+extern JsonbContainer *body_object(Call *call);
+extern Jsonb *body_as_string(const Call *call); /* its text, whatever it is */
+
+/* Each raises, naming the argument, for a value that is not of its kind. */
 extern Jsonb *text_to_jsonb(const char *name, const char *text);
 extern int64 text_to_int64(const char *name, const char *text);
-extern JobState text_to_state(const char *name, const char *text);
-
-static inline bool
-is_given(const JsonbValue *value)
-{
-	return value->type != jbvNull;
-}
-
-/* Each returns NULL for a field that is absent or null. */
-extern char *optional_text(const char *name, const JsonbValue *value);
-extern Interval *optional_duration(const char *name, const JsonbValue *value);
-extern Jsonb *optional_jsonb(JsonbValue *value);
+extern JsonbContainer *value_to_array(const char *name, const JsonbValue *value,
+									  const char *elements);
 extern const char **optional_texts(const char *name, const JsonbValue *value,
 								   int *count);
+extern Datum value_to_datum(const char *name, Oid type,
+							const JsonbValue *value);
 extern void require_field(const char *name, const JsonbValue *value);
 
-/* When a request that may wait for so long, or not at all, must be answered. */
-extern TimestampTz wait_deadline(const Request *request, const Interval *wait);
+/* When a request must be answered, if it may "wait"; AT_ONCE if it may not. */
+extern TimestampTz wait_deadline(Call *call);
 
 /* encode.c.  Opens the reply's object, which the handler must close. */
 extern StringInfo reply_object(Request *request, int status);
@@ -76,13 +60,8 @@ extern void put_columns(StringInfo out, const SpiRows *rows, int64 row);
 extern int64 put_rows(StringInfo out, const char *name, const SpiRows *rows,
 					  int64 max_bytes);
 
-/* Whole replies: a result's first row, one member, or a job's new state. */
-extern void reply_row(Request *request, const SpiRows *rows);
-extern void reply_count(Request *request, const char *name, int64 count);
-extern void reply_flag(Request *request, const char *name, bool value);
-extern void reply_job_state(Request *request, const Job *job);
-
-/* The id of a job that was enqueued: 201, or 200 if its key was held. */
-extern void reply_enqueued(Request *request, const JobSpec *spec);
+/* Raises the 404 for the job, cron, subscription or queue in the path. */
+#define refuse_absent(call) not_found("%s", describe_absent(call))
+extern char *describe_absent(const Call *call);
 
 #endif /* ERRAND_HTTP_JSON_H */

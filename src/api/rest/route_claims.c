@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * route_claims.c
- *	  The routes that claim jobs and use their receipts.
+ *	  The routes that claim jobs, and that complete many.
  *
  * A claim can first complete the jobs of the one before.  Both happen in one
  * run, so they share a commit if there is a job to claim.  If the claim has to
@@ -15,6 +15,7 @@
 #include "catalog/pg_type_d.h"
 #include "miscadmin.h"
 
+#include "api/rest/bearer.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "queue/claim.h"
@@ -24,19 +25,6 @@
 
 /* What a claimed job takes in a reply, at most, besides its jsonb. */
 #define JOB_TEXT_OVERHEAD 1024
-
-enum
-{
-	CLAIM_MAX_JOBS,
-	CLAIM_LEASE,
-	CLAIM_WAIT,
-	CLAIM_WORKER,
-	CLAIM_COMPLETE, /* from here on, only in the body */
-	CLAIM_QUEUES	/* only where the path names none */
-};
-
-static const char *const claim_fields[] = {"max_jobs", "lease",	   "wait",
-										   "worker",   "complete", "queues"};
 
 /* A claim's note has one of these for each receipt in "complete". */
 #define NOTE_COMPLETED 'c'
@@ -52,46 +40,25 @@ typedef struct ClaimCall
 	int nreceipts;
 } ClaimCall;
 
-/* Reads the first "count" of claim_fields, from the body or the query. */
+/* Reads all but the queues, and refuses whatever else the request has. */
 static void
-read_claim_fields(const Request *request, int count, JsonbValue *values)
+read_call(ClaimCall *call, Call *input, const char **queues, int nqueues)
 {
-	const char *texts[CLAIM_COMPLETE];
+	const JsonbValue *max_jobs = input_value(input, "max_jobs", INT4OID);
+	const JsonbValue *lease = input_value(input, "lease", INTERVALOID);
+	const JsonbValue *worker = input_value(input, "worker", TEXTOID);
 
-	fields_read(body_object(request, false), claim_fields, count, values);
-	query_read(request, claim_fields, CLAIM_COMPLETE, texts);
-	for (int i = 0; i < CLAIM_COMPLETE; i++)
-	{
-		if (texts[i] == NULL)
-			continue;
-		if (is_given(&values[i]))
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("\"%s\" is given both in the query and in the body",
-						   claim_fields[i]));
-		values[i] = query_value(
-			claim_fields[i], i == CLAIM_MAX_JOBS ? INT4OID : TEXTOID, texts[i]);
-	}
-}
-
-static void
-read_call(ClaimCall *call, Request *request, const char **queues, int nqueues,
-		  const JsonbValue *values)
-{
-	Claim *claim = &call->claim;
-
-	call->request = request;
-	call->deadline =
-		wait_deadline(request, optional_duration("wait", &values[CLAIM_WAIT]));
-	call->receipts =
-		optional_texts("complete", &values[CLAIM_COMPLETE], &call->nreceipts);
-
-	*claim = (Claim){.queues = queues, .nqueues = nqueues, .max_jobs = 1};
-	if (is_given(&values[CLAIM_MAX_JOBS]))
-		claim->max_jobs = field_int32("max_jobs", &values[CLAIM_MAX_JOBS]);
-	claim->lease = optional_duration("lease", &values[CLAIM_LEASE]);
-	claim->worker = optional_text("worker", &values[CLAIM_WORKER]);
-	if (claim->worker == NULL)
-		claim->worker = api_token_name();
+	call->request = input->request;
+	call->deadline = wait_deadline(input);
+	call->receipts = optional_texts("complete", body_value(input, "complete"),
+									&call->nreceipts);
+	input_end(input);
+	call->claim = (Claim){
+		.queues = queues,
+		.nqueues = nqueues,
+		.max_jobs = max_jobs ? field_int32("max_jobs", max_jobs) : 1,
+		.lease = lease ? field_duration("lease", lease) : NULL,
+		.worker = worker ? field_text("worker", worker) : api_token_name()};
 
 	if (call->nreceipts > MAX_CLAIM_JOBS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -193,25 +160,21 @@ claim_or_park(ClaimCall *call)
 }
 
 static void
-claim_from(Request *request, const char **queues, int nqueues,
-		   const JsonbValue *values)
+complete_and_claim(ClaimCall *call)
 {
-	ClaimCall call;
-
-	read_call(&call, request, queues, nqueues, values);
-	if (request->note == NULL)
-		complete_receipts(&call, 1);
-	claim_or_park(&call);
+	if (call->request->note == NULL)
+		complete_receipts(call, 1);
+	claim_or_park(call);
 }
 
 void
-route_claim(Request *request, const char *const *args)
+route_claim(Call *input)
 {
-	JsonbValue values[CLAIM_QUEUES];
-	const char *queue = args[0];
+	const char *queue = path_text(input, "queue");
+	ClaimCall call;
 
-	read_claim_fields(request, CLAIM_QUEUES, values);
-	claim_from(request, &queue, 1, values);
+	read_call(&call, input, &queue, 1);
+	complete_and_claim(&call);
 }
 
 static bool
@@ -227,22 +190,23 @@ same_lease(const Interval *a, const Interval *b)
  * Those that are left without a job go on as they would alone.
  */
 bool
-route_claim_bundle(Request **requests, int count, const char *const *args)
+route_claim_bundle(Call *inputs, int count)
 {
-	const char *queue = args[0];
+	const char *queue = path_text(inputs, "queue");
+	Request *requests[MAX_BUNDLE];
 	ClaimCall *calls = palloc(count * sizeof(ClaimCall));
 	const char **workers = palloc(count * sizeof(char *));
 	Claim all = {.queues = &queue, .nqueues = 1, .max_jobs = count};
 
+	for (int i = 0; i < count; i++)
+		requests[i] = inputs[i].request;
 	if (!requests_can_share_claim(requests, count, &all))
 		return false;
 	for (int i = 0; i < count; i++)
 	{
 		const Claim *claim = &calls[i].claim;
-		JsonbValue values[CLAIM_QUEUES];
 
-		read_claim_fields(requests[i], CLAIM_QUEUES, values);
-		read_call(&calls[i], requests[i], &queue, 1, values);
+		read_call(&calls[i], &inputs[i], &queue, 1);
 		if (claim->max_jobs != 1 ||
 			!same_lease(claim->lease, calls[0].claim.lease))
 			return false;
@@ -269,98 +233,38 @@ route_claim_bundle(Request **requests, int count, const char *const *args)
 }
 
 void
-route_claim_any(Request *request, const char *const *args)
+route_claim_any(Call *input)
 {
-	JsonbValue values[lengthof(claim_fields)];
-	const char **queues;
+	const JsonbValue *names = body_value(input, "queues");
 	int count;
+	const char **queues = optional_texts("queues", names, &count);
+	ClaimCall call;
 
-	read_claim_fields(request, lengthof(claim_fields), values);
-	require_field("queues", &values[CLAIM_QUEUES]);
-	queues = optional_texts("queues", &values[CLAIM_QUEUES], &count);
+	read_call(&call, input, queues, count);
+	require_field("queues", names);
 	if (count < 1 || count > MAX_POLL_QUEUES)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("queues must have 1 to %d names, not %d",
 					   MAX_POLL_QUEUES, count));
-	claim_from(request, queues, count, values);
-}
-
-static bool
-flag(const char *name, const JsonbValue *value)
-{
-	return is_given(value) && field_bool(name, value);
-}
-
-void
-route_complete(Request *request, const char *const *args)
-{
-	static const char *const names[] = {"result", "lost_ok"};
-	JsonbValue values[lengthof(names)];
-
-	report_fields(request, names, values);
-	reply_job_state(request, queue_complete(args[0], optional_jsonb(&values[0]),
-											flag(names[1], &values[1])));
-}
-
-void
-route_fail(Request *request, const char *const *args)
-{
-	static const char *const names[] = {"error", "retry_in", "permanent",
-										"lost_ok"};
-	JsonbValue values[lengthof(names)];
-
-	report_fields(request, names, values);
-	reply_job_state(request,
-					queue_fail(args[0], optional_text(names[0], &values[0]),
-							   optional_duration(names[1], &values[1]),
-							   flag(names[2], &values[2]),
-							   flag(names[3], &values[3])));
-}
-
-void
-route_release(Request *request, const char *const *args)
-{
-	static const char *const names[] = {"delay", "lost_ok"};
-	JsonbValue values[lengthof(names)];
-
-	body_fields(request, names, values);
-	reply_job_state(
-		request, queue_release(args[0], optional_duration(names[0], &values[0]),
-							   flag(names[1], &values[1])));
-}
-
-void
-route_extend(Request *request, const char *const *args)
-{
-	static const char *const names[] = {"lease", "progress", "lost_ok"};
-	JsonbValue values[lengthof(names)];
-
-	report_fields(request, names, values);
-	reply_job_state(
-		request,
-		queue_extend(args[0], optional_duration(names[0], &values[0]),
-					 optional_jsonb(&values[1]), flag(names[2], &values[2])));
+	complete_and_claim(&call);
 }
 
 /* The reply lists the lost receipts, so here lost_ok is true by default. */
 void
-route_complete_many(Request *request, const char *const *args)
+route_complete_many(Call *call)
 {
-	static const char *const names[] = {"receipts", "lost_ok"};
-	JsonbValue values[lengthof(names)];
-	const char **receipts;
-	StringInfo out;
-	int64 *ids;
 	int count;
+	const char **receipts =
+		optional_texts("receipts", body_value(call, "receipts"), &count);
+	const JsonbValue *lost_ok = body_value(call, "lost_ok");
+	int64 *ids = palloc(count * sizeof(int64));
+	StringInfo out;
 
-	body_fields(request, names, values);
-	receipts = optional_texts(names[0], &values[0], &count);
-	ids = palloc(count * sizeof(int64));
+	input_end(call);
 	queue_complete_many(receipts, count,
-						!is_given(&values[1]) || flag(names[1], &values[1]),
-						ids);
+						lost_ok == NULL || field_bool("lost_ok", lost_ok), ids);
 
-	out = reply_object(request, 200);
+	out = reply_object(call->request, 200);
 	put_raw(out, "ids", "[");
 	for (int i = 0; i < count; i++)
 	{

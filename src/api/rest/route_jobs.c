@@ -1,90 +1,157 @@
-/*-------------------------------------------------------------------------
- *
+/*
  * route_jobs.c
- *	  The routes that enqueue jobs, and that show or change one.
- *
- *-------------------------------------------------------------------------
+ *	  The routes that add jobs, and the one that shows a job.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
+#include "common/hashfn.h"
+#include "utils/lsyscache.h"
 
-#include "admin/repair.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "policy/access.h"
 #include "queue/lookup.h"
+#include "topics/topics.h"
+
+/* The id of a job that was enqueued: 201, or 200 if its key was held. */
+static void
+reply_enqueued(Request *request, const JobSpec *spec)
+{
+	StringInfo out = reply_object(request, spec->created ? 201 : 200);
+
+	put_id(out, "id", spec->id);
+	appendStringInfoChar(out, '}');
+}
 
 static void
-enqueue_many(Request *request, const char *queue, JsonbContainer *body)
+enqueue_many(Call *call)
 {
-	static const char *const names[] = {"jobs"};
-	JsonbValue jobs;
+	const JsonbValue *jobs = body_value(call, "jobs");
 	JobSpec *specs = NULL;
 	int count = 0;
 	StringInfo out;
 
-	fields_read(body, names, lengthof(names), &jobs);
-	if (jobs.type == jbvBinary)
-		specs = specs_from_json(jobs.val.binary.data, &count);
-	else if (is_given(&jobs))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("jobs must be an array of objects"));
-	queue_enqueue(queue, specs, count);
+	input_end(call);
+	if (jobs != NULL)
+		specs =
+			specs_from_json(value_to_array("jobs", jobs, "objects"), &count);
+	queue_enqueue(path_text(call, "queue"), specs, count);
 
-	out = reply_object(request, 201);
+	out = reply_object(call->request, 201);
 	put_raw(out, "ids", "[");
 	for (int i = 0; i < count; i++)
 		put_id(out, NULL, specs[i].id);
 	appendStringInfoString(out, "]}");
 }
 
-static bool
-has_many_jobs(JsonbContainer *body)
-{
-	JsonbValue jobs;
-
-	return getKeyJsonValueFromContainer(body, "jobs", strlen("jobs"), &jobs);
-}
-
 void
-route_enqueue(Request *request, const char *const *args)
+route_enqueue(Call *call)
 {
-	JsonbContainer *body = body_object(request, false);
-	JobSpec spec = {0};
-
-	if (has_many_jobs(body))
-	{
-		enqueue_many(request, args[0], body);
-		return;
-	}
-	spec_from_json(&spec, body);
-	queue_enqueue(args[0], &spec, 1);
-	reply_enqueued(request, &spec);
+	if (!route_enqueue_bundle(call, 1))
+		enqueue_many(call);
 }
 
 /* A list of jobs has the effect of enqueuing them one by one, in that order. */
 bool
-route_enqueue_bundle(Request **requests, int count, const char *const *args)
+route_enqueue_bundle(Call *calls, int count)
 {
 	JobSpec *specs = palloc(count * sizeof(JobSpec));
 
+	query_end(calls);
 	for (int i = 0; i < count; i++)
 	{
-		JsonbContainer *body = body_object(requests[i], false);
+		JsonbContainer *body = body_object(&calls[i]);
+		JsonbValue jobs;
 
-		if (has_many_jobs(body))
+		if (getKeyJsonValueFromContainer(body, "jobs", strlen("jobs"), &jobs))
 			return false;
 		spec_from_json(&specs[i], body);
 	}
-	queue_enqueue(args[0], specs, count);
+	queue_enqueue(path_text(calls, "queue"), specs, count);
 	for (int i = 0; i < count; i++)
-		reply_enqueued(requests[i], &specs[i]);
+		reply_enqueued(calls[i].request, &specs[i]);
 	return true;
 }
 
-#define no_such_job(id) \
-	not_found("job %lld does not exist, or is no longer kept", (long long) (id))
+/* application/json, and such types as application/cloudevents+json. */
+static bool
+says_json(const char *content_type)
+{
+	size_t length = content_type != NULL ? strcspn(content_type, "; \t") : 0;
+	size_t size = strlen("/json");
+
+	return length >= size &&
+		   (pg_strncasecmp(content_type + length - size, "/json", size) == 0 ||
+			pg_strncasecmp(content_type + length - size, "+json", size) == 0);
+}
+
+/*
+ * The whole body is the payload, for senders that cannot wrap what they send:
+ * webhooks, and files piped to curl.  The job's options are in the query.  They
+ * are taken from the table of options, so a new one needs no edit here.
+ */
+void
+route_enqueue_payload(Call *call)
+{
+	bool is_json = says_json(request_header(call->request, "Content-Type"));
+	JobSpec spec = {0};
+	const char *name;
+	Oid type;
+
+	for (int i = 0; spec_describe_option(i, &name, &type); i++)
+	{
+		const JsonbValue *value = type == JSONBOID || type_is_array(type)
+									  ? NULL
+									  : input_value(call, name, type);
+
+		if (value != NULL)
+			spec_set_option(&spec, name, field_datum(name, type, value));
+	}
+	query_end(call);
+
+	/* Elsewhere an empty body means {}.  Here it may be a failed export. */
+	if (is_json && call->request->body.len == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				errmsg("request body is empty, which is not JSON"),
+				errhint("Send {} for a job that needs no payload."));
+	spec.payload = is_json ? body_json(call) : body_as_string(call);
+	queue_enqueue(path_text(call, "queue"), &spec, 1);
+	reply_enqueued(call->request, &spec);
+}
+
+void
+route_publish(Call *call)
+{
+	JobSpec spec;
+	ListCell *cell;
+	StringInfo out = reply_object(call->request, 201);
+
+	query_end(call);
+	spec_from_json(&spec, body_object(call));
+	put_raw(out, "jobs", "[");
+	foreach (cell, topics_publish(path_text(call, "topic"), &spec))
+	{
+		const PublishedJob *copy = lfirst(cell);
+
+		put_raw(out, NULL, "{");
+		put_text(out, "queue", copy->queue);
+		put_id(out, "id", copy->id);
+		appendStringInfoChar(out, '}');
+	}
+	appendStringInfoString(out, "]}");
+}
+
+char *
+reply_job_row(Request *request, const SpiRows *row)
+{
+	StringInfo out = reply_object(request, 200);
+
+	put_columns(out, row, 0);
+	return psprintf("\"%016llx\"",
+					(unsigned long long) hash_bytes_extended(
+						(const unsigned char *) out->data, out->len, 0));
+}
 
 /* For a job that the request has seen in that queue, and that is now gone. */
 static void
@@ -104,21 +171,16 @@ reply_ended(Request *request, int64 id, const char *queue)
 
 /* While the request is parked, its note is the queue that the job was in. */
 void
-route_get_job(Request *request, const char *const *args)
+route_get_job(Call *call)
 {
-	static const char *const names[] = {"wait"};
-	int64 id = text_to_int64("id", args[0]);
+	Request *request = call->request;
+	int64 id = text_to_int64("id", path_text(call, "id"));
 	const char *seen_in = request->note;
-	const char *text;
-	JsonbValue wait;
-	TimestampTz deadline;
+	TimestampTz deadline = wait_deadline(call);
 	const Job *job;
 	SpiRows *row = NULL;
 
-	query_read(request, names, lengthof(names), &text);
-	wait = query_value("wait", INTERVALOID, text);
-	deadline = wait_deadline(request, optional_duration("wait", &wait));
-
+	input_end(call);
 	job = queue_read_job(id);
 	if (job != NULL)
 	{
@@ -129,112 +191,18 @@ route_get_job(Request *request, const char *const *args)
 				request->next_note = job->queue;
 			return;
 		}
-		if (is_given(&wait))
+		if (deadline != AT_ONCE)
 			seen_in = job->queue;
 		row = queue_read_job_row(id);
 	}
 
 	if (row != NULL)
-		reply_row(request, row);
+	{
+		reply_header(request, "ETag", reply_job_row(request, row));
+		appendStringInfoChar(&request->reply, '}');
+	}
 	else if (seen_in != NULL)
 		reply_ended(request, id, seen_in);
 	else
-		no_such_job(id);
-}
-
-/* Replies to a change of one job, which has checked the caller's access. */
-static void
-reply_outcome(Request *request, int64 id, Outcome outcome, const char *verb)
-{
-	const Job *job = outcome == OUTCOME_ABSENT ? NULL : queue_find_job(id);
-	const Job removed = {.id = id,
-						 .state = JOB_CANCELLED,
-						 .run_at = NO_TIME,
-						 .lease_until = NO_TIME};
-
-	if (outcome == OUTCOME_WRONG_STATE && job != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("cannot %s job %lld, which is %s", verb, (long long) id,
-					   state_name(job->state)));
-	if (outcome != OUTCOME_DONE)
-		no_such_job(id);
-
-	/* A cancelled job is gone at once if its queue keeps no finished jobs. */
-	reply_job_state(request, job != NULL ? job : &removed);
-}
-
-static Outcome
-reschedule(int64 id, const JsonbValue *run_at, const JsonbValue *priority)
-{
-	TimestampTz time = is_given(run_at) ? field_time("run_at", run_at) : 0;
-	int64 number = is_given(priority) ? field_int64("priority", priority) : 0;
-
-	return queue_reschedule(id, is_given(run_at) ? &time : NULL,
-							is_given(priority) ? &number : NULL);
-}
-
-/*
- * Calls update_job(), reschedule() or both.  They differ in the access and the
- * states that they need, so each is left out if only the other has fields.
- */
-void
-route_change_job(Request *request, const char *const *args)
-{
-	enum
-	{
-		RUN_AT,
-		PRIORITY,
-		PAYLOAD,
-		METADATA,
-		MAX_ATTEMPTS
-	};
-	static const char *const names[] = {"run_at", "priority", "payload",
-										"metadata", "max_attempts"};
-	JsonbValue values[lengthof(names)];
-	int64 id = text_to_int64("id", args[0]);
-	uint32 present = body_fields(request, names, values);
-	Jsonb *payload =
-		present & (1 << PAYLOAD) ? JsonbValueToJsonb(&values[PAYLOAD]) : NULL;
-	Jsonb *metadata = optional_jsonb(&values[METADATA]);
-	bool has_max_attempts = is_given(&values[MAX_ATTEMPTS]);
-
-	if (payload != NULL || metadata != NULL || has_max_attempts)
-	{
-		int32 max_attempts =
-			has_max_attempts
-				? field_int32(names[MAX_ATTEMPTS], &values[MAX_ATTEMPTS])
-				: 0;
-
-		reply_outcome(request, id,
-					  queue_update_job(id, payload, metadata,
-									   has_max_attempts ? &max_attempts : NULL),
-					  "update");
-		if (!is_given(&values[RUN_AT]) && !is_given(&values[PRIORITY]))
-			return;
-	}
-	reply_outcome(request, id,
-				  reschedule(id, &values[RUN_AT], &values[PRIORITY]),
-				  "reschedule");
-}
-
-void
-route_cancel(Request *request, const char *const *args)
-{
-	int64 id = text_to_int64("id", args[0]);
-
-	reply_outcome(request, id, queue_cancel(id), "cancel");
-}
-
-void
-route_retry(Request *request, const char *const *args)
-{
-	int64 id = text_to_int64("id", args[0]);
-
-	reply_outcome(request, id, queue_retry(id), "retry");
-}
-
-void
-route_cancel_by_key(Request *request, const char *const *args)
-{
-	reply_count(request, "cancelled", queue_cancel_by_key(args[0], args[1]));
+		refuse_absent(call);
 }

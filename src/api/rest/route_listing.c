@@ -1,37 +1,28 @@
-/*-------------------------------------------------------------------------
- *
+/*
  * route_listing.c
- *	  The route that lists a queue's jobs, in order of id.
- *
- *-------------------------------------------------------------------------
+ *	  The routes that show rows: those of a public view, a queue's jobs, and a
+ *	  job's inputs and steps.
  */
 #include "postgres.h"
 
-#include "admin/job_listing.h"
+#include "admin/workflow_pages.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
+#include "policy/access.h"
+#include "queue/lookup.h"
 #include "util/check.h"
 
 #define DEFAULT_PAGE 100
 #define MAX_PAGE 1000
-#define MAX_PAGE_BYTES ((int64) 16 * 1024 * 1024)
 
-static JobOrder
-read_order(const char *text)
-{
-	if (text == NULL || strcmp(text, "asc") == 0)
-		return ORDER_BY_ID;
-	if (strcmp(text, "desc") != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("order must be \"asc\" or \"desc\", not \"%s\"",
-					   excerpt(text)));
-	return ORDER_BY_ID_DESC;
-}
+/* How many bytes a page may take. */
+#define PAGE_ROOM Min(reply_room(), (int64) 16 * 1024 * 1024)
 
-int
-page_limit(const char *text)
+static int
+read_limit(Call *call, int absent)
 {
-	int64 limit = text != NULL ? text_to_int64("limit", text) : DEFAULT_PAGE;
+	const char *text = query_text(call, "limit");
+	int64 limit = text != NULL ? text_to_int64("limit", text) : absent;
 
 	if (limit < 1 || limit > MAX_PAGE)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -40,67 +31,182 @@ page_limit(const char *text)
 	return (int) limit;
 }
 
-int64
-page_room(void)
+/*
+ * What the current user can see of a view, where each name in the path is a
+ * column that must have that text.  "rest" follows those conditions, and uses
+ * the params.  A queue that may not be read is refused, and not just empty.
+ */
+static SpiRows *
+read_view(Call *call, const char *view, const char *rest, SpiParams *params)
 {
-	return Min(reply_room(), MAX_PAGE_BYTES);
+	const char *queue = path_text(call, "queue");
+	char *sql = psprintf("SELECT * FROM errand.%s WHERE true", view);
+	ListCell *cell;
+
+	input_end(call);
+	if (queue != NULL)
+	{
+		check_queue_name("queue", queue);
+		access_require(queue, ACCESS_READ);
+	}
+	foreach (cell, call->path)
+	{
+		const Pair *pair = lfirst(cell);
+
+		sql = psprintf("%s AND %s = $%d", sql, pair->name,
+					   spi_add_text(params, pair->value));
+	}
+	return spi_query_as_caller(psprintf("%s %s", sql, rest), params);
 }
 
-static void
-reply_page(Request *request, const JobPage *page)
+/* {VIEW: [every row]}.  The detail, if any, is what to order them by. */
+void
+shape_rows(Call *call)
 {
-	StringInfo out = reply_object(request, 200);
-	int64 shown = put_rows(out, "jobs", page->jobs, page_room());
+	const char *view = call->route->object;
+	const char *order = call->route->detail;
+	SpiRows *rows =
+		read_view(call, view, order[0] ? psprintf("ORDER BY %s", order) : "",
+				  &(SpiParams){0});
+	StringInfo out = reply_object(call->request, 200);
 
-	/* If large jobs filled the reply, the next page starts with the rest. */
-	if (shown < page->jobs->count)
-		put_id(out, "next", spi_int64(page->jobs, shown - 1, 0));
-	else
-		put_id(out, "next", page->more ? page->next.major : 0);
+	if (put_rows(out, view, rows, MAX_CLAIM_BYTES) < rows->count)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("list of %s is too large for a reply", view),
+				errhint("Query the view errand.%s.", view));
 	appendStringInfoChar(out, '}');
 }
 
 void
-route_list_jobs(Request *request, const char *const *args)
+reply_view_row(Call *call, const char *view)
 {
-	enum
-	{
-		STATE,
-		UNIQUE_KEY,
-		GROUP_KEY,
-		TENANT,
-		WORKER,
-		ERROR_TEXT,
-		PAYLOAD,
-		AFTER,
-		LIMIT,
-		ORDER
-	};
-	static const char *const names[] = {
-		"state", "unique_key", "group_key", "tenant", "worker",
-		"error", "payload",	   "after",		"limit",  "order"};
-	const char *values[lengthof(names)];
-	JobPage page = {.filter.queue = args[0]};
-	JobCursor after = {0};
+	SpiRows *rows = read_view(call, view, "", &(SpiParams){0});
+	StringInfo out = reply_object(call->request, 200);
 
-	query_read(request, names, lengthof(names), values);
-	if (values[STATE] != NULL)
-		page.filter.state = text_to_state("state", values[STATE]);
-	page.filter.unique_key = values[UNIQUE_KEY];
-	page.filter.tenant = values[TENANT];
-	page.filter.group_key = values[GROUP_KEY];
-	page.filter.worker = values[WORKER];
-	page.filter.error = values[ERROR_TEXT];
-	if (values[PAYLOAD] != NULL)
-		page.filter.payload = text_to_jsonb("payload", values[PAYLOAD]);
-	page.order = read_order(values[ORDER]);
-	if (values[AFTER] != NULL)
-	{
-		after.major = text_to_int64("after", values[AFTER]);
-		page.after = &after;
-	}
-	page.limit = page_limit(values[LIMIT]);
+	if (rows->count == 0)
+		refuse_absent(call);
+	put_columns(out, rows, 0);
+	appendStringInfoChar(out, '}');
+}
 
+/* The row that the path names, or 404. */
+void
+shape_row(Call *call)
+{
+	reply_view_row(call, call->route->object);
+}
+
+/* {VIEW: [some rows], "next"}.  The detail is the text column to page by. */
+void
+shape_page(Call *call)
+{
+	const char *key = call->route->detail;
+	const char *after = query_text(call, "after");
+	int limit = read_limit(call, DEFAULT_PAGE);
+
+	/* One row more than the page holds tells whether there is another page. */
+	SpiRows *rows = read_view(
+		call, call->route->object,
+		psprintf("AND %s > $1 ORDER BY %s LIMIT %d", key, key, limit + 1),
+		spi_texts(after != NULL ? after : ""));
+	int64 found = rows->count;
+	StringInfo out = reply_object(call->request, 200);
+	int64 shown;
+
+	rows->count = Min(found, limit);
+	shown = put_rows(out, call->route->object, rows, PAGE_ROOM);
+	put_text(out, "next",
+			 shown < found ? spi_text(rows, shown - 1,
+									  SPI_fnumber(rows->columns, key) - 1)
+						   : NULL);
+	appendStringInfoChar(out, '}');
+}
+
+void
+read_job_search(Call *call, JobPage *page, int default_limit)
+{
+	const char *payload = query_text(call, "payload");
+
+	page->filter.queue = path_text(call, "queue");
+	page->filter.unique_key = query_text(call, "unique_key");
+	page->filter.group_key = query_text(call, "group_key");
+	page->filter.tenant = query_text(call, "tenant");
+	page->filter.worker = query_text(call, "worker");
+	page->filter.error = query_text(call, "error");
+	page->filter.payload = payload ? text_to_jsonb("payload", payload) : NULL;
+	page->limit = read_limit(call, default_limit);
+}
+
+/* A queue's jobs, in order of id. */
+void
+route_list_jobs(Call *call)
+{
+	static const char *const orders[] = {
+		[ORDER_BY_ID] = "asc", [ORDER_BY_ID_DESC] = "desc", NULL};
+	const char *state = query_text(call, "state");
+	const char *order = query_text(call, "order");
+	const char *after = query_text(call, "after");
+	JobCursor cursor = {after != NULL ? text_to_int64("after", after) : 0, 0};
+	JobPage page = {.after = after != NULL ? &cursor : NULL};
+	StringInfo out = reply_object(call->request, 200);
+	int64 shown;
+
+	read_job_search(call, &page, DEFAULT_PAGE);
+	input_end(call);
+	if (state != NULL)
+		page.filter.state = text_to_state("state", state);
+	if (order != NULL)
+		page.order = choice_from_text("order", order, orders);
 	queue_list_jobs(&page);
-	reply_page(request, &page);
+
+	/* If large jobs fill the reply, the next page starts with the rest. */
+	shown = put_rows(out, "jobs", page.jobs, PAGE_ROOM);
+	if (shown < page.jobs->count)
+		put_id(out, "next", spi_int64(page.jobs, shown - 1, 0));
+	else
+		put_id(out, "next", page.more ? page.next.major : 0);
+	appendStringInfoChar(out, '}');
+}
+
+static void
+reply_workflow_page(Call *call, const char *name, WorkflowPage *read_page)
+{
+	int64 id = text_to_int64("id", path_text(call, "id"));
+	const char *after = query_text(call, "after");
+	int limit = read_limit(call, DEFAULT_PAGE);
+	StringInfo out = reply_object(call->request, 200);
+	SpiRows *rows;
+	SpiRows page;
+	int64 shown;
+
+	input_end(call);
+	rows = read_page(id, after ? text_to_int64("after", after) : 0, limit + 1);
+	if (rows == NULL)
+		refuse_absent(call);
+
+	/* The extra row and the last column only say where the next page starts. */
+	page = *rows;
+	page.count = Min(rows->count, limit);
+	page.columns = CreateTemplateTupleDesc(rows->columns->natts - 1);
+	for (int i = 1; i <= page.columns->natts; i++)
+		TupleDescCopyEntry(page.columns, (AttrNumber) i, rows->columns,
+						   (AttrNumber) i);
+
+	shown = put_rows(out, name, &page, PAGE_ROOM);
+	put_id(out, "next",
+		   shown < rows->count ? spi_int64(rows, shown - 1, page.columns->natts)
+							   : 0);
+	appendStringInfoChar(out, '}');
+}
+
+void
+route_inputs(Call *call)
+{
+	reply_workflow_page(call, "inputs", queue_inputs);
+}
+
+void
+route_steps(Call *call)
+{
+	reply_workflow_page(call, "steps", queue_steps);
 }

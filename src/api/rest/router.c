@@ -12,28 +12,36 @@
 #include "api/rest/router.h"
 #include "util/form.h"
 
-/* Also sets "args" to the decoded text of each "*", unless it is NULL. */
+/* Also appends a Pair for each name to *pairs, unless that is NULL. */
 static bool
-path_matches(const char *pattern, const char *path, const char **args)
+path_matches(const char *pattern, const char *path, List **pairs)
 {
-	while (*pattern != '\0')
+	for (; *pattern != '\0'; pattern++)
 	{
-		bool rest = pattern[0] == '*' && pattern[1] == '*';
+		const char *name = pattern + 1;
+		bool rest;
 		int length;
 
-		if (*pattern != '*')
+		if (*pattern != '{')
 		{
-			if (*pattern++ != *path++)
+			if (*pattern != *path++)
 				return false;
 			continue;
 		}
+		pattern = strchr(pattern, '}');
+		rest = pattern[-1] == '*';
 		length = (int) strcspn(path, rest ? "" : "/");
 		if (length == 0 && !rest)
 			return false;
-		if (args != NULL)
-			*args++ = path_decode_text(path, length);
+		if (pairs != NULL)
+		{
+			Pair *pair = palloc(sizeof(Pair));
+
+			pair->name = pnstrdup(name, strcspn(name, "*}"));
+			pair->value = path_decode_text(path, length);
+			*pairs = lappend(*pairs, pair);
+		}
 		path += length;
-		pattern += rest ? 2 : 1;
 	}
 	return *path == '\0';
 }
@@ -136,29 +144,29 @@ refuse_unrouted(const Route *routes, Request *request)
 	reply_header(request, "Allow", allowed.data);
 }
 
-void
-router_read_target(const Request *request, const char **args)
+Call
+router_begin_call(Request *request)
 {
-	const Route *route = request->state;
+	Call call = {.request = request, .route = request->state};
 
-	path_matches(route->pattern, request->path, args);
-	if (!(route->flags & QUERY))
-		query_read(request, NULL, 0, NULL);
+	path_matches(call.route->pattern, request->path, &call.path);
+	if (!(call.route->flags & PUBLIC))
+		call.query = form_parse_text(request->query);
+	return call;
 }
 
 void
 router_handle(const Route *routes, Request *request)
 {
-	const Route *route = request->state;
-	const char *args[MAX_ROUTE_ARGS] = {0};
+	Call call;
 
-	if (route == NULL)
+	if (request->state == NULL)
 	{
 		refuse_unrouted(routes, request);
 		return;
 	}
-	router_read_target(request, args);
-	if (!(route->flags & (BODY | PUBLIC)) && request->body.len > 0)
-		fields_read(body_object(request, false), NULL, 0, NULL);
-	route->handler(request, args);
+	call = router_begin_call(request);
+	if (call.route->flags == 0)
+		input_end(&call);
+	call.route->handler(&call);
 }

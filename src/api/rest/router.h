@@ -8,21 +8,6 @@
 
 #include "api/rest/api.h"
 
-/* A route's flags. */
-#define PUBLIC 1 /* needs no token */
-#define QUERY 2	 /* its handler reads the query; otherwise one is refused */
-#define BODY 4	 /* likewise for the body, which may otherwise only be {} */
-
-#define MAX_ROUTE_ARGS 3
-
-typedef struct Route
-{
-	const char *method;
-	const char *pattern;
-	RouteHandler *handler;
-	int flags;
-} Route;
-
 /*
  * "routes" ends with a row of zeros, and the first that matches is taken.  A
  * request that matches none needs a token, and then gets 404 or 405.
@@ -35,10 +20,7 @@ extern void router_render_error(Request *request, const ErrorData *error,
 /* The request's route, or NULL.  It does not raise or allocate. */
 extern const Route *router_find(const Route *routes, const Request *request);
 
-/*
- * For an authenticated request that has a route: sets its handler's "args", and
- * refuses a query that the route does not take.
- */
-extern void router_read_target(const Request *request, const char **args);
+/* Decodes the address of an authenticated request that has a route. */
+extern Call router_begin_call(Request *request);
 
 #endif /* ERRAND_ROUTER_H */

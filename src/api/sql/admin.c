@@ -7,36 +7,24 @@
 #include "admin/admin.h"
 #include "api/sql/args.h"
 #include "policy/access.h"
-#include "queue/queue.h"
+#include "queue/lookup.h"
 #include "store/external_writes.h"
 #include "util/check.h"
 #include "util/shmem.h"
 #include "utils/builtins.h"
 
-PG_FUNCTION_INFO_V1(errand_retry);
-PG_FUNCTION_INFO_V1(errand_retry_dead);
-PG_FUNCTION_INFO_V1(errand_purge_queue);
-PG_FUNCTION_INFO_V1(errand_drop_queue);
-PG_FUNCTION_INFO_V1(errand_grant_access);
-PG_FUNCTION_INFO_V1(errand_revoke_access);
-PG_FUNCTION_INFO_V1(errand_verify);
-PG_FUNCTION_INFO_V1(errand_written);
-
-Datum
-errand_retry(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_retry)
 {
-	PG_RETURN_BOOL(queue_retry(DatumGetInt64(required_arg(fcinfo, "id"))) ==
-				   OUTCOME_DONE);
+	PG_RETURN_BOOL(queue_retry(int64_arg(fcinfo, "id"),
+							   call_report(fcinfo)->key_held) == OUTCOME_DONE);
 }
 
-Datum
-errand_retry_dead(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_retry_dead)
 {
 	PG_RETURN_INT64(queue_retry_dead(required_text_arg(fcinfo, "queue")));
 }
 
-Datum
-errand_purge_queue(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_purge_queue)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
 	const JobState ready = JOB_READY;
@@ -47,20 +35,11 @@ errand_purge_queue(PG_FUNCTION_ARGS)
 	if (names == NULL)
 		PG_RETURN_INT64(queue_purge(queue, &ready, 1));
 	for (int i = 0; i < count; i++)
-	{
-		states[i] = state_from_name(names[i]);
-		if (states[i] == JOB_NONE)
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown state \"%s\" in states", excerpt(names[i])),
-				errhint("The states are scheduled, blocked, ready, running, "
-						"completed, dead and cancelled."));
-	}
+		states[i] = text_to_state("states", names[i]);
 	PG_RETURN_INT64(queue_purge(queue, states, count));
 }
 
-Datum
-errand_drop_queue(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_drop_queue)
 {
 	PG_RETURN_BOOL(queue_drop(required_text_arg(fcinfo, "queue"),
 							  bool_arg(fcinfo, "force", false)));
@@ -77,14 +56,12 @@ change_access(FunctionCallInfo fcinfo, bool grant)
 	PG_RETURN_VOID();
 }
 
-Datum
-errand_grant_access(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_grant_access)
 {
 	return change_access(fcinfo, true);
 }
 
-Datum
-errand_revoke_access(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_revoke_access)
 {
 	return change_access(fcinfo, false);
 }
@@ -99,16 +76,14 @@ add_fault(const char *invariant, const char *queue, int64 id, void *fcinfo)
 	result_add(fcinfo, values, nulls);
 }
 
-Datum
-errand_verify(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_verify)
 {
 	result_begin(fcinfo, 3);
 	queue_verify(add_fault, fcinfo);
 	return 0;
 }
 
-Datum
-errand_written(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_written)
 {
 	/* A dump can be restored before the library is preloaded. */
 	if (errand_preloaded)

@@ -150,6 +150,36 @@ required_text_arg(FunctionCallInfo fcinfo, const char *name)
 	return TextDatumGetCString(required_arg(fcinfo, name));
 }
 
+int64
+int64_arg(FunctionCallInfo fcinfo, const char *name)
+{
+	return DatumGetInt64(required_arg(fcinfo, name));
+}
+
+int32 *
+optional_int32_arg(FunctionCallInfo fcinfo, const char *name)
+{
+	int32 *copy = palloc(sizeof(int32));
+	Datum value;
+
+	if (!optional_arg(fcinfo, name, &value))
+		return NULL;
+	*copy = DatumGetInt32(value);
+	return copy;
+}
+
+int64 *
+optional_int64_arg(FunctionCallInfo fcinfo, const char *name)
+{
+	int64 *copy = palloc(sizeof(int64));
+	Datum value;
+
+	if (!optional_arg(fcinfo, name, &value))
+		return NULL;
+	*copy = DatumGetInt64(value);
+	return copy;
+}
+
 char *
 text_arg(FunctionCallInfo fcinfo, const char *name)
 {
@@ -293,4 +323,23 @@ result_of_texts(FunctionCallInfo fcinfo, List *texts)
 		result_add(fcinfo, &value, &isnull);
 	}
 	return 0;
+}
+
+Datum
+result_unless(FunctionCallInfo fcinfo, int64 value, int64 absent)
+{
+	fcinfo->isnull = value == absent;
+	return Int64GetDatum(value);
+}
+
+CallReport *
+call_report(FunctionCallInfo fcinfo)
+{
+	static CallReport unread;
+	CallReport *report = (CallReport *) fcinfo->context;
+
+	if (report != NULL && IsA(report, ExtensibleNode) &&
+		strcmp(report->node.extnodename, CALL_REPORT) == 0)
+		return report;
+	return &unread;
 }

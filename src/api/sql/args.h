@@ -9,13 +9,20 @@
 
 #include "datatype/timestamp.h"
 #include "fmgr.h"
-#include "nodes/pg_list.h"
-#include "queue/options.h"
+#include "nodes/extensible.h"
+#include "queue/queue.h"
+#include "store/tenant_settings.h"
 #include "utils/jsonb.h"
+
+/* Begins the definition of the C function that a SQL declaration names. */
+#define SQL_FUNCTION(name) \
+	PG_FUNCTION_INFO_V1(name); \
+	Datum name(PG_FUNCTION_ARGS)
 
 /* These raise 22004 for NULL. */
 extern Datum required_arg(FunctionCallInfo fcinfo, const char *name);
 extern char *required_text_arg(FunctionCallInfo fcinfo, const char *name);
+extern int64 int64_arg(FunctionCallInfo fcinfo, const char *name);
 
 /* Returns false for NULL, and then leaves *value alone. */
 extern bool optional_arg(FunctionCallInfo fcinfo, const char *name,
@@ -27,6 +34,10 @@ extern Jsonb *jsonb_arg(FunctionCallInfo fcinfo, const char *name);
 extern Interval *interval_arg(FunctionCallInfo fcinfo, const char *name);
 extern bool bool_arg(FunctionCallInfo fcinfo, const char *name, bool absent);
 extern int32 int32_arg(FunctionCallInfo fcinfo, const char *name, int32 absent);
+
+/* The value of an integer, or of a bigint or timestamptz; NULL for NULL. */
+extern int32 *optional_int32_arg(FunctionCallInfo fcinfo, const char *name);
+extern int64 *optional_int64_arg(FunctionCallInfo fcinfo, const char *name);
 
 /* A NULL array gives NULL and a count of 0.  A NULL element is refused. */
 extern const char **texts_arg(FunctionCallInfo fcinfo, const char *name,
@@ -50,5 +61,28 @@ extern Datum text_or_null(const char *text, bool *isnull);
 
 /* Returns a list of strings as a set of texts. */
 extern Datum result_of_texts(FunctionCallInfo fcinfo, List *texts);
+
+/* Returning one value.  NULL, NO_TIME and the id 0 are returned as NULL. */
+#define RETURN_TEXT(text) return text_or_null(text, &fcinfo->isnull)
+#define RETURN_TIME(time) return result_unless(fcinfo, time, NO_TIME)
+#define RETURN_ID(id) return result_unless(fcinfo, id, 0)
+extern Datum result_unless(FunctionCallInfo fcinfo, int64 value, int64 absent);
+
+/*
+ * What a function tells an HTTP route besides its result.  The route passes
+ * this as the call's context.
+ */
+typedef struct CallReport
+{
+	ExtensibleNode node;   /* named CALL_REPORT */
+	const Job *job;		   /* the job of its receipt, as it has left that */
+	TenantSettings tenant; /* its tenant's settings, likewise */
+	bool *key_held;		   /* if given, it is set in place of raising 23505 */
+} CallReport;
+
+#define CALL_REPORT "errand call report"
+
+/* For any other caller, this returns one that nobody reads. */
+extern CallReport *call_report(FunctionCallInfo fcinfo);
 
 #endif /* ERRAND_ARGS_H */

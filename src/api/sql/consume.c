@@ -14,17 +14,6 @@
 
 #define CLAIMED_JOB_COLUMNS 13
 
-PG_FUNCTION_INFO_V1(errand_claim);
-PG_FUNCTION_INFO_V1(errand_claim_any);
-PG_FUNCTION_INFO_V1(errand_claim_for_router);
-PG_FUNCTION_INFO_V1(errand_wait);
-PG_FUNCTION_INFO_V1(errand_wait_for);
-PG_FUNCTION_INFO_V1(errand_complete);
-PG_FUNCTION_INFO_V1(errand_complete_many);
-PG_FUNCTION_INFO_V1(errand_fail);
-PG_FUNCTION_INFO_V1(errand_release);
-PG_FUNCTION_INFO_V1(errand_extend);
-
 static void
 add_claimed(FunctionCallInfo fcinfo, const ClaimedJob *claimed)
 {
@@ -73,8 +62,7 @@ arg_queues(FunctionCallInfo fcinfo, int *count)
 	return texts_arg(fcinfo, "queues", count);
 }
 
-Datum
-errand_claim(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_claim)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
 
@@ -82,8 +70,7 @@ errand_claim(PG_FUNCTION_ARGS)
 	return 0;
 }
 
-Datum
-errand_claim_any(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_claim_any)
 {
 	int count;
 	const char **queues = arg_queues(fcinfo, &count);
@@ -119,8 +106,7 @@ add_first_with_work(FunctionCallInfo fcinfo, const char **queues, int count)
  * claim_any() as a router calls it.  The "later" queues come after those of
  * another shard in the caller's list, so they are only looked at.
  */
-Datum
-errand_claim_for_router(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_claim_for_router)
 {
 	int count;
 	const char **queues = arg_queues(fcinfo, &count);
@@ -147,8 +133,7 @@ is_atomic(FunctionCallInfo fcinfo)
 		   castNode(CallContext, fcinfo->context)->atomic;
 }
 
-Datum
-errand_wait(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_wait)
 {
 	int count;
 	const char **queues = arg_queues(fcinfo, &count);
@@ -160,10 +145,9 @@ errand_wait(PG_FUNCTION_ARGS)
 	return result_row(fcinfo, 1, &found, &isnull);
 }
 
-Datum
-errand_wait_for(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_wait_for)
 {
-	int64 id = DatumGetInt64(required_arg(fcinfo, "id"));
+	int64 id = int64_arg(fcinfo, "id");
 	Interval *timeout = DatumGetIntervalP(required_arg(fcinfo, "timeout"));
 	Jsonb *result;
 	JobState state = queue_wait_for(id, timeout, is_atomic(fcinfo), &result);
@@ -175,16 +159,23 @@ errand_wait_for(PG_FUNCTION_ARGS)
 	return result_row(fcinfo, 2, values, nulls);
 }
 
-Datum
-errand_complete(PG_FUNCTION_ARGS)
+/* Passes on the job of a receipt, which is NULL if that had ended. */
+static const Job *
+reported(FunctionCallInfo fcinfo, const Job *job)
 {
-	PG_RETURN_BOOL(queue_complete(required_text_arg(fcinfo, "receipt"),
-								  jsonb_arg(fcinfo, "result"),
-								  bool_arg(fcinfo, "lost_ok", false)) != NULL);
+	return call_report(fcinfo)->job = job;
 }
 
-Datum
-errand_complete_many(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_complete)
+{
+	const Job *job = queue_complete(required_text_arg(fcinfo, "receipt"),
+									jsonb_arg(fcinfo, "result"),
+									bool_arg(fcinfo, "lost_ok", false));
+
+	PG_RETURN_BOOL(reported(fcinfo, job) != NULL);
+}
+
+SQL_FUNCTION(errand_complete_many)
 {
 	int count;
 	const char **receipts = texts_arg(fcinfo, "receipts", &count);
@@ -199,33 +190,30 @@ errand_complete_many(PG_FUNCTION_ARGS)
 	return 0;
 }
 
-Datum
-errand_fail(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_fail)
 {
 	const Job *job = queue_fail(
 		required_text_arg(fcinfo, "receipt"), text_arg(fcinfo, "error"),
 		interval_arg(fcinfo, "retry_in"), bool_arg(fcinfo, "permanent", false),
 		bool_arg(fcinfo, "lost_ok", false));
 
-	return text_or_null(job ? state_name(job->state) : NULL, &fcinfo->isnull);
+	RETURN_TEXT(reported(fcinfo, job) ? state_name(job->state) : NULL);
 }
 
-Datum
-errand_release(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_release)
 {
-	PG_RETURN_BOOL(queue_release(required_text_arg(fcinfo, "receipt"),
-								 interval_arg(fcinfo, "delay"),
-								 bool_arg(fcinfo, "lost_ok", false)) != NULL);
+	const Job *job = queue_release(required_text_arg(fcinfo, "receipt"),
+								   interval_arg(fcinfo, "delay"),
+								   bool_arg(fcinfo, "lost_ok", false));
+
+	PG_RETURN_BOOL(reported(fcinfo, job) != NULL);
 }
 
-Datum
-errand_extend(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_extend)
 {
 	const Job *job = queue_extend(
 		required_text_arg(fcinfo, "receipt"), interval_arg(fcinfo, "lease"),
 		jsonb_arg(fcinfo, "progress"), bool_arg(fcinfo, "lost_ok", false));
 
-	if (job == NULL)
-		PG_RETURN_NULL();
-	PG_RETURN_TIMESTAMPTZ(job->lease_until);
+	RETURN_TIME(reported(fcinfo, job) ? job->lease_until : NO_TIME);
 }

@@ -16,18 +16,9 @@
 #define DEFAULT_CRON_TIMES 5
 #define MAX_CRON_TIMES 100000
 
-PG_FUNCTION_INFO_V1(errand_set_cron);
-PG_FUNCTION_INFO_V1(errand_drop_cron);
-PG_FUNCTION_INFO_V1(errand_pause_cron);
-PG_FUNCTION_INFO_V1(errand_resume_cron);
-PG_FUNCTION_INFO_V1(errand_run_cron);
-PG_FUNCTION_INFO_V1(errand_cron_times);
-
-Datum
-errand_set_cron(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_set_cron)
 {
 	CronSpec cron = {0};
-	TimestampTz next_run;
 	Datum value;
 
 	cron.name = required_text_arg(fcinfo, "name");
@@ -44,42 +35,30 @@ errand_set_cron(PG_FUNCTION_ARGS)
 	cron.timeout = interval_arg(fcinfo, "timeout");
 	cron.tenant = text_arg(fcinfo, "tenant");
 
-	next_run = crons_set(&cron);
-	if (next_run == NO_TIME)
-		PG_RETURN_NULL();
-	PG_RETURN_TIMESTAMPTZ(next_run);
+	RETURN_TIME(crons_set(&cron));
 }
 
-Datum
-errand_drop_cron(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_drop_cron)
 {
 	PG_RETURN_BOOL(crons_drop(required_text_arg(fcinfo, "name")));
 }
 
-Datum
-errand_pause_cron(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_pause_cron)
 {
 	PG_RETURN_BOOL(crons_set_paused(required_text_arg(fcinfo, "name"), true));
 }
 
-Datum
-errand_resume_cron(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_resume_cron)
 {
 	PG_RETURN_BOOL(crons_set_paused(required_text_arg(fcinfo, "name"), false));
 }
 
-Datum
-errand_run_cron(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_run_cron)
 {
-	int64 id = crons_run(required_text_arg(fcinfo, "name"));
-
-	if (id == 0)
-		PG_RETURN_NULL();
-	PG_RETURN_INT64(id);
+	RETURN_ID(crons_run(required_text_arg(fcinfo, "name")));
 }
 
-Datum
-errand_cron_times(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_cron_times)
 {
 	const char *spec = required_text_arg(fcinfo, "spec");
 	const char *zone = text_arg(fcinfo, "timezone");

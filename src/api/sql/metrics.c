@@ -16,9 +16,6 @@
 
 #define METRICS_COLUMNS 5
 
-PG_FUNCTION_INFO_V1(errand_metrics);
-PG_FUNCTION_INFO_V1(errand_jobs_removed);
-
 static void
 add_sample(const Sample *sample, void *fcinfo)
 {
@@ -34,8 +31,7 @@ add_sample(const Sample *sample, void *fcinfo)
 	result_add(fcinfo, values, nulls);
 }
 
-Datum
-errand_metrics(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_metrics)
 {
 	Metrics *metrics = metrics_read(NULL);
 
@@ -46,8 +42,7 @@ errand_metrics(PG_FUNCTION_ARGS)
 }
 
 /* A trigger: no constraint sees a DELETE or TRUNCATE by hand. */
-Datum
-errand_jobs_removed(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_jobs_removed)
 {
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		ereport(ERROR,

@@ -22,17 +22,6 @@
 /* The jobs that are taken at once. */
 #define MAX_JOBS_TAKEN 10000
 
-PG_FUNCTION_INFO_V1(errand_queues_with_rows);
-PG_FUNCTION_INFO_V1(errand_part_tables);
-PG_FUNCTION_INFO_V1(errand_immovable_part);
-PG_FUNCTION_INFO_V1(errand_move);
-PG_FUNCTION_INFO_V1(errand_take_jobs);
-PG_FUNCTION_INFO_V1(errand_take_rest);
-PG_FUNCTION_INFO_V1(errand_reserve_stretches);
-PG_FUNCTION_INFO_V1(errand_adopt);
-PG_FUNCTION_INFO_V1(errand_give_way);
-PG_FUNCTION_INFO_V1(errand_end_hold);
-
 static const char *const steps[] = {
 	"survey",  "recall",		"depart", "expect", "send",
 	"receive", "count_running", "close",  "leave",	"open"};
@@ -49,8 +38,7 @@ queue_arg(FunctionCallInfo fcinfo)
 }
 
 /* The queues that must stay on this shard: all, or the one that is named. */
-Datum
-errand_queues_with_rows(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_queues_with_rows)
 {
 	char *queue = text_arg(fcinfo, "queue");
 	List *names = NIL;
@@ -67,8 +55,7 @@ errand_queues_with_rows(PG_FUNCTION_ARGS)
 }
 
 /* The tables in which a new row can make a queue that has no job. */
-Datum
-errand_part_tables(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_part_tables)
 {
 	List *names = NIL;
 
@@ -82,8 +69,7 @@ errand_part_tables(PG_FUNCTION_ARGS)
 	return result_of_texts(fcinfo, names);
 }
 
-Datum
-errand_immovable_part(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_immovable_part)
 {
 	const char *queue = queue_arg(fcinfo);
 	const char *found = NULL;
@@ -94,17 +80,14 @@ errand_immovable_part(PG_FUNCTION_ARGS)
 		if (found == NULL && part->move == MOVE_REFUSES)
 			found = part_describe(&store, part, queue);
 	store_close(&store);
-	if (found == NULL)
-		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(cstring_to_text(found));
+	RETURN_TEXT(found);
 }
 
 /*
  * A step runs as errand's own SQL, so it does not count as an outside write.
  * The other shard acts on its result, so its commit must reach the disk.
  */
-Datum
-errand_move(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_move)
 {
 	const char *queue = queue_arg(fcinfo);
 	const char *step = required_text_arg(fcinfo, "step");
@@ -128,9 +111,7 @@ errand_move(PG_FUNCTION_ARGS)
 				  spi_texts(queue, text_arg(fcinfo, "input"))),
 		0, 0);
 	ForceSyncCommit();
-	if (result == NULL)
-		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(cstring_to_text(result));
+	RETURN_TEXT(result);
 }
 
 static void
@@ -140,8 +121,7 @@ return_line(const char *line, int64 id, void *fcinfo)
 			   (bool[]){false, id == 0});
 }
 
-Datum
-errand_take_jobs(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_take_jobs)
 {
 	const char *queue = queue_arg(fcinfo);
 	int32 max_jobs = int32_arg(fcinfo, "max_jobs", MAX_JOBS_TAKEN);
@@ -153,8 +133,7 @@ errand_take_jobs(PG_FUNCTION_ARGS)
 	return 0;
 }
 
-Datum
-errand_take_rest(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_take_rest)
 {
 	const char *queue = queue_arg(fcinfo);
 
@@ -163,16 +142,14 @@ errand_take_rest(PG_FUNCTION_ARGS)
 	return 0;
 }
 
-Datum
-errand_reserve_stretches(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_reserve_stretches)
 {
 	queue_arg(fcinfo);
 	PG_RETURN_INT64(arrival_reserve_stretches(
 		DatumGetInt32(required_arg(fcinfo, "count"))));
 }
 
-Datum
-errand_adopt(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_adopt)
 {
 	Arrival arrival = {.queue = queue_arg(fcinfo)};
 	ArrayType *stretches =
@@ -186,24 +163,20 @@ errand_adopt(PG_FUNCTION_ARGS)
 	arrival.stretches = (const int64 *) ARR_DATA_PTR(stretches);
 	arrival.nstretches =
 		ArrayGetNItems(ARR_NDIM(stretches), ARR_DIMS(stretches));
-	arrival.first_stretch =
-		DatumGetInt64(required_arg(fcinfo, "first_stretch"));
+	arrival.first_stretch = int64_arg(fcinfo, "first_stretch");
 	arrival.prevails = bool_arg(fcinfo, "prevails", false);
 	arrival_adopt(&arrival, lines, count);
 	PG_RETURN_VOID();
 }
 
-Datum
-errand_give_way(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_give_way)
 {
 	queue_arg(fcinfo);
-	arrival_give_way(DatumGetInt64(required_arg(fcinfo, "id")),
-					 DatumGetInt64(required_arg(fcinfo, "turn")));
+	arrival_give_way(int64_arg(fcinfo, "id"), int64_arg(fcinfo, "turn"));
 	PG_RETURN_VOID();
 }
 
-Datum
-errand_end_hold(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_end_hold)
 {
 	arrival_end_hold(queue_arg(fcinfo));
 	PG_RETURN_VOID();

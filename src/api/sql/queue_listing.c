@@ -25,19 +25,13 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-PG_FUNCTION_INFO_V1(errand_queue_names);
-PG_FUNCTION_INFO_V1(errand_listed_queues);
-PG_FUNCTION_INFO_V1(errand_listed_queues_support);
-
-Datum
-errand_queue_names(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_queue_names)
 {
 	return result_of_texts(fcinfo, queue_names());
 }
 
 /* The readable queues that are in an array, or all of them if it is NULL. */
-Datum
-errand_listed_queues(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_listed_queues)
 {
 	List *candidates = NIL;
 	ArrayIterator iterator;
@@ -179,8 +173,7 @@ names_allowed_by(Node *condition, int varno)
  * clause allows.  The planner asks once it has pushed the reader's conditions
  * down into the view's query, which it plans apart as it is a security barrier.
  */
-Datum
-errand_listed_queues_support(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_listed_queues_support)
 {
 	const SupportRequestSimplify *request;
 	const Node *argument;

@@ -7,9 +7,7 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/pg_type.h"
-#include "funcapi.h"
 #include "utils/builtins.h"
 
 #include "policy/access.h"
@@ -20,9 +18,6 @@
 
 #define ID_CHARACTERS \
 	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
-
-PG_FUNCTION_INFO_V1(errand_create_sqs_key);
-PG_FUNCTION_INFO_V1(errand_drop_sqs_key);
 
 /* Five random bits a character, none of which needs escaping in a URL. */
 static char *
@@ -63,8 +58,7 @@ text_or_random(FunctionCallInfo fcinfo, const char *name, int length)
 	return text ? text : random_word(length);
 }
 
-Datum
-errand_create_sqs_key(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_create_sqs_key)
 {
 	const char *name = required_text_arg(fcinfo, "name");
 	Name role_name = DatumGetName(required_arg(fcinfo, "role"));
@@ -74,7 +68,6 @@ errand_create_sqs_key(PG_FUNCTION_ARGS)
 	Datum values[2] = {CStringGetTextDatum(id), CStringGetTextDatum(secret)};
 	bool nulls[2] = {false, false};
 	SpiParams *params = spi_texts(name, id, secret);
-	TupleDesc columns;
 
 	check_key("name", name);
 	check_credentials(id, secret);
@@ -93,15 +86,10 @@ errand_create_sqs_key(PG_FUNCTION_ARGS)
 			errhint(
 				"errand.sqs_keys lists the keys, and errand.drop_sqs_key() removes one."));
 
-	if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE ||
-		columns->natts != lengthof(values))
-		elog(ERROR, "return type must be a row of two columns");
-	PG_RETURN_DATUM(HeapTupleGetDatum(
-		heap_form_tuple(BlessTupleDesc(columns), values, nulls)));
+	return result_row(fcinfo, lengthof(values), values, nulls);
 }
 
-Datum
-errand_drop_sqs_key(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_drop_sqs_key)
 {
 	const char *name = required_text_arg(fcinfo, "name");
 

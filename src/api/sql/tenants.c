@@ -7,11 +7,7 @@
 #include "admin/tenant_admin.h"
 #include "api/sql/args.h"
 
-PG_FUNCTION_INFO_V1(errand_configure_tenant);
-PG_FUNCTION_INFO_V1(errand_purge_tenant);
-
-Datum
-errand_configure_tenant(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_configure_tenant)
 {
 	const ColumnDefinition *columns = table_definitions[TABLE_TENANT].columns;
 	const char *queue = required_text_arg(fcinfo, "queue");
@@ -25,12 +21,12 @@ errand_configure_tenant(PG_FUNCTION_ARGS)
 	for (int i = FIRST_TENANT_SETTING; i < NUM_TENANT_COLUMNS; i++)
 		change.set[i] =
 			optional_arg(fcinfo, columns[i].name, &change.values[i]);
-	queue_configure_tenant(queue, tenant, &change);
+	call_report(fcinfo)->tenant =
+		queue_configure_tenant(queue, tenant, &change);
 	PG_RETURN_VOID();
 }
 
-Datum
-errand_purge_tenant(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_purge_tenant)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
 

@@ -14,11 +14,7 @@
 #include "api/sql/args.h"
 #include "store/token.h"
 
-PG_FUNCTION_INFO_V1(errand_create_token);
-PG_FUNCTION_INFO_V1(errand_drop_token);
-
-Datum
-errand_create_token(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_create_token)
 {
 	char *name = required_text_arg(fcinfo, "name");
 	Name role_name = DatumGetName(required_arg(fcinfo, "role"));
@@ -37,8 +33,7 @@ errand_create_token(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(token));
 }
 
-Datum
-errand_drop_token(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_drop_token)
 {
 	char *name = required_text_arg(fcinfo, "name");
 

@@ -27,13 +27,6 @@
 #include "wakeup/waiters.h"
 #include "workers/roster.h"
 
-PG_FUNCTION_INFO_V1(errand_may_read);
-PG_FUNCTION_INFO_V1(errand_waiters);
-PG_FUNCTION_INFO_V1(errand_last_claim_at);
-PG_FUNCTION_INFO_V1(errand_stall_reason);
-PG_FUNCTION_INFO_V1(errand_workers);
-PG_FUNCTION_INFO_V1(errand_held_up_by);
-
 /* Whether the user may read a queue, as remembered for one query. */
 typedef struct Decision
 {
@@ -55,8 +48,7 @@ may_read(const char *queue)
 }
 
 /* Called for every row, so each query decides once for each queue. */
-Datum
-errand_may_read(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_may_read)
 {
 	HTAB *decisions = fcinfo->flinfo->fn_extra;
 	Decision *decision;
@@ -99,8 +91,7 @@ arg_queue(FunctionCallInfo fcinfo)
 	return queue;
 }
 
-Datum
-errand_waiters(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_waiters)
 {
 	const char *queue = arg_queue(fcinfo);
 
@@ -108,23 +99,17 @@ errand_waiters(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(waiters_count(queue));
 }
 
-Datum
-errand_last_claim_at(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_last_claim_at)
 {
 	const char *queue = arg_queue(fcinfo);
-	TimestampTz time;
 
 	access_require(queue, ACCESS_READ);
-	time = last_claim_time(queue);
-	if (time == NO_TIME)
-		PG_RETURN_NULL();
-	PG_RETURN_TIMESTAMPTZ(time);
+	RETURN_TIME(last_claim_time(queue));
 }
 
-Datum
-errand_stall_reason(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_stall_reason)
 {
-	return text_or_null(queue_stall_reason(arg_queue(fcinfo)), &fcinfo->isnull);
+	RETURN_TEXT(queue_stall_reason(arg_queue(fcinfo)));
 }
 
 /*
@@ -183,8 +168,7 @@ why_no_scheduler(const RosterEntry *launcher)
  * The rows of errand.workers.  The launcher and this database's scheduler
  * always have one, which says why if they are not running.
  */
-Datum
-errand_workers(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_workers)
 {
 	bool monitors = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
 	RosterEntry own = {.kind = WORKER_SCHEDULER,
@@ -221,8 +205,7 @@ errand_workers(PG_FUNCTION_ARGS)
 }
 
 /* For the worker with that pid.  It tells nothing that pg_locks does not. */
-Datum
-errand_held_up_by(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_held_up_by)
 {
 	const RosterEntry *entries;
 	int count;
@@ -231,7 +214,6 @@ errand_held_up_by(PG_FUNCTION_ARGS)
 	entries = roster_copy(&count);
 	for (int i = 0; i < count; i++)
 		if (entries[i].pid == PG_GETARG_INT32(0))
-			return text_or_null(roster_held_up_by(&entries[i]),
-								&fcinfo->isnull);
+			RETURN_TEXT(roster_held_up_by(&entries[i]));
 	PG_RETURN_NULL();
 }

@@ -15,15 +15,7 @@
 #define INPUTS_COLUMNS 5
 #define STEPS_COLUMNS 3
 
-PG_FUNCTION_INFO_V1(errand_checkpoint);
-PG_FUNCTION_INFO_V1(errand_suspend);
-PG_FUNCTION_INFO_V1(errand_signal);
-PG_FUNCTION_INFO_V1(errand_signal_by_key);
-PG_FUNCTION_INFO_V1(errand_inputs);
-PG_FUNCTION_INFO_V1(errand_steps);
-
-Datum
-errand_checkpoint(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_checkpoint)
 {
 	const char *receipt = required_text_arg(fcinfo, "receipt");
 
@@ -32,8 +24,7 @@ errand_checkpoint(PG_FUNCTION_ARGS)
 									   jsonb_arg(fcinfo, "value")));
 }
 
-Datum
-errand_suspend(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_suspend)
 {
 	const char *receipt = required_text_arg(fcinfo, "receipt");
 	Suspension suspension = {.step = required_text_arg(fcinfo, "step"),
@@ -50,17 +41,15 @@ errand_suspend(PG_FUNCTION_ARGS)
 	PG_RETURN_JSONB_P(outcome);
 }
 
-Datum
-errand_signal(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_signal)
 {
-	int64 id = DatumGetInt64(required_arg(fcinfo, "id"));
+	int64 id = int64_arg(fcinfo, "id");
 
 	PG_RETURN_BOOL(queue_signal(id, required_text_arg(fcinfo, "name"),
 								jsonb_arg(fcinfo, "value")));
 }
 
-Datum
-errand_signal_by_key(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_signal_by_key)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
 	const char *unique_key = required_text_arg(fcinfo, "unique_key");
@@ -74,7 +63,7 @@ errand_signal_by_key(PG_FUNCTION_ARGS)
 static Datum
 return_pages(FunctionCallInfo fcinfo, WorkflowPage *read_page, int ncolumns)
 {
-	int64 id = DatumGetInt64(required_arg(fcinfo, "id"));
+	int64 id = int64_arg(fcinfo, "id");
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand page", ALLOCSET_DEFAULT_SIZES);
 	int64 after = 0;
@@ -104,14 +93,12 @@ return_pages(FunctionCallInfo fcinfo, WorkflowPage *read_page, int ncolumns)
 	return 0;
 }
 
-Datum
-errand_inputs(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_inputs)
 {
 	return return_pages(fcinfo, queue_inputs, INPUTS_COLUMNS);
 }
 
-Datum
-errand_steps(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_steps)
 {
 	return return_pages(fcinfo, queue_steps, STEPS_COLUMNS);
 }

@@ -7,15 +7,12 @@
  */
 #include "postgres.h"
 
-#include "utils/fmgrprotos.h"
-
 #include "compat.h"
+#include "http/settings.h"
 #include "util/check.h"
-#include "util/json_text.h"
+#include "util/json_input.h"
 #include "api/sqs/fault.h"
 #include "api/sqs/params.h"
-
-#define ESCAPE_LENGTH 6 /* \uXXXX */
 
 Parameter *
 param_new(ParameterKind kind, const char *name)
@@ -47,27 +44,6 @@ param_set(Parameter *map, const char *name, const char *text)
 {
 	param_remove(map, name);
 	param_add(map, PARAM_TEXT, name)->text = text;
-}
-
-/*
- * jsonb refuses a whole document for a NUL or a lone surrogate, where SQS
- * fails one entry of a batch.  Turn them into U+FFFF, which is refused later.
- */
-static void
-replace_bad_escapes(char *json)
-{
-	while ((json = strchr(json, '\\')) != NULL && json[1] != '\0')
-	{
-		int unit = json_escaped_unit(json);
-
-		if (unit >> 10 == 0xD800 >> 10 &&
-			Max(json_escaped_unit(json + ESCAPE_LENGTH), 0) >> 10 ==
-				0xDC00 >> 10)
-			json += ESCAPE_LENGTH;
-		else if (unit == 0 || (unit >= 0xD800 && unit <= 0xDFFF))
-			memset(json + 2, 'f', 4);
-		json += 2;
-	}
 }
 
 static void
@@ -126,9 +102,8 @@ params_from_json(Bytes json)
 {
 	char *text = text_from_bytes(json.length > 0 ? json : bytes_of("{}"));
 
-	replace_bad_escapes(text);
-	return params_from_jsonb(
-		DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text))));
+	return params_from_jsonb(json_parse(text, (int) strlen(text), JSON_MARK,
+										(int64) http_max_body_size * 1024));
 }
 
 static void

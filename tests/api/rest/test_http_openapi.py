@@ -62,13 +62,12 @@ def conforms(spec, schema, value):
 
 
 def test_every_route_is_described(spec):
-    source = (Path(__file__).parents[3] / "src/api/rest/api.c").read_text()
-    served = {(method, re.sub(r"\*\*$", "", pattern))
-              for method, pattern in re.findall(r'\{"([A-Z]+)", "(/[^"]*)"', source)}
-    described = {(method, re.sub(r"{\w+}", "*", path)) for method, path, _ in operations(spec)}
-    assert len(served) >= 30
-    assert {route for route in served if not route[1].startswith("/ui") and route[1] != "/"} == {
-        route for route in described if not route[1].startswith("/ui") and route[1] != "/"}
+    root = Path(__file__).parents[3]
+    served = re.findall(r'ROUTE\("(\w+)", "(\S+)"', (root / "src/api/rest/api.c").read_text())
+    for part in root.glob("sql/errand/*.sql"):
+        served += re.findall(r"-- http: (\w+) (\S+)", part.read_text())
+    assert len(served) >= 50
+    assert sorted(served) == sorted((method, path) for method, path, _ in operations(spec))
 
 
 def test_methods_and_tokens_are_as_described(server, api, spec):

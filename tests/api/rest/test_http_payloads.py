@@ -53,11 +53,18 @@ def test_options_come_from_the_query(server, api, queue):
 
 
 @pytest.mark.parametrize("time", [
-    "2031-05-01T07:00:00Z", "2031-05-01T09:00:00%2B02:00", "2031-05-01T09:00:00+02:00",
-    "2031-05-01+09:00:00+02", "2031-05-01%2005:00:00-02:00"])
-def test_a_time_needs_no_escape_for_its_plus_sign(server, api, queue, time):
+    "2031-05-01T07:00:00Z", "2031-05-01T09:00:00%2B02:00",
+    "2031-05-01+09:00:00%2B02", "2031-05-01%2005:00:00-02:00"])
+def test_a_time_in_the_query(server, api, queue, time):
     job = server.db.job(send(api, queue, query=f"run_at={time}").ok(201)["id"])
     assert job.run_at == datetime(2031, 5, 1, 7, tzinfo=timezone.utc)
+
+
+@pytest.mark.parametrize("time", [
+    "2031-05-01T09:00:00+02:00", "2031-05-01+09:00:00+02", "2031-05-01T09:00+0200"])
+def test_a_plus_sign_that_was_not_escaped_is_named(api, queue, time):
+    error = send(api, queue, query=f"run_at={time}").ok(400)["error"]
+    assert "run_at" in error["message"] and "%2B" in error["hint"]
 
 
 @pytest.mark.parametrize("query, text", [

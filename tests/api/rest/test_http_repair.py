@@ -26,6 +26,11 @@ def change(api, verb, ids, **fields):
     return api.post(f"/v1/jobs/{verb}", {"ids": ids, **fields})
 
 
+def changed(ids, reasons={}):
+    return {"ids": ids, "skipped": sorted(reasons),
+            "reasons": {str(id): reason for id, reason in reasons.items()}}
+
+
 def patch(api, id, **fields):
     return api.request("PATCH", f"/v1/jobs/{id}", fields)
 
@@ -69,7 +74,9 @@ def test_a_list_skips_what_is_absent_or_in_the_wrong_state(server, api, queue, v
            "ready": api.enqueue(queue)}
     assert change(api, verb, [ABSENT, *reversed(ids.values()), *ids.values()]).ok() == {
         "ids": [ids[state] for state in after],
-        "skipped": [ids[state] for state in ids if state not in after] + [ABSENT]}
+        "skipped": [ids[state] for state in ids if state not in after] + [ABSENT],
+        "reasons": {str(ABSENT): "absent"} | {
+            str(ids[state]): "wrong_state" for state in ids if state not in after}}
     for state, id in ids.items():
         assert server.db.state(id) == after.get(state, state)
 
@@ -85,7 +92,7 @@ def test_move_and_redrive_send_dead_letters_home(server, api, queue):
     letters = queue + ".dead"
     server.db.call("configure_queue", queue, dead_letter_queue=letters)
     ids = [failed_job(server, queue) for _ in range(5)]
-    assert change(api, "move", ids[:1], queue=queue + "x").ok() == {"ids": ids[:1], "skipped": []}
+    assert change(api, "move", ids[:1], queue=queue + "x").ok() == changed(ids[:1])
     assert change(api, "move", ids[1:2]).ok()["ids"] == ids[1:2]
     assert api.post(f"/v1/queues/{letters}/redrive", {"max_jobs": 1}).ok() == {"moved": 1}
     assert [server.db.job(id).queue for id in ids] == [queue + "x", queue, queue, letters, letters]
@@ -114,8 +121,8 @@ def test_a_bad_list_is_refused(api, ids, code, text):
 
 def test_the_longest_list(server, api, queue):
     ids = server.db.column("SELECT errand.enqueue(%s) FROM generate_series(1, 10000)", queue)
-    assert change(api, "cancel", ids).ok() == {"ids": ids, "skipped": []}
-    assert change(api, "cancel", []).ok() == {"ids": [], "skipped": []}
+    assert change(api, "cancel", ids).ok() == changed(ids)
+    assert change(api, "cancel", []).ok() == changed([])
 
 
 def test_overlapping_lists_do_not_deadlock(server, api, queue):
@@ -139,9 +146,90 @@ def test_overlapping_lists_do_not_deadlock(server, api, queue):
     with start([shared, held, head]) as first:
         wait_until(lambda: server.db.value(blocked) == 1)
         with start([behind, shared]) as second:
-            assert read_reply(second).ok() == {"ids": [shared, behind], "skipped": []}
+            assert read_reply(second).ok() == changed([shared, behind])
         holder.close()
-        assert read_reply(first).ok() == {"ids": [head, held], "skipped": [shared]}
+        assert read_reply(first).ok() == changed([head, held], {shared: "wrong_state"})
+
+
+@pytest.mark.parametrize("verb", ["delete", "cancel", "move"])
+def test_a_list_spares_jobs_that_have_left_where_they_were_chosen(server, api, queue, verb):
+    letters = queue + ".dead"
+    server.db.call("configure_queue", queue, dead_letter_queue=letters)
+    gone, claimed, still = [failed_job(server, queue) for _ in range(3)]
+    server.db.call("move_job", gone)
+    server.db.claim_one(letters)
+    admin = api if verb == "move" else server.login(server.role("admin", queue=letters))
+    assert change(admin, verb, [gone, claimed, still], if_queue=letters, if_state="ready").ok() == (
+        changed([still], {gone: "other_queue", claimed: "other_state"}))
+    assert [server.db.state(gone), server.db.state(claimed)] == ["ready", "running"]
+
+
+def test_a_list_is_judged_before_it_changes_anything(api, queue):
+    _, *blocked = [api.enqueue(queue, group_key="g") for _ in range(3)]
+    assert change(api, "cancel", blocked, if_state="blocked").ok() == changed(blocked)
+
+
+def start_behind_a_lock(server, method, path, body, headers=None):
+    """The body is padded so that it runs in a worker of its own, which waits for locks."""
+    sock = server.login().start(method, path, json.dumps(body).encode().ljust(2_200_000), headers)
+    wait_until(lambda: server.db.value("""SELECT count(*) FROM pg_stat_activity
+        WHERE backend_type = 'errand http offload' AND wait_event_type = 'Lock'"""))
+    return sock
+
+
+def test_conditions_are_checked_under_the_lock(server, api, queue):
+    id = api.enqueue(queue)
+    other = server.db.connect()
+    other.run("BEGIN")
+    other.call("move_job", id, queue + "x")
+    body = {"ids": [id], "if_queue": queue}
+    with start_behind_a_lock(server, "POST", "/v1/jobs/delete", body) as sock:
+        other.run("COMMIT")
+        assert read_reply(sock).ok() == changed([], {id: "other_queue"})
+
+    tag = {"If-Match": api.get(f"/v1/jobs/{id}").headers["ETag"]}
+    other.run("BEGIN")
+    other.call("update_job", id, {"by": "other"})
+    with start_behind_a_lock(server, "PATCH", f"/v1/jobs/{id}", {"payload": 2}, tag) as sock:
+        other.run("COMMIT")
+        read_reply(sock).refused(412, "55006", "If-Match")
+    assert server.db.job(id).payload == {"by": "other"}
+
+
+def test_skip_held(server, api, queue):
+    dead = failed_job(server, queue, unique_key="k", unique_until="finished")
+    free, keyed = api.enqueue(queue), api.enqueue(queue, unique_key="k")
+    change(api, "retry", [dead]).refused(409, "23505")
+    assert change(api, "retry", [dead], skip_held=True).ok() == changed([], {dead: "key_held"})
+    api.enqueue(queue + "x", unique_key="k")
+    assert change(api, "move", [free, keyed], queue=queue + "x", skip_held=True).ok() == changed(
+        [free], {keyed: "key_held"})
+    assert (server.db.state(dead), server.db.job(keyed).queue) == ("dead", queue)
+
+
+@pytest.mark.parametrize("field, value", [
+    ("if_state", "Dead"), ("if_state", ["dead"]), ("if_queue", "q*"), ("skip_held", 1)])
+def test_a_bad_condition_is_refused(api, field, value):
+    change(api, "delete", [], **{field: value}).refused(400, "22023", field)
+
+
+def test_if_match(server, api, queue):
+    id = api.enqueue(queue)
+    path = f"/v1/jobs/{id}"
+
+    def edit(tag, client=api):
+        return client.request("PATCH", path, {"priority": server.db.job(id).priority + 1},
+                              {"If-Match": tag})
+
+    first = api.get(path).headers["ETag"]
+    assert first == api.get(path).headers["ETag"] == api.get(f"/ui/data/jobs/{id}").ok()["etag"]
+    edit(first).ok()
+    edit(first).refused(412, "55006")
+    edit(f"{first}, W/{api.get(path).headers['ETag']}").ok()
+    edit("*").ok()
+    edit("*", server.login(server.role("produce"))).refused(403, "42501")
+    assert server.db.job(id).priority == 3
+    api.request("PATCH", f"/v1/jobs/{ABSENT}", {}, {"If-Match": "*"}).refused(404, "P0002")
 
 
 def test_running_a_cron(server, api, queue):
