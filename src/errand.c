@@ -32,6 +32,7 @@
 #include "router/settings.h"
 #include "scheduler/duties.h"
 #include "scheduler/scheduler.h"
+#include "store/as_owner.h"
 #include "store/dead_ranges.h"
 #include "store/external_writes.h"
 #include "store/mark_counter.h"
@@ -161,6 +162,7 @@ _PG_init(void)
 	RegisterSubXactCallback(at_subxact, NULL);
 	spec_reserve_metadata_key("sqs", "the SQS endpoint");
 	utility_install_hooks(forget_database);
+	as_owner_install_hooks();
 	old_signatures_install_hook();
 	duties_set_front_end("move messages", sqs_move_step);
 	queue_set_consumer_check(handlers_explain_stall);

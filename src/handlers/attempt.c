@@ -33,6 +33,7 @@
 #include "handlers/dispatch.h"
 #include "handlers/statement.h"
 #include "handlers/trust.h"
+#include "store/as_owner.h"
 #include "store/external_writes.h"
 #include "util/check.h"
 #include "util/subxact.h"
@@ -42,14 +43,6 @@
 
 /* A worker that cannot settle its job in this time leaves it to lapse. */
 #define EXIT_TIMEOUT_MS 2000
-
-/* What to restore after errand's own steps.  An abort restores it too. */
-typedef struct RoleState
-{
-	Oid user;
-	int security;
-	int guc_level;
-} RoleState;
 
 static volatile sig_atomic_t in_command = false;
 static bool command_has_committed;
@@ -80,34 +73,17 @@ attempt_handle_stop(SIGNAL_ARGS)
 	errno = saved_errno;
 }
 
+/* as_owner_end() ends them. */
 static void
-set_for_own_steps(const char *name, const char *value)
-{
-	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-}
-
-static void
-begin_own_steps(RoleState *saved)
+begin_own_steps(OwnerScope *scope)
 {
 	catalog_require();
-	GetUserIdAndSecContext(&saved->user, &saved->security);
-	SetUserIdAndSecContext(catalog_owner(), saved->security |
-												SECURITY_LOCAL_USERID_CHANGE |
-												SECURITY_RESTRICTED_OPERATION);
-	saved->guc_level = NewGUCNestLevel();
-	set_for_own_steps("search_path", "pg_catalog, pg_temp");
-	set_for_own_steps("lock_timeout", "0");
+	as_owner_begin(scope, SECURITY_RESTRICTED_OPERATION);
+	(void) set_config_option("lock_timeout", "0", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
 
 	/* A role that may only read must still have its jobs completed. */
 	XactReadOnly = false;
-}
-
-static void
-end_own_steps(const RoleState *saved)
-{
-	AtEOXact_GUC(false, saved->guc_level);
-	SetUserIdAndSecContext(saved->user, saved->security);
 }
 
 /* Starts a transaction for errand alone, whatever the role's defaults are. */
@@ -218,7 +194,7 @@ announce_claim(const Consumer *consumer)
 void
 attempt_claim(Consumer *consumer)
 {
-	RoleState saved;
+	OwnerScope scope;
 
 	begin_own_transaction();
 	consumer->claimed = NULL;
@@ -227,11 +203,11 @@ attempt_claim(Consumer *consumer)
 	{
 		ErrorData *error;
 
-		begin_own_steps(&saved);
+		begin_own_steps(&scope);
 		error = claim_next(consumer);
 		if (error)
 			ReThrowError(error);
-		end_own_steps(&saved);
+		as_owner_end(&scope);
 	}
 	commit();
 	announce_claim(consumer);
@@ -258,7 +234,7 @@ static void
 run_and_complete(Consumer *consumer, const ClaimedJob *claimed,
 				 MemoryContext next_context)
 {
-	RoleState saved;
+	OwnerScope scope;
 	Jsonb *result;
 
 	in_command = true;
@@ -268,7 +244,7 @@ run_and_complete(Consumer *consumer, const ClaimedJob *claimed,
 	in_command = false;
 	CHECK_FOR_INTERRUPTS();
 
-	begin_own_steps(&saved);
+	begin_own_steps(&scope);
 	if (!ended_own_receipt(&claimed->job))
 		(void) queue_complete(claimed->receipt, result, false);
 	if (consumer->wants_another())
@@ -278,7 +254,7 @@ run_and_complete(Consumer *consumer, const ClaimedJob *claimed,
 		MemoryContextSwitchTo(next_context);
 		(void) claim_next(consumer);
 	}
-	end_own_steps(&saved);
+	as_owner_end(&scope);
 	commit();
 }
 
@@ -328,12 +304,12 @@ record_error(const Consumer *consumer, const ClaimedJob *claimed,
 static void
 fail(const Consumer *consumer, const ClaimedJob *claimed, const char *error)
 {
-	RoleState saved;
+	OwnerScope scope;
 
 	begin_own_transaction();
-	begin_own_steps(&saved);
+	begin_own_steps(&scope);
 	record_error(consumer, claimed, error);
-	end_own_steps(&saved);
+	as_owner_end(&scope);
 	commit();
 }
 
@@ -397,7 +373,7 @@ settle_at_exit(int code, Datum arg)
 	const Consumer *consumer = (Consumer *) DatumGetPointer(arg);
 	const ClaimedJob *running =
 		commands_own_is_stopped() ? NULL : consumer->running;
-	RoleState saved;
+	OwnerScope scope;
 
 	in_command = false;
 	if ((running == NULL && consumer->claimed == NULL) || !PostmasterIsAlive())
@@ -417,7 +393,7 @@ settle_at_exit(int code, Datum arg)
 	RESUME_INTERRUPTS();
 
 	begin_own_transaction();
-	begin_own_steps(&saved);
+	begin_own_steps(&scope);
 	if (consumer->claimed)
 		(void) queue_release(consumer->claimed->receipt, NULL, true);
 	if (running && !command_has_committed &&
@@ -426,7 +402,7 @@ settle_at_exit(int code, Datum arg)
 	else if (running)
 		record_error(consumer, running,
 					 "57P01: the handler's worker was terminated");
-	end_own_steps(&saved);
+	as_owner_end(&scope);
 	commit();
 	HOLD_INTERRUPTS();
 }

@@ -11,6 +11,7 @@
 #include "common/hashfn.h"
 #include "compat.h"
 #include "executor/executor.h"
+#include "store/as_owner.h"
 #include "store/dead_ranges.h"
 #include "store/entries.h"
 #include "utils/builtins.h"
@@ -155,9 +156,9 @@ cut_dead_ranges(IndexId id, Row *rows, int count, bool is_new)
 
 /* An administrator's index, or the twin that REINDEX CONCURRENTLY builds. */
 static void
-fill_other_index(Relation table, Oid oid, Row *rows, int count, bool summarize)
+fill_other_index(Relation table, Relation index, Row *rows, int count,
+				 bool summarize)
 {
-	Relation index = index_open(oid, RowExclusiveLock);
 	IndexInfo *info = BuildIndexInfo(index);
 	EState *estate = CreateExecutorState();
 	ExprContext *econtext = GetPerTupleExprContext(estate);
@@ -190,7 +191,6 @@ fill_other_index(Relation table, Oid oid, Row *rows, int count, bool summarize)
 	index_insert_cleanup(index, info);
 	ExecDropSingleTupleTableSlot(slot);
 	FreeExecutorState(estate);
-	index_close(index, NoLock);
 }
 
 static void
@@ -201,8 +201,22 @@ fill_other_indexes(Store *store, TableId table, Row *rows, int count,
 	ListCell *cell;
 
 	foreach (cell, others)
-		fill_other_index(store->tables[table], lfirst_oid(cell), rows, count,
-						 summarize);
+	{
+		Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+		bool runs_code =
+			!heap_attisnull(index->rd_indextuple, Anum_pg_index_indexprs,
+							NULL) ||
+			!heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
+		OwnerScope scope;
+
+		/* Its functions must not get the rights of whoever called errand. */
+		if (runs_code)
+			as_owner_begin(&scope, SECURITY_RESTRICTED_OPERATION);
+		fill_other_index(store->tables[table], index, rows, count, summarize);
+		if (runs_code)
+			as_owner_end(&scope);
+		index_close(index, NoLock);
+	}
 }
 
 static void

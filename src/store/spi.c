@@ -8,7 +8,6 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -25,12 +24,7 @@ spi_begin(SpiSession *session, const char *writer)
 	if (writer)
 		check_writable(writer);
 
-	GetUserIdAndSecContext(&session->user, &session->security);
-	SetUserIdAndSecContext(catalog_owner(),
-						   session->security | SECURITY_OWN_SQL);
-	session->guc_level = NewGUCNestLevel();
-	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
-							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	as_owner_begin(session, SECURITY_OWN_SQL);
 	SPI_connect();
 }
 
@@ -38,8 +32,7 @@ void
 spi_end(SpiSession *session)
 {
 	SPI_finish();
-	AtEOXact_GUC(false, session->guc_level);
-	SetUserIdAndSecContext(session->user, session->security);
+	as_owner_end(session);
 }
 
 static uint64

@@ -11,6 +11,8 @@
 #include "datatype/timestamp.h"
 #include "executor/spi.h"
 
+#include "store/as_owner.h"
+
 #define MAX_SPI_PARAMS 32
 
 /* The values of $1, $2 and so on.  A zeroed one has none. */
@@ -79,12 +81,7 @@ extern TimestampTz spi_time(const SpiRows *rows, int64 row, int column);
 /* The texts of the first column, as a list. */
 extern List *spi_text_list(const SpiRows *rows);
 
-typedef struct SpiSession
-{
-	Oid user;
-	int security;
-	int guc_level;
-} SpiSession;
+typedef OwnerScope SpiSession;
 
 /*
  * For a caller that needs SPI itself, as for a cursor.  Between these, SPI is

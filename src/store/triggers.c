@@ -20,6 +20,7 @@
 #include "commands/trigger.h"
 #include "compat.h"
 #include "executor/executor.h"
+#include "store/as_owner.h"
 #include "store/external_writes.h"
 #include "store/triggers.h"
 #include "utils/datum.h"
@@ -262,31 +263,46 @@ run_as_statement(Store *store)
 }
 
 /*
+ * Whether a write to the table may run code that is not a superuser's: in a
+ * trigger of its own, or in one that a foreign key's cascade reaches.
+ */
+static bool
+runs_others_triggers(Relation table)
+{
+	const TriggerDesc *triggers = table->trigdesc;
+
+	for (int i = 0; triggers && i < triggers->numtriggers; i++)
+	{
+		Oid function = triggers->triggers[i].tgfoid;
+
+		if (!superuser_arg(function_owner(function)) ||
+			RI_FKey_trigger_type(function) == RI_TRIGGER_PK)
+			return true;
+	}
+	return false;
+}
+
+/*
  * Runs the triggers and constraints for the Store's changes.
  *
  * The caller may have no rights on the tables, or on whatever a trigger writes
- * to.  So they run as in a SECURITY DEFINER function of the extension's owner,
- * with a search_path that the caller cannot choose.  An abort undoes both.
+ * to, so they run as the extension's owner.  At the commit nothing would keep a
+ * function to its own owner's rights, so other roles' code may defer nothing.
  */
 void
 triggers_fire(Store *store)
 {
-	int guc_level = NewGUCNestLevel();
-	Oid user;
-	int security;
+	bool restricted = false;
+	OwnerScope scope;
 
-	Assert(store->key_locks == 0);
+	Assert(!key_lock_held());
+	for (int i = 0; i < NUM_TABLES; i++)
+		restricted |=
+			store->tables[i] && runs_others_triggers(store->tables[i]);
 
-	/* Never all of SECURITY_OWN_SQL: what a trigger writes is external. */
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(catalog_owner(),
-						   (security | SECURITY_LOCAL_USERID_CHANGE) &
-							   ~SECURITY_NOFORCE_RLS);
-	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
-							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	as_owner_begin(&scope, restricted ? SECURITY_RESTRICTED_OPERATION : 0);
 	run_as_statement(store);
-	AtEOXact_GUC(false, guc_level);
-	SetUserIdAndSecContext(user, security);
+	as_owner_end(&scope);
 
 	list_free_deep(store->changes);
 	store->changes = NIL;
