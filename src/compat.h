@@ -5,6 +5,15 @@
 #ifndef ERRAND_COMPAT_H
 #define ERRAND_COMPAT_H
 
+/*
+ * errand calls the server's heap and index functions.  In a version that it has
+ * not been tested with, one may have changed in a way that still compiles.
+ */
+#if PG_VERSION_NUM < 150001 || PG_VERSION_NUM >= 190000
+#error \
+	"this release of errand supports PostgreSQL 15.1 to 18, and no other version"
+#endif
+
 #include "access/amapi.h"
 #include "access/genam.h"
 #include "access/heapam.h"
@@ -21,10 +30,6 @@
 #include "utils/jsonpath.h"
 #include "utils/rel.h"
 #include "utils/wait_event.h"
-
-#if PG_VERSION_NUM < 150001
-#error "errand requires PostgreSQL 15.1 or later"
-#endif
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"

@@ -120,6 +120,14 @@ def test_the_debian_package(unpacked, server, run_delayed_job):
     run_delayed_job()
 
 
+@pytest.mark.parametrize("number", [140011, 150000, 190000, 200001])
+def test_a_version_that_has_not_been_tested_is_refused_first(number):
+    compiled = subprocess.run(["cc", "-E", f"-DPG_VERSION_NUM={number}", ROOT / "src/compat.h"],
+                              capture_output=True, text=True)
+    assert compiled.returncode != 0
+    assert "supports PostgreSQL 15.1 to 18" in compiled.stderr.splitlines()[0]
+
+
 def test_the_library_exports_no_name_that_another_could_have(stage):
     names = run("nm", "-D", "--defined-only", "--format=just-symbols",
                 stage.pkglibdir / "errand.so").split()
