@@ -33,7 +33,7 @@ access_require_owner(const char *action)
 }
 
 static bool
-grant_applies(const Row *grant, const char *queue, Access access)
+grant_applies(const Row *grant, Oid role, const char *queue, Access access)
 {
 	char *granted = TextDatumGetCString(grant->values[GRANT_ACCESS]);
 	char *pattern = TextDatumGetCString(grant->values[GRANT_QUEUE]);
@@ -41,13 +41,12 @@ grant_applies(const Row *grant, const char *queue, Access access)
 	return (queue == NULL || strncmp(queue, pattern, strlen(pattern)) == 0) &&
 		   (strcmp(granted, access_names[access]) == 0 ||
 			strcmp(granted, access_names[ACCESS_ADMIN]) == 0) &&
-		   has_privs_of_role(GetUserId(),
-							 DatumGetObjectId(grant->values[GRANT_ROLE]));
+		   has_privs_of_role(role, DatumGetObjectId(grant->values[GRANT_ROLE]));
 }
 
 static bool
-any_grant_applies(Store *store, int nkeys, const Datum *keys, const char *queue,
-				  Access access)
+any_grant_applies(Store *store, Oid role, int nkeys, const Datum *keys,
+				  const char *queue, Access access)
 {
 	bool found = false;
 	Lookup lookup;
@@ -56,23 +55,30 @@ any_grant_applies(Store *store, int nkeys, const Datum *keys, const char *queue,
 	/* Grants are never updated, so this snapshot misses none. */
 	lookup_begin(&lookup, store, INDEX_GRANT, SnapshotSelf, nkeys, keys);
 	while (!found && lookup_next(&lookup, &row))
-		found = grant_applies(&row, queue, access);
+		found = grant_applies(&row, role, queue, access);
 	lookup_end(&lookup);
 	return found;
 }
 
 bool
-access_allowed(Store *store, const char *queue, Access access)
+access_role_allowed(Store *store, Oid role, const char *queue, Access access)
 {
 	Datum prefixes = BoolGetDatum(true);
 	Datum exact[2] = {BoolGetDatum(false), 0};
 
-	if (access_is_owner())
+	if (has_privs_of_role(role, ROLE_PG_DATABASE_OWNER))
 		return true;
 	if (queue)
 		exact[1] = CStringGetTextDatum(queue);
-	return any_grant_applies(store, queue ? 2 : 1, exact, queue, access) ||
-		   any_grant_applies(store, 1, &prefixes, queue, access);
+	return any_grant_applies(store, role, queue ? 2 : 1, exact, queue,
+							 access) ||
+		   any_grant_applies(store, role, 1, &prefixes, queue, access);
+}
+
+bool
+access_allowed(Store *store, const char *queue, Access access)
+{
+	return access_role_allowed(store, GetUserId(), queue, access);
 }
 
 static void

@@ -1,6 +1,7 @@
 /*
  * access.h
- *	  Who may do what to which queue.  All of it is about GetUserId().
+ *	  Who may do what to which queue.  It is about GetUserId(), unless a role is
+ *given.
  */
 #ifndef ERRAND_ACCESS_H
 #define ERRAND_ACCESS_H
@@ -17,6 +18,8 @@ typedef enum Access
 
 /* With a NULL queue: whether the role has that access to any queue. */
 extern bool access_allowed(Store *store, const char *queue, Access access);
+extern bool access_role_allowed(Store *store, Oid role, const char *queue,
+								Access access);
 extern void access_check(Store *store, const char *queue, Access access);
 
 /* The same without naming the queue, which is NULL if the job is absent. */
