@@ -11,7 +11,6 @@
 
 #include "mb/pg_wchar.h"
 #include "port/pg_bswap.h"
-#include "utils/fmgrprotos.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -268,41 +267,6 @@ message_attributes_digest(List *attributes)
 	return digest_text(PG_MD5, (Bytes){encoded.data, encoded.len});
 }
 
-/*
- * Whether a lower bound on the length of the payload's text is within the
- * limit.  Printing first could run out of memory, at every receive: 1e131071 is
- * ten bytes of jsonb, and an escape makes six bytes of one.
- */
-static bool
-may_fit(Jsonb *payload)
-{
-	JsonbIterator *iterator = JsonbIteratorInit(&payload->root);
-	JsonbIteratorToken token;
-	JsonbValue value;
-	int64 length = 0;
-
-	while (length <= MAX_MESSAGE_SIZE &&
-		   (token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE)
-	{
-		bool scalar =
-			token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM;
-
-		if (scalar && value.type == jbvString)
-			length += value.val.string.len + 1;
-		else if (scalar && value.type == jbvNumeric)
-		{
-			char *digits = DatumGetCString(DirectFunctionCall1(
-				numeric_out, NumericGetDatum(value.val.numeric)));
-
-			length += strlen(digits);
-			pfree(digits);
-		}
-		else if (!JB_ROOT_IS_SCALAR(payload))
-			length++;
-	}
-	return length <= MAX_MESSAGE_SIZE;
-}
-
 /* JSON text has escaped every barred character except U+FFFE and U+FFFF. */
 static char *
 escape_noncharacters(char *json)
@@ -329,17 +293,13 @@ escape_noncharacters(char *json)
 const char *
 message_body(Jsonb *payload)
 {
-	const char *body = NULL;
+	const char *body = "";
 	JsonbValue scalar;
 
 	if (JsonbExtractScalar(&payload->root, &scalar) && scalar.type == jbvString)
 		body = pnstrdup(scalar.val.string.val, scalar.val.string.len);
-	if (body == NULL || body[0] == '\0' || !text_is_legal(body))
-	{
-		if (!may_fit(payload))
-			return NULL;
-		body = escape_noncharacters(
-			JsonbToCString(NULL, &payload->root, VARSIZE(payload)));
-	}
-	return strlen(body) <= MAX_MESSAGE_SIZE ? body : NULL;
+	if (body[0] != '\0' && text_is_legal(body))
+		return body;
+	return escape_noncharacters(
+		JsonbToCString(NULL, &payload->root, VARSIZE(payload)));
 }

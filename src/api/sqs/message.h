@@ -30,7 +30,7 @@ extern Parameter *message_attributes_check(List *given);
 extern int64 message_attributes_size(List *attributes);
 extern char *message_attributes_digest(List *attributes); /* NULL for none */
 
-/* The payload as a body, or NULL if that would be too long. */
+/* The payload as a body, which may be longer than SQS would let one send. */
 extern const char *message_body(Jsonb *payload);
 
 /* batch.c.  A batch is refused whole, or each of its entries has a result. */

@@ -77,13 +77,13 @@ parse_meta(void *arg)
 						   ->children;
 }
 
-/* Version 0.1 kept a standard queue's group only in the metadata. */
+/* A message has the group that it was sent with, and any other job its own. */
 static const char *
 group_id_of(const Job *job, const MessageMetadata *meta)
 {
-	if (job->group_key != NULL)
-		return job->group_key;
-	return job->tenant != NULL ? job->tenant : meta->group_id;
+	if (meta->group_id != NULL)
+		return meta->group_id;
+	return job->group_key != NULL ? job->group_key : job->tenant;
 }
 
 /*
@@ -169,8 +169,9 @@ write_custom_attributes(Output *out, List *wanted, List *attributes)
 
 static void
 write_message(SqsCall *call, const WantedAttributes *wanted,
-			  const ClaimedJob *claimed, const char *body)
+			  const ClaimedJob *claimed)
 {
+	const char *body = message_body(claimed->payload);
 	Output *out = call->out;
 	MessageMetadata meta;
 
@@ -188,38 +189,6 @@ write_message(SqsCall *call, const WantedAttributes *wanted,
 	out_close(out);
 }
 
-/*
- * Writes the claim's jobs as messages.  A job that is too large for SQS fails
- * for good, or it would be received for ever, and is removed from the claim.
- * Returns the total size of those that failed.
- */
-static int64
-deliver(SqsCall *call, const WantedAttributes *wanted, Claim *claim)
-{
-	int64 failed = 0;
-	int kept = 0;
-
-	for (int i = 0; i < claim->njobs; i++)
-	{
-		const ClaimedJob *claimed = &claim->jobs[i];
-		const char *body = message_body(claimed->payload);
-
-		if (body == NULL)
-		{
-			queue_fail(
-				claimed->receipt,
-				"the payload is too large for an SQS consumer: its text is over 1 MiB",
-				NULL, true, false);
-			failed += Max(VARSIZE(claimed->payload), MAX_MESSAGE_SIZE);
-			continue;
-		}
-		write_message(call, wanted, claimed, body);
-		claim->jobs[kept++] = *claimed;
-	}
-	claim->njobs = kept;
-	return failed;
-}
-
 /* A timeout of 0 hides nothing, not even until the scheduler's next pass. */
 static void
 end_zero_leases(const Claim *claim)
@@ -229,22 +198,6 @@ end_zero_leases(const Claim *claim)
 		if (claim->jobs[i].job.lease == 0)
 			queue_lapse(claim->jobs[i].receipt, false);
 	}
-}
-
-/* Claims again if every job was too large, until a bounded size has failed. */
-static void
-claim_and_deliver(SqsCall *call, const WantedAttributes *wanted, Claim *claim,
-				  TimestampTz deadline)
-{
-	int64 failed = 0;
-
-	do
-	{
-		call->parked = !request_claim(call->request, claim, deadline);
-		if (call->parked || claim->njobs == 0)
-			return;
-		failed += deliver(call, wanted, claim);
-	} while (claim->njobs == 0 && failed < MAX_CLAIM_BYTES);
 }
 
 void
@@ -274,17 +227,19 @@ sqs_receive_message(SqsCall *call)
 		.custom = read_filters(call, "MessageAttributeNames"),
 	};
 
-	out_list(call->out, "Messages", "Message");
-	if (attempt_id != NULL && attempt_repeat(call, attempt_id, &claim))
-		deliver(call, &wanted, &claim);
-	else
-		claim_and_deliver(call, &wanted, &claim,
-						  call->request->arrived_at +
-							  Min(wait * USECS_PER_SEC, LONGEST_WAIT));
-	out_close(call->out);
-	if (call->parked || claim.njobs == 0)
+	if (attempt_id == NULL || !attempt_repeat(call, attempt_id, &claim))
+		call->parked =
+			!request_claim(call->request, &claim,
+						   call->request->arrived_at +
+							   Min(wait * USECS_PER_SEC, LONGEST_WAIT));
+	if (call->parked)
 		return;
-	if (attempt_id != NULL)
+
+	out_list(call->out, "Messages", "Message");
+	for (int i = 0; i < claim.njobs; i++)
+		write_message(call, &wanted, &claim.jobs[i]);
+	out_close(call->out);
+	if (attempt_id != NULL && claim.njobs > 0)
 		attempt_record(call, attempt_id, &claim);
 	end_zero_leases(&claim);
 }

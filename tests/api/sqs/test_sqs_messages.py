@@ -322,14 +322,14 @@ def test_a_payload_that_is_no_legal_body_comes_as_json(endpoint, queue, payload)
     queue.send(message["Body"])
 
 
-def test_a_job_too_large_for_sqs_dies_and_blocks_nothing(endpoint, queue):
-    huge = ["to_jsonb(repeat('x', 1048577))", "to_jsonb(repeat(chr(1), 200000))",
-            "('[' || repeat('1e100000,', 20) || '1]')::jsonb",
-            "jsonb_build_object(repeat('k', 600000), repeat('v', 600000))"]
-    ids = [endpoint.db.value(f"SELECT errand.enqueue(%s, {payload})", queue.name)
-           for payload in huge]
-    queue.send("small")
-    assert bodies(queue.receive(1)) == ["small"]
-    assert endpoint.db.column(
-        "SELECT state FROM errand.jobs WHERE id = ANY (%s) AND last_error ~ 'too large'", ids
-    ) == ["dead"] * len(huge)
+@pytest.mark.parametrize("payload, body", [
+    ("to_jsonb(repeat('x', 1048577))", "x" * 1048577),
+    ("to_jsonb(repeat(chr(1), 200000))", json.dumps("\1" * 200000)),
+    ("('[' || repeat('1e100000,', 20) || '1]')::jsonb", f"[{('1' + '0' * 100000 + ', ') * 20}1]"),
+], ids=["text", "escapes", "digits"])
+def test_a_job_larger_than_sqs_allows_is_delivered_whole(endpoint, queue, payload, body):
+    id = endpoint.db.value(f"SELECT errand.enqueue(%s, {payload})", queue.name)
+    message = queue.receive_one()
+    assert message["MD5OfBody"] == md5(message["Body"]) == md5(body)
+    queue.delete(message)
+    assert endpoint.db.state(id) == "completed"
