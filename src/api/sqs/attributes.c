@@ -14,6 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "api/sqs/policy.h"
 #include "api/sqs/queues.h"
 #include "queue/lookup.h"
 #include "util/check.h"
@@ -124,6 +125,8 @@ check_free_text(const SqsCall *call, const char *name,
 		return redrive_check(call, name, policy);
 	if (attribute->kind == KIND_REDRIVE_ALLOW)
 		redrive_allow_check(policy);
+	else
+		policy_check(policy, name);
 	return text;
 }
 
@@ -227,6 +230,27 @@ take_change(Parameter *changes, const char *name)
 	return text;
 }
 
+/*
+ * The retention for CreateQueue to set, or NULL.  A queue that already has jobs
+ * keeps them for good, which SQS's clients see as the longest retention.
+ */
+static const char *
+first_retention(const char *name, const char *given)
+{
+	if (messages_count_visible(name, 1) == 0 &&
+		queue_count_jobs(name, JOB_SCHEDULED, 1) == 0 &&
+		queue_count_jobs(name, JOB_RUNNING, 1) == 0)
+		return given != NULL
+				   ? given
+				   : find_attribute("MessageRetentionPeriod")->initial;
+	if (given != NULL && pg_strtoint32(given) != MAX_RETENTION_SECONDS)
+		refuse(
+			FAULT_QUEUE_EXISTS,
+			"queue \"%s\" already has jobs, which this MessageRetentionPeriod could expire: leave it out, and set it with SetQueueAttributes",
+			name);
+	return NULL;
+}
+
 static void
 write_settings(const char *name, Parameter *changes, bool create)
 {
@@ -237,9 +261,7 @@ write_settings(const char *name, Parameter *changes, bool create)
 
 	if (create)
 	{
-		retention = retention != NULL
-						? retention
-						: find_attribute("MessageRetentionPeriod")->initial;
+		retention = first_retention(name, retention);
 		redrive = redrive != NULL ? redrive : "";
 	}
 	if (create && name_is_fifo(name))

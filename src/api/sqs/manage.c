@@ -115,6 +115,7 @@ sqs_create_queue(SqsCall *call)
 			FAULT_INVALID_PARAMETER,
 			"QueueName must be 1 to 80 letters, digits, hyphens or underscores, which \".fifo\" may end");
 	sqs_queue_check_visible(name);
+	sqs_queue_check_policy(call, name, call->action);
 	attributes = attributes_check(
 		call, name, param_children(call->params, "Attributes", PARAM_MAP));
 	if (!type_agrees(name, attributes))
@@ -226,7 +227,7 @@ void
 sqs_get_queue_url(SqsCall *call)
 {
 	const SqsQueue *queue =
-		sqs_queue_named(param_required(call->params, "QueueName"));
+		sqs_queue_named(call, param_required(call->params, "QueueName"));
 
 	out_text(call->out, "QueueUrl", name_to_url(call, queue->name));
 }

@@ -72,7 +72,8 @@ read_container(Parameter *parent, JsonbContainer *container, int depth,
 		else if (value.type == jbvNumeric)
 			param_add(parent, PARAM_NUMBER, name)->number = value.val.numeric;
 		else if (value.type == jbvBool)
-			param_add(parent, PARAM_BOOLEAN, name);
+			param_add(parent, PARAM_BOOLEAN, name)->text =
+				value.val.boolean ? "true" : "false";
 		else if (value.type == jbvBinary)
 		{
 			JsonbContainer *inner = value.val.binary.data;

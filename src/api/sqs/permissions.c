@@ -3,7 +3,7 @@
  * permissions.c
  *	  AddPermission and RemovePermission.
  *
- * They edit the queue's Policy attribute, which is reported but never enforced.
+ * They edit the queue's Policy attribute, in which an Allow gives no access.
  *
  *-------------------------------------------------------------------------
  */

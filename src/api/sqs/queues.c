@@ -11,9 +11,11 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "util/check.h"
 #include "api/sqs/xact_cache.h"
+#include "api/sqs/policy.h"
 #include "api/sqs/queues.h"
 #include "api/sqs/tables.h"
 #include "queue/lookup.h"
@@ -58,6 +60,16 @@ name_to_arn(const SqsCall *call, const char *name)
 	return psprintf("arn:aws:sqs:%s:" SQS_ACCOUNT ":%s", call->region, name);
 }
 
+/* Whether the client used TLS, to this server or to a proxy in front of it. */
+static bool
+is_secure(const Request *request)
+{
+	const char *forwarded = request_header(request, "X-Forwarded-Proto");
+
+	return request->tls ||
+		   (forwarded != NULL && pg_strcasecmp(forwarded, "https") == 0);
+}
+
 /*
  * Host is signed, so a proxy cannot have changed it: it is the address by which
  * the client reaches us.
@@ -66,11 +78,9 @@ char *
 name_to_url(const SqsCall *call, const char *name)
 {
 	const char *host = request_header(call->request, "Host");
-	const char *forwarded = request_header(call->request, "X-Forwarded-Proto");
-	bool tls = call->request->tls ||
-			   (forwarded != NULL && pg_strcasecmp(forwarded, "https") == 0);
 
-	return psprintf("%s://%s/" SQS_ACCOUNT "/%s", tls ? "https" : "http",
+	return psprintf("%s://%s/" SQS_ACCOUNT "/%s",
+					is_secure(call->request) ? "https" : "http",
 					text_from_bytes(bytes_of(host)), name);
 }
 
@@ -109,6 +119,17 @@ sqs_queue_stored_attributes(const char *name)
 						  : param_new(PARAM_MAP, "Attributes");
 }
 
+/* They are cached with the queue, and so must last as long. */
+static List *
+read_denials(const char *name, const char *policy)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	List *denials = policy_denials(params_from_json(bytes_of(policy)), name);
+
+	MemoryContextSwitchTo(caller);
+	return denials;
+}
+
 SqsQueue *
 sqs_queue_find(const char *name)
 {
@@ -133,6 +154,8 @@ sqs_queue_find(const char *name)
 						   MAX_WAIT_SECONDS, 0);
 	queue.max_size = param_int(attributes, "MaximumMessageSize", 1,
 							   MAX_MESSAGE_SIZE, MAX_MESSAGE_SIZE);
+	if (param_text(attributes, "Policy") != NULL)
+		queue.denials = read_denials(name, param_text(attributes, "Policy"));
 
 	known = xact_cache_add(&queues, name, sizeof(SqsQueue));
 	*known = queue;
@@ -152,6 +175,30 @@ sqs_queue_check_visible(const char *name)
 		refuse(FAULT_ACCESS_DENIED, "permission denied for queue \"%s\"", name);
 }
 
+/* As an account's root can in AWS, the owner can always undo a lock-out. */
+static void
+check_policy(const SqsCall *call, const SqsQueue *queue, const char *action)
+{
+	const char *batch;
+
+	if (queue == NULL || queue->denials == NIL ||
+		(strcmp(action, "SetQueueAttributes") == 0 && access_is_owner()))
+		return;
+
+	/* IAM knows a batch by the action of its entries. */
+	batch = strstr(action, "Batch");
+	policy_enforce(queue->denials,
+				   batch != NULL ? pnstrdup(action, batch - action) : action,
+				   is_secure(call->request));
+}
+
+void
+sqs_queue_check_policy(const SqsCall *call, const char *name,
+					   const char *action)
+{
+	check_policy(call, sqs_queue_find(name), action);
+}
+
 /* Only a role with access to a name learns whether it is in use. */
 static SqsQueue *
 require_queue(const char *name)
@@ -167,11 +214,12 @@ require_queue(const char *name)
 }
 
 const SqsQueue *
-sqs_queue_named(const char *name)
+sqs_queue_named(const SqsCall *call, const char *name)
 {
 	const SqsQueue *queue = require_queue(name);
 
 	sqs_queue_check_visible(name);
+	check_policy(call, queue, call->action);
 	return queue;
 }
 
@@ -197,7 +245,7 @@ addressed_name(const SqsCall *call)
 const SqsQueue *
 addressed_visible_queue(const SqsCall *call)
 {
-	return sqs_queue_named(addressed_name(call));
+	return sqs_queue_named(call, addressed_name(call));
 }
 
 const SqsQueue *
@@ -214,5 +262,6 @@ addressed_queue(const SqsCall *call, Access access)
 	if ((queue->granted & (1 << access)) == 0)
 		access_require(queue->name, access);
 	queue->granted |= 1 << access;
+	check_policy(call, queue, call->action);
 	return queue;
 }

@@ -25,9 +25,9 @@ typedef struct SqsQueue
 	int delay;
 	int wait;
 	int max_size;
+	List *denials; /* of its Policy */
 
-	/* The last role checked, and a bit for each Access that it proved to have.
-	 */
+	/* The last role checked, and a bit for each Access that it has shown. */
 	Oid checked_role;
 	uint32 granted;
 } SqsQueue;
@@ -53,12 +53,17 @@ extern Parameter *sqs_queue_stored_attributes(const char *name);
 /* Refuses the request unless the caller has some access to the queue. */
 extern void sqs_queue_check_visible(const char *name);
 
+/* Refuses the request if the queue exists, and its Policy denies the action. */
+extern void sqs_queue_check_policy(const SqsCall *call, const char *name,
+								   const char *action);
+
 /*
  * A queue by name, or the one that the request's URL names.  Each refuses the
- * request if there is no such queue, or if the caller lacks the access: any at
- * all for the first two, and the given one for the last.
+ * request if there is no such queue, if its Policy denies the call, or if the
+ * caller lacks the access: any at all for the first two, and the given one for
+ * the last.
  */
-extern const SqsQueue *sqs_queue_named(const char *name);
+extern const SqsQueue *sqs_queue_named(const SqsCall *call, const char *name);
 extern const SqsQueue *addressed_visible_queue(const SqsCall *call);
 extern const SqsQueue *addressed_queue(const SqsCall *call, Access access);
 

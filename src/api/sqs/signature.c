@@ -349,8 +349,8 @@ append_headers(StringInfo canonical, const Request *request,
 	}
 	if (!has_host || request_header(request, "Host") == NULL)
 		refuse(FAULT_INCOMPLETE_SIGNATURE, "the Host header must be signed");
-	/* If it were unsigned, the holder of a presigned URL could pick any action.
-	 */
+
+	/* Unsigned, it would let the holder of a presigned URL pick any action. */
 	if (!has_target && request_header(request, "X-Amz-Target") != NULL)
 		refuse(FAULT_INCOMPLETE_SIGNATURE,
 			   "the X-Amz-Target header must be signed");

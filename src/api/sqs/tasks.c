@@ -34,12 +34,15 @@ queue_of_arn(const SqsCall *call, const char *parameter, Access access)
 	if (sqs_queue_find(name) == NULL)
 		refuse(FAULT_NO_RESOURCE, "the resource that %s names does not exist",
 			   parameter);
+	sqs_queue_check_policy(
+		call, name, access == ACCESS_PRODUCE ? "SendMessage" : call->action);
 	return name;
 }
 
 /* A JSON object whose keys are the queues that the task may send to. */
 static char *
-allowed_destinations(const char *source, const char *destination)
+allowed_destinations(const SqsCall *call, const char *source,
+					 const char *destination)
 {
 	Parameter *allowed = param_new(PARAM_MAP, "allowed");
 	List *origins = queue_dead_letter_sources(source);
@@ -56,6 +59,7 @@ allowed_destinations(const char *source, const char *destination)
 	foreach (cell, origins)
 	{
 		access_require(lfirst(cell), ACCESS_PRODUCE);
+		sqs_queue_check_policy(call, lfirst(cell), "SendMessage");
 		param_set(allowed, lfirst(cell), "");
 	}
 	return param_to_json(allowed);
@@ -75,13 +79,15 @@ sqs_start_move(SqsCall *call)
 	SpiParams *params;
 	SpiRows *task;
 
+	sqs_queue_check_policy(call, source, "ReceiveMessage");
+	sqs_queue_check_policy(call, source, "DeleteMessage");
 	if (destination != NULL &&
 		(name_is_fifo(destination) != name_is_fifo(source) ||
 		 strcmp(destination, source) == 0))
 		refuse(FAULT_INVALID_PARAMETER,
 			   "the destination must be another queue of the same type");
 	params = spi_texts(source, destination,
-					   allowed_destinations(source, destination));
+					   allowed_destinations(call, source, destination));
 	spi_add_int64(params, rate);
 	spi_add_int64(params, messages_count_visible(source, PG_INT64_MAX));
 	task = spi_query(
@@ -160,6 +166,7 @@ sqs_cancel_move(SqsCall *call)
 
 	/* Only now is the queue known.  A refusal rolls the update back. */
 	access_require(spi_text(task, 0, 0), ACCESS_CONSUME);
+	sqs_queue_check_policy(call, spi_text(task, 0, 0), call->action);
 	out_int(call->out, "ApproximateNumberOfMessagesMoved",
 			spi_int64(task, 0, 1));
 }

@@ -290,3 +290,19 @@ def test_keys_and_attributes_are_dumped(endpoint):
         "SELECT attributes FROM errand._sqs_queue WHERE queue = %s", queue.name
     ) == {"DelaySeconds": "7"}
     copy.disconnect()
+
+
+def test_creating_a_queue_that_has_jobs_expires_none(endpoint, sqs):
+    name = unique()
+    old = endpoint.db.call("schedule", name, '"old"', "2001-01-01Z")
+    endpoint.db.run("""UPDATE errand._active SET first_due_at = '2001-01-01Z' WHERE id = %s""", old)
+    with refused("QueueAlreadyExists"):
+        sqs.create_queue(QueueName=name, Attributes={"MessageRetentionPeriod": "345600"})
+    queue = Queue(sqs, name, sqs.create_queue(QueueName=name)["QueueUrl"])
+    assert endpoint.db.queue(name).max_age is None
+    assert queue.receive_one()["Body"] == "old"
+
+    # Two weeks is what a queue with no retention reports, so it changes nothing.
+    endpoint.db.enqueue(name := unique(), delay="1 h")
+    sqs.create_queue(QueueName=name, Attributes={"MessageRetentionPeriod": "1209600"})
+    assert endpoint.db.queue(name).max_age is None

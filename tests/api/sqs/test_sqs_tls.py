@@ -21,7 +21,10 @@ def test_sqs_over_tls(make_cluster):
     # The certificate is for a name, and the client is given an address.
     queue = create_queue(boto3.client(
         "sqs", endpoint_url=url, verify=False, region_name=REGION,
-        aws_access_key_id=endpoint.key, aws_secret_access_key=endpoint.secret))
+        aws_access_key_id=endpoint.key, aws_secret_access_key=endpoint.secret),
+        Policy={"Statement": [{
+            "Effect": "Deny", "Principal": "*", "Action": "sqs:*", "Resource": "*",
+            "Condition": {"Bool": {"aws:SecureTransport": "false"}}}]})
     assert queue.url == f"{url}/000000000000/{queue.name}"
 
     poll = background(queue.receive_one)
