@@ -9,6 +9,7 @@ their indexes, and the logs of its servers must show no crash.
 """
 
 import contextlib
+import functools
 import itertools
 import signal
 
@@ -18,6 +19,7 @@ from psycopg import sql
 pytest.register_assert_rewrite("cost", "helpers")
 
 from helpers import Database, Session, wait_until  # noqa: E402
+from releases import ReleasedStage  # noqa: E402
 from tools.cluster import Cluster  # noqa: E402
 from tools.stage import Stage, unwind_on_signals  # noqa: E402
 
@@ -34,7 +36,7 @@ SETTINGS = {
 # These build programs or install packages. They get a longer time limit, and in a
 # parallel run they start first, so that no worker is left with one at the end.
 SLOW_FILES = {
-    "test_backups.py", "test_bench.py", "test_drivers.py", "test_from_0_1_0.py",
+    "test_backups.py", "test_bench.py", "test_drivers.py", "test_from_releases.py",
     "test_packages.py", "test_sqs_clients.py",
 }
 SLOW_FACTOR = 3
@@ -51,7 +53,7 @@ def pytest_collection_modifyitems(config, items):
     limit = config.getoption("timeout")
     limit = float(config.getini("timeout")) if limit is None else limit
     for item in items:
-        if item.path.name in SLOW_FILES:
+        if item.path.name in SLOW_FILES or "released" in item.fixturenames:
             item.add_marker(pytest.mark.timeout(limit * SLOW_FACTOR))
     if hasattr(config, "workerinput"):
         items.sort(key=lambda item: item.path.name not in SLOW_FILES)
@@ -122,6 +124,13 @@ def stage():
 
 
 @pytest.fixture(scope="session")
+def released():
+    """released("0.2.0") is a stage that has that release in place of this checkout."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda release: stack.enter_context(ReleasedStage(release)))
+
+
+@pytest.fixture(scope="session")
 def start_cluster(stage):
     """For a cluster that a module shares: `with start_cluster(settings) as cluster`.
 
@@ -189,6 +198,16 @@ def make_db(make_cluster):
     """
     with contextlib.ExitStack() as stack:
         yield lambda *args, **named: stack.enter_context(_database(*args, **named))
+
+
+@pytest.fixture
+def make_old_db(released, make_cluster, make_db):
+    """Makes a database in a private cluster that runs an earlier release: see releases.py.
+
+    make_old_db(release, settings=None, **options), where the options are make_db's.
+    """
+    return lambda release, settings=None, **options: make_db(
+        make_cluster(settings, stage=released(release)), **options)
 
 
 @pytest.fixture

@@ -1,27 +1,28 @@
-"""A database that the released 0.1.0 library filled is updated, dumped and restored.
+"""Databases that the released libraries filled are updated, dumped and restored."""
 
-That library is built from the repository's history, once, under build/.
-"""
-
-import fcntl
-import os
-import subprocess
+import re
 from types import SimpleNamespace
 
 import pytest
 
 from helpers import raises
 from ops_helpers import check_timers, serve, wait_for_worker
-from tools.release import IS_CHECKOUT
-from tools.stage import ROOT, Stage, clean_environment, run
+from releases import dump_of, restart_with, restore, update
+from tools.stage import ROOT, run
 
-RELEASE_COMMIT = "16dd0d52cf6cc7fe9e33f2869706b42ce1240316"
 CATALOG = (ROOT / "tests/upgrade/catalog.sql").read_text()
 STATES = {"scheduled", "blocked", "ready", "running", "completed", "dead", "cancelled"}
+
+# These do not grow with the jobs, so an update may rewrite them.
+SMALL_TABLES = {"_cron", "_grant", "_handler", "_sqs_key", "_subscription", "_token"}
 
 USERS_OBJECTS = """
     CREATE VIEW my_jobs AS SELECT * FROM errand.jobs;
     CREATE VIEW my_queues AS SELECT * FROM errand.queues;
+    CREATE VIEW ping WITH (security_barrier) AS SELECT errand.enqueue('pings') AS id;
+    CREATE VIEW over_ping AS SELECT id FROM ping;
+    COMMENT ON VIEW ping IS 'mine';
+    GRANT SELECT ON ping TO app;
     CREATE FUNCTION send(body jsonb) RETURNS bigint BEGIN ATOMIC
         SELECT errand.enqueue('mine', body, group_key => 'g', metadata => '{"via": "send"}');
     END;
@@ -32,7 +33,15 @@ USERS_OBJECTS = """
     END;
     CREATE FUNCTION tune() RETURNS void BEGIN ATOMIC
         SELECT errand.configure_queue('mine', max_attempts => 3, reset => '{lease}');
-    END"""
+    END;
+    ALTER FUNCTION send OWNER TO app"""
+# All of those objects but their bodies.
+USERS_CATALOG = """
+    SELECT oid, relname, relowner, relacl::text, reloptions, obj_description(oid, 'pg_class')
+    FROM pg_class WHERE relnamespace = 'public'::regnamespace
+    UNION ALL
+    SELECT oid, proname, proowner, proacl::text, proconfig, obj_description(oid, 'pg_proc')
+    FROM pg_proc WHERE pronamespace = 'public'::regnamespace ORDER BY 1"""
 
 # An administrator's changes to every function and view, in both directions.
 LOCK_DOWN = """
@@ -42,7 +51,10 @@ LOCK_DOWN = """
     GRANT EXECUTE ON ALL ROUTINES IN SCHEMA errand TO app;
     GRANT EXECUTE ON FUNCTION errand.enqueue TO app WITH GRANT OPTION;
     GRANT SELECT ON errand.jobs, errand.queues TO app;
-    GRANT CREATE ON SCHEMA errand TO app"""
+    GRANT SELECT (id, state) ON errand.jobs TO outsider;
+    GRANT SELECT ON errand._active TO app;
+    GRANT CREATE ON SCHEMA errand TO app;
+    SET ROLE app; GRANT EXECUTE ON FUNCTION errand.enqueue TO friend; RESET ROLE"""
 PRIVILEGES = """
     SELECT proname,
         ARRAY(SELECT unnest(coalesce(proacl, acldefault('f', proowner)))::text ORDER BY 1)
@@ -50,74 +62,64 @@ PRIVILEGES = """
     UNION ALL
     SELECT relname,
         ARRAY(SELECT unnest(coalesce(relacl, acldefault('r', relowner)))::text ORDER BY 1)
-    FROM pg_class WHERE relnamespace = 'errand'::regnamespace"""
+    FROM pg_class WHERE relnamespace = 'errand'::regnamespace AND relkind NOT IN ('i', 'c')
+    UNION ALL
+    SELECT attname, attacl::text[] FROM pg_attribute
+    WHERE attrelid = 'errand.jobs'::regclass AND attacl IS NOT NULL
+    UNION ALL
+    SELECT nspname, ARRAY(SELECT unnest(nspacl)::text ORDER BY 1)
+    FROM pg_namespace WHERE nspname = 'errand'"""
 
 
-class ReleasedStage(Stage):
-    """A private server with 0.1.0 in it."""
-
-    def _install(self):
-        tree = ROOT / "build" / f"errand-0.1.0-for-{self.version.split()[1]}"
-        tree.mkdir(parents=True, exist_ok=True)
-        env = clean_environment()
-        env["PATH"] = self.config("bindir") + os.pathsep + env["PATH"]
-        with open(tree / "lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (tree / "Makefile").exists():
-                run("git", "archive", "--output", tree / "sources.tar", RELEASE_COMMIT, cwd=ROOT)
-                run("tar", "-xf", "sources.tar", cwd=tree)
-            run("make", "-s", f"-j{os.cpu_count()}", "install", f"PG_CONFIG={self.pg_config}",
-                "COPT=-O0 -g0 -U_FORTIFY_SOURCE", f"DESTDIR={self.root / 'install'}",
-                cwd=tree, env=env)
-
-
-@pytest.fixture(scope="module")
-def released():
-    if not IS_CHECKOUT or subprocess.run(
-            ["git", "cat-file", "-e", RELEASE_COMMIT], cwd=ROOT).returncode != 0:
-        pytest.skip("these sources have no git history to build 0.1.0 from")
-    with ReleasedStage() as stage:
-        yield stage
+@pytest.fixture(params=["0.1.0", "0.2.0", "0.1.0+0.2.0"])
+def history(request):
+    """The releases that a database has had."""
+    return request.param.split("+")
 
 
 @pytest.fixture
-def old(released, make_cluster, make_db):
-    """A database on a server that runs 0.1.0."""
-    db = make_db(make_cluster(stage=released))
-    assert db.value("SELECT extversion FROM pg_extension WHERE extname = 'errand'") == "0.1.0"
-    db.run("CREATE ROLE app LOGIN; CREATE ROLE outsider LOGIN")
+def old(history, make_old_db):
+    """A database on a server that runs the first of them."""
+    db = make_old_db(history[0])
+    assert db.value("SELECT extversion FROM pg_extension WHERE extname = 'errand'") == history[0]
+    db.run("CREATE ROLE app LOGIN; CREATE ROLE outsider LOGIN; CREATE ROLE friend")
     return db
 
 
-def restart_with(stage, db):
-    """Run the database's server with this checkout's library from now on."""
-    db.cluster.stop()
-    db.cluster.stage, db.cluster.bindir = stage, stage.bindir
-    db.cluster.start()
-    db.reconnect()
+@pytest.fixture
+def age(history, released):
+    """age(db) takes a database through the rest of them."""
+    def age(db, extension="errand"):
+        for release in history[1:]:
+            update(released(release), db, extension)
+
+    return age
 
 
-def restore(make_db, cluster, dump):
-    db = make_db(cluster, extension=False)
-    cluster.run("psql", "-qX", "-v", "ON_ERROR_STOP=1", "-d", db.name, input=dump)
-    return db
-
-
-def dump_of(db):
-    return db.cluster.run("pg_dump", db.name)
+def converted(dump):
+    """The dump after the changelog's command for a dump of an earlier version."""
+    (script,) = re.findall(r"sed -E '(.*?)'", (ROOT / "CHANGELOG.md").read_text(), re.S)
+    return run("sed", "-E", script, input=dump)
 
 
 def stored(db):
-    """Each table's rows, without what a new column holds: NULL, or a generated value."""
+    """The rows of each table that has any, without their NULLs."""
     tables = db.column("SELECT tablename FROM pg_tables WHERE schemaname = 'errand'")
-    return {table: db.column(
-        f"SELECT jsonb_strip_nulls(to_jsonb(t)) - %s::text[] FROM errand.{table} t ORDER BY 1",
-        ["scope", "due_at", "name_hash"] if table == "_cron" else [])
-        for table in tables}
+    return {table: rows for table in tables if (rows := db.column(
+        f"SELECT jsonb_strip_nulls(to_jsonb(t)) FROM errand.{table} t ORDER BY 1"))}
+
+
+def check_stored(db, before):
+    """Every row is still here with all its values, though it may have gained some."""
+    after = stored(db)
+    for table, rows in before.items():
+        assert len(after[table]) == len(rows), table
+        for row in rows:
+            assert any(row.items() <= kept.items() for kept in after[table]), (table, row)
 
 
 def files(db):
-    return set(db.rows("""SELECT oid, relfilenode FROM pg_class
+    return set(db.rows("""SELECT relname, relfilenode FROM pg_class
         WHERE relnamespace = 'errand'::regnamespace AND relkind IN ('r', 'S')"""))
 
 
@@ -146,7 +148,7 @@ def fill(db):
     db.run(USERS_OBJECTS)
 
     rows = stored(db)
-    assert all(rows.values()) and set(db.column("SELECT state FROM errand.jobs")) == STATES
+    assert len(rows) >= 15 and set(db.column("SELECT state FROM errand.jobs")) == STATES
     return SimpleNamespace(
         running=running, blocked=blocked, keyed=keyed, token=token, rows=rows,
         jobs=db.rows("SELECT * FROM my_jobs ORDER BY id"))
@@ -154,7 +156,7 @@ def fill(db):
 
 def check_filled(db, filled):
     """What fill() stored is all here, and works."""
-    assert filled.rows.items() <= stored(db).items()
+    check_stored(db, filled.rows)
     assert db.rows("SELECT * FROM my_jobs ORDER BY id") == filled.jobs
     assert db.rows("SELECT id, blocked_by FROM errand.jobs WHERE blocked_by IS NOT NULL") == [
         (filled.blocked, "group")]
@@ -172,40 +174,44 @@ def check_filled(db, filled):
         id, [1], "g", {"via": "send"}, 3)
     assert db.row("SELECT running, scheduled FROM my_queues WHERE queue = 'mine'") == (1, 1)
 
+    assert db.job(db.value("SELECT id FROM over_ping")).queue == "pings"
+
     api = serve(db).client(filled.token)
     assert api.enqueue("app.mail") > id
     api.post("/v1/queues/q/jobs", {}).refused(403, "42501")
 
 
-def test_the_update_keeps_everything_and_rewrites_only_the_crons(stage, old, make_db):
+def differences(db, fresh):
+    return sorted(set(db.column(CATALOG)) ^ set(fresh.column(CATALOG)))
+
+
+def test_the_update_keeps_everything_and_equals_a_fresh_install(stage, old, age, make_db):
     filled = fill(old)
-    before = files(old)
-    crons = set(old.rows("SELECT oid, relfilenode FROM pg_class WHERE relname = '_cron'"))
-    restart_with(stage, old)
-    old.connect().run("ALTER EXTENSION errand UPDATE")
-    assert before - files(old) == crons
+    before, users = files(old), old.rows(USERS_CATALOG)
+    age(old)
+    update(stage, old)
+    assert {name for name, _ in before - files(old)} <= SMALL_TABLES
+    assert old.rows(USERS_CATALOG) == users
 
     fresh = make_db(old.cluster)
     fresh.call("set_node", 0)
-    assert sorted(set(old.column(CATALOG)) ^ set(fresh.column(CATALOG))) == []
-    check_filled(old, filled)
-
-
-def test_the_updated_databases_dump_restores(stage, old, make_db):
-    filled = fill(old)
-    restart_with(stage, old)
-    old.run("ALTER EXTENSION errand UPDATE")
-    check_filled(restore(make_db, old.cluster, dump_of(old)), filled)
-
-
-def test_a_dump_of_the_release_restores_into_a_fresh_install(stage, old, make_db):
-    filled = fill(old)
+    assert differences(old, fresh) == []
     dump = dump_of(old)
-    restart_with(stage, old)
+    assert "_0_1" not in dump and not re.search("^(GRANT|REVOKE) .* errand", dump, re.M)
+    check_filled(old, filled)
     check_filled(restore(make_db, old.cluster, dump), filled)
-    old.run("DROP EXTENSION errand CASCADE")
 
 
+def test_a_dump_of_the_release_restores_into_a_fresh_install(stage, old, age, history, make_db):
+    filled = fill(old)
+    age(old)
+    dump = dump_of(old)
+    update(stage, old)
+    assert ("errand._enqueue_0_1(" in dump) == (len(history) > 1)
+    check_filled(restore(make_db, old.cluster, converted(dump) if history[1:] else dump), filled)
+
+
+@pytest.mark.parametrize("history", [["0.1.0"], ["0.2.0"]], ids="+".join)
 def test_until_the_update_nothing_changes_and_a_dump_is_whole(stage, old, make_db):
     filled = fill(old)
     restart_with(stage, old)
@@ -227,9 +233,15 @@ def test_until_the_update_nothing_changes_and_a_dump_is_whole(stage, old, make_d
     check_filled(old, filled)
 
 
-def check_locked_down(db, before):
+def check_kept(db, before):
+    """Every public object is still here, and all that are have the privileges that they had."""
     after = dict(db.rows(PRIVILEGES))
-    assert {name: after[name] for name in before} == before
+    kept = {name: acl for name, acl in before.items() if name in after or name[0] != "_"}
+    assert {name: after[name] for name in kept} == kept
+
+
+def check_locked_down(db, before):
+    check_kept(db, before)
     for role in ("app", "outsider"):
         db.call("grant_access", role, "admin")
     app = db.connect(user="app")
@@ -239,11 +251,13 @@ def check_locked_down(db, before):
         db.connect(user="outsider").enqueue("q")
 
 
-def test_an_administrators_privileges_outlast_the_update_and_a_dump(stage, old, make_db):
+def test_an_administrators_privileges_outlast_the_update_and_dumps(stage, old, age, make_db):
     old.run(LOCK_DOWN)
     before = dict(old.rows(PRIVILEGES))
-    restart_with(stage, old)
-    old.run("ALTER EXTENSION errand UPDATE")
+    age(old)
+    old_dump = dump_of(old)
+    update(stage, old)
+    check_locked_down(restore(make_db, old.cluster, converted(old_dump)), before)
     check_locked_down(restore(make_db, old.cluster, dump_of(old)), before)
     check_locked_down(old, before)
 
@@ -252,15 +266,47 @@ def test_an_administrators_privileges_outlast_the_update_and_a_dump(stage, old, 
     assert [name for name, acl in old.rows(PRIVILEGES) if "app=" in "".join(acl)] == []
 
 
-def test_a_dump_of_the_release_may_grant_on_the_old_signatures(stage, old, make_db):
-    old.run(LOCK_DOWN)
-    before = dict(old.rows(PRIVILEGES))
-    dump = dump_of(old)
-    restart_with(stage, old)
-    old.run("DROP EXTENSION errand")
-    check_locked_down(restore(make_db, old.cluster, dump), before)
+LEAK = """
+    ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO outsider WITH GRANT OPTION;
+    ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC;
+    ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO outsider;
+    ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO outsider"""
+RIGHTS = """
+    SELECT relname, right_ FROM pg_class, unnest('{SELECT, INSERT, UPDATE, DELETE, TRUNCATE,
+        REFERENCES, TRIGGER}'::text[]) right_
+    WHERE relnamespace = 'errand'::regnamespace AND has_table_privilege(%(role)s, oid, right_)
+    UNION ALL
+    SELECT proname, 'EXECUTE' FROM pg_proc
+    WHERE pronamespace = 'errand'::regnamespace AND has_function_privilege(%(role)s, oid, 'EXECUTE')
+    ORDER BY 1, 2"""
 
 
+@pytest.mark.parametrize("extension", ["errand", "errand_router"])
+def test_the_update_takes_back_what_default_privileges_gave(stage, old, age, make_db, extension):
+    db = make_db(old.cluster, extension=False)
+    skip_without(stage, extension)
+    db.run(f"{LEAK}; CREATE EXTENSION {extension} CASCADE")
+    table = {"errand": "_sqs_key", "errand_router": "_placement"}[extension]
+    db.run(f"SET ROLE outsider; GRANT DELETE ON errand.{table} TO friend; RESET ROLE")
+    age(db, extension)
+    dump = dump_of(db)
+    update(stage, old)
+    update(stage, db, extension)
+
+    fresh = make_db(old.cluster, extension=False)
+    fresh.run(f"CREATE EXTENSION {extension} CASCADE")
+    intended = fresh.execute(RIGHTS, {"role": "app"}).fetchall()
+    for repaired in (db, restore(make_db, old.cluster, dump_of(db))):
+        for role in ("outsider", "friend", "app"):
+            assert repaired.execute(RIGHTS, {"role": role}).fetchall() == intended
+
+    # A grant that outsider made with what it should not have had does not restore.
+    dump = re.sub("^GRANT .* TO friend;$", "", dump, flags=re.M)
+    restored = restore(make_db, old.cluster, converted(dump))
+    assert restored.execute(RIGHTS, {"role": "outsider"}).fetchall() == intended
+
+
+@pytest.mark.parametrize("history", [["0.1.0"]], ids="+".join)
 def test_the_update_replaces_no_function_that_is_not_its_own(stage, old):
     restart_with(stage, old)
     old.run("CREATE FUNCTION errand._listed_queues(among text[]) RETURNS SETOF text RETURN 'mine'")
@@ -269,9 +315,13 @@ def test_the_update_replaces_no_function_that_is_not_its_own(stage, old):
     old.run("DROP FUNCTION errand._listed_queues; ALTER EXTENSION errand UPDATE")
 
 
-def test_the_router_is_updated_after_its_shard(stage, old, make_db):
-    if not (stage.sharedir / "extension/plproxy.control").exists():
+def skip_without(stage, extension):
+    if extension == "errand_router" and not (stage.sharedir / "extension/plproxy.control").exists():
         pytest.skip(f"PL/Proxy is not installed for {stage.version}")
+
+
+def test_the_router_is_updated_after_its_shard(stage, old, age, make_db):
+    skip_without(stage, "errand_router")
     old.call("set_node", 1)
     router = make_db(old.cluster, extension=False)
     router.run(f"""CREATE EXTENSION errand_router CASCADE;
@@ -279,16 +329,20 @@ def test_the_router_is_updated_after_its_shard(stage, old, make_db):
             p0 'host={old.cluster.directory} port={old.cluster.port} dbname={old.name}');
         CREATE USER MAPPING FOR PUBLIC SERVER a;
         SELECT errand.add_shard('a');
-        {USERS_OBJECTS}; {LOCK_DOWN}""")
+        {USERS_OBJECTS}; {LOCK_DOWN.replace('_active', '_shard')};
+        GRANT SELECT ON ALL TABLES IN SCHEMA errand TO app""")
     before = dict(router.rows(PRIVILEGES))
-    restart_with(stage, old)
+    age(old)
+    age(router, "errand_router")
+    old_dump = dump_of(router)
+    update(stage, old)
     router.reconnect()
-    old.run("ALTER EXTENSION errand UPDATE")
-    first = router.value("SELECT send('1')")
+    first = router.enqueue("mine", group_key="g")
 
-    router.run("ALTER EXTENSION errand_router UPDATE")
-    for db in (router, restore(make_db, old.cluster, dump_of(router))):
-        assert before.items() <= dict(db.rows(PRIVILEGES)).items()
+    update(stage, router, "errand_router")
+    for db in (router, restore(make_db, old.cluster, dump_of(router)),
+               restore(make_db, old.cluster, converted(old_dump))):
+        check_kept(db, before)
         db.run("SELECT tune()")
         id = db.value("SELECT send('2')")
         assert db.row("SELECT shard, max_attempts FROM my_jobs WHERE id = %s", id) == ("a", 3)
@@ -296,9 +350,8 @@ def test_the_router_is_updated_after_its_shard(stage, old, make_db):
         assert db.row("SELECT queue, routed FROM my_queues") == ("mine", True)
     assert router.value("SELECT id FROM take()") == first
 
-    # A role that could use every function of 0.1.0 still can.
+    # A role that could use every function still can.
     router.run("GRANT USAGE ON FOREIGN SERVER a TO app")
-    router.run("GRANT SELECT ON errand._shard, errand._placement, errand._layout TO app")
     old.call("grant_access", "app", "admin")
     app = router.connect(user="app")
     id = app.enqueue("locked")
