@@ -45,10 +45,12 @@ CREATE TABLE errand._followup (
 	first bigint NOT NULL,
 	last bigint NOT NULL,
 	kind "char" NOT NULL,
-	queue text COLLATE "C" NOT NULL,
+	queue text COLLATE "C" NOT NULL,	-- the list that it is in
+	for_queue text COLLATE "C",			-- if the list is not that queue's own
+	unique_key text COLLATE "C",
 	CONSTRAINT sound CHECK (
-		kind IN ('t', 'm', 'k', 'f', 'r', 'u') AND octet_length(queue) BETWEEN 1 AND 128
-		AND turn BETWEEN 0 AND 9007199254740991),
+		kind IN ('t', 'm', 'k', 'f', 'r', 'u', 'g', 'p') AND octet_length(queue) BETWEEN 1 AND 128
+		AND octet_length(for_queue) BETWEEN 1 AND 128 AND turn BETWEEN 0 AND 9007199254740991),
 	CONSTRAINT written CHECK (errand._written(-turn))
 ) USING heap WITH (
 	vacuum_truncate = off,

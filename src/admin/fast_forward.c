@@ -168,15 +168,15 @@ follow_up_own(Store *store, const char *list)
 			continue;
 		scan_row(&scan, &row);
 		kind = followup_from_row(&row).kind;
-		if (kind != FOLLOW_MARK && kind != FOLLOW_FORGET &&
-			kind != FOLLOW_FREE_KEY)
+		if (kind == FOLLOW_TELL || kind == FOLLOW_CHECK ||
+			kind == FOLLOW_REVIEW)
 			rows =
 				lappend(rows, memcpy(palloc(sizeof(Row)), &row, sizeof(Row)));
 	}
 	scan_end(&scan);
 
 	foreach (cell, rows)
-		did_any |= maintenance_follow_up(store, lfirst(cell), 1);
+		did_any |= maintenance_follow_up(store, lfirst(cell), NULL);
 	return did_any;
 }
 

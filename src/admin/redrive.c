@@ -19,11 +19,11 @@
 
 #include "admin/repair.h"
 #include "policy/access.h"
+#include "policy/followups.h"
 #include "policy/keys/keys.h"
 #include "queue/lifecycle.h"
 #include "queue/selection.h"
 #include "util/check.h"
-#include "wakeup/pending_wakeups.h"
 
 /* The jobs that are inserted together, and whose memory is then reused. */
 #define BATCH_SIZE 200
@@ -191,7 +191,7 @@ admit_remaining(Redrive *redrive, MemoryContext scratch)
 		 group_next_blocked(store, redrive->queue, &hash); hash++)
 	{
 		if (job_admit_group(store, redrive->queue, hash) != ADMIT_DONE)
-			pending_admission(redrive->queue, hash, true);
+			group_admit_later(store, redrive->queue, hash);
 		MemoryContextReset(scratch);
 		if (hash == PG_INT64_MAX)
 			break;

@@ -13,6 +13,7 @@
 #include "compat.h"
 #include "cron/firing.h"
 #include "queue/queue.h"
+#include "util/budget.h"
 #include "util/check.h"
 #include "util/subxact.h"
 
@@ -21,13 +22,8 @@
 #define MAX_MISSED_TICKS 1000
 #define MAX_DUE_TICKS (MAX_MISSED_TICKS + GRACE_SECS + 1)
 
-/*
- * Where a batch ends.  Each cron is a subtransaction, and more than 64 would
- * slow every snapshot in the cluster.
- */
+/* Each is a subtransaction, and over 64 would slow the cluster's snapshots. */
 #define BATCH_CRONS 32
-#define BATCH_JOBS 1000
-#define BATCH_BYTES ((int64) 16 * 1024 * 1024)
 
 /* How far an update of the zone database is taken to move a tick. */
 #define ZONE_SHIFT_USECS (3 * USECS_PER_HOUR)
@@ -126,8 +122,8 @@ cron_job_at(const Cron *cron, TimestampTz run_at)
 	};
 }
 
-/* Enqueues a locked cron's due ticks and advances it.  Returns how many. */
-static int
+/* Enqueues a locked cron's due ticks and advances it. */
+static void
 fire(Cron *cron, TimestampTz now)
 {
 	TimestampTz ticks[MAX_DUE_TICKS];
@@ -137,7 +133,7 @@ fire(Cron *cron, TimestampTz now)
 
 	cron_parse(cron->spec, cron->timezone, &schedule);
 	due = due_ticks(cron, &schedule, now, ticks);
-	count = (int) Min(due, BATCH_BYTES / VARSIZE(cron->payload) + 1);
+	count = (int) Min(due, BUDGET_BYTES / VARSIZE(cron->payload) + 1);
 
 	if (count > 0)
 	{
@@ -153,7 +149,7 @@ fire(Cron *cron, TimestampTz now)
 		count < due ? ticks[count] : cron_tick_after(&schedule, now);
 	cron_clear_error(cron);
 	cron_write_progress(cron);
-	return count;
+	budget_spend((int64) count * VARSIZE(cron->payload));
 }
 
 /* Leaves a cron that cannot fire for later, with its ticks still due. */
@@ -175,10 +171,6 @@ typedef struct Firing
 	Row *row;
 	TimestampTz now;
 	const ErrorData *error; /* of an attempt to fire it, if that has failed */
-
-	/* Results. */
-	int jobs;
-	int64 bytes;
 } Firing;
 
 /* Fires the cron, or sets it aside if that has been tried and has failed. */
@@ -193,24 +185,22 @@ run_firing(void *argument)
 	if (firing->error != NULL)
 		set_aside(&cron, firing->error, firing->now);
 	else
-		firing->jobs = fire(&cron, firing->now);
-	firing->bytes = (int64) Max(firing->jobs, 1) * VARSIZE(cron.payload);
+		fire(&cron, firing->now);
 }
 
 /* In a subtransaction, so that one broken cron does not stop the rest. */
-static Firing
+static void
 try_to_fire(Row *row, TimestampTz now)
 {
 	Firing firing = {.row = row, .now = now};
 	ErrorData *error = try_in_subxact(run_firing, &firing);
 
 	if (error == NULL)
-		return firing;
+		return;
 	if (error_is_passing(error->sqlerrcode))
 		ReThrowError(error);
 	firing.error = error;
 	run_firing(&firing);
-	return firing;
 }
 
 TimestampTz
@@ -218,18 +208,9 @@ crons_fire(Store *store)
 {
 	TimestampTz now = store->now;
 	DueCrons due = cron_find_due(store, BATCH_CRONS);
-	int64 jobs = 0;
-	int64 bytes = 0;
 
-	for (int i = 0; i < due.count; i++)
-	{
-		Firing firing = try_to_fire(&due.rows[i], now);
-
-		jobs += firing.jobs;
-		bytes += firing.bytes;
-		if (jobs >= BATCH_JOBS || bytes >= BATCH_BYTES)
-			return AT_ONCE;
-	}
+	for (int i = 0; i < due.count && (i == 0 || !budget_is_spent()); i++)
+		try_to_fire(&due.rows[i], now);
 
 	/* Those that fired have new times, which the next step will find. */
 	if (due.count > 0)

@@ -100,26 +100,17 @@ watch_commands(Store *store)
 
 /* This matters when the scheduler is late, as it is after a restart. */
 bool
-watch_reap(Store *store, Row *rows, int count)
+watch_reap(Store *store, Row *row, JobBatch *batch)
 {
-	bool all = true;
+	RunningCommand command;
+	Job job;
 
-	for (int i = 0; i < count; i++)
+	if (commands_find(DatumGetInt64(row->values[COL_ID]), &command))
 	{
-		RunningCommand command;
-		Job job;
-
-		if (commands_find(DatumGetInt64(rows[i].values[COL_ID]), &command))
-		{
-			job_from_row(&job, &rows[i]);
-			if (job.token == command.token &&
-				job_deadline(store, &job) > store->now)
-			{
-				all &= renew(store, &job);
-				continue;
-			}
-		}
-		all &= maintenance_reap(store, &rows[i], 1);
+		job_from_row(&job, row);
+		if (job.token == command.token &&
+			job_deadline(store, &job) > store->now)
+			return renew(store, &job);
 	}
-	return all;
+	return maintenance_reap(store, row, batch);
 }

@@ -1,6 +1,6 @@
 /*
  * followups.h
- *	  Work on workflows and keys that a transaction leaves to the scheduler.
+ *	  Leaving work on one job, key, group or tenant to the scheduler.
  */
 #ifndef ERRAND_FOLLOWUPS_H
 #define ERRAND_FOLLOWUPS_H
@@ -19,10 +19,12 @@ typedef enum FollowUpKind
 	FOLLOW_FORGET = 'f', /* delete the edges, as the job has been removed */
 
 	/* For the job itself. */
-	FOLLOW_REVIEW = 'r', /* see whether its wait is over */
+	FOLLOW_REVIEW = 'r',   /* see whether its wait is over */
+	FOLLOW_FREE_KEY = 'u', /* delete the row of the key that it has given up */
 
-	/* For the row of errand._key at block "first" and offset "last". */
-	FOLLOW_FREE_KEY = 'u' /* delete it, as the job has given up the key */
+	/* For the group or tenant whose hash is "id". */
+	FOLLOW_ADMIT = 'g', /* give its free slots to its blocked jobs */
+	FOLLOW_UNPARK = 'p' /* put its turns back, if it has room */
 } FollowUpKind;
 
 typedef struct FollowUp
@@ -33,13 +35,27 @@ typedef struct FollowUp
 	int64 last;
 } FollowUp;
 
-/* The work is listed under the queue, so that queues take turns. */
+/* The work is done once this transaction has committed. */
 extern void followup_add(Store *store, const char *queue, FollowUp work);
-extern FollowUp followup_from_row(const Row *row);
+
+/* The same, but always as a row, and even if one has been added already. */
+extern void followup_store(Store *store, const char *queue, FollowUp work);
+
+/* Leaves a FOLLOW_ADMIT. */
+extern void group_admit_later(Store *store, const char *queue, int64 hash);
+
+/* Leaves a FOLLOW_FREE_KEY. */
+extern void key_free_later(Store *store, const Job *job);
 
 /* Leaves a FOLLOW_TELL for one edge. */
 extern void dependent_tell_later(Store *store, const char *queue,
 								 const Edge *edge);
+
+/* For a row of errand._followup. */
+extern FollowUp followup_from_row(const Row *row);
+extern char *followup_queue(const Row *row);
+extern bool followup_delete(Store *store, Row *row);
+extern bool followup_set_aside(Store *store, Row *row, TransactionId holder);
 
 /* Whether a job that lacks HAS_DEPENDENTS may have dependents all the same. */
 extern bool followups_may_mark(Store *store);

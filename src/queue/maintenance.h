@@ -8,29 +8,22 @@
 #ifndef ERRAND_MAINTENANCE_H
 #define ERRAND_MAINTENANCE_H
 
-#include "policy/groups/groups.h"
-#include "store/store.h"
+#include "queue/transition.h"
 
 /*
- * Acts on rows that a scan has just returned.  Returns false if it passed over
- * one because another transaction holds it.
+ * Acts on a row that a scan has just returned.  Returns false if another
+ * transaction is in the way.  It may leave one job in the batch, if given one.
  */
-typedef bool Maintenance(Store *store, Row *rows, int count);
+typedef bool Maintenance(Store *store, Row *row, JobBatch *batch);
 
-extern Maintenance maintenance_promote;	   /* scheduled jobs that are due */
-extern Maintenance maintenance_reap;	   /* running jobs past their lease */
-extern Maintenance maintenance_expire;	   /* unfinished jobs past max_age */
-extern Maintenance maintenance_prune_jobs; /* final jobs kept long enough */
-extern Maintenance maintenance_prune_keys; /* keys past unique_for */
+extern Maintenance maintenance_promote;	  /* a scheduled job that is due */
+extern Maintenance maintenance_wake;	  /* a waiting job past its wake_at */
+extern Maintenance maintenance_reap;	  /* a running job past its lease */
+extern Maintenance maintenance_expire;	  /* an unfinished job past max_age */
+extern Maintenance maintenance_prune_job; /* a final job kept long enough */
+extern Maintenance maintenance_prune_key; /* a key past unique_for */
 
-/* follow_up.c */
-extern Maintenance maintenance_wake;	  /* waiting jobs past their wake_at */
-extern Maintenance maintenance_follow_up; /* rows of errand._followup */
-
-/* When max_age takes the job in this row, or NEVER. */
-extern TimestampTz maintenance_expires_at(Store *store, const Row *row);
-
-/* Gives a group's free slots to its blocked jobs, up to a batch of them. */
-extern Admission maintenance_admit(Store *store, const char *queue, int64 hash);
+/* followup_actions.c */
+extern Maintenance maintenance_follow_up; /* a row of errand._followup */
 
 #endif /* ERRAND_MAINTENANCE_H */

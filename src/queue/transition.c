@@ -31,6 +31,7 @@
 #include "queue/endings.h"
 #include "queue/errors.h"
 #include "queue/transition.h"
+#include "util/budget.h"
 #include "util/check.h"
 #include "wakeup/pending_wakeups.h"
 #include "workers/commands.h"
@@ -285,7 +286,8 @@ announce_arrival(Store *store, const Job *job, JobState from,
 			if (job->wake_at != NO_TIME)
 				pending_duty(job->queue, DUTY_WAKE, job->wake_at);
 			else
-				pending_admission(job->queue, group_hash(job->group_key), true);
+				group_admit_later(store, job->queue,
+								  group_hash(job->group_key));
 			break;
 		case JOB_READY:
 			pending_wake_consumer(job->queue);
@@ -331,14 +333,13 @@ add_admitted(Store *store, const char *queue, int64 hash, Worklist *worklist)
 static void
 follow(Store *store, const Vacancy *vacancy, Worklist *worklist)
 {
-	Admission admission;
-
 	if (vacancy->queue == NULL)
 		return;
-	admission =
-		add_admitted(store, vacancy->queue, vacancy->group_hash, worklist);
-	pending_admission(vacancy->queue, vacancy->group_hash,
-					  admission != ADMIT_DONE);
+	if (add_admitted(store, vacancy->queue, vacancy->group_hash, worklist) ==
+		ADMIT_DONE)
+		group_note_held(vacancy->queue, vacancy->group_hash);
+	else
+		group_admit_later(store, vacancy->queue, vacancy->group_hash);
 }
 
 /* Step 5, for the tenant that the job had in the queue that it was in. */
@@ -476,7 +477,8 @@ run_worklist(Store *store, Worklist *worklist, Job *callers, JobBatch *batch)
 		{
 			const EdgeChange *change = list_nth(worklist->changes, told++);
 
-			if (!move_dependent(store, change, batch, worklist))
+			if (budget_is_spent() ||
+				!move_dependent(store, change, batch, worklist))
 				dependent_tell_later(store, change->queue, &change->edge);
 		}
 		else

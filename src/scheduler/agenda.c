@@ -44,6 +44,16 @@ enter(AgendaItem *item, MonoTime when)
 	pairingheap_add(&heap, &item->node);
 }
 
+static void
+bring_forward(AgendaItem *item, MonoTime when)
+{
+	MonoTime now = monotonic_now();
+
+	when = Max(when, Max(now, item->rest_until));
+	if (when < item->when)
+		agenda_move(item, when);
+}
+
 void
 agenda_add(const SchedulerTask *task, MonoTime when)
 {
@@ -52,17 +62,12 @@ agenda_add(const SchedulerTask *task, MonoTime when)
 
 	if (!found)
 	{
-		*item = (AgendaItem){.task = *task, .posted = NEVER};
+		*item = (AgendaItem){.task = *task};
 		enter(item, when);
 		return;
 	}
-
-	item->posted = Min(item->posted, when);
-	when = Max(when, monotonic_now());
-
-	/* A task that keeps failing must wait out its pause, whatever is posted. */
-	if (when < item->when && !item->failing)
-		agenda_move(item, when);
+	item->pass.posted = Min(item->pass.posted, when);
+	bring_forward(item, when);
 }
 
 AgendaItem *
@@ -103,10 +108,6 @@ agenda_retry_now(void)
 	dlist_iter iter;
 
 	dlist_foreach (iter, &retrying)
-	{
-		AgendaItem *item = dlist_container(AgendaItem, retry_link, iter.cur);
-
-		if (!item->failing)
-			agenda_move(item, AT_ONCE);
-	}
+		bring_forward(dlist_container(AgendaItem, retry_link, iter.cur),
+					  AT_ONCE);
 }

@@ -11,29 +11,42 @@
 #include "wakeup/mailbox.h"
 #include "store/scan.h"
 
-/* What a task remembers from one step to the next.  It is zeroed at first. */
+/*
+ * What a task remembers from one step of a pass to the next.  A pass begins
+ * with this zeroed, and at POSITION_MIN.
+ */
 typedef struct TaskProgress
 {
 	bool midway; /* through a pass that takes several steps */
 	int stage;
+	int held; /* rows that it could not act on */
 	Position position;
 	char queue[QUEUE_NAME_SIZE];
 	TimestampTz earliest;
 	int64 usecs_spent;
-	MonoTime rest_until;
 } TaskProgress;
+
+/* What has happened since a task's pass began. */
+typedef struct PassRecord
+{
+	MonoTime posted; /* the earliest time that has been posted for the task */
+	bool met_held_rows;
+	bool failed;
+	int64 idle_usecs; /* in steps that wrote nothing, since the last retry */
+} PassRecord;
 
 typedef struct AgendaItem
 {
 	SchedulerTask task; /* hash key */
 	pairingheap_node node;
 	MonoTime when;
-	MonoTime posted;	   /* the earliest time posted since its pass began */
-	int retries;		   /* steps in a row that failed or met held rows */
+	MonoTime rest_until;   /* nothing brings it forward beyond this */
+	int retries;		   /* passes in a row that failed or met held rows */
 	dlist_node retry_link; /* in use while retries is not 0 */
 	bool failing;
 	MonoTime locked_out_at; /* since when each step has met a lock, or 0 */
 	TaskProgress progress;
+	PassRecord pass;
 } AgendaItem;
 
 extern void agenda_clear(void);

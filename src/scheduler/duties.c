@@ -19,9 +19,10 @@
 
 #include "cron/firing.h"
 #include "handlers/dispatch.h"
+#include "metrics/stats.h"
 #include "queue/queue.h"
 #include "scheduler/duties.h"
-#include "scheduler/follow_ups.h"
+#include "scheduler/followup_pass.h"
 #include "scheduler/sweeps.h"
 #include "scheduler/tenant_duties.h"
 #include "store/handler_row.h"
@@ -66,6 +67,7 @@ typedef struct DutyInfo
 static StepFunction promote, reap, prune_done, prune_dead, prune_keys, announce,
 	fire_crons, serve_front_end, admit, await_transaction, find_tasks;
 
+static StepFunction wake_waiting_jobs;
 static StepFunction dispatch, look_after_commands, forget_roles;
 
 /* clang-format off */
@@ -94,7 +96,7 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.always_on = true, .sweep = SWEEP_DATABASE},
 	[DUTY_WAKE] = {"wake waiting jobs", wake_waiting_jobs,
 		.sweep = SWEEP_INDEX, .index = INDEX_AWAITING},
-	[DUTY_FOLLOW_UP] = {"follow up workflows", do_follow_ups,
+	[DUTY_FOLLOW_UP] = {"do follow-ups", pass_through_followups,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_FOLLOWUPS},
 	[DUTY_ANNOUNCE] = {"notify listeners", announce,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_LINE},
@@ -110,6 +112,8 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.always_on = true, .sweep = SWEEP_DATABASE},
 	[DUTY_ADMIT] = {"admit blocked jobs", admit,
 		.always_on = true},
+	[DUTY_UNPARK] = {"resume a tenant", unpark_tenant,
+		.always_on = true},
 	[DUTY_AWAIT_XACT] = {"await a prepared transaction", await_transaction,
 		.always_on = true},
 	[DUTY_SWEEP] = {"find its work", find_tasks,
@@ -121,23 +125,27 @@ static TimestampTz (*front_end_step)(TimestampTz now);
 static TimestampTz mail_lost_at = NO_TIME;
 static bool wakeups_lost = false;
 
-static bool
-promote_rows(Store *store, Row *rows, int count)
-{
-	bool took_all = maintenance_promote(store, rows, count);
-
-	/* A full batch means a burst, whose pages must not pile up unwritten. */
-	if (count == STEP_BATCH_SIZE)
-		store_write_back(store, TABLE_ACTIVE);
-	return took_all;
-}
-
 static void
 promote(TaskStep *step, Store *store)
 {
+	TimestampTz first_due;
+
 	/* Two shards that both promoted its jobs could reverse a group's order. */
-	if (!settings_get(store, step->task->queue)->moving)
-		step_take_due(step, store, INDEX_DUE, 0, promote_rows);
+	if (settings_get(store, step->task->queue)->moving)
+		return;
+	first_due = step_take_due(step, store, INDEX_DUE, 0, maintenance_promote);
+	if (first_due != NEVER)
+		stats_count_lateness(store->now - first_due);
+
+	/* More to do means a burst, whose pages must not pile up unwritten. */
+	if (step->next == AT_ONCE)
+		store_write_back(store, TABLE_ACTIVE);
+}
+
+static void
+wake_waiting_jobs(TaskStep *step, Store *store)
+{
+	step_take_due(step, store, INDEX_AWAITING, 0, maintenance_wake);
 }
 
 static void
@@ -163,7 +171,7 @@ prune_done(TaskStep *step, Store *store)
 {
 	prune(step, store, INDEX_DONE,
 		  &settings_get(store, step->task->queue)->keep_completed,
-		  maintenance_prune_jobs);
+		  maintenance_prune_job);
 }
 
 static void
@@ -171,13 +179,13 @@ prune_dead(TaskStep *step, Store *store)
 {
 	prune(step, store, INDEX_DEAD,
 		  &settings_get(store, step->task->queue)->keep_dead,
-		  maintenance_prune_jobs);
+		  maintenance_prune_job);
 }
 
 static void
 prune_keys(TaskStep *step, Store *store)
 {
-	prune(step, store, INDEX_KEY_EXPIRY, NULL, maintenance_prune_keys);
+	prune(step, store, INDEX_KEY_EXPIRY, NULL, maintenance_prune_key);
 }
 
 static void
@@ -250,17 +258,11 @@ admit(TaskStep *step, Store *store)
 {
 	const char *queue = step->task->queue;
 	int64 hash = step->task->arg;
-	Admission admission;
-
-	unpark_tenant(step, store);
 
 	/* If the group has no blocked job, whoever holds its rows is no concern. */
-	if (!group_has_blocked(store, queue, hash))
-		return;
-	admission = maintenance_admit(store, queue, hash);
-	step->met_held_rows |= admission == ADMIT_IN_DOUBT;
-	if (admission == ADMIT_MORE)
-		step->next = AT_ONCE;
+	if (group_has_blocked(store, queue, hash))
+		step_report_look(step, store, FOLLOW_ADMIT,
+						 job_admit_group(store, queue, hash));
 }
 
 /* Once a prepared transaction has ended, does its commit callback's work. */

@@ -24,6 +24,7 @@
 #include "scheduler/lockouts.h"
 #include "scheduler/scheduler.h"
 #include "store/external_writes.h"
+#include "util/budget.h"
 #include "wakeup/waiters.h"
 #include "workers/worker.h"
 
@@ -31,6 +32,9 @@
 #define FIRST_RETRY (4 * USECS_PER_MSEC)
 #define LAST_RETRY USECS_PER_SEC
 #define MAX_DOUBLINGS 10
+
+/* Or, if that is longer, after this many times as long as the last try took. */
+#define LAST_RETRY_FACTOR 30
 
 /* A smaller jump of the system clock is not worth a sweep. */
 #define CLOCK_TOLERANCE (250 * USECS_PER_MSEC)
@@ -71,8 +75,9 @@ start_afresh(MonoTime when)
  * own fault.
  */
 static const char *
-attempt(TaskStep *step, volatile bool *began)
+attempt(AgendaItem *item, TaskStep *step, volatile bool *began)
 {
+	MonoTime started = monotonic_now();
 	const char *obstacle;
 
 	worker_begin();
@@ -84,8 +89,11 @@ attempt(TaskStep *step, volatile bool *began)
 	}
 	obstacle = external_writer();
 	*began = true;
+	budget_begin();
 	if (obstacle == NULL)
 		duty_step(step);
+	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		item->pass.idle_usecs += monotonic_now() - started;
 
 	/* If a restore began meanwhile, the step may have acted on half of it. */
 	if (obstacle == NULL)
@@ -108,7 +116,7 @@ attempt_and_recover(AgendaItem *item, TaskStep *step)
 	lockouts_begin_step(item);
 	PG_TRY();
 	{
-		obstacle = attempt(step, &began);
+		obstacle = attempt(item, step, &began);
 	}
 	PG_CATCH();
 	{
@@ -160,21 +168,78 @@ set_failing(AgendaItem *item, const char *failure)
 	report_working();
 }
 
-/* Does one step of the task, and moves or removes its item. */
+/* Counts another retry of the item, and returns when that is due. */
+static MonoTime
+plan_retry(AgendaItem *item)
+{
+	int64 cost = item->pass.idle_usecs;
+	int64 pause = Min(Max(FIRST_RETRY, cost) << item->retries,
+					  Max(LAST_RETRY, cost * LAST_RETRY_FACTOR));
+
+	item->pass.idle_usecs = 0;
+	agenda_set_retries(item, Min(item->retries + 1, MAX_DOUBLINGS));
+	return monotonic_now() + pause;
+}
+
+/* Moves or removes the item, as the step that it has just done calls for. */
+static void
+plan_next_step(AgendaItem *item, const TaskStep *step)
+{
+	PassRecord *pass = &item->pass;
+	MonoTime next = monotonic_from_wall(step->next);
+	bool pass_is_over = step->progress && !step->progress->midway;
+
+	/* A step that was rolled back has made no progress. */
+	if (step->progress)
+		item->progress = *step->progress;
+	item->rest_until = step->rest_until;
+	pass->met_held_rows |= step->met_held_rows;
+	pass->failed |= step->failure != NULL;
+	if (step->failure || (pass_is_over && !pass->failed))
+		set_failing(item, step->failure);
+
+	/* A pass that is going on leaves its retry until it stops. */
+	if (!pass_is_over && next == AT_ONCE)
+	{
+		agenda_move(item, AT_ONCE);
+		return;
+	}
+	if (pass->met_held_rows || item->failing)
+	{
+		MonoTime retry_at = plan_retry(item);
+
+		next = Min(next, retry_at);
+
+		/* A task that keeps failing waits out its pause, whatever is posted. */
+		if (item->failing)
+			item->rest_until = Max(item->rest_until, next);
+	}
+	else
+		agenda_set_retries(item, 0);
+
+	if (pass_is_over)
+		next = Min(next, pass->posted);
+	agenda_move(item, Max(next, item->rest_until));
+}
+
+/* Does one step of the task. */
 static void
 run(AgendaItem *item)
 {
 	TaskProgress progress = item->progress;
 	TaskStep step = {.task = &item->task,
 					 .careful = item->failing,
+					 .retries = item->retries,
 					 .progress = &progress,
 					 .next = NEVER,
 					 .rest_until = AT_ONCE};
 	const char *obstacle;
-	MonoTime next;
 
 	if (!progress.midway)
-		item->posted = NEVER;
+	{
+		progress = (TaskProgress){.position = POSITION_MIN};
+		item->pass = (PassRecord){.posted = NEVER};
+	}
 	obstacle = attempt_and_recover(item, &step);
 	if (obstacle)
 	{
@@ -188,31 +253,7 @@ run(AgendaItem *item)
 		suspended = false;
 		report_working();
 	}
-
-	next = monotonic_from_wall(step.next);
-	next = Max(next, step.rest_until);
-
-	/* A step that was rolled back has made no progress. */
-	if (step.progress)
-	{
-		item->progress = progress;
-		if (!progress.midway)
-			next = Min(next, item->posted);
-	}
-	if (step.failure || (step.progress && !progress.midway))
-		set_failing(item, step.failure);
-
-	if (step.met_held_rows || item->failing)
-	{
-		MonoTime retry_at =
-			monotonic_now() + Min(FIRST_RETRY << item->retries, LAST_RETRY);
-
-		next = Min(next, retry_at);
-		agenda_set_retries(item, Min(item->retries + 1, MAX_DOUBLINGS));
-	}
-	else
-		agenda_set_retries(item, 0);
-	agenda_move(item, next);
+	plan_next_step(item, &step);
 }
 
 static void

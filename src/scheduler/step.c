@@ -9,10 +9,11 @@
 #include "postgres.h"
 
 #include "scheduler/step.h"
+#include "util/budget.h"
 #include "util/subxact.h"
 
 /* More subtransactions would overflow every snapshot in the cluster. */
-#define CAREFUL_BATCH_SIZE 60
+#define CAREFUL_ROWS_PER_STEP 60
 
 /*
  * Most entries in the index of leases belong to jobs that were completed long
@@ -21,11 +22,15 @@
  */
 #define LOOK_AHEAD (100 * USECS_PER_MSEC)
 
+/* By then, a transaction has been in the way for about a quarter of a second.
+ */
+#define RETRIES_OF_A_LOOK 6
+
 typedef struct RowWork
 {
-	TaskStep *step;
-	Row *row;
 	Maintenance *action;
+	Row *row;
+	bool done;
 } RowWork;
 
 void
@@ -37,75 +42,139 @@ task_add(Duty duty, const char *queue, int64 arg)
 	agenda_add(&task, AT_ONCE);
 }
 
+/* Whether to leave the rest to the next step.  Ask only after some work. */
+bool
+step_is_over(const TaskStep *step)
+{
+	return budget_is_spent() ||
+		   (step->careful && step->rows_done >= CAREFUL_ROWS_PER_STEP);
+}
+
+void
+step_report(TaskStep *step, Admission admission)
+{
+	step->met_held_rows |= admission == ADMIT_IN_DOUBT;
+	if (admission == ADMIT_MORE)
+		step->next = AT_ONCE;
+}
+
+/*
+ * The same, for a task that looks at one group or tenant.  An idle transaction
+ * can be in the way of any number of those, and each would be retried by
+ * itself.  So one that stays in doubt becomes a follow-up, of the given kind.
+ */
+void
+step_report_look(TaskStep *step, Store *store, FollowUpKind kind,
+				 Admission admission)
+{
+	if (admission == ADMIT_IN_DOUBT && step->next == NEVER &&
+		step->retries >= RETRIES_OF_A_LOOK)
+		followup_store(store, step->task->queue,
+					   (FollowUp){.kind = kind, .id = step->task->arg});
+	else
+		step_report(step, admission);
+}
+
 /* What a Store opens belongs to the subtransaction, so this has its own. */
 static void
-act_on_one(void *argument)
+act_carefully(void *argument)
 {
-	const RowWork *work = argument;
+	RowWork *work = argument;
 	Store store;
 
 	store_open(&store, "scheduler");
-	work->step->met_held_rows |= !work->action(&store, work->row, 1);
+	work->done = work->action(&store, work->row, NULL);
 	store_close(&store);
 }
 
-void
-step_act(TaskStep *step, Store *store, Row *rows, int count,
-		 Maintenance *action)
+/*
+ * Applies the action to the row.  Returns false if another transaction is in
+ * the way.  A careful step catches an error, and keeps it in step->failure.
+ */
+bool
+step_act(TaskStep *step, Store *store, Maintenance *action, Row *row,
+		 JobBatch *batch)
 {
-	int done = 0;
+	RowWork work = {action, row, true};
+	const ErrorData *error = NULL;
 
-	if (!step->careful)
-	{
-		step->met_held_rows |= !action(store, rows, count);
-		return;
-	}
-	for (int i = 0; i < count && done < CAREFUL_BATCH_SIZE; i++)
-	{
-		const ErrorData *error =
-			try_in_subxact(act_on_one, &(RowWork){step, &rows[i], action});
-
-		if (error)
-			step->failure = error->message;
-		else
-			done++;
-	}
-	if (done == CAREFUL_BATCH_SIZE)
-		step->next = AT_ONCE;
-	else if (done == 0 && step->failure && !step->progress->midway &&
-			 step->next == AT_ONCE)
-		step->next = NEVER; /* the failure is retried after a pause */
+	if (step->careful)
+		error = try_in_subxact(act_carefully, &work);
+	else
+		work.done = action(store, row, batch);
+	if (error)
+		step->failure = error->message;
+	else
+		step->rows_done++;
+	step->met_held_rows |= !work.done;
+	return work.done;
 }
 
+/*
+ * Applies the action to as many of the rows as the step has room for.  If that
+ * is not all of them, the pass goes back to the first that is left.
+ */
 void
+step_act_on_rows(TaskStep *step, Store *store, Maintenance *action,
+				 ScannedRow *rows, int count)
+{
+	JobBatch batch = {palloc(count * sizeof(Job)), 0};
+	int tried = 0;
+
+	while (tried < count && (step->rows_done == 0 || !step_is_over(step)))
+		step_act(step, store, action, &rows[tried++].row, &batch);
+	job_batch_save(store, &batch);
+	if (tried < count)
+		step->progress->position = rows[tried].position;
+}
+
+/*
+ * Applies the action to some of the rows whose time in the index, plus the
+ * delay, has come, and sets step->next to when the next one's will.  Returns
+ * the time of the first of them, or NEVER if there was none.
+ */
+TimestampTz
 step_take_due(TaskStep *step, Store *store, IndexId index, int64 delay,
 			  Maintenance *action)
 {
+	TaskProgress *progress = step->progress;
 	TimestampTz limit = store->now - delay;
-	TimestampTz first_later;
-	Row *rows = NULL;
+	ScannedRow *due = NULL;
 	int count = 0;
 	bool found;
 	QueueScan scan;
 
-	scan_begin(&scan, store, index, step->task->queue, POSITION_MIN);
+	scan_begin(&scan, store, index, step->task->queue, progress->position);
 	scan.to = (Position){limit + LOOK_AHEAD, PG_INT64_MIN};
 	scan.only_free = true;
+	scan.budget = ENTRIES_PER_STEP;
 	while ((found = scan_next(&scan)) && scan.position.major <= limit &&
-		   count < STEP_BATCH_SIZE)
+		   count < ROWS_PER_STEP)
 	{
-		if (rows == NULL)
-			rows = palloc(STEP_BATCH_SIZE * sizeof(Row));
-		scan_row(&scan, &rows[count++]);
+		if (due == NULL)
+			due = palloc(ROWS_PER_STEP * sizeof(ScannedRow));
+		due[count].position = scan.position;
+		scan_row(&scan, &due[count++].row);
 	}
-	first_later = found ? scan.position.major : scan.resume.major;
+	progress->position = found ? scan.position : scan.resume;
 	step->met_held_rows = scan.in_doubt;
 	scan_end(&scan);
 
-	if (first_later <= limit)
+	step_act_on_rows(step, store, action, due, count);
+
+	/* If every row has failed, only the retry after a pause is to follow. */
+	if (step->failure && step->rows_done == 0)
+		step->next = NEVER;
+	else if (progress->position.major <= limit)
 		step->next = AT_ONCE;
-	else if (first_later < END_TIMESTAMP - delay)
-		step->next = first_later + delay;
-	if (count > 0)
-		step_act(step, store, rows, count, action);
+	else if (progress->position.major < END_TIMESTAMP - delay)
+		step->next = progress->position.major + delay;
+
+	/*
+	 * A step that starts from the front turns the last one's rows into a dead
+	 * range, for everyone.  But it must not walk what that one passed over.
+	 */
+	progress->midway = step->next == AT_ONCE &&
+					   (progress->midway || step->met_held_rows || count == 0);
+	return count > 0 ? due[0].position.major : NEVER;
 }

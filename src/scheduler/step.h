@@ -5,40 +5,53 @@
 #ifndef ERRAND_STEP_H
 #define ERRAND_STEP_H
 
+#include "policy/followups.h"
 #include "queue/maintenance.h"
 #include "scheduler/agenda.h"
+
+/* The most index entries that one scan visits, and rows that it returns. */
+#define ENTRIES_PER_STEP 5000
+#define ROWS_PER_STEP 500
+
+typedef struct ScannedRow
+{
+	Position position;
+	Row row;
+} ScannedRow;
 
 typedef struct TaskStep
 {
 	const SchedulerTask *task;
 	bool careful; /* the last step failed: give each row a subtransaction */
+	int retries;  /* how often in a row the task has had to be tried again */
 	TaskProgress *progress; /* kept only if the step commits */
+	int rows_done;			/* by step_act(), without an error */
 
-	/* Results.  The next step comes when both of these times have passed. */
+	/*
+	 * Results.  The next step comes when both of these times have passed.  Mail
+	 * can bring it forward from the first, but not from the second.
+	 */
 	TimestampTz next;	 /* AT_ONCE, a stored time, or NEVER (at first) */
 	MonoTime rest_until; /* AT_ONCE at first */
-	bool met_held_rows;	 /* if so, it is tried again within a second anyway */
+	bool met_held_rows;	 /* if so, another pass follows soon in any case */
 	char *failure;		 /* why a careful step passed over a row */
 } TaskStep;
 
-/* Does a bounded amount of work, with a snapshot, and waits for no row. */
+/* Works until step_is_over(), with a snapshot, and waits for no row. */
 typedef void StepFunction(TaskStep *step, Store *store);
 
 /* Puts a task on the agenda, due at once. */
 extern void task_add(Duty duty, const char *queue, int64 arg);
 
-/* Applies the action to the rows; in a careful step, to one at a time. */
-extern void step_act(TaskStep *step, Store *store, Row *rows, int count,
-					 Maintenance *action);
-
-/*
- * Applies the action to a batch of the rows whose time in the index, plus the
- * delay, has come, and sets step->next to when the next one's will.
- */
-extern void step_take_due(TaskStep *step, Store *store, IndexId index,
-						  int64 delay, Maintenance *action);
-
-/* The most rows that step_take_due() passes to one call of its action. */
-#define STEP_BATCH_SIZE 500
+extern bool step_is_over(const TaskStep *step);
+extern void step_report(TaskStep *step, Admission admission);
+extern void step_report_look(TaskStep *step, Store *store, FollowUpKind kind,
+							 Admission admission);
+extern bool step_act(TaskStep *step, Store *store, Maintenance *action,
+					 Row *row, JobBatch *batch);
+extern void step_act_on_rows(TaskStep *step, Store *store, Maintenance *action,
+							 ScannedRow *rows, int count);
+extern TimestampTz step_take_due(TaskStep *step, Store *store, IndexId index,
+								 int64 delay, Maintenance *action);
 
 #endif /* ERRAND_STEP_H */

@@ -6,14 +6,14 @@
 
 #include "utils/snapmgr.h"
 
+#include "policy/limits/limits.h"
 #include "scheduler/sweeps.h"
 #include "store/settings.h"
 #include "util/check.h"
 
 #define QUEUES_PER_STEP 200
-#define GROUPS_PER_STEP 200
+#define HASHES_PER_STEP 200
 #define JOBS_PER_STEP 1000
-#define CAREFUL_JOBS_PER_STEP 50
 
 /* The sweep for max_age rests for this many times as long as it worked. */
 #define REST_FACTOR 10
@@ -31,7 +31,7 @@ void
 sweep_index(TaskStep *step, Store *store, IndexId index, Duty duty)
 {
 	TaskProgress *progress = step->progress;
-	char *queue = progress->midway ? progress->queue : "";
+	char *queue = progress->queue;
 
 	for (int i = 0; i < QUEUES_PER_STEP && queue; i++)
 	{
@@ -43,68 +43,75 @@ sweep_index(TaskStep *step, Store *store, IndexId index, Duty duty)
 	set_midway(step, queue != NULL);
 }
 
-/* Admits the blocked jobs of each of a queue's groups, in order of hash. */
 void
-sweep_for_groups(TaskStep *step, Store *store)
+sweep_hashes(TaskStep *step, Store *store, HashVisitor *visit)
 {
-	const char *queue = step->task->queue;
-	int64 hash =
-		step->progress->midway ? step->progress->position.major : PG_INT64_MIN;
-	bool more = true;
+	int64 *hash = &step->progress->position.major;
+	int visited = 0;
+	bool more;
 
-	/* This duty stands for every DUTY_ADMIT, so for those of tenants too. */
-	if (!step->progress->midway)
-		task_add(DUTY_UNPARK_ALL, queue, 0);
-	for (int i = 0; i < GROUPS_PER_STEP && more; i++)
+	do
 	{
-		more = group_next_blocked(store, queue, &hash);
-		if (!more)
-			break;
-
-		/* A group that gives trouble gets a task of its own. */
-		if (step->careful ||
-			maintenance_admit(store, queue, hash) != ADMIT_DONE)
-			task_add(DUTY_ADMIT, queue, hash);
-		more = hash < PG_INT64_MAX;
-		hash += more;
-	}
-	step->progress->position.major = hash;
+		more = visit(step, store, hash) && *hash < PG_INT64_MAX;
+		*hash += more;
+	} while (more && ++visited < HASHES_PER_STEP && !step_is_over(step));
 	set_midway(step, more);
 }
 
-/* Expires a batch of jobs, and returns where to go on in the index. */
-static Position
+/* A group that gives trouble gets a task of its own. */
+static bool
+admit_next(TaskStep *step, Store *store, int64 *hash)
+{
+	const char *queue = step->task->queue;
+
+	if (!group_next_blocked(store, queue, hash))
+		return false;
+	if (step->careful || job_admit_group(store, queue, *hash) != ADMIT_DONE)
+		task_add(DUTY_ADMIT, queue, *hash);
+	return true;
+}
+
+/* Admits the blocked jobs of each of a queue's groups. */
+void
+sweep_for_groups(TaskStep *step, Store *store)
+{
+	sweep_hashes(step, store, admit_next);
+}
+
+/* Expires some of the jobs in the index, and moves the pass on. */
+static void
 expire_some(TaskStep *step, Store *store, IndexId index)
 {
 	TaskProgress *progress = step->progress;
-	List *expired = NIL;
-	ListCell *cell;
+	ScannedRow *expired = palloc(ROWS_PER_STEP * sizeof(ScannedRow));
+	int count = 0;
+	bool found;
 	QueueScan scan;
 
 	scan_begin(&scan, store, index, step->task->queue, progress->position);
-	scan.budget = step->careful ? CAREFUL_JOBS_PER_STEP : JOBS_PER_STEP;
-	while (scan_next(&scan))
+	scan.budget = JOBS_PER_STEP;
+	while ((found = scan_next(&scan)) && count < ROWS_PER_STEP)
 	{
-		Row *row = palloc(sizeof(Row));
 		TimestampTz expires_at;
+		Job job;
 
-		scan_row(&scan, row);
-		expires_at = maintenance_expires_at(store, row);
-		if (expires_at <= store->now && scan_is_free(&scan))
-			expired = lappend(expired, row);
-		else
+		scan_row(&scan, &expired[count].row);
+		job_from_row(&job, &expired[count].row);
+		expires_at = limits_expiry(store, &job);
+		if (expires_at > store->now)
 			progress->earliest = Min(progress->earliest, expires_at);
+		else if (scan_is_free(&scan))
+			expired[count++].position = scan.position;
+		else
+			step->met_held_rows = true;
 	}
+	progress->position = found ? scan.position : scan.resume;
 	scan_end(&scan);
+	step_act_on_rows(step, store, maintenance_expire, expired, count);
 
-	foreach (cell, expired)
-		step_act(step, store, lfirst(cell), 1, maintenance_expire);
-
-	/* Held jobs are left to the next pass, since each pass walks the queue. */
-	if (step->met_held_rows)
-		progress->earliest = store->now;
-	step->met_held_rows = false;
-	return scan.resume;
+	/* Rows that all fail must not keep the pass from those behind them. */
+	if (found && step->rows_done == 0)
+		progress->position = position_after(progress->position);
 }
 
 /*
@@ -127,21 +134,13 @@ sweep_for_expired(TaskStep *step, Store *store)
 	}
 	if (!progress->midway)
 	{
-		if (began < progress->rest_until)
-		{
-			step->next = AT_ONCE;
-			step->rest_until = progress->rest_until;
-			return;
-		}
 		progress->stage = job_index_from(0, UNFINISHED_STATES);
-		progress->position = POSITION_MIN;
-		progress->usecs_spent = 0;
 
 		/* A job that is enqueued from now on expires no sooner. */
 		progress->earliest = time_after(store->now, &settings->max_age);
 	}
 
-	progress->position = expire_some(step, store, progress->stage);
+	expire_some(step, store, progress->stage);
 	if (!position_before(progress->position, POSITION_MAX))
 	{
 		/* A job does not age while it waits for jobs or signals. */
@@ -154,10 +153,9 @@ sweep_for_expired(TaskStep *step, Store *store)
 
 	ended = monotonic_now();
 	progress->usecs_spent += ended - began;
-	progress->rest_until =
-		ended + Max(progress->usecs_spent * REST_FACTOR, LEAST_REST);
 	step->next = progress->earliest;
 	set_midway(step, progress->stage < NUM_INDEXES);
 	if (!progress->midway)
-		step->rest_until = progress->rest_until;
+		step->rest_until =
+			ended + Max(progress->usecs_spent * REST_FACTOR, LEAST_REST);
 }

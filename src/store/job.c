@@ -4,9 +4,12 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
+#include "catalog/pg_type.h"
 #include "compat.h"
 #include "wakeup/pending_wakeups.h"
 #include "store/job.h"
+#include "util/budget.h"
 #include "store/verdict.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
@@ -200,10 +203,26 @@ job_is_held(Store *store, const Job *job)
 	return row_is_held(store, job_table(job->stored.state), &tid);
 }
 
+#define ADD_SIZE(constant, name, kind, absent) \
+	if (KIND_##kind(SQL_TYPE) == JSONBOID && job->name) \
+		size += toast_datum_size(KIND_##kind(TO_DATUM)(job->name));
+
+/* The bytes of JSON, which is all that can be large, that move with its row. */
+static Size
+job_size(const Job *job)
+{
+	Size size = 0;
+
+	JOB_COLUMNS(SKIP_COLUMN, ADD_SIZE, SKIP_COLUMN)
+	return size;
+}
+
 /* Owns the job by deleting its row: cheaper than a lock, if it is to move. */
 bool
 job_take(Store *store, Job *job)
 {
+	if (unlikely(budget_applies) && !job->stored.deleted)
+		budget_spend((int64) job_size(job));
 	if (!job->stored.deleted)
 		job->stored.deleted =
 			row_delete(store, table_to_own(job), &job->stored.tid,

@@ -376,6 +376,7 @@ skip_held_range(QueueScan *scan, Position position)
 		return false;
 
 	scan->in_doubt = scan->met_row = true;
+	note_holder(held->xid);
 	scan->run = *held;
 	reach(scan, position);
 	begin_stretch(scan, held->range.to);

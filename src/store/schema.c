@@ -116,7 +116,9 @@ static const ColumnDefinition followup_columns[] = {
 	[FOLLOWUP_FIRST] = {"first", INT8OID, true},
 	[FOLLOWUP_LAST] = {"last", INT8OID, true},
 	[FOLLOWUP_KIND] = {"kind", CHAROID, true},
-	[FOLLOWUP_QUEUE] = {"queue", TEXTOID, true},
+	[FOLLOWUP_LIST] = {"queue", TEXTOID, true},
+	[FOLLOWUP_FOR_QUEUE] = {"for_queue", TEXTOID, false},
+	[FOLLOWUP_UNIQUE_KEY] = {"unique_key", TEXTOID, false},
 };
 
 static const ColumnDefinition handler_columns[] = {
@@ -193,7 +195,7 @@ const IndexDefinition index_definitions[NUM_INDEXES] = {
 	[INDEX_DUE] = {"_due", TABLE_WAITING, 3, {COL_QUEUE, COL_RUN_AT, COL_ID}, FILTER_STATE_IS, JOB_SCHEDULED, false, false, STATE_BIT(JOB_SCHEDULED)},
 	[INDEX_BLOCKED] = {"_blocked", TABLE_WAITING, 3, {COL_QUEUE, COL_GROUP_HASH, COL_TURN}, FILTER_STATE_IS, JOB_BLOCKED, false, true, STATE_BIT(JOB_BLOCKED)},
 	[INDEX_AWAITING] = {"_awaiting", TABLE_WAITING, 3, {COL_QUEUE, COL_WAKE_AT, COL_ID}, FILTER_STATE_IS, STORED_AWAITING, false, false, STATE_BIT(JOB_BLOCKED)},
-	[INDEX_FOLLOWUPS] = {"_followups", TABLE_FOLLOWUP, 2, {FOLLOWUP_QUEUE, FOLLOWUP_TURN}, FILTER_NONE, 0, false, false, 0},
+	[INDEX_FOLLOWUPS] = {"_followups", TABLE_FOLLOWUP, 2, {FOLLOWUP_LIST, FOLLOWUP_TURN}, FILTER_NONE, 0, false, false, 0},
 	[INDEX_DONE] = {"_done", TABLE_FINISHED, 2, {COL_QUEUE, COL_FINISHED_AT}, FILTER_STATE_IS_NOT, JOB_DEAD, false, false, FINAL_STATES & ~STATE_BIT(JOB_DEAD)},
 	[INDEX_DEAD] = {"_dead", TABLE_FINISHED, 2, {COL_QUEUE, COL_FINISHED_AT}, FILTER_STATE_IS, JOB_DEAD, false, false, STATE_BIT(JOB_DEAD)},
 	[INDEX_KEY_EXPIRY] = {"_key_expiry", TABLE_KEY, 2, {KEY_QUEUE, KEY_HELD_UNTIL}, FILTER_NOT_NULL, 0, false, false, 0},

@@ -20,11 +20,13 @@
 #include "store/verdict.h"
 #include "utils/snapmgr.h"
 
+TransactionId last_holder = InvalidTransactionId;
+
 static void
 found_version(QueueScan *scan, Verdict verdict, TransactionId holder)
 {
 	scan->verdict = verdict;
-	scan->holder = holder;
+	scan->holder = note_holder(holder);
 	scan->visible = scan->snapshot == NULL ||
 					HeapTupleSatisfiesVisibility(&scan->tuple, scan->snapshot,
 												 scan->buffer);
@@ -149,6 +151,9 @@ row_is_held(Store *store, TableId table, ItemPointer tid)
 	state = HeapTupleSatisfiesVacuumHorizon(&tuple, buffer, &xid);
 	xid = state == HEAPTUPLE_LIVE ? locker_of(tuple.t_data)
 								  : InvalidTransactionId;
+	note_holder(state == HEAPTUPLE_DELETE_IN_PROGRESS
+					? HeapTupleHeaderGetUpdateXid(tuple.t_data)
+					: xid);
 	held = state == HEAPTUPLE_DELETE_IN_PROGRESS ||
 		   (TransactionIdIsValid(xid) &&
 			!TransactionIdIsCurrentTransactionId(xid));

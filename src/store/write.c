@@ -16,6 +16,7 @@
 #include "storage/bufmgr.h"
 #include "store/entries.h"
 #include "store/triggers.h"
+#include "store/verdict.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -149,6 +150,10 @@ row_lock(Store *store, TableId table, ItemPointer tid, LockTupleMode mode,
 	result = heap_lock_tuple(rel, &tuple, GetCurrentCommandId(true), mode, wait,
 							 false, &buffer, &failure);
 	ReleaseBuffer(buffer);
+
+	/* This sets last_holder.  failure.xmax could be a multixact. */
+	if (result == TM_WouldBlock)
+		(void) row_is_held(store, table, tid);
 	store->keep_lock[table] |= result == TM_Ok;
 	return result == TM_Ok;
 }

@@ -201,7 +201,7 @@ mailbox_post_to(Oid database, Duty duty, const char *queue, int64 arg,
 
 	if (duty == DUTY_ANNOUNCE)
 		when = Max(when, box->quiet_until);
-	if (duty == DUTY_ADMIT)
+	if (duty == DUTY_ADMIT || duty == DUTY_UNPARK)
 		when = Max(when, next_admission(box));
 	message = find_message(box, &task, hash);
 	if (message)

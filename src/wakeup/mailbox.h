@@ -22,14 +22,15 @@ typedef enum Duty
 	DUTY_RESTORE_TURNS, /* turns that a write by hand has lost */
 	DUTY_PRUNE_RATES,	/* tenants' rate logs that are empty; the queue is "" */
 	DUTY_WAKE,			/* jobs whose wait has reached its time */
-	DUTY_FOLLOW_UP,		/* what has been left in errand._followup */
+	DUTY_FOLLOW_UP,		/* a list in errand._followup; the queue is its name */
 	DUTY_ANNOUNCE,		/* NOTIFY, if there is claimable work */
 	DUTY_CRON,			/* due crons; the queue is "" */
 	DUTY_FRONT_END,		/* a front end's own work; the queue is "" */
 	DUTY_DISPATCH,		/* work that the queue's handler needs a worker for */
 	DUTY_WATCH_COMMANDS, /* handlers' running jobs; the queue is "" */
 	DUTY_FORGET_ROLES,	 /* rows of dropped roles; the queue is "" */
-	DUTY_ADMIT,			 /* the group or tenant whose hash is arg */
+	DUTY_ADMIT,			 /* the group whose hash is arg */
+	DUTY_UNPARK,		 /* the tenant whose hash is arg */
 	DUTY_AWAIT_XACT, /* the end of a prepared transaction: await_xact_arg() */
 	DUTY_SWEEP		 /* find every queue's duties; the queue is "" */
 } Duty;
@@ -38,6 +39,8 @@ typedef enum Duty
 #define NUM_PLAIN_DUTIES DUTY_ADMIT
 
 #define NUM_DUTIES (DUTY_SWEEP + 1)
+
+StaticAssertDecl(NUM_DUTIES <= 32, "DUTY_BIT() has 32 bits");
 
 /* The argument of DUTY_AWAIT_XACT: whose end, and the duties to do then. */
 #define DUTY_BIT(duty) ((uint32) 1 << (duty))

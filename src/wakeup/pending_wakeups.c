@@ -16,9 +16,8 @@
 #include "wakeup/pending_wakeups.h"
 #include "wakeup/waiters.h"
 
-/* Past this many groups, the scheduler looks at all of a queue's groups. */
-#define MAX_GROUPS 512
-#define GROUP_BUCKETS 1024
+/* Several transactions' tasks must fit in the mailbox together. */
+#define MAX_TASKS 256
 
 typedef struct PendingQueue
 {
@@ -35,12 +34,12 @@ typedef struct PendingQueue
 	TimestampTz deadlines[NUM_PLAIN_DUTIES];
 } PendingQueue;
 
-typedef struct PendingGroup
+typedef struct PendingTask
 {
-	PendingQueue *queue;
-	int64 hash;
-	struct PendingGroup *next; /* in its bucket */
-} PendingGroup;
+	const PendingQueue *queue;
+	Duty duty;
+	int64 arg;
+} PendingTask;
 
 static QueueTable queues = {.name = "errand pending wake-ups",
 							.entry_size = sizeof(PendingQueue)};
@@ -49,9 +48,8 @@ static slist_head touched_queues = SLIST_STATIC_INIT(touched_queues);
 /* The queues in which rows were taken, the most recent first. */
 static dlist_head held_queues = DLIST_STATIC_INIT(held_queues);
 
-static PendingGroup groups[MAX_GROUPS];
-static PendingGroup *group_buckets[GROUP_BUCKETS];
-static int num_groups = 0;
+static PendingTask tasks[MAX_TASKS];
+static int num_tasks = 0;
 
 static TransactionId prepared_xid;
 
@@ -105,32 +103,19 @@ pending_duty(const char *queue, Duty duty, TimestampTz when)
 	pending->deadlines[duty] = Min(pending->deadlines[duty], when);
 }
 
-static PendingGroup **
-bucket_of(int64 group_hash)
+bool
+pending_task(const char *queue, Duty duty, int64 arg)
 {
-	return &group_buckets[(uint64) group_hash % GROUP_BUCKETS];
-}
+	const PendingQueue *pending = touch(queue);
 
-void
-pending_admission(const char *queue, int64 group_hash, bool needed)
-{
-	PendingQueue *pending = touch(queue);
-	PendingGroup **bucket = bucket_of(group_hash);
-
-	/* Optional notes may use only a quarter of the room. */
-	if (pending->deadlines[DUTY_ADMIT_ALL] == AT_ONCE ||
-		(!needed && num_groups >= MAX_GROUPS / 4))
-		return;
-	for (const PendingGroup *group = *bucket; group; group = group->next)
-		if (group->hash == group_hash && group->queue == pending)
-			return;
-	if (num_groups == MAX_GROUPS)
-	{
-		pending->deadlines[DUTY_ADMIT_ALL] = AT_ONCE;
-		return;
-	}
-	groups[num_groups] = (PendingGroup){pending, group_hash, *bucket};
-	*bucket = &groups[num_groups++];
+	for (int i = num_tasks - 1; i >= 0; i--)
+		if (tasks[i].arg == arg && tasks[i].duty == duty &&
+			tasks[i].queue == pending)
+			return true;
+	if (num_tasks == MAX_TASKS)
+		return false;
+	tasks[num_tasks++] = (PendingTask){pending, duty, arg};
+	return true;
 }
 
 static void
@@ -182,13 +167,9 @@ pending_wakeups_at_xact(XactEvent event)
 		event != XACT_EVENT_PREPARE)
 		return;
 
-	for (int i = 0; i < num_groups; i++)
-	{
-		mailbox_post(DUTY_ADMIT, groups[i].queue->queue, groups[i].hash,
-					 AT_ONCE);
-		*bucket_of(groups[i].hash) = NULL;
-	}
-	num_groups = 0;
+	for (const PendingTask *task = tasks; task < tasks + num_tasks; task++)
+		mailbox_post(task->duty, task->queue->queue, task->arg, AT_ONCE);
+	num_tasks = 0;
 	while (!slist_is_empty(&touched_queues))
 	{
 		PendingQueue *pending = slist_container(

@@ -17,15 +17,14 @@ extern void pending_wake_consumer(const char *queue);
 /* A job of the queue is finished or removed at commit. */
 extern void pending_wake_watchers(const char *queue);
 
-/* The scheduler has a plain duty at that time. */
+/* The scheduler has a duty that takes no argument, at that time. */
 extern void pending_duty(const char *queue, Duty duty, TimestampTz when);
 
 /*
- * The scheduler should see whether the group has a job to admit.  Pass false
- * for "needed" if it would find out within a second anyway: such notes are
- * dropped when there are many.
+ * It has a duty for one group, tenant or job, at once.  Returns false if the
+ * transaction has noted too many of these, and this one is dropped.
  */
-extern void pending_admission(const char *queue, int64 group_hash, bool needed);
+extern bool pending_task(const char *queue, Duty duty, int64 arg);
 
 extern void pending_wakeups_at_xact(XactEvent event);
 extern void pending_wakeups_at_subxact(SubXactEvent event, SubTransactionId id);

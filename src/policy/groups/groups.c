@@ -21,6 +21,7 @@
 #include "store/key_lock.h"
 #include "store/passed_over.h"
 #include "store/settings.h"
+#include "util/budget.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "wakeup/pending_wakeups.h"
@@ -141,6 +142,16 @@ group_has_slot(Store *store, const Job *job)
 	return find_slot(store, job, &slot);
 }
 
+/*
+ * This transaction may be in the way of the group's next job.  The scheduler
+ * then keeps looking, so the note only saves time, and may be dropped.
+ */
+void
+group_note_held(const char *queue, int64 hash)
+{
+	(void) pending_task(queue, DUTY_ADMIT, hash);
+}
+
 static void
 give_slot(Store *store, const Job *job, int64 hash, bool follower)
 {
@@ -155,7 +166,7 @@ give_slot(Store *store, const Job *job, int64 hash, bool follower)
 	row_set(&slot, SLOT_FOLLOWER, BoolGetDatum(follower));
 	slot_bound_add_one(job->queue, hash);
 	rows_insert(store, TABLE_SLOT, &slot, 1);
-	pending_admission(job->queue, hash, false);
+	group_note_held(job->queue, hash);
 }
 
 static void
@@ -242,6 +253,7 @@ group_admit(Store *store, const char *queue, int64 hash, List **admitted)
 	int64 free = 0;
 	bool in_doubt = false;
 	bool more;
+	bool cut_short = false;
 
 	*admitted = NIL;
 	key_lock(store, &lock, LOCK_GROUP, queue, hash);
@@ -250,8 +262,8 @@ group_admit(Store *store, const char *queue, int64 hash, List **admitted)
 	/* Slots are counted only if a job is waiting for one. */
 	more = scan_next(&scan);
 	if (more)
-		free = Min(free_slots(store, queue, hash, &in_doubt), ADMIT_BATCH);
-	while (more && free > 0)
+		free = free_slots(store, queue, hash, &in_doubt);
+	while (more && free > 0 && !cut_short)
 	{
 		Job *job = palloc(sizeof(Job));
 
@@ -263,12 +275,14 @@ group_admit(Store *store, const char *queue, int64 hash, List **admitted)
 		give_slot(store, job, hash, false);
 		*admitted = lappend(*admitted, job);
 		more = --free > 0 && scan_next(&scan);
+		cut_short = more && (list_length(*admitted) == ADMIT_BATCH ||
+							 budget_is_spent());
 	}
 	in_doubt |= scan.in_doubt;
 	scan_end(&scan);
 	key_unlock(&lock);
 
-	if (list_length(*admitted) == ADMIT_BATCH)
+	if (cut_short)
 		return ADMIT_MORE;
 	return in_doubt ? ADMIT_IN_DOUBT : ADMIT_DONE;
 }
@@ -287,7 +301,7 @@ group_leave(Store *store, const Job *job)
 	}
 
 	/* A blocked job that we held may have been in the way of the next. */
-	pending_admission(job->queue, group_hash(job->group_key), false);
+	group_note_held(job->queue, group_hash(job->group_key));
 	return false;
 }
 

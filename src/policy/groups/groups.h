@@ -36,6 +36,9 @@ extern bool group_leave(Store *store, const Job *job);
 extern Admission group_admit(Store *store, const char *queue, int64 hash,
 							 List **admitted);
 
+/* Has the scheduler look at the group when this transaction ends, if it can. */
+extern void group_note_held(const char *queue, int64 hash);
+
 /* Whether the group has a blocked job, even one that is not committed. */
 extern bool group_has_blocked(Store *store, const char *queue, int64 hash);
 

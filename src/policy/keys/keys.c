@@ -146,7 +146,8 @@ lock_holder(Store *store, Job *holder, bool changes)
 	else if (holder->state == JOB_SCHEDULED)
 		pending_duty(holder->queue, DUTY_PROMOTE, holder->run_at);
 	else if (holder->group_key)
-		pending_admission(holder->queue, group_hash(holder->group_key), false);
+		(void) pending_task(holder->queue, DUTY_ADMIT,
+							group_hash(holder->group_key));
 	return locked;
 }
 
@@ -252,31 +253,36 @@ key_release(Store *store, const Job *job)
 	 * it, and if it rolls back, the row is left over for the scheduler.
 	 */
 	if (!row_delete(store, TABLE_KEY, &row.tid, LockWaitSkip))
-		followup_add(store, job->queue,
-					 (FollowUp){FOLLOW_FREE_KEY, job->id,
-								ItemPointerGetBlockNumber(&row.tid),
-								ItemPointerGetOffsetNumber(&row.tid)});
+		key_free_later(store, job);
 }
 
 bool
-key_delete_leftover(Store *store, const char *queue, int64 id, ItemPointer tid)
+key_delete_leftover(Store *store, const char *queue, int64 id, Datum key)
 {
-	Row row;
+	Datum keys[3] = {CStringGetTextDatum(queue), key, Int64GetDatum(id)};
+	bool found = false;
+	Lookup lookup;
+	ItemPointerData tid;
 	Job job;
 
-	/*
-	 * The place may have been reused, and the job may have come back.  If the
-	 * table was rewritten, the row stays until its key is next used.
-	 */
-	if (!row_fetch(store, TABLE_KEY, tid, &row) ||
-		DatumGetInt64(row.values[KEY_ID]) != id || !row.nulls[KEY_HELD_UNTIL] ||
-		strcmp(TextDatumGetCString(row.values[KEY_QUEUE]), queue) != 0 ||
+	lookup_begin(&lookup, store, INDEX_KEY, SnapshotSelf, key ? 3 : 1, keys);
+	while (!found && lookup_next(&lookup, NULL))
+	{
+		slot_getallattrs(lookup.slot);
+		found = DatumGetInt64(lookup.slot->tts_values[KEY_ID]) == id &&
+				lookup.slot->tts_isnull[KEY_HELD_UNTIL];
+		tid = lookup.slot->tts_tid;
+	}
+	lookup_end(&lookup);
+
+	/* The job may have come back, and taken its key again. */
+	if (!found ||
 		(find_unfinished(store, id, queue, &job) && may_hold_key(&job)))
 		return true;
 
 	/* A delete that gives up would use a transaction id at every try. */
-	return !row_is_held(store, TABLE_KEY, tid) &&
-		   row_delete(store, TABLE_KEY, tid, LockWaitSkip);
+	return !row_is_held(store, TABLE_KEY, &tid) &&
+		   row_delete(store, TABLE_KEY, &tid, LockWaitSkip);
 }
 
 bool

@@ -46,10 +46,11 @@ extern void key_release(Store *store, const Job *job);
 
 /*
  * Deletes the row that key_release() had to leave, if it is still there.
- * Returns false if an open transaction is still in the way.
+ * Returns false if an open transaction is still in the way.  A follow-up from
+ * 0.2.0 names no key: with 0 for that, all the queue's keys are searched.
  */
 extern bool key_delete_leftover(Store *store, const char *queue, int64 id,
-								ItemPointer tid);
+								Datum key);
 
 /*
  * key_acquire() for an owned job that is to start afresh in that queue.  If

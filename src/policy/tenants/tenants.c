@@ -18,6 +18,7 @@
  */
 #include "postgres.h"
 
+#include "policy/followups.h"
 #include "policy/tenants/tenants.h"
 #include "util/check.h"
 #include "wakeup/pending_wakeups.h"
@@ -119,7 +120,7 @@ tenant_park(Store *store, Turn *turn, const TenantRoom *room)
 	turn_insert(store, turn, TURN_PARKED);
 
 	/* This cannot wait for our commit: the claim may now go to sleep. */
-	mailbox_post(DUTY_ADMIT, turn->queue, tenant_hash(turn->tenant), AT_ONCE);
+	mailbox_post(DUTY_UNPARK, turn->queue, tenant_hash(turn->tenant), AT_ONCE);
 	return true;
 }
 
@@ -185,7 +186,8 @@ tenant_reconsider(Store *store, const char *queue, const char *tenant)
 	TimestampTz next = NEVER;
 
 	if (tenant_unpark(store, queue, hash, &next) != ADMIT_DONE || next != NEVER)
-		pending_admission(queue, hash, true);
+		followup_add(store, queue,
+					 (FollowUp){.kind = FOLLOW_UNPARK, .id = hash});
 	pending_wake_consumer(queue);
 }
 

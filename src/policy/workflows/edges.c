@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "policy/workflows/edges.h"
+#include "store/verdict.h"
 
 /* The result is never the last rank of the round, which follows every edge. */
 int64
@@ -73,7 +74,8 @@ edges_next(EdgeScan *scan, Edge *edge)
 	edge->after_id = DatumGetInt64(slot->tts_values[EDGE_AFTER_ID]);
 	edge->rank = DatumGetInt64(slot->tts_values[EDGE_RANK]);
 	edge->tid = slot->tts_tid;
-	edge->in_doubt = TransactionIdIsValid(dirty_writer(&scan->dirty));
+	edge->in_doubt =
+		TransactionIdIsValid(note_holder(dirty_writer(&scan->dirty)));
 	return true;
 }
 

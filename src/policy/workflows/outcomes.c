@@ -15,6 +15,7 @@
 
 #include "policy/followups.h"
 #include "store/settings.h"
+#include "store/verdict.h"
 
 #define REMOVED_ERROR "the job was removed before it ended"
 
@@ -65,7 +66,7 @@ job_sight(Store *store, int64 id, Sighting *sighting)
 			if (certain)
 				job_from_row(&sighting->job, &row);
 			else
-				sighting->writer = dirty_writer(&dirty);
+				sighting->writer = note_holder(dirty_writer(&dirty));
 			has_successor |= TransactionIdIsValid(dirty.xmin) &&
 							 !is_deleted_by_inserter(lookup.slot);
 		}

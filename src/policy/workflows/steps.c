@@ -17,6 +17,7 @@
 #include "utils/timestamp.h"
 
 #include "policy/workflows/steps.h"
+#include "util/budget.h"
 #include "store/key_lock.h"
 
 #define NUM_KEY_COLUMNS 3
@@ -128,18 +129,20 @@ signal_insert(Store *store, int64 id, const char *name, Jsonb *value)
 }
 
 bool
-steps_forget(Store *store, int64 id, int most)
+steps_forget(Store *store, int64 id)
 {
 	Datum key = Int64GetDatum(id);
-	int deleted = 0;
+	bool deleted = false;
+	bool more;
 	Lookup lookup;
 
 	lookup_begin(&lookup, store, INDEX_STEP_ORDER, SnapshotSelf, 1, &key);
-	while (deleted < most && lookup_next(&lookup, NULL))
-		deleted +=
+	while ((more = lookup_next(&lookup, NULL)) &&
+		   !(deleted && budget_is_spent()))
+		deleted |=
 			row_delete(store, TABLE_STEP, &lookup.slot->tts_tid, LockWaitSkip);
 	lookup_end(&lookup);
-	return deleted < most;
+	return !more;
 }
 
 static void

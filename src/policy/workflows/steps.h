@@ -21,8 +21,8 @@ extern bool signal_insert(Store *store, int64 id, const char *name,
 
 extern bool steps_exist(Store *store, int64 id); /* or signals */
 
-/* Deletes up to "most" steps and signals.  Returns whether that was all. */
-extern bool steps_forget(Store *store, int64 id, int most);
+/* Deletes steps and signals, within the budget.  True if that was all. */
+extern bool steps_forget(Store *store, int64 id);
 
 /* A value for Job.suspension. */
 extern Datum suspension_make(const char *step, const char **signals, int count);
