@@ -60,7 +60,8 @@ $(sort $(dir $(OBJS))):
 
 # The directories are listed so that removing a part counts as a change.
 SCRIPT_SOURCES := $(wildcard $(addprefix $(srcdir)/, \
-	tools/sql-script $(foreach parts,common errand router,sql/$(parts) sql/$(parts)/*.sql)))
+	tools/sql-script tools/settings.awk src/store/settings.h \
+	$(foreach parts,common errand router,sql/$(parts) sql/$(parts)/*.sql)))
 $(INSTALL_SCRIPTS) $(UPDATE_SCRIPTS): $(SCRIPT_SOURCES)
 	@mkdir -p $(@D)
 	sh $(srcdir)/tools/sql-script $(firstword $(subst --, ,$(@F))) \

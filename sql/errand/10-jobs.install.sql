@@ -146,25 +146,8 @@ CREATE INDEX _slot_groups ON errand._slot (queue, group_hash, turn);
 -- Settings.  NULL means the default.
 CREATE TABLE errand._queue (
 	queue text COLLATE "C" PRIMARY KEY CHECK (octet_length(queue) BETWEEN 1 AND 128),
-	paused boolean,
-	lease interval,
-	max_attempts integer,
-	backoff interval,
-	max_backoff interval,
-	keep_completed interval,
-	keep_dead interval,
-	max_running integer,
-	rate_limit integer,
-	rate_period interval,
-	group_concurrency integer,
-	group_batch boolean,
-	dead_letter_queue text COLLATE "C" CHECK (octet_length(dead_letter_queue) BETWEEN 1 AND 128),
-	max_age interval,
-	expire_in_place boolean,	-- max_age passes by dead_letter_queue, as in SQS
-	timeout interval,
-	tenant_max_running integer,
-	tenant_rate_limit integer,
-	moving boolean,				-- see 52-moves.sql
+	-- each setting: $NAME $STORED,
+	CHECK (octet_length(dead_letter_queue) BETWEEN 1 AND 128),
 	CHECK (errand._written(NULL))
 ) USING heap;
 

@@ -3,15 +3,11 @@
 -- http: PATCH /v1/queues/{queue} changed queues
 -- router: errand._shard_to_configure(queue, dead_letter_queue)
 CREATE OR REPLACE FUNCTION errand.configure_queue(
-	queue text, lease interval DEFAULT NULL, max_attempts integer DEFAULT NULL,
-	backoff interval DEFAULT NULL, max_backoff interval DEFAULT NULL,
-	keep_completed interval DEFAULT NULL, keep_dead interval DEFAULT NULL,
-	max_running integer DEFAULT NULL, rate_limit integer DEFAULT NULL,
-	rate_period interval DEFAULT NULL, group_concurrency integer DEFAULT NULL,
-	group_batch boolean DEFAULT NULL, dead_letter_queue text DEFAULT NULL,
-	max_age interval DEFAULT NULL, reset text[] DEFAULT NULL,
-	timeout interval DEFAULT NULL, tenant_max_running integer DEFAULT NULL,
-	tenant_rate_limit integer DEFAULT NULL)
+	queue text,
+	-- each argument to max_age: $NAME $TYPE DEFAULT NULL,
+	reset text[] DEFAULT NULL
+	-- each argument from timeout: , $NAME $TYPE DEFAULT NULL
+)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_configure_queue';
 COMMENT ON FUNCTION errand.configure_queue IS
 	'Changes a queue''s settings, which the columns of errand.queues explain. NULL leaves one'

@@ -24,13 +24,9 @@ LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_stall_reason';
 
 -- A queue's settings, with the defaults filled in.
 CREATE OR REPLACE FUNCTION errand._settings(
-	queue text, OUT paused boolean, OUT lease interval, OUT max_attempts integer,
-	OUT backoff interval, OUT max_backoff interval, OUT keep_completed interval,
-	OUT keep_dead interval, OUT max_running integer, OUT rate_limit integer,
-	OUT rate_period interval, OUT group_concurrency integer,
-	OUT group_batch boolean, OUT dead_letter_queue text, OUT max_age interval,
-	OUT timeout interval, OUT expire_in_place boolean,
-	OUT tenant_max_running integer, OUT tenant_rate_limit integer)
+	queue text
+	-- each column: , OUT $NAME $TYPE
+)
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_settings';
 
 -- With = the planner would guess that each queue fills much of a table, and
@@ -58,13 +54,10 @@ SELECT q.queue COLLATE "C" AS queue, s.paused,
 		WHERE j.queue BETWEEN q.queue AND q.queue AND j.state_name = 'ready') AS oldest_ready_age,
 	errand._waiters(q.queue) AS waiters,
 	errand._stall_reason(q.queue) COLLATE "C" AS stall_reason,
-	s.lease, s.max_attempts, s.backoff, s.max_backoff, s.keep_completed,
-	s.keep_dead, s.max_running, s.rate_limit, s.rate_period,
-	s.group_concurrency, s.group_batch, s.dead_letter_queue, s.max_age,
-	s.timeout,
-	s.tenant_max_running, s.tenant_rate_limit,
-	s.expire_in_place,
+	-- each column from lease to max_age: s.$NAME,
+	s.timeout, s.tenant_max_running, s.tenant_rate_limit, s.expire_in_place,
 	errand._last_claim_at(q.queue) AS last_claim_at
+	-- each column from moving: , s.$NAME
 FROM errand._listed_queues(NULL) q (queue), errand._settings(q.queue) s;
 COMMENT ON VIEW errand.queues IS
 	'The queues that you may read, with their counts and settings. Each count that you select'
@@ -74,8 +67,6 @@ COMMENT ON VIEW errand.queues IS
 COMMENT ON COLUMN errand.queues.queue IS
 	'Its name. A queue exists while it has a job, a setting, a cron, a subscription, a handler or a '
 	'waiting consumer.';
-COMMENT ON COLUMN errand.queues.paused IS
-	'Whether pause_queue has stopped it from handing out jobs.';
 COMMENT ON COLUMN errand.queues.scheduled IS 'How many jobs wait for their time, or for a retry.';
 COMMENT ON COLUMN errand.queues.blocked IS 'How many jobs are blocked.';
 COMMENT ON COLUMN errand.queues.ready IS 'How many jobs can be claimed.';
@@ -85,36 +76,7 @@ COMMENT ON COLUMN errand.queues.oldest_ready_age IS 'How long the oldest ready j
 COMMENT ON COLUMN errand.queues.waiters IS 'How many consumers are waiting for a job.';
 COMMENT ON COLUMN errand.queues.stall_reason IS
 	'Why work that is due is not moving; otherwise NULL.';
-COMMENT ON COLUMN errand.queues.lease IS 'How long a claim holds a job, unless it names a length.';
-COMMENT ON COLUMN errand.queues.max_attempts IS
-	'How many attempts a job has, unless it has its own limit. 0 is unlimited.';
-COMMENT ON COLUMN errand.queues.backoff IS
-	'The wait after a first failure. It doubles with each further one.';
-COMMENT ON COLUMN errand.queues.max_backoff IS 'The longest wait after a failure.';
-COMMENT ON COLUMN errand.queues.keep_completed IS 'How long completed and cancelled jobs are kept.';
-COMMENT ON COLUMN errand.queues.keep_dead IS 'How long dead jobs are kept.';
-COMMENT ON COLUMN errand.queues.max_running IS
-	'The most jobs that may run at once. 0 is unlimited.';
-COMMENT ON COLUMN errand.queues.rate_limit IS
-	'The most jobs handed out in any one rate_period. 0 is unlimited.';
-COMMENT ON COLUMN errand.queues.rate_period IS 'The span of time that rate_limit applies to.';
-COMMENT ON COLUMN errand.queues.group_concurrency IS
-	'The most jobs of one group that may run at once.';
-COMMENT ON COLUMN errand.queues.group_batch IS
-	'Whether a claim also takes the jobs that follow in a group.';
-COMMENT ON COLUMN errand.queues.dead_letter_queue IS
-	'Where a job moves instead of dying, if anywhere.';
-COMMENT ON COLUMN errand.queues.max_age IS
-	'How long after it first fell due an unfinished job dies. NULL is never.';
-COMMENT ON COLUMN errand.queues.timeout IS
-	'The longest that one attempt may take, unless the job has its own limit. NULL is none.';
-COMMENT ON COLUMN errand.queues.expire_in_place IS
-	'Whether a job past max_age dies here, even with a dead_letter_queue. The SQS endpoint sets'
-	' it, and the reset of configure_queue clears it.';
 COMMENT ON COLUMN errand.queues.last_claim_at IS
 	'When a consumer last asked it for jobs, even if it got none. NULL if none has since the '
 	'server started.';
-COMMENT ON COLUMN errand.queues.tenant_max_running IS
-	'The most jobs of any one tenant that may run at once. 0 is unlimited.';
-COMMENT ON COLUMN errand.queues.tenant_rate_limit IS
-	'The most jobs of any one tenant handed out in any one rate_period. 0 is unlimited.';
+-- each column: COMMENT ON COLUMN errand.queues.$NAME IS $COMMENT;

@@ -35,6 +35,14 @@ BEGIN
 END
 $$;
 
+-- A list of queues is cut into legs wherever the shard changes.
+CREATE TYPE errand._leg AS (
+	shard text,
+	queues text[],
+	leads boolean,		-- whether it is its shard's first
+	later text[]		-- if so, the queues of that shard's other legs
+);
+
 CREATE OR REPLACE FUNCTION errand._legs(names text[]) RETURNS errand._leg[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

@@ -2,7 +2,18 @@
 -- be of a later version than the router.
 --
 -- A column that errand.jobs or errand.queues gains goes last in three places
--- here: the row type, the function that fetches it, and the view.
+-- here: the row type, the function that fetches it, and the view.  A queue's
+-- setting needs none of that.
+
+-- Also the shape of errand.jobs, so that job() and jobs_in() can return it.
+CREATE TYPE errand._job_row AS (
+	id bigint, queue text, state text, payload jsonb, priority bigint, attempt integer,
+	max_attempts integer, run_at timestamptz, enqueued_at timestamptz, started_at timestamptz,
+	finished_at timestamptz, lease_until timestamptz, worker text, unique_key text,
+	group_key text, source_queue text, last_error text, errors jsonb, progress jsonb,
+	result jsonb, metadata jsonb, shard text,
+	timeout interval, tenant text, blocked_by text, cron text, topic text
+);
 
 -- A NULL argument selects everything.
 CREATE OR REPLACE FUNCTION errand._fetch_jobs(shard text, with_id bigint = NULL, in_queue text = NULL,
@@ -19,15 +30,18 @@ RETURNS SETOF errand._job_row LANGUAGE errand_proxy AS $$
 	ORDER BY id LIMIT at_most;
 $$;
 
+CREATE TYPE errand._queue_row AS (
+	queue text, scheduled bigint, blocked bigint, ready bigint, running bigint, dead bigint,
+	oldest_ready_age interval, waiters integer, stall_reason text, last_claim_at timestamptz
+	-- each column: , $NAME $TYPE
+);
+
 CREATE OR REPLACE FUNCTION errand._fetch_queues(shard text)
 RETURNS SETOF errand._queue_row LANGUAGE errand_proxy AS $$
 	CLUSTER errand._to_read(shard); RUN ON 0;
-	SELECT queue, paused, scheduled, blocked, ready, running, dead, oldest_ready_age, waiters,
-		stall_reason, lease, max_attempts, backoff, max_backoff, keep_completed, keep_dead,
-		max_running, rate_limit, rate_period, group_concurrency, group_batch,
-		dead_letter_queue, max_age,
-		timeout, tenant_max_running, tenant_rate_limit,
-		expire_in_place, last_claim_at
+	SELECT queue, scheduled, blocked, ready, running, dead, oldest_ready_age, waiters,
+		stall_reason, last_claim_at
+		-- each column: , $NAME
 	FROM errand.queues;
 $$;
 
@@ -75,11 +89,11 @@ COMMENT ON COLUMN errand.jobs.shard IS 'The shard that has it.';
 
 CREATE OR REPLACE VIEW errand.queues AS
 SELECT queue, paused, scheduled, blocked, ready, running, dead, oldest_ready_age, waiters,
-	stall_reason, lease, max_attempts, backoff, max_backoff, keep_completed, keep_dead,
-	max_running, rate_limit, rate_period, group_concurrency, group_batch,
-	dead_letter_queue, max_age, s.shard, errand.shard_of(q.queue) = s.shard AS routed,
-	timeout, tenant_max_running, tenant_rate_limit,
-	expire_in_place, last_claim_at
+	stall_reason,
+	-- each column from lease to max_age: $NAME,
+	s.shard, errand.shard_of(q.queue) = s.shard AS routed,
+	timeout, tenant_max_running, tenant_rate_limit, expire_in_place, last_claim_at
+	-- each column from moving: , $NAME
 FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_queues', s.shard, NULL::errand._queue_row) q;
 COMMENT ON VIEW errand.queues IS 'The queues of every shard, with their counts and settings.';

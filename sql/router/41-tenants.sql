@@ -1,5 +1,10 @@
 -- The tenants of every shard.
 
+CREATE TYPE errand._tenant_row AS (
+	queue text, tenant text, waiting bigint, running bigint, oldest_due_age interval,
+	paused boolean, max_running integer, rate_limit integer
+);
+
 CREATE OR REPLACE FUNCTION errand._fetch_tenants(shard text)
 RETURNS SETOF errand._tenant_row LANGUAGE errand_proxy AS $$
 	CLUSTER errand._to_read(shard); RUN ON 0;

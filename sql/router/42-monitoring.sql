@@ -1,5 +1,9 @@
 -- Watching the whole cluster: workers, crons, metrics and verify().
 
+CREATE TYPE errand._worker_row AS (
+	kind text, database name, pid integer, state text, detail text, held_up_by text
+);
+
 CREATE OR REPLACE FUNCTION errand._fetch_workers(shard text)
 RETURNS SETOF errand._worker_row LANGUAGE errand_proxy AS $$
 	CLUSTER errand._to_read(shard); RUN ON 0;
@@ -12,6 +16,13 @@ FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_workers', s.shard, NULL::errand._worker_row) w;
 COMMENT ON VIEW errand.workers IS 'The background workers of every shard.';
 COMMENT ON COLUMN errand.workers.shard IS 'The shard that has it.';
+
+CREATE TYPE errand._cron_row AS (
+	name text, spec text, timezone text, queue text, payload jsonb, paused boolean,
+	next_run_at timestamptz, last_run_at timestamptz, priority bigint, missed text,
+	overlap boolean, max_attempts integer, last_job_id bigint, last_error text,
+	timeout interval, tenant text
+);
 
 CREATE OR REPLACE FUNCTION errand._fetch_crons(shard text)
 RETURNS SETOF errand._cron_row LANGUAGE errand_proxy AS $$
@@ -27,6 +38,10 @@ FROM (SELECT DISTINCT shard FROM errand._shard) s,
 	errand._unless_down('_fetch_crons', s.shard, NULL::errand._cron_row) c;
 COMMENT ON VIEW errand.crons IS 'The recurring jobs of every shard.';
 COMMENT ON COLUMN errand.crons.shard IS 'The shard that has it.';
+
+CREATE TYPE errand._metric_row AS (
+	name text, queue text, state text, le double precision, value double precision
+);
 
 CREATE OR REPLACE FUNCTION errand._fetch_metrics(shard text)
 RETURNS SETOF errand._metric_row LANGUAGE errand_proxy AS $$

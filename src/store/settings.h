@@ -11,10 +11,11 @@
 #include "wakeup/mailbox.h"
 
 /*
- * Every setting, in the order of the columns of errand._queue after "queue".
- * The struct, the defaults, the checks and the fields of the HTTP route follow
- * from this table.  configure_queue()'s arguments and the columns of
- * errand.queues are declared in SQL, and matched with it by name.
+ * Every setting, in the order of the columns of errand._queue after "queue".  A
+ * new one goes last.  Its struct member, checks and all its SQL follow from
+ * this table (see tools/settings.awk), and HTTP and the reference follow from
+ * the SQL. The comment above a row becomes that of its column in errand.queues.
+ * It has the word NULL if, and only if, the setting is optional.
  *
  * X(constant, name, type, default, flags, duty)
  *
@@ -24,32 +25,52 @@
  */
 /* clang-format off */
 #define QUEUE_SETTINGS(X) \
-	X(PAUSED,            paused,            BOOL,     false,         SETTING_NO_ARGUMENT | SETTING_NO_RESET, DUTY_ANNOUNCE) \
-	X(LEASE,             lease,             INTERVAL, SECONDS(30),   SETTING_POSITIVE,    DUTY_ANNOUNCE) \
-	X(MAX_ATTEMPTS,      max_attempts,      INT4,     20,            0,                   DUTY_ANNOUNCE) \
-	X(BACKOFF,           backoff,           INTERVAL, SECONDS(1),    0,                   DUTY_ANNOUNCE) \
-	X(MAX_BACKOFF,       max_backoff,       INTERVAL, SECONDS(3600), 0,                   DUTY_ANNOUNCE) \
-	X(KEEP_COMPLETED,    keep_completed,    INTERVAL, DAYS(1),       0,                   DUTY_PRUNE_DONE) \
-	X(KEEP_DEAD,         keep_dead,         INTERVAL, DAYS(30),      0,                   DUTY_PRUNE_DEAD) \
-	X(MAX_RUNNING,       max_running,       INT4,     0,             0,                   DUTY_ANNOUNCE) \
-	X(RATE_LIMIT,        rate_limit,        INT4,     0,             0,                   DUTY_ANNOUNCE) \
-	X(RATE_PERIOD,       rate_period,       INTERVAL, SECONDS(1),    SETTING_POSITIVE,    DUTY_UNPARK_ALL) \
-	X(GROUP_CONCURRENCY, group_concurrency, INT4,     1,             SETTING_POSITIVE,    DUTY_ADMIT_ALL) \
-	X(GROUP_BATCH,       group_batch,       BOOL,     false,         0,                   DUTY_ANNOUNCE) \
-	X(DEAD_LETTER_QUEUE, dead_letter_queue, TEXT,     NULL,          SETTING_OPTIONAL,    DUTY_ANNOUNCE) \
-	X(MAX_AGE,           max_age,           INTERVAL, SECONDS(0),    SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_EXPIRE) \
-	X(EXPIRE_IN_PLACE,   expire_in_place,   BOOL,     false,         SETTING_NO_ARGUMENT, DUTY_ANNOUNCE) \
-	X(TIMEOUT,           timeout,           INTERVAL, SECONDS(0),    SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_ANNOUNCE) \
-	X(TENANT_MAX_RUNNING, tenant_max_running, INT4,   0,             0,                   DUTY_UNPARK_ALL) \
-	X(TENANT_RATE_LIMIT, tenant_rate_limit, INT4,     0,             0,                   DUTY_UNPARK_ALL) \
+	/* Whether pause_queue has stopped it from handing out jobs. */ \
+	X(PAUSED, paused, BOOL, false, SETTING_NO_ARGUMENT | SETTING_NO_RESET, DUTY_ANNOUNCE) \
+	/* How long a claim holds a job, unless it names a length. */ \
+	X(LEASE, lease, INTERVAL, SECONDS(30), SETTING_POSITIVE, DUTY_ANNOUNCE) \
+	/* How many attempts a job has, unless it has its own limit. 0 is unlimited. */ \
+	X(MAX_ATTEMPTS, max_attempts, INT4, 20, 0, DUTY_ANNOUNCE) \
+	/* The wait after a first failure. It doubles with each further one. */ \
+	X(BACKOFF, backoff, INTERVAL, SECONDS(1), 0, DUTY_ANNOUNCE) \
+	/* The longest wait after a failure. */ \
+	X(MAX_BACKOFF, max_backoff, INTERVAL, SECONDS(3600), 0, DUTY_ANNOUNCE) \
+	/* How long completed and cancelled jobs are kept. */ \
+	X(KEEP_COMPLETED, keep_completed, INTERVAL, DAYS(1), 0, DUTY_PRUNE_DONE) \
+	/* How long dead jobs are kept. */ \
+	X(KEEP_DEAD, keep_dead, INTERVAL, DAYS(30), 0, DUTY_PRUNE_DEAD) \
+	/* The most jobs that may run at once. 0 is unlimited. */ \
+	X(MAX_RUNNING, max_running, INT4, 0, 0, DUTY_ANNOUNCE) \
+	/* The most jobs handed out in any one rate_period. 0 is unlimited. */ \
+	X(RATE_LIMIT, rate_limit, INT4, 0, 0, DUTY_ANNOUNCE) \
+	/* The span of time that rate_limit applies to. */ \
+	X(RATE_PERIOD, rate_period, INTERVAL, SECONDS(1), SETTING_POSITIVE, DUTY_UNPARK_ALL) \
+	/* The most jobs of one group that may run at once. */ \
+	X(GROUP_CONCURRENCY, group_concurrency, INT4, 1, SETTING_POSITIVE, DUTY_ADMIT_ALL) \
+	/* Whether a claim also takes the jobs that follow in a group. */ \
+	X(GROUP_BATCH, group_batch, BOOL, false, 0, DUTY_ANNOUNCE) \
+	/* Where a job moves instead of dying, if anywhere. */ \
+	X(DEAD_LETTER_QUEUE, dead_letter_queue, TEXT, NULL, SETTING_OPTIONAL, DUTY_ANNOUNCE) \
+	/* How long after it first fell due an unfinished job dies. NULL is never. */ \
+	X(MAX_AGE, max_age, INTERVAL, SECONDS(0), SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_EXPIRE) \
+	/* Whether a job past max_age dies here, even with a dead_letter_queue. The SQS endpoint \
+	 * sets it, and the reset of configure_queue clears it. */ \
+	X(EXPIRE_IN_PLACE, expire_in_place, BOOL, false, SETTING_NO_ARGUMENT, DUTY_ANNOUNCE) \
+	/* The longest that one attempt may take, unless the job has its own limit. NULL is none. */ \
+	X(TIMEOUT, timeout, INTERVAL, SECONDS(0), SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_ANNOUNCE) \
+	/* The most jobs of any one tenant that may run at once. 0 is unlimited. */ \
+	X(TENANT_MAX_RUNNING, tenant_max_running, INT4, 0, 0, DUTY_UNPARK_ALL) \
+	/* The most jobs of any one tenant handed out in any one rate_period. 0 is unlimited. */ \
+	X(TENANT_RATE_LIMIT, tenant_rate_limit, INT4, 0, 0, DUTY_UNPARK_ALL) \
 	/* It is on its way between shards, and reads as paused: see moves/moves.h. */ \
-	X(MOVING,            moving,            BOOL,     false,         SETTING_NO_ARGUMENT | SETTING_NO_RESET, DUTY_ANNOUNCE)
+	X(MOVING, moving, BOOL, false, SETTING_NO_ARGUMENT | SETTING_NO_RESET | SETTING_NO_COLUMN, DUTY_ANNOUNCE)
 /* clang-format on */
 
 #define SETTING_POSITIVE 0x01	 /* zero is refused, as negative values are */
 #define SETTING_OPTIONAL 0x02	 /* it has no default: see setting_is_set() */
 #define SETTING_NO_ARGUMENT 0x04 /* configure_queue() does not take it */
 #define SETTING_NO_RESET 0x08	 /* nor may its "reset" name it */
+#define SETTING_NO_COLUMN 0x10	 /* errand.queues does not show it */
 
 /* A setting's number is that of its column, where "queue" is 0. */
 #define SETTING_CONSTANT(constant, ...) SETTING_##constant,

@@ -1,0 +1,1 @@
+-- each setting: ALTER TABLE errand._queue ADD COLUMN IF NOT EXISTS $NAME $STORED;
