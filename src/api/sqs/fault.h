@@ -56,6 +56,10 @@ fault_party(const Fault *fault)
 #define refuse(kind, ...) \
 	ereport(ERROR, errcode(fault_sqlstate(kind)), errmsg(__VA_ARGS__))
 
+#define refuse_missing(name) \
+	refuse(FAULT_MISSING_PARAMETER, \
+		   "the request must contain the parameter %s", name)
+
 extern int fault_sqlstate(FaultKind kind);
 
 /* Any error, as SQS would name it. */

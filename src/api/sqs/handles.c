@@ -88,8 +88,7 @@ change_visibility(void *arg)
 	const Job *job;
 
 	if (timeout < 0)
-		refuse(FAULT_MISSING_PARAMETER,
-			   "the request must contain the parameter VisibilityTimeout");
+		refuse_missing("VisibilityTimeout");
 	job = inspect(entry, handle);
 
 	/* SQS accepts a superseded handle, but we leave the new holder's lease. */

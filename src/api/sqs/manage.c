@@ -17,24 +17,6 @@
 /* Read beyond a page, so that names which are left out cost few queries. */
 #define SPARE_NAMES 100
 
-static int64
-count_visible(const char *queue)
-{
-	return messages_count_visible(queue, PG_INT64_MAX);
-}
-
-static int64
-count_in_flight(const char *queue)
-{
-	return queue_count_jobs(queue, JOB_RUNNING, PG_INT64_MAX);
-}
-
-static int64
-count_delayed(const char *queue)
-{
-	return queue_count_jobs(queue, JOB_SCHEDULED, PG_INT64_MAX);
-}
-
 /* In seconds since 1970, or 0 for a queue that SQS has never configured. */
 static int64
 stored_time(const char *queue, const char *column)
@@ -49,30 +31,29 @@ stored_time(const char *queue, const char *column)
 	return rows->count > 0 ? spi_int64(rows, 0, 0) : 0;
 }
 
-static int64
-created_at(const char *queue)
-{
-	return stored_time(queue, "created_at");
-}
-
-static int64
-modified_at(const char *queue)
-{
-	return stored_time(queue, "modified_at");
-}
-
 /* Attributes that cost a query, and so are computed only when asked for. */
 static const struct
 {
 	const char *name;
-	int64 (*compute)(const char *queue);
+	JobState counts;
+	const char *time_column;
 } computed[] = {
-	{"ApproximateNumberOfMessages", count_visible},
-	{"ApproximateNumberOfMessagesNotVisible", count_in_flight},
-	{"ApproximateNumberOfMessagesDelayed", count_delayed},
-	{"CreatedTimestamp", created_at},
-	{"LastModifiedTimestamp", modified_at},
+	{"ApproximateNumberOfMessages", JOB_READY, NULL},
+	{"ApproximateNumberOfMessagesNotVisible", JOB_RUNNING, NULL},
+	{"ApproximateNumberOfMessagesDelayed", JOB_SCHEDULED, NULL},
+	{"CreatedTimestamp", JOB_NONE, "created_at"},
+	{"LastModifiedTimestamp", JOB_NONE, "modified_at"},
 };
+
+static int64
+compute(const char *queue, size_t i)
+{
+	if (computed[i].time_column != NULL)
+		return stored_time(queue, computed[i].time_column);
+	if (computed[i].counts == JOB_READY)
+		return messages_count_visible(queue, PG_INT64_MAX);
+	return queue_count_jobs(queue, computed[i].counts, PG_INT64_MAX);
+}
 
 /* Whether FifoQueue, which is false if it is absent, agrees with the name. */
 static bool
@@ -142,8 +123,7 @@ sqs_set_attributes(SqsCall *call)
 		call, name, param_children(call->params, "Attributes", PARAM_MAP));
 
 	if (changes->children == NIL)
-		refuse(FAULT_MISSING_PARAMETER,
-			   "the request must contain the parameter Attributes");
+		refuse_missing("Attributes");
 	if (param_find(changes, "FifoQueue") != NULL && !type_agrees(name, changes))
 		refuse(name_is_fifo(name) ? FAULT_INVALID_ATTRIBUTE_VALUE
 								  : FAULT_INVALID_ATTRIBUTE_NAME,
@@ -175,8 +155,7 @@ collect_attribute(const char *queue, const Parameter *stored,
 		if (!all && strcmp(computed[i].name, wanted) != 0)
 			continue;
 		if (param_find(found, computed[i].name) == NULL)
-			param_set(found, computed[i].name,
-					  int_text(computed[i].compute(queue)));
+			param_set(found, computed[i].name, int_text(compute(queue, i)));
 		known = true;
 	}
 	return known;

@@ -41,8 +41,7 @@ message_sequence_number(int64 job_id)
 	return psprintf("1%019lld", (long long) job_id);
 }
 
-/* The state alone will not do: a job stays running just after its lease ends.
- */
+/* A job stays running for a moment after its lease has ended. */
 bool
 message_in_flight(const Job *job)
 {

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "compat.h"
 #include "http/settings.h"
 #include "util/check.h"
@@ -70,9 +71,10 @@ read_container(Parameter *parent, JsonbContainer *container, int depth,
 			param_add(parent, PARAM_TEXT, name)->text =
 				pnstrdup(value.val.string.val, value.val.string.len);
 		else if (value.type == jbvNumeric)
-			param_add(parent, PARAM_NUMBER, name)->number = value.val.numeric;
+			param_add(parent, PARAM_LITERAL, name)->text =
+				numeric_normalize(value.val.numeric);
 		else if (value.type == jbvBool)
-			param_add(parent, PARAM_BOOLEAN, name)->text =
+			param_add(parent, PARAM_LITERAL, name)->text =
 				value.val.boolean ? "true" : "false";
 		else if (value.type == jbvBinary)
 		{
@@ -200,8 +202,7 @@ param_required(const Parameter *map, const char *name)
 	const char *text = param_text(map, name);
 
 	if (text == NULL || text[0] == '\0')
-		refuse(FAULT_MISSING_PARAMETER,
-			   "the request must contain the parameter %s", name);
+		refuse_missing(name);
 	return text;
 }
 
@@ -219,13 +220,9 @@ param_children(const Parameter *map, const char *name, ParameterKind kind)
 bool
 param_as_int(const Parameter *param, int least, int most, int *value)
 {
-	const char *text = param->text;
-
-	if (param->kind == PARAM_NUMBER)
-		text = numeric_normalize(param->number);
-	if (text == NULL || !text_is_word(text, DIGITS, 9))
+	if (param->text == NULL || !text_is_word(param->text, DIGITS, 9))
 		return false;
-	*value = (int) strtol(text, NULL, 10);
+	*value = pg_strtoint32(param->text);
 	return *value >= least && *value <= most;
 }
 

@@ -21,8 +21,7 @@
 typedef enum ParameterKind
 {
 	PARAM_TEXT,
-	PARAM_NUMBER,
-	PARAM_BOOLEAN,
+	PARAM_LITERAL, /* a number or a boolean, as its text */
 	PARAM_LIST,
 	PARAM_MAP /* or a structure */
 } ParameterKind;
@@ -32,7 +31,6 @@ typedef struct Parameter
 	ParameterKind kind;
 	const char *name; /* an item of a list has the list's */
 	const char *text;
-	Numeric number;
 	List *children;
 } Parameter;
 

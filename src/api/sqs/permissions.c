@@ -77,8 +77,7 @@ json_items(const SqsCall *call, const char *name, const char *before,
 	ListCell *cell;
 
 	if (items == NIL)
-		refuse(FAULT_MISSING_PARAMETER,
-			   "the request must contain the parameter %s", name);
+		refuse_missing(name);
 	appendStringInfoChar(json, '[');
 	foreach (cell, items)
 		put_text(

@@ -237,8 +237,7 @@ addressed_name(const SqsCall *call)
 	for (start = end; start > 0 && url[start - 1] != '/';)
 		start--;
 	if (start == end)
-		refuse(FAULT_MISSING_PARAMETER,
-			   "the request must contain the parameter QueueUrl");
+		refuse_missing("QueueUrl");
 	return text_from_bytes((Bytes){url + start, end - start});
 }
 

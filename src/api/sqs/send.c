@@ -69,7 +69,8 @@ read_content(NewMessage *message)
 static const char *
 read_trace_header(NewMessage *message)
 {
-	const char *header;
+	const char *header =
+		request_header(message->call->request, "X-Amzn-Trace-Id");
 	ListCell *cell;
 
 	message->system_attributes = message_attributes_check(
@@ -87,15 +88,10 @@ read_trace_header(NewMessage *message)
 				   ", a String of at most %d bytes",
 				   MAX_TRACE_HEADER);
 	}
-	if (message->system_attributes->children != NIL)
-		return param_text(linitial(message->system_attributes->children),
-						  "StringValue");
-	header = request_header(message->call->request, "X-Amzn-Trace-Id");
 	return header == NULL ? NULL : text_from_bytes(bytes_of(header));
 }
 
-/* On a standard queue a group is a tenant: it gets a fair share, and no order.
- */
+/* On a standard queue a group is a tenant, with a fair share and no order. */
 static void
 read_ids(const NewMessage *message, Parameter *meta)
 {

@@ -397,13 +397,6 @@ signing_key(const Signature *signature, const char *secret)
 	return key;
 }
 
-static bool
-same_signature(const char *expected, const char *given)
-{
-	return strlen(given) == strlen(expected) &&
-		   secret_equal(expected, given, strlen(expected));
-}
-
 void
 signature_verify(const Request *request, const Signature *signature,
 				 const char *secret)
@@ -427,7 +420,9 @@ signature_verify(const Request *request, const Signature *signature,
 		ALGORITHM "\n%s\n%s\n%s", signature->time, signature->scope,
 		digest_text(PG_SHA256, (Bytes){canonical.data, canonical.len}));
 	hmac_sha256(signing_key(signature, secret), bytes_of(to_sign), expected);
-	if (!same_signature(hex_text(expected, sizeof(expected)), signature->value))
+	if (strlen(signature->value) != 2 * sizeof(expected) ||
+		!secret_equal(hex_text(expected, sizeof(expected)), signature->value,
+					  2 * sizeof(expected)))
 		refuse(
 			FAULT_WRONG_SIGNATURE,
 			"the signature does not match: check the secret, and that no proxy changes the Host header or the path");

@@ -17,7 +17,7 @@ typedef struct Signature
 	const char *signed_headers;
 	const char *value;
 	bool presigned;
-	List *query; /* of Field */
+	List *query; /* of FormField */
 } Signature;
 
 /* Refuses a request that is unsigned, malformed or out of date. */

@@ -64,8 +64,7 @@ sqs_tag_queue(SqsCall *call)
 	const SqsQueue *queue = addressed_queue(call, ACCESS_ADMIN);
 
 	if (param_children(call->params, "Tags", PARAM_MAP) == NIL)
-		refuse(FAULT_MISSING_PARAMETER,
-			   "the request must contain the parameter Tags");
+		refuse_missing("Tags");
 	tags_add(call, queue->name, param_find(call->params, "Tags"));
 }
 
@@ -79,8 +78,7 @@ sqs_untag_queue(SqsCall *call)
 	foreach (cell, param_children(call->params, "TagKeys", PARAM_LIST))
 		param_set(keys, param_as_text(lfirst(cell)), "");
 	if (keys->children == NIL)
-		refuse(FAULT_MISSING_PARAMETER,
-			   "the request must contain the parameter TagKeys");
+		refuse_missing("TagKeys");
 	spi_query(
 		call->action,
 		"UPDATE errand._sqs_queue SET tags = tags - ARRAY(SELECT jsonb_object_keys($2::jsonb)) WHERE queue = $1",

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/objectaddress.h"
+
 #include "wakeup/pending_wakeups.h"
 #include "api/sqs/queues.h"
 #include "queue/lookup.h"
@@ -39,12 +41,11 @@ queue_of_arn(const SqsCall *call, const char *parameter, Access access)
 	return name;
 }
 
-/* A JSON object whose keys are the queues that the task may send to. */
-static char *
+/* The names of the queues that the task may send to. */
+static List *
 allowed_destinations(const SqsCall *call, const char *source,
 					 const char *destination)
 {
-	Parameter *allowed = param_new(PARAM_MAP, "allowed");
 	List *origins = queue_dead_letter_sources(source);
 	ListCell *cell;
 
@@ -52,17 +53,13 @@ allowed_destinations(const SqsCall *call, const char *source,
 		refuse(FAULT_INVALID_PARAMETER,
 			   "the source queue must be a dead-letter queue");
 	if (destination != NULL)
-	{
-		param_set(allowed, destination, "");
-		return param_to_json(allowed);
-	}
+		return list_make1(unconstify(char *, destination));
 	foreach (cell, origins)
 	{
 		access_require(lfirst(cell), ACCESS_PRODUCE);
 		sqs_queue_check_policy(call, lfirst(cell), "SendMessage");
-		param_set(allowed, lfirst(cell), "");
 	}
-	return param_to_json(allowed);
+	return origins;
 }
 
 void
@@ -86,14 +83,16 @@ sqs_start_move(SqsCall *call)
 		 strcmp(destination, source) == 0))
 		refuse(FAULT_INVALID_PARAMETER,
 			   "the destination must be another queue of the same type");
-	params = spi_texts(source, destination,
-					   allowed_destinations(call, source, destination));
+	params = spi_texts(source, destination);
+	spi_add(params, TEXTARRAYOID,
+			PointerGetDatum(strlist_to_textarray(
+				allowed_destinations(call, source, destination))));
 	spi_add_int64(params, rate);
 	spi_add_int64(params, messages_count_visible(source, PG_INT64_MAX));
 	task = spi_query(
 		call->action,
 		"INSERT INTO errand._sqs_move (queue, destination, allowed, rate, to_move)"
-		" VALUES ($1, $2, ARRAY(SELECT jsonb_object_keys($3::jsonb)), nullif($4, 0), $5)"
+		" VALUES ($1, $2, $3, nullif($4, 0), $5)"
 		" ON CONFLICT DO NOTHING RETURNING handle",
 		params);
 	if (task->count == 0)

@@ -45,6 +45,4 @@ extern char *hex_text(const uint8 *data, int length);
 /* In lower-case hexadecimal.  type is PG_MD5 or PG_SHA256. */
 extern char *digest_text(pg_cryptohash_type type, Bytes bytes);
 
-/* result may be the key. */
-
 #endif /* ERRAND_SQS_TEXT_H */
