@@ -12,7 +12,7 @@ C_FILES = $(call sources,src/*.[ch] src/*/*.[ch] src/*/*/*.[ch])
 PYTHON_FILES = $(call sources,tools/*.py bench/*.py bench/*/*.py examples/*.py examples/*/*.py)
 SHELL_FILES = $(shell grep -rlIE '^.!(/usr)?/bin/(env )?(ba)?sh' --exclude-dir=node_modules $(wildcard .ci tools bench examples tests))
 
-.PHONY: demo psql test test-all test-assert test-sanitize soak lint lint-c lint-layers lint-scripts format
+.PHONY: demo psql reference test test-all test-assert test-sanitize soak lint lint-c lint-layers lint-scripts format
 
 demo:
 	$(call need,demo)
@@ -21,6 +21,10 @@ demo:
 psql:
 	$(call need)
 	@$(PYTHON3) -m tools.psql
+
+reference:
+	$(call need,demo)
+	@$(PYTHON3) -m tools.reference
 
 # TESTS picks sql/*.sql, tests/specs/*.spec, and files or options for pytest.
 test:

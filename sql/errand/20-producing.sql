@@ -39,7 +39,7 @@ RETURNS SETOF bigint LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'errand_enqueue_m
 COMMENT ON FUNCTION errand.enqueue_many IS
 	'Adds a job for each object of a JSON array, and returns the ids in order. An object''s '
 	'keys are the argument names of enqueue. It may also have a name, for the after of later '
-	'objects, and a queue of its own. Needs produce access.';
+	'objects, and a queue of its own. A payload of null is the JSON null. Needs produce access.';
 
 -- router: errand._shard_of_id(id)
 CREATE OR REPLACE FUNCTION errand.reschedule(

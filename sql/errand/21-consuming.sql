@@ -15,9 +15,9 @@ COMMENT ON COLUMN errand.claimed_job.run_at IS 'When it fell due.';
 COMMENT ON COLUMN errand.claimed_job.enqueued_at IS 'When it was added.';
 COMMENT ON COLUMN errand.claimed_job.lease_until IS
 	'When another consumer may take it, unless the lease is extended.';
-COMMENT ON COLUMN errand.claimed_job.group_key IS 'Its group, if it has one.';
+COMMENT ON COLUMN errand.claimed_job.group_key IS 'Its group, or NULL.';
 COMMENT ON COLUMN errand.claimed_job.metadata IS
-	'The object that the producer attached, such as trace context.';
+	'The object that the producer attached, such as trace context, or NULL.';
 COMMENT ON COLUMN errand.claimed_job.progress IS 'What extend last stored for it.';
 
 CREATE OR REPLACE FUNCTION errand.claim(
@@ -27,8 +27,10 @@ RETURNS SETOF errand.claimed_job LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'errand
 
 -- router: same
 COMMENT ON FUNCTION errand.claim IS
-	'Leases up to max_jobs ready jobs of a queue, and returns each with a receipt. If none is'
-	' ready, it sleeps for up to wait. Needs consume access.';
+	'Leases up to max_jobs ready jobs of a queue, and returns each with a receipt. If none is '
+	'ready, it sleeps for up to wait. max_jobs may be 1 to 10,000, but it takes no more once it '
+	'has 64 MB. lease defaults to the queue''s setting, and worker to application_name. Needs '
+	'consume access.';
 
 CREATE OR REPLACE FUNCTION errand.claim_any(
 	queues text[], max_jobs integer DEFAULT 1, lease interval DEFAULT NULL,
@@ -37,7 +39,7 @@ RETURNS SETOF errand.claimed_job LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'errand
 
 -- router: same
 COMMENT ON FUNCTION errand.claim_any IS
-	'As claim, from several queues. An earlier queue is served first.';
+	'As claim, from up to 1,000 queues. An earlier queue is served first.';
 
 CREATE OR REPLACE PROCEDURE errand.wait(queues text[], timeout interval, INOUT queue text DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME', 'errand_wait';
@@ -82,7 +84,8 @@ RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'errand_fail';
 COMMENT ON FUNCTION errand.fail IS
 	'Records a failed attempt, and returns the job''s new state. The job is tried again after'
 	' retry_in or its queue''s back-off, unless the failure is permanent or no attempt is '
-	'left. If the receipt has ended it raises EQ001, or with lost_ok returns NULL.';
+	'left. Its state is ready if it moved to a dead-letter queue. If the receipt has ended it '
+	'raises EQ001, or with lost_ok returns NULL.';
 
 -- http: POST /v1/receipts/{receipt}/release job
 -- router: errand._shard_of_id(errand._id_in(receipt))
@@ -101,4 +104,5 @@ CREATE OR REPLACE FUNCTION errand.extend(
 RETURNS timestamptz LANGUAGE c AS 'MODULE_PATHNAME', 'errand_extend';
 COMMENT ON FUNCTION errand.extend IS
 	'Renews a claimed job''s lease from now, stores its progress, and returns the lease''s '
-	'new end. If the receipt has ended it raises EQ001, or with lost_ok returns NULL.';
+	'new end. lease defaults to the length that the job was claimed with. If the receipt has '
+	'ended it raises EQ001, or with lost_ok returns NULL.';

@@ -58,26 +58,26 @@ COMMENT ON COLUMN errand.jobs.max_attempts IS
 	'How many attempts it may have: its own limit, or else its queue''s. 0 is unlimited.';
 COMMENT ON COLUMN errand.jobs.run_at IS 'When it is, or was, due.';
 COMMENT ON COLUMN errand.jobs.enqueued_at IS 'When it was added.';
-COMMENT ON COLUMN errand.jobs.started_at IS 'When it was last claimed.';
-COMMENT ON COLUMN errand.jobs.finished_at IS 'When it became final.';
-COMMENT ON COLUMN errand.jobs.lease_until IS 'While it runs, when its lease ends.';
-COMMENT ON COLUMN errand.jobs.worker IS 'The name that its last consumer gave.';
+COMMENT ON COLUMN errand.jobs.started_at IS 'When it was last claimed; NULL until then.';
+COMMENT ON COLUMN errand.jobs.finished_at IS 'When it became final; NULL until then.';
+COMMENT ON COLUMN errand.jobs.lease_until IS 'When its lease ends; NULL unless it is running.';
+COMMENT ON COLUMN errand.jobs.worker IS 'The name that its last consumer gave, or NULL.';
 COMMENT ON COLUMN errand.jobs.unique_key IS
-	'The key that it was enqueued with, to keep out duplicates.';
-COMMENT ON COLUMN errand.jobs.group_key IS 'Its group, whose jobs start in order.';
+	'The key that it was enqueued with, to keep out duplicates, or NULL.';
+COMMENT ON COLUMN errand.jobs.group_key IS 'Its group, whose jobs start in order, or NULL.';
 COMMENT ON COLUMN errand.jobs.source_queue IS
-	'For a job in a dead-letter queue, or one that was moved, where it came from.';
-COMMENT ON COLUMN errand.jobs.last_error IS 'The text of the newest entry in errors.';
+	'For a job in a dead-letter queue, or one that was moved, where it came from; otherwise NULL.';
+COMMENT ON COLUMN errand.jobs.last_error IS 'The text of the newest entry in errors, or NULL.';
 COMMENT ON COLUMN errand.jobs.errors IS
 	'Its last ten failures, oldest first, as a JSON array of {attempt, at, error, worker}.';
 COMMENT ON COLUMN errand.jobs.progress IS 'What extend last stored for it.';
 COMMENT ON COLUMN errand.jobs.result IS 'What complete stored for it.';
 COMMENT ON COLUMN errand.jobs.metadata IS
-	'The object that the producer attached, such as trace context.';
+	'The object that the producer attached, such as trace context, or NULL.';
 COMMENT ON COLUMN errand.jobs.timeout IS
 	'The longest that one attempt may take: its own limit, or else its queue''s. NULL is none.';
-COMMENT ON COLUMN errand.jobs.tenant IS 'Whom it is for. A queue''s tenants take turns.';
+COMMENT ON COLUMN errand.jobs.tenant IS 'Whom it is for, or NULL. A queue''s tenants take turns.';
 COMMENT ON COLUMN errand.jobs.blocked_by IS
 	'What a blocked job waits for: group, jobs or signal. NULL in any other state.';
-COMMENT ON COLUMN errand.jobs.cron IS 'The name of the cron that made it, if one did.';
-COMMENT ON COLUMN errand.jobs.topic IS 'The topic that its payload was published to, if any.';
+COMMENT ON COLUMN errand.jobs.cron IS 'The name of the cron that made it, or NULL.';
+COMMENT ON COLUMN errand.jobs.topic IS 'The topic that its payload was published to, or NULL.';

@@ -72,7 +72,8 @@ COMMENT ON COLUMN errand.queues.blocked IS 'How many jobs are blocked.';
 COMMENT ON COLUMN errand.queues.ready IS 'How many jobs can be claimed.';
 COMMENT ON COLUMN errand.queues.running IS 'How many jobs are leased to consumers.';
 COMMENT ON COLUMN errand.queues.dead IS 'How many jobs have failed for good, and are still kept.';
-COMMENT ON COLUMN errand.queues.oldest_ready_age IS 'How long the oldest ready job has been due.';
+COMMENT ON COLUMN errand.queues.oldest_ready_age IS
+	'How long the oldest ready job has been due; NULL if none is ready.';
 COMMENT ON COLUMN errand.queues.waiters IS 'How many consumers are waiting for a job.';
 COMMENT ON COLUMN errand.queues.stall_reason IS
 	'Why work that is due is not moving; otherwise NULL.';

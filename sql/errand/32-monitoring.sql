@@ -16,10 +16,10 @@ COMMENT ON VIEW errand.workers IS 'errand''s background workers, and what each i
 
 -- router: same
 COMMENT ON COLUMN errand.workers.kind IS 'launcher, scheduler, http or handler.';
-COMMENT ON COLUMN errand.workers.database IS 'The database that it serves, if any.';
+COMMENT ON COLUMN errand.workers.database IS 'The database that it serves, or NULL.';
 COMMENT ON COLUMN errand.workers.pid IS 'Its process id; NULL if it has no process.';
 COMMENT ON COLUMN errand.workers.state IS 'starting, running, held up, waiting or off.';
-COMMENT ON COLUMN errand.workers.detail IS 'More about its state, such as why it waits.';
+COMMENT ON COLUMN errand.workers.detail IS 'More about its state, such as why it waits, or NULL.';
 COMMENT ON COLUMN errand.workers.held_up_by IS
 	'The lock that has kept it from its work for a second or more, and who has it; otherwise NULL.';
 

@@ -60,7 +60,8 @@ COMMENT ON COLUMN errand.tenants.queue IS 'The queue that the tenant belongs to.
 COMMENT ON COLUMN errand.tenants.tenant IS 'Its name, as given to enqueue.';
 COMMENT ON COLUMN errand.tenants.waiting IS 'How many of its jobs are due, and not running.';
 COMMENT ON COLUMN errand.tenants.running IS 'How many of its jobs are leased to consumers.';
-COMMENT ON COLUMN errand.tenants.oldest_due_age IS 'How long its oldest waiting job has been due.';
+COMMENT ON COLUMN errand.tenants.oldest_due_age IS
+	'How long its oldest waiting job has been due; NULL if none waits.';
 COMMENT ON COLUMN errand.tenants.paused IS 'Whether configure_tenant has paused it.';
 COMMENT ON COLUMN errand.tenants.max_running IS
 	'The most of its jobs that may run at once: its own limit, or else its queue''s '

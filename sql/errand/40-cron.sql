@@ -66,15 +66,16 @@ COMMENT ON COLUMN errand.crons.queue IS 'The queue that gets its jobs.';
 COMMENT ON COLUMN errand.crons.payload IS 'The payload of its jobs.';
 COMMENT ON COLUMN errand.crons.paused IS 'Whether pause_cron has stopped it.';
 COMMENT ON COLUMN errand.crons.next_run_at IS 'When it fires next; NULL while it is paused.';
-COMMENT ON COLUMN errand.crons.last_run_at IS 'The last scheduled time for which it made a job.';
+COMMENT ON COLUMN errand.crons.last_run_at IS
+	'The last scheduled time for which it made a job, or NULL.';
 COMMENT ON COLUMN errand.crons.priority IS 'The priority of its jobs.';
 COMMENT ON COLUMN errand.crons.missed IS
 	'Which missed times get a job afterwards: once (the latest), all, or skip (none).';
 COMMENT ON COLUMN errand.crons.overlap IS 'Whether it fires while its last job is unfinished.';
 COMMENT ON COLUMN errand.crons.max_attempts IS
 	'How many attempts its jobs have; NULL follows the queue.';
-COMMENT ON COLUMN errand.crons.last_job_id IS 'The id of the last job that it made.';
-COMMENT ON COLUMN errand.crons.last_error IS 'Why it cannot fire, if it cannot.';
+COMMENT ON COLUMN errand.crons.last_job_id IS 'The id of the last job that it made, or NULL.';
+COMMENT ON COLUMN errand.crons.last_error IS 'Why it cannot fire; NULL if it can.';
 COMMENT ON COLUMN errand.crons.timeout IS
 	'The longest that one attempt of its jobs may take; NULL follows the queue.';
-COMMENT ON COLUMN errand.crons.tenant IS 'The tenant of its jobs, if they have one.';
+COMMENT ON COLUMN errand.crons.tenant IS 'The tenant of its jobs, or NULL.';

@@ -49,7 +49,7 @@
 	X(GROUP_CONCURRENCY, group_concurrency, INT4, 1, SETTING_POSITIVE, DUTY_ADMIT_ALL) \
 	/* Whether a claim also takes the jobs that follow in a group. */ \
 	X(GROUP_BATCH, group_batch, BOOL, false, 0, DUTY_ANNOUNCE) \
-	/* Where a job moves instead of dying, if anywhere. */ \
+	/* Where a job moves instead of dying. NULL is nowhere. */ \
 	X(DEAD_LETTER_QUEUE, dead_letter_queue, TEXT, NULL, SETTING_OPTIONAL, DUTY_ANNOUNCE) \
 	/* How long after it first fell due an unfinished job dies. NULL is never. */ \
 	X(MAX_AGE, max_age, INTERVAL, SECONDS(0), SETTING_OPTIONAL | SETTING_POSITIVE, DUTY_EXPIRE) \

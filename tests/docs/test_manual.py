@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from http_helpers import Server, listening
+from tools import reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -101,21 +102,20 @@ def test_the_guide_to_queues_runs(db):
     assert db.rows("SELECT * FROM errand.grants") == []
 
 
-def test_the_sql_reference_has_the_arguments_of_its_functions(db):
-    text = (ROOT / "docs/sql.md").read_text()
+def test_the_reference_is_current(fresh_server):
+    current = reference.render(fresh_server.cluster)
+    assert reference.PAGE.read_text() == current, "run make reference"
 
-    def first_column(heading):
-        table = text[text.index(heading):].partition("\n\n")[0]
-        return ", ".join(re.findall(r"`(\w+)", "".join(re.findall(r"^\|[^|]*", table, re.M))))
 
-    signatures = re.findall(r"`(?:CALL )?(\w+)\(([^`.]+)\)`", text)
-    assert len(signatures) > 25
-    for function, arguments in signatures:
-        arguments = arguments.replace("OPTIONS", first_column("| Option |"))
-        arguments = arguments.replace("SETTINGS", first_column("| Setting |"))
-        assert re.findall(r"(?:^|, )(?:INOUT )?(\w+)", arguments) == db.value(
-            """SELECT proargnames FROM pg_proc
-            WHERE pronamespace = 'errand'::regnamespace AND proname = %s""", function), function
+def test_the_reference_has_every_function_and_option(db):
+    functions = dict(db.rows("""SELECT proname, proargnames FROM pg_proc
+        WHERE pronamespace = 'errand'::regnamespace AND proname !~ '^_'"""))
+    listed = re.findall(r"^\| `(?:CALL )?(\w+)\(", reference.PAGE.read_text(), re.M)
+    assert sorted(listed) == sorted(functions)
+
+    table = (ROOT / "docs/sql.md").read_text().partition("| Option |")[2].partition("\n\n")[0]
+    options = re.findall(r"^\| `(\w+)", table, re.M)
+    assert options == functions["enqueue"][5:] == functions["schedule"][4:]
 
 
 def test_the_cron_page_runs(db):

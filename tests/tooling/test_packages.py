@@ -46,11 +46,11 @@ def run_delayed_job(server, make_cluster, make_db):
         run("chmod", "-R", "a+rX", server.root / "install")
         http = Server(make_cluster(listening(), stage=server)).install()
         http.db.disconnect()
-        for path, source in {"": "dashboard/ui/index.html",
-                             "openapi.json": "rest/openapi.json"}.items():
-            served = run("curl", "--silent", "--fail", "--location", "--noproxy", "*",
-                         "http://%s:%d/%s" % (*http.address, path))
-            assert served == (ROOT / "src/api" / source).read_text()
+        page, spec = (run("curl", "--silent", "--fail", "--location", "--noproxy", "*",
+                          "http://%s:%d/%s" % (*http.address, path))
+                      for path in ("", "openapi.json"))
+        assert page == (ROOT / "src/api/dashboard/ui/index.html").read_text()
+        assert "/v1/queues/{queue}/pause" in json.loads(spec)["paths"]
 
         db = make_db(http.cluster)
         assert db.rows("""SELECT name, default_version FROM pg_available_extensions

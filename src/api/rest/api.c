@@ -11,14 +11,20 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
+#include "utils/fmgrprotos.h"
+#include "utils/memutils.h"
+
 #include "api/rest/bearer.h"
 #include "api/rest/embedded.h"
 #include "api/rest/json.h"
 #include "api/rest/router.h"
 #include "api/rest/routes.h"
 #include "http/health.h"
+#include "http/run.h"
 #include "metrics/prometheus.h"
 #include "metrics/recount_worker.h"
+#include "store/catalog.h"
 
 static RouteHandler route_health, route_openapi, route_prometheus;
 
@@ -50,11 +56,59 @@ route_health(Call *call)
 						   "\"status\": \"ok\"}");
 }
 
+/* Runs openapi.sql, which explains its parameters. */
+static char *
+describe_routes(bool is_installed)
+{
+	SpiParams params = {0};
+	StringInfoData table;
+
+	initStringInfo(&table);
+	appendStringInfoChar(&table, '[');
+	for (const Route *route = routes; route->method != NULL; route++)
+	{
+		put_raw(&table, NULL, "{");
+		put_text(&table, "method", route->method);
+		put_text(&table, "path", route->pattern);
+		put_bool(&table, "is_public", route->flags & PUBLIC);
+		put_bool(&table, "has_query", route->flags & QUERY);
+		put_bool(&table, "has_body", route->flags & BODY);
+		put_text(&table, "object", route->object);
+		put_text(&table, "shape", route->shape);
+		put_text(&table, "detail", route->detail);
+		appendStringInfoChar(&table, '}');
+	}
+	appendStringInfoChar(&table, ']');
+
+	spi_add(&params, JSONBOID,
+			DirectFunctionCall1(jsonb_in, CStringGetDatum(table.data)));
+	spi_add(
+		&params, JSONBOID,
+		DirectFunctionCall1(
+			jsonb_in, CStringGetDatum(embedded_file("openapi.json")->data)));
+	spi_add(&params, BOOLOID, BoolGetDatum(is_installed));
+	return spi_text(
+		spi_query_as_caller(embedded_file("openapi.sql")->data, &params), 0, 0);
+}
+
+/*
+ * Anyone may ask, so each process makes the document only once.  It does so
+ * with no time budget, or each request could go to an offload worker anew.
+ */
 static void
 route_openapi(Call *call)
 {
+	static const char *documents[2];
+	bool is_installed = catalog_installed();
+
+	if (documents[is_installed] == NULL)
+	{
+		run_lift_budget();
+		documents[is_installed] = MemoryContextStrdup(
+			TopMemoryContext, describe_routes(is_installed));
+	}
 	appendStringInfoString(reply_begin(call->request, 200, JSON_TYPE),
-						   embedded_file("openapi.json")->data);
+						   documents[is_installed]);
 }
 
 Metrics *

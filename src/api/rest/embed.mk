@@ -1,8 +1,8 @@
 # Builds static files into the library, for embedded.c.
 
-OPENAPI := $(srcdir)/src/api/rest/openapi.json
+REST := $(srcdir)/src/api/rest
 DASHBOARD := $(srcdir)/src/api/dashboard
-EMBEDDED := $(OPENAPI) $(sort $(wildcard $(DASHBOARD)/ui/*))
+EMBEDDED := $(REST)/openapi.json $(REST)/openapi.sql $(sort $(wildcard $(DASHBOARD)/ui/*))
 
 src/api/rest/embedded.o: build/embedded.inc
 
@@ -12,7 +12,7 @@ build/embedded.inc: $(EMBEDDED) $(wildcard $(DASHBOARD)/ui)
 	mkdir -p $(@D)
 	for file in $(EMBEDDED); do \
 		name=$${file#$(DASHBOARD)/}; \
-		echo "EMBED(\"$${name#$(dir $(OPENAPI))}\", \"\""; \
+		echo "EMBED(\"$${name#$(REST)/}\", \"\""; \
 		od -An -v -to1 "$$file" | sed 's/ /\\/g; s/.*/"&"/'; \
 		echo ")"; \
 	done > $@.tmp
@@ -24,7 +24,7 @@ $(DASHBOARD)/ui: ;
 # The routes that the SQL declares, for api.c.
 src/api/rest/api.o: build/routes.inc
 
-build/routes.inc: $(srcdir)/src/api/rest/routes.awk $(srcdir)/sql/errand $(wildcard $(srcdir)/sql/errand/*.sql)
+build/routes.inc: $(REST)/routes.awk $(srcdir)/sql/errand $(wildcard $(srcdir)/sql/errand/*.sql)
 	mkdir -p $(@D)
 	awk -f $< $(srcdir)/sql/errand/*.sql > $@.tmp
 	mv $@.tmp $@

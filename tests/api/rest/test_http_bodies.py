@@ -153,6 +153,8 @@ def test_random_requests_get_clear_answers(server, api):
     routes = [(method.upper(), path, operation) for path, item in spec["paths"].items()
               for method, operation in item.items()
               if method != "parameters" and path.startswith("/v1/")]
+    busiest = [route for route in routes
+               if route[2]["operationId"] in ("enqueue", "listJobs", "enqueuePayload")]
     seen = {"queue": ["fuzz"], "name": ["fuzz"], "unique_key": ["a"], "id": [1], "receipt": ["0"],
             "topic": ["fuzz"], "tenant": ["a"]}
     statuses = set()
@@ -174,10 +176,10 @@ def test_random_requests_get_clear_answers(server, api):
                 if name != "wait" and rng.random() < 0.3}
 
     for _ in range(int(os.environ.get("ERRAND_FUZZ_ROUNDS", 2000))):
-        method, path, operation = rng.choice(routes + routes[:3] * 4)
+        method, path, operation = rng.choice(routes + busiest * 4)
         path = path.format(**{name: rng.choice(values[-5:]) for name, values in seen.items()})
         for parameter in operation.get("parameters", []):
-            if parameter["name"] != "wait" and rng.random() < 0.3:
+            if parameter["in"] == "query" and parameter["name"] != "wait" and rng.random() < 0.3:
                 value = "".join(str(rng.choice(ODD_VALUES)).split())
                 path += f"{'&' if '?' in path else '?'}{parameter['name']}={value}"
         path = mutate(path.encode()).replace(b"\0", b"%01").decode("latin-1")

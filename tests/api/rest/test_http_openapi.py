@@ -23,6 +23,7 @@ JSON_TYPES = {"bigint[]": {"array"},
 MORE_FIELDS = {
     "claim": [("complete", "text[]")],
     "reschedule": [("payload", "jsonb"), ("metadata", "jsonb"), ("max_attempts", "integer")]}
+LIST_FIELDS = [("if_queue", "text"), ("if_state", "text"), ("skip_held", "boolean")]
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,8 @@ def conforms(spec, schema, value):
         members = schema["properties"]
         return set(schema.get("required", members)) <= value.keys() <= members.keys() and all(
             conforms(spec, members[name], value[name]) for name in value)
+    if isinstance(schema.get("additionalProperties"), dict):
+        return all(conforms(spec, schema["additionalProperties"], one) for one in value.values())
     if "items" in schema:
         return all(conforms(spec, schema["items"], element) for element in value)
     return value in schema.get("enum", [value])
@@ -68,6 +71,42 @@ def test_every_route_is_described(spec):
         served += re.findall(r"-- http: (\w+) (\S+)", part.read_text())
     assert len(served) >= 50
     assert sorted(served) == sorted((method, path) for method, path, _ in operations(spec))
+
+
+def test_the_document_is_whole(spec):
+    """A type or a shape that openapi.json does not know would leave a gap."""
+    def check(value, place):
+        assert value is not None, place
+        if isinstance(value, dict):
+            resolve(spec, value)
+            assert "properties" in value or "required" not in value or "type" not in value, place
+            for key, member in value.items():
+                check(member, [*place, key])
+
+    check(spec, [])
+    ids = [operation["operationId"] for _, _, operation in operations(spec)]
+    assert len(ids) == len(set(ids))
+    for _, path, operation in operations(spec):
+        assert operation["summary"], path
+        for response in operation["responses"].values():
+            for media in resolve(spec, response)["content"].values():
+                assert media["schema"] != {"type": "object"} or path == "/openapi.json"
+
+
+def test_a_column_that_can_be_null_says_so(server, api, spec):
+    """Most are null in rows that use no feature, and have had no work."""
+    api.enqueue("bare", delay=60, tenant="t")
+    api.request("PUT", "/v1/crons/bare", {"spec": "@yearly", "queue": "bare"}).ok()
+    api.request("PUT", "/v1/queues/bare/subscriptions/bare").ok()
+    paths = {"/v1/queues/{queue}/tenants", "/v1/queues/{queue}/jobs", "/v1/queues",
+             "/v1/crons", "/v1/subscriptions", "/v1/handlers", "/v1/workers"}
+    server.db.call("set_handler", "bare", "SELECT 1")
+    for path in paths:
+        content = spec["paths"][path]["get"]["responses"]["200"]["content"]
+        reply = api.get(path.format(queue="bare")).ok()
+        assert reply[path.split("/")[-1]] and conforms(
+            spec, content["application/json"]["schema"], reply), reply
+    server.db.call("drop_queue", "bare", True)
 
 
 def test_methods_and_tokens_are_as_described(server, api, spec):
@@ -89,8 +128,8 @@ def test_each_described_field_is_known_and_no_other(api, spec):
         if has_fields:
             api.request(method, url, {"surprise": 1}).refused(400, "22023", "surprise")
         api.request(method, url + "?surprise=1").refused(400, "22023", "surprise")
-        for parameter in operation.get("parameters", []):
-            assert b"unknown" not in api.request(method, f"{url}?{parameter['name']}=").body
+        for name in [one["name"] for one in operation.get("parameters", []) if one["in"] == "query"]:
+            assert b"unknown" not in api.request(method, f"{url}?{name}=").body
         if has_fields and "requestBody" in operation:
             schema = operation["requestBody"]["content"]["application/json"]["schema"]
             for option in schema.get("oneOf", [schema]):
@@ -134,7 +173,7 @@ def test_a_body_has_the_arguments_of_its_function(server, spec, operation_id, fu
     schema = operation["requestBody"]["content"]["application/json"]["schema"]
     arguments += MORE_FIELDS.get(function, [])
     if operation_id.endswith("Jobs"):
-        arguments[0] = ("ids", "bigint[]")
+        arguments[:1] = [("ids", "bigint[]"), *LIST_FIELDS]
     check_members(spec, schema.get("oneOf", [schema])[0],
                   {name: sql_type for name, sql_type in arguments if name not in elsewhere})
 
