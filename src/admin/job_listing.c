@@ -181,13 +181,6 @@ queue_range(Walk *walk, const char *queue)
 					index_predicate(walk->index));
 }
 
-static void
-turn_off(const char *setting)
-{
-	(void) set_config_option(setting, "off", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-}
-
 static SpiRows *
 walk_in_state_order(const JobPage *page, const IndexDefinition *index,
 					const JobCursor *after)
@@ -215,8 +208,8 @@ walk_in_state_order(const JobPage *page, const IndexDefinition *index,
 
 	/* Stale statistics must not make the planner sort a whole queue. */
 	guc_level = NewGUCNestLevel();
-	turn_off("enable_sort");
-	turn_off("jit");
+	(void) set_config_option("enable_sort", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
 	rows = run_walk(page, &walk);
 	AtEOXact_GUC(false, guc_level);
 	return rows;

@@ -106,7 +106,7 @@ typedef struct FrontEnd
 	/*
 	 * Sets request->credential and returns the role to act as, or raises if the
 	 * credentials are bad.  The extension
-	 * may be missing, so call catalog_require() or spi_begin() first.  The
+	 * may be missing, so call catalog_require() or spi_query() first.  The
 	 * server refuses a role that has been dropped, with 28000.  InvalidOid is
 	 * for public pages: their handler stays a superuser.
 	 */

@@ -193,15 +193,10 @@ read_oldest_snapshot(Metrics *metrics, Store *store)
 	/* Every table has the same horizon, and this one is being read anyway. */
 	TransactionId horizon =
 		GetOldestNonRemovableTransactionId(store_table(store, TABLE_QUEUE));
-	SpiSession session;
-	bool isnull;
 
 	metrics->snapshot_transactions = ReadNextTransactionId() - horizon;
-	spi_begin(&session, NULL);
-	spi_run(OLDEST_SNAPSHOT_SQL, 0, NULL, NULL, NULL);
-	metrics->snapshot_seconds = DatumGetFloat8(SPI_getbinval(
-		SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull));
-	spi_end(&session);
+	metrics->snapshot_seconds = DatumGetFloat8(spi_value(
+		spi_query(NULL, OLDEST_SNAPSHOT_SQL, NULL), 0, 0, Float8GetDatum(0)));
 }
 
 static void

@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -25,6 +26,10 @@ spi_begin(SpiSession *session, const char *writer)
 		check_writable(writer);
 
 	as_owner_begin(session, SECURITY_OWN_SQL);
+
+	/* Compiling one of these statements takes longer than running it. */
+	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
 	SPI_connect();
 }
 
