@@ -116,7 +116,8 @@ handler_stands(Consumer *consumer)
 	Handler handler;
 
 	if (!handler_find(consumer->queue, &handler) ||
-		handler.role != consumer->role || trust_refusal(&handler))
+		handler.role != consumer->role || !handler.is_vetted ||
+		trust_refusal(&handler))
 		return false;
 	if (consumer->command == NULL)
 	{

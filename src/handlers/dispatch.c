@@ -82,6 +82,8 @@ dispatch_queue(const char *queue)
 		forget_queue(queue);
 		return NEVER;
 	}
+	if (!handler.is_vetted)
+		return trust_vet(&handler) ? AT_ONCE : recheck_at;
 	refused = trust_refusal(&handler) != NULL;
 	if (refused)
 		pool_withdraw(queue);

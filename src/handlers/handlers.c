@@ -53,7 +53,10 @@ void
 handlers_set(const char *queue, const char *command, const char *role,
 			 int32 concurrency)
 {
-	Handler handler = {queue, command, GetUserId(), concurrency, NULL};
+	Handler handler = {.queue = queue,
+					   .command = command,
+					   .role = GetUserId(),
+					   .concurrency = concurrency};
 	const char *refusal;
 
 	check_queue(queue, ACCESS_ADMIN);
@@ -62,7 +65,7 @@ handlers_set(const char *queue, const char *command, const char *role,
 	if (role)
 		handler.role = access_assumable_role(role, "set a handler");
 
-	handler.signature = trust_sign(&handler);
+	trust_vouch(&handler);
 	refusal = trust_refusal(&handler);
 	if (refusal)
 		ereport(

@@ -2,24 +2,30 @@
  * trust.c
  *	  Whether a handler may run as its role.
  *
- * A handler's row proves nothing: the database's owner can insert one, since
- * that is how a dump is restored.  So the role must be one that the owner could
- * SET ROLE to anyway, and this is checked again with every claim.
+ * A handler's row proves nothing, since a restore, a subscription or a member
+ *of pg_write_all_data can write one too.  These rules are checked with every
+ *claim.
  *
- * That is not enough where the owner is a superuser.  The row may come from
- * someone else's dump, from an earlier owner, or from pg_write_all_data.  So a
- * role that can get a superuser's powers also needs the signature that
- * set_handler() stores.  It is an HMAC of the row and of the table's identity.
- * Its key is the random value in the cluster's control file, which physical
- * standbys share, and which neither SQL nor a dump shows.
+ * A row whose writer could not have called set_handler() for it never runs. The
+ * table's trigger names that writer in doubted_writer, which a dump carries.
+ *
+ * The role must be one that the database's owner could SET ROLE to anyway.
+ *
+ * A superuser may have restored someone else's rows.  So a role that can get a
+ * superuser's powers also needs the signature that set_handler() stores.  It is
+ * an HMAC of the row and of the table's identity, whose key is in no dump.
+ *
+ * What keeps a client from the queue's jobs also stops a handler.  A role needs
+ * neither LOGIN nor access, so the row notes which of them it was set with.
+ *
+ * A row from 0.2.0 has no such notes, and any writer may have made it.  The
+ * scheduler vets it before it first runs.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "access/xlog.h"
 #include "catalog/pg_authid.h"
-#include "catalog/pg_control.h"
 #include "common/sha2.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -27,6 +33,8 @@
 
 #include "compat.h"
 #include "handlers/trust.h"
+#include "policy/access.h"
+#include "store/spi.h"
 #include "util/hmac.h"
 #include "util/secret.h"
 
@@ -42,21 +50,24 @@ text_to_sign(const Handler *handler)
 }
 
 /* A worker checks the same row with every claim, so the last answer is kept. */
-bytea *
-trust_sign(const Handler *handler)
+static bytea *
+sign(const Handler *handler)
 {
 	static char *last_text = NULL;
 	static uint8 last_digest[PG_SHA256_DIGEST_LENGTH];
-	Bytes key = {GetMockAuthenticationNonce(), MOCK_AUTH_NONCE_LEN};
 	bytea *signature = palloc(VARHDRSZ + PG_SHA256_DIGEST_LENGTH);
 	char *text = text_to_sign(handler);
 
 	if (last_text == NULL || strcmp(text, last_text) != 0)
 	{
+		SpiRows *rows = spi_read("SELECT key FROM errand._signing_key", NULL);
+		const bytea *key = DatumGetByteaPP(spi_value(rows, 0, 0, 0));
+
 		if (last_text)
 			pfree(last_text);
 		last_text = NULL; /* in case of an error */
-		hmac_sha256(key, bytes_of(text), last_digest);
+		hmac_sha256((Bytes){VARDATA_ANY(key), VARSIZE_ANY_EXHDR(key)},
+					bytes_of(text), last_digest);
 		last_text = MemoryContextStrdup(TopMemoryContext, text);
 	}
 	SET_VARSIZE(signature, VARHDRSZ + PG_SHA256_DIGEST_LENGTH);
@@ -67,7 +78,7 @@ trust_sign(const Handler *handler)
 static bool
 is_signed(const Handler *handler)
 {
-	const bytea *expected = trust_sign(handler);
+	const bytea *expected = sign(handler);
 
 	return VARSIZE(handler->signature) == VARSIZE(expected) &&
 		   secret_equal(handler->signature, expected, VARSIZE(expected));
@@ -151,6 +162,71 @@ database_owner(void)
 	return owner;
 }
 
+static bool
+can_log_in(Oid role)
+{
+	HeapTuple tuple = SearchSysCache1(AUTHOID, ObjectIdGetDatum(role));
+	Form_pg_authid form;
+	bool can;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	form = (Form_pg_authid) GETSTRUCT(tuple);
+	can = form->rolcanlogin && (form->rolconnlimit != 0 || form->rolsuper);
+	ReleaseSysCache(tuple);
+	return can;
+}
+
+static bool
+may_consume(Oid role, const char *queue)
+{
+	Store store;
+	bool may;
+
+	store_open(&store, NULL);
+	may = OidIsValid(role) &&
+		  access_role_allowed(&store, role, queue, ACCESS_CONSUME);
+	store_close(&store);
+	return may;
+}
+
+/*
+ * Notes what the handler must not lose.  A role with no access of its own has
+ * the caller's on loan, unless the caller could have granted it some.
+ */
+static void
+note_needs(Handler *handler)
+{
+	bool has_access = may_consume(handler->role, handler->queue);
+
+	handler->is_vetted = true;
+	handler->needs_login = can_log_in(handler->role);
+	handler->needs_access = has_access || !access_is_owner();
+	handler->needs_access_of = has_access ? handler->role : GetUserId();
+}
+
+void
+trust_vouch(Handler *handler)
+{
+	handler->signature = sign(handler);
+	note_needs(handler);
+}
+
+bool
+trust_vet(Handler *handler)
+{
+	const char *find_writer =
+		"SELECT min(rolname::text) FROM pg_roles WHERE rolcanlogin "
+		"AND NOT pg_has_role(oid, 'pg_database_owner', 'USAGE') "
+		"AND (pg_has_role(oid, 'pg_write_all_data', 'MEMBER') OR "
+		"has_any_column_privilege(oid, 'errand._handler', 'INSERT, UPDATE'))";
+
+	if (!is_signed(handler))
+		handler->doubted_writer = spi_text(spi_read(find_writer, NULL), 0, 0);
+	note_needs(handler);
+	return handler_write_vetting(handler);
+}
+
 char *
 trust_refusal(const Handler *handler)
 {
@@ -165,6 +241,21 @@ trust_refusal(const Handler *handler)
 						GetUserNameFromId(owner, false), role);
 	if (!may_connect(MyDatabaseId, handler->role))
 		return psprintf("role \"%s\" lacks CONNECT on the database", role);
+	if (handler->needs_login && !can_log_in(handler->role))
+		return psprintf("role \"%s\" can no longer log in", role);
+	if (handler->needs_access &&
+		!may_consume(handler->needs_access_of, handler->queue))
+	{
+		const char *name = GetUserNameFromId(handler->needs_access_of, true);
+
+		return name ? psprintf("role \"%s\" has lost its access to the queue",
+							   name)
+					: pstrdup("the role that set it was dropped");
+	}
+	if (handler->doubted_writer)
+		return psprintf("role \"%s\" may have written it by hand; check its "
+						"command and call set_handler() again",
+						handler->doubted_writer);
 	if (!is_ordinary(handler->role) && !is_signed(handler))
 		return psprintf("role \"%s\" can get a superuser's powers, and the "
 						"handler was restored or written by hand; check its "

@@ -7,8 +7,11 @@
 
 #include "store/handler_row.h"
 
-/* The signature that shows that set_handler() wrote this row, here. */
-extern bytea *trust_sign(const Handler *handler);
+/* For set_handler().  Fills in the signature and all that follows it. */
+extern void trust_vouch(Handler *handler);
+
+/* For the scheduler, if the row is not vetted.  False if it is held. */
+extern bool trust_vet(Handler *handler);
 
 /* Why the handler must not run, or NULL if it may. */
 extern char *trust_refusal(const Handler *handler);

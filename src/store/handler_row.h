@@ -17,7 +17,14 @@ typedef struct Handler
 	const char *command;
 	Oid role;
 	int32 concurrency;
-	bytea *signature; /* see handlers/trust.c */
+
+	/* handlers/trust.c explains these. */
+	bytea *signature;
+	bool is_vetted; /* if not, the rest have yet to be filled in */
+	bool needs_login;
+	bool needs_access;
+	Oid needs_access_of;
+	const char *doubted_writer; /* or NULL */
 } Handler;
 
 /* Reads the latest committed row, whatever the transaction's snapshot. */
@@ -29,7 +36,8 @@ extern Oid handler_table(void);
 extern void handler_write(const Handler *handler);
 extern bool handler_delete(const char *queue);
 
-/* Sets last_error, unless another transaction holds the row. */
+/* These do nothing if another transaction holds the row. */
+extern bool handler_write_vetting(const Handler *handler);
 extern void handler_note_error(const char *queue, const char *error);
 
 #endif /* ERRAND_HANDLER_ROW_H */

@@ -128,6 +128,15 @@ static const ColumnDefinition handler_columns[] = {
 	[HANDLER_CONCURRENCY] = {"concurrency", INT4OID, true},
 	[HANDLER_SIGNATURE] = {"signature", BYTEAOID, true},
 	[HANDLER_LAST_ERROR] = {"last_error", TEXTOID, false},
+	[HANDLER_NEEDS_LOGIN] = {"needs_login", BOOLOID, false},
+	[HANDLER_NEEDS_ACCESS_OF] = {"needs_access_of", REGROLEOID, false},
+	[HANDLER_DOUBTED_WRITER] = {"doubted_writer", TEXTOID, false},
+};
+
+static const ColumnDefinition handler_error_columns[] = {
+	[HANDLER_ERROR_QUEUE] = {"queue", TEXTOID, true},
+	[HANDLER_ERROR_RANK] = {"rank", INT8OID, true},
+	[HANDLER_ERROR_TEXT] = {"error", TEXTOID, true},
 };
 
 static const ColumnDefinition sqs_queue_columns[] = {
@@ -180,7 +189,9 @@ const TableDefinition table_definitions[NUM_TABLES] = {
 	[TABLE_OUTCOME] = {"_outcome", COLUMNS(outcome_columns), {"sound", "written"}},
 	[TABLE_STEP] = {"_step", COLUMNS(step_columns), {"sound", "written"}},
 	[TABLE_FOLLOWUP] = {"_followup", COLUMNS(followup_columns), {"sound", "written"}},
-	[TABLE_HANDLER] = {"_handler", COLUMNS(handler_columns), {"_handler_queue_check", "_handler_concurrency_check", "_handler_check"}},
+	[TABLE_HANDLER] = {"_handler", COLUMNS(handler_columns), {"_handler_queue_check", "_handler_concurrency_check", "_handler_check",
+		"_handler_writer_check"}},
+	[TABLE_HANDLER_ERROR] = {"_handler_error", COLUMNS(handler_error_columns), {"_handler_error_check"}},
 	[TABLE_SQS_QUEUE] = {"_sqs_queue", COLUMNS(sqs_queue_columns), {"_sqs_queue_attributes_check", "_sqs_queue_tags_check", "_sqs_queue_check"}},
 	[TABLE_SQS_ATTEMPT] = {"_sqs_attempt", COLUMNS(sqs_attempt_columns), {"_sqs_attempt_check"}},
 	[TABLE_SQS_MOVE] = {"_sqs_move", COLUMNS(sqs_move_columns), {"_sqs_move_rate_check", "_sqs_move_to_move_check", "_sqs_move_moved_check",
@@ -225,6 +236,7 @@ const IndexDefinition index_definitions[NUM_INDEXES] = {
 	[INDEX_STEP_ORDER] = {"_step_order", TABLE_STEP, 2, {STEP_ID, STEP_ORDINAL}, FILTER_NONE, 0, false, false, 0},
 	[INDEX_FOLLOWUP_TURN] = {"_followup_pkey", TABLE_FOLLOWUP, 1, {FOLLOWUP_TURN}, FILTER_NONE, 0, true, false, 0},
 	[INDEX_HANDLER] = {"_handler_pkey", TABLE_HANDLER, 1, {HANDLER_QUEUE}, FILTER_NONE, 0, true, false, 0},
+	[INDEX_HANDLER_ERROR] = {"_handler_error_pkey", TABLE_HANDLER_ERROR, 2, {HANDLER_ERROR_QUEUE, HANDLER_ERROR_RANK}, FILTER_NONE, 0, true, false, 0},
 	[INDEX_SQS_QUEUE] = {"_sqs_queue_pkey", TABLE_SQS_QUEUE, 1, {0}, FILTER_NONE, 0, true, false, 0},
 	[INDEX_SQS_ATTEMPT] = {"_sqs_attempt_pkey", TABLE_SQS_ATTEMPT, 2, {0, 1}, FILTER_NONE, 0, true, false, 0},
 	[INDEX_SQS_MOVE_QUEUE] = {"_sqs_move_queue", TABLE_SQS_MOVE, 1, {SQS_MOVE_QUEUE}, FILTER_NONE, 0, false, false, 0},

@@ -203,3 +203,80 @@ def test_a_login_trigger_fires(db, role):
             'BEGIN INSERT INTO public.logins VALUES (session_user); END';
         CREATE EVENT TRIGGER note ON login EXECUTE FUNCTION note()""")
     assert run(db, "SELECT count(*) FROM logins WHERE role = user", role=role).result == 1
+
+
+@pytest.fixture
+def writer(db, make_role):
+    """The session of a role that may write every table."""
+    name = make_role("writer")
+    db.run(f"GRANT pg_write_all_data, pg_read_all_data TO {name}")
+    yield db.connect(user=name)
+    db.run(f"REVOKE pg_write_all_data FROM {name}")
+
+
+@pytest.mark.parametrize("write", [
+    "INSERT INTO errand._handler VALUES ('q', 'SELECT 1', '{role}', 1, '', NULL, false)",
+    "INSERT INTO errand._handler VALUES ('q', 'SELECT 1', user::regrole, 1, '', NULL, false)",
+    "UPDATE errand._handler SET queue = 'q', command = 'SELECT 2'"])
+def test_a_row_written_by_hand_gives_no_right(db, make_db, role, writer, write):
+    db.call("set_handler", "honest", "SELECT 1", role)
+    writer.run(write.format(role=role))
+    writer.run("UPDATE errand._handler SET doubted_writer = NULL WHERE queue = 'q'")
+    id = wait_for_refusal(db, "may have written it by hand")
+
+    copy = make_db(db.cluster, extension=False)
+    db.cluster.run("psql", "-X", "-v", "ON_ERROR_STOP=1", copy.dsn,
+                   input=db.cluster.run("pg_dump", db.dsn))
+    assert "by hand" in copy.value("SELECT last_error FROM errand.handlers WHERE queue = 'q'")
+
+    db.call("set_handler", "q", "SELECT 1", role)
+    db.wait_for_state(id, "completed")
+
+
+def test_a_row_is_refused_if_no_trigger_marks_it(db, role, writer):
+    db.run("ALTER TABLE errand._handler DISABLE TRIGGER ALL")
+    with raises("23514"):
+        writer.run(f"INSERT INTO errand._handler VALUES ('q', 'SELECT 1', '{role}', 1)")
+
+
+def test_an_honest_handler_is_restored_beside_a_writer(db, make_db, role, writer):
+    db.call("set_handler", "q", "SELECT 1", role)
+    id = db.enqueue("q", delay="1 hour")
+    copy = make_db(db.cluster, extension=False)
+    db.cluster.run("psql", "-X", "-v", "ON_ERROR_STOP=1", copy.dsn,
+                   input=db.cluster.run("pg_dump", db.dsn))
+    wait_until(lambda: copy.value("""SELECT state = 'running' FROM errand.workers
+        WHERE kind = 'scheduler' AND database = current_database()"""))
+    copy.call("fast_forward", "q", "2 hours")
+    copy.wait_for_state(id, "completed")
+
+
+def test_a_row_from_an_old_dump_is_doubted_if_another_role_could_write_it(db, role, writer):
+    db.run(f"INSERT INTO errand._handler VALUES ('q', 'SELECT 1', '{role}', 1, sha256(''), NULL)")
+    wait_for_refusal(db, f'role "{writer.value("SELECT user")}" may have written it')
+
+
+@pytest.mark.parametrize("take, give, reason", [
+    ("SELECT errand.revoke_access('{}', 'admin', 'q')",
+     "SELECT errand.grant_access('{}', 'consume', 'q')", "lost its access"),
+    ("ALTER ROLE {} NOLOGIN", "ALTER ROLE {} LOGIN", "can no longer log in"),
+    ("ALTER ROLE {} CONNECTION LIMIT 0", "ALTER ROLE {} CONNECTION LIMIT 9", "no longer log in")])
+def test_what_keeps_a_role_out_stops_its_handler(db, make_role, take, give, reason):
+    ann = make_role("ann")
+    db.call("grant_access", ann, "admin", "q")
+    db.connect(user=ann).call("set_handler", "q", "SELECT 1")
+    db.wait_for_state(db.enqueue("q"), "completed")
+    db.run(take.format(ann))
+    id = wait_for_refusal(db, reason)
+    db.run(give.format(ann))
+    db.wait_for_state(id, "completed")
+
+
+def test_a_role_without_access_has_that_of_whoever_set_its_handler(db, make_role, role):
+    ann = make_role("ann")
+    db.run(f"GRANT {role} TO {ann}")
+    db.call("grant_access", ann, "admin", "q")
+    db.connect(user=ann).call("set_handler", "q", "SELECT 1", role)
+    db.wait_for_state(db.enqueue("q"), "completed")
+    db.call("revoke_access", ann, "admin", "q")
+    wait_for_refusal(db, f'role "{ann}" has lost its access')

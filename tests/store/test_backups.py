@@ -173,6 +173,7 @@ def test_pg_upgrade_with_the_library_preloaded(two_majors, make_cluster, make_db
     db = make_db(old.start())
     db.run("CREATE ROLE app")
     filled = fill(db, "app")
+    db.call("set_handler", "handled", "SELECT 1")
     remove_column_versions(db, new)
 
     # From the next start on, any scheduler has work that is overdue.
@@ -196,3 +197,4 @@ def test_pg_upgrade_with_the_library_preloaded(two_majors, make_cluster, make_db
     new.reload({"errand.scheduler": None})
     check_filled(db, filled)
     assert db.enqueue("q") > filled.last_id
+    db.wait_for_state(db.enqueue("handled"), "completed")

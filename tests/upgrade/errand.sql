@@ -29,6 +29,7 @@ INSERT INTO errand._cron (name, spec, timezone, queue, payload, priority, missed
 VALUES ('yearly', '@yearly', 'UTC', 'q', '{}', 0, 'once', true, '2200-01-01');
 INSERT INTO errand._subscription (topic, queue, filter) VALUES ('orders.*', 'q', '$.total > 0');
 INSERT INTO errand._handler VALUES ('handled', 'SELECT 1', 'postgres', 1);
+INSERT INTO errand._handler_error VALUES ('handled', -1, '22012: division by zero');
 INSERT INTO errand._token VALUES (sha256('token'), 'postgres', 'token', '2020-01-01');
 
 INSERT INTO errand._sqs_key (access_key_id, secret, role, name) VALUES ('ID', 's', 'postgres', 'key');

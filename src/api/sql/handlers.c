@@ -4,8 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
+#include "catalog/pg_control.h"
+#include "utils/builtins.h"
+
 #include "api/sql/args.h"
+#include "compat.h"
 #include "handlers/handlers.h"
+#include "policy/access.h"
 
 SQL_FUNCTION(errand_set_handler)
 {
@@ -42,4 +48,28 @@ SQL_FUNCTION(errand_handler_running)
 SQL_FUNCTION(errand_handler_refusal)
 {
 	RETURN_TEXT(handlers_refusal(required_text_arg(fcinfo, "queue")));
+}
+
+/* Whether the current user could have had set_handler() write such a row. */
+SQL_FUNCTION(errand_may_set_handler)
+{
+	bool may = member_can_set_role(GetUserId(), PG_GETARG_OID(1));
+	Store store;
+
+	/* An update script must not open a Store. */
+	if (!may || access_is_owner())
+		PG_RETURN_BOOL(may);
+	store_open(&store, NULL);
+	may = access_allowed(&store, required_text_arg(fcinfo, "queue"),
+						 ACCESS_ADMIN);
+	store_close(&store);
+	PG_RETURN_BOOL(may);
+}
+
+/* The random value in the control file, with which 0.2.0 signed handlers too.
+ */
+SQL_FUNCTION(errand_cluster_secret)
+{
+	PG_RETURN_TEXT_P(cstring_to_text_with_len(GetMockAuthenticationNonce(),
+											  MOCK_AUTH_NONCE_LEN));
 }
