@@ -16,7 +16,6 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
-#include "api/sql/old_signatures.h"
 #include "api/sqs/moves.h"
 #include "errand.h"
 #include "handlers/handlers.h"
@@ -163,7 +162,6 @@ _PG_init(void)
 	spec_reserve_metadata_key("sqs", "the SQS endpoint");
 	utility_install_hooks(forget_database);
 	as_owner_install_hooks();
-	old_signatures_install_hook();
 	duties_set_front_end("move messages", sqs_move_step);
 	queue_set_consumer_check(handlers_explain_stall);
 	launcher_register(worker_kinds, lengthof(worker_kinds));
