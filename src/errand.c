@@ -36,6 +36,7 @@
 #include "store/external_writes.h"
 #include "store/mark_counter.h"
 #include "store/passed_over.h"
+#include "store/subscriber.h"
 #include "util/shmem.h"
 #include "wakeup/mailbox.h"
 #include "wakeup/pending_wakeups.h"
@@ -160,7 +161,7 @@ _PG_init(void)
 	RegisterXactCallback(at_xact, NULL);
 	RegisterSubXactCallback(at_subxact, NULL);
 	spec_reserve_metadata_key("sqs", "the SQS endpoint");
-	utility_install_hooks(forget_database);
+	utility_install_hooks(forget_database, subscriber_take_over);
 	as_owner_install_hooks();
 	duties_set_front_end("move messages", sqs_move_step);
 	queue_set_consumer_check(handlers_explain_stall);

@@ -21,6 +21,7 @@
 #include "compat.h"
 #include "metrics/recount.h"
 #include "store/job.h"
+#include "store/subscriber.h"
 
 #define QUICK_BLOCKS 2048
 
@@ -30,7 +31,7 @@ static const TableId job_tables[] = {TABLE_ACTIVE, TABLE_WAITING,
 bool
 recount_can_last(void)
 {
-	return !RecoveryInProgress() && !catalog_subscribed();
+	return !RecoveryInProgress() && !subscriber_is_active();
 }
 
 bool

@@ -10,7 +10,6 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_extension.h"
-#include "catalog/pg_subscription_rel.h"
 #include "catalog/pg_type.h"
 #include "compat.h"
 #include "errand.h"
@@ -38,10 +37,12 @@ typedef struct TableShape
  * mark the cache as stale, and free nothing that an operation may be using.
  */
 static uint64 invalidations = 1;
+static uint64 found_at = 0;
 static uint64 resolved_at = 0;
-static uint64 subscription_changes = 1;
 
 static bool installed;
+static Oid schema; /* InvalidOid if there is no extension */
+static NameData version;
 static Oid sequence;
 static Oid owner;
 static List *dumped = NIL; /* every table, those that only SQL uses too */
@@ -65,9 +66,9 @@ relation_changed(Datum arg, Oid relid)
 }
 
 static void
-count_change(Datum counter, int cache, uint32 hash)
+function_changed(Datum arg, int cache, uint32 hash)
 {
-	(*(uint64 *) DatumGetPointer(counter))++;
+	invalidations++;
 }
 
 static void
@@ -87,48 +88,13 @@ remember_dumped(HeapTuple extension, TupleDesc desc)
 	dumped = NIL;
 	old = MemoryContextSwitchTo(CacheMemoryContext);
 	for (int i = 0; i < count; i++)
-		dumped = lappend_oid(dumped, DatumGetObjectId(oids[i]));
+		if (DatumGetObjectId(oids[i]) != sequence)
+			dumped = lappend_oid(dumped, DatumGetObjectId(oids[i]));
 	MemoryContextSwitchTo(old);
 }
 
-/* Returns InvalidOid if the extension is not installed. */
 static Oid
-find_schema(void)
-{
-	Relation rel = table_open(ExtensionRelationId, AccessShareLock);
-	Oid schema = InvalidOid;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber,
-				F_NAMEEQ, CStringGetDatum("errand"));
-	scan = systable_beginscan(rel, ExtensionNameIndexId, true, NULL, 1, &key);
-	tuple = systable_getnext(scan);
-	if (HeapTupleIsValid(tuple))
-	{
-		Form_pg_extension form = (Form_pg_extension) GETSTRUCT(tuple);
-		bool isnull;
-		char *version = TextDatumGetCString(
-			heap_getattr(tuple, Anum_pg_extension_extversion,
-						 RelationGetDescr(rel), &isnull));
-
-		if (strcmp(version, ERRAND_VERSION) != 0)
-			layout_mismatch(
-				psprintf("The library is version %s, and the extension "
-						 "version %s.",
-						 ERRAND_VERSION, version));
-		schema = form->extnamespace;
-		owner = form->extowner;
-		remember_dumped(tuple, RelationGetDescr(rel));
-	}
-	systable_endscan(scan);
-	table_close(rel, AccessShareLock);
-	return schema;
-}
-
-static Oid
-find_relation(const char *name, Oid schema)
+find_relation(const char *name)
 {
 	Oid oid = get_relname_relid(name, schema);
 
@@ -138,41 +104,80 @@ find_relation(const char *name, Oid schema)
 	return oid;
 }
 
+static void
+find_extension(void)
+{
+	Relation rel = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber,
+				F_NAMEEQ, CStringGetDatum("errand"));
+	scan = systable_beginscan(rel, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	schema = InvalidOid;
+	if (HeapTupleIsValid(tuple))
+	{
+		Form_pg_extension form = (Form_pg_extension) GETSTRUCT(tuple);
+		bool isnull;
+
+		namestrcpy(&version, TextDatumGetCString(heap_getattr(
+								 tuple, Anum_pg_extension_extversion,
+								 RelationGetDescr(rel), &isnull)));
+		schema = form->extnamespace;
+		owner = form->extowner;
+		sequence = find_relation("_id");
+		remember_dumped(tuple, RelationGetDescr(rel));
+	}
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+}
+
 bool
-catalog_installed(void)
+catalog_has_any_version(void)
 {
 	static bool listening = false;
 	uint64 started_at = invalidations;
-	Oid schema;
 
-	if (likely(resolved_at == invalidations))
-		return installed;
+	if (found_at == invalidations)
+		return OidIsValid(schema);
 
 	require_preloaded();
 	if (!listening)
 	{
 		CacheRegisterRelcacheCallback(relation_changed, 0);
 		/* An update script may change nothing but functions. */
-		CacheRegisterSyscacheCallback(PROCOID, count_change,
-									  PointerGetDatum(&invalidations));
-		CacheRegisterSyscacheCallback(SUBSCRIPTIONRELMAP, count_change,
-									  PointerGetDatum(&subscription_changes));
+		CacheRegisterSyscacheCallback(PROCOID, function_changed, 0);
 		listening = true;
 	}
-
 	installed = false;
-	schema = find_schema();
-	if (OidIsValid(schema))
+	find_extension();
+	found_at = started_at;
+	return OidIsValid(schema);
+}
+
+bool
+catalog_installed(void)
+{
+	uint64 started_at = invalidations;
+
+	if (likely(resolved_at == invalidations))
+		return installed;
+
+	if (catalog_has_any_version())
 	{
-		sequence = find_relation("_id", schema);
+		if (strcmp(NameStr(version), ERRAND_VERSION) != 0)
+			layout_mismatch(psprintf(
+				"The library is version %s, and the extension version %s.",
+				ERRAND_VERSION, NameStr(version)));
 		for (int i = 0; i < NUM_TABLES; i++)
 		{
-			Oid oid = find_relation(table_definitions[i].name, schema);
+			Oid oid = find_relation(table_definitions[i].name);
 
 			tables[i].inspected &= tables[i].oid == oid;
 			tables[i].oid = oid;
 		}
-		subscription_changes++;
 		installed = true;
 	}
 	resolved_at = started_at;
@@ -207,44 +212,11 @@ catalog_owner(void)
 	return owner;
 }
 
-/* Whether the current user could write to any of the tables by hand. */
-bool
-catalog_writable(void)
+/* The list lasts until the next call that looks for the extension. */
+List *
+catalog_dumped_tables(void)
 {
-	ListCell *cell;
-
-	foreach (cell, dumped)
-		if (lfirst_oid(cell) != sequence &&
-			pg_class_aclcheck(lfirst_oid(cell), GetUserId(),
-							  ACL_INSERT | ACL_UPDATE) == ACLCHECK_OK)
-			return true;
-	return false;
-}
-
-/* Whether a subscription, enabled or not, has any of the tables. */
-bool
-catalog_subscribed(void)
-{
-	static uint64 checked_at = 0;
-	static bool subscribed;
-	uint64 started_at = subscription_changes;
-	Relation rel;
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	if (likely(checked_at == subscription_changes))
-		return subscribed;
-
-	subscribed = false;
-	rel = table_open(SubscriptionRelRelationId, AccessShareLock);
-	scan = systable_beginscan(rel, InvalidOid, false, NULL, 0, NULL);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		subscribed |= list_member_oid(
-			dumped, ((Form_pg_subscription_rel) GETSTRUCT(tuple))->srrelid);
-	systable_endscan(scan);
-	table_close(rel, AccessShareLock);
-	checked_at = started_at;
-	return subscribed;
+	return dumped;
 }
 
 /*
@@ -263,7 +235,7 @@ find_indexes(TableId table, Relation rel)
 
 		if (definition->table != table)
 			continue;
-		indexes[i] = find_relation(definition->name, RelationGetNamespace(rel));
+		indexes[i] = find_relation(definition->name);
 		if (!list_member_oid(others, indexes[i]) ||
 			!layout_index_matches(rel, indexes[i], definition))
 			return definition->name;

@@ -11,12 +11,17 @@
 extern bool catalog_installed(void);
 extern void catalog_require(void);
 
-/* Call catalog_require() before these. */
+/* Call catalog_require() before this. */
 extern Oid catalog_table(TableId table);
+
+/*
+ * For what must go on between a restart with a new library and the update.
+ * Call this or catalog_require() before the other three.
+ */
+extern bool catalog_has_any_version(void);
 extern Oid catalog_sequence(void);
 extern Oid catalog_owner(void);
-extern bool catalog_writable(void);
-extern bool catalog_subscribed(void);
+extern List *catalog_dumped_tables(void);
 
 /* Lock the table and call catalog_inspect() before the other three. */
 extern TableAdditions catalog_inspect(TableId table, Relation rel);

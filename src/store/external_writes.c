@@ -19,7 +19,9 @@
 #include "store/external_writes.h"
 #include "store/mark_counter.h"
 #include "store/store.h"
+#include "store/subscriber.h"
 #include "tcop/utility.h"
+#include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/rls.h"
 
@@ -38,9 +40,7 @@ external_writer(void)
 		return psprintf("a dump is being restored, until the session with "
 						"pid %d ends",
 						pid);
-	if (catalog_subscribed())
-		return "a subscription owns the tables, until it is dropped";
-	return NULL;
+	return subscriber_is_active() ? subscriber_explain() : NULL;
 }
 
 void
@@ -72,9 +72,24 @@ is_restoring(void)
 		   (!row_security || namespace_search_path[0] == '\0');
 }
 
+/* Whether the current user could write to any of the tables by hand. */
+static bool
+may_write_tables(void)
+{
+	ListCell *cell;
+
+	foreach (cell, catalog_dumped_tables())
+		if (pg_class_aclcheck(lfirst_oid(cell), GetUserId(),
+							  ACL_INSERT | ACL_UPDATE) == ACLCHECK_OK)
+			return true;
+	return false;
+}
+
 /*
  * Called by errand._written() for each row that the executor writes, with an id
- * or a negated turn.
+ * or a negated turn.  It serves any version of the extension, so that a
+ * subscriber keeps up between a restart and its update, and an update's script
+ * may write rows whichever later library runs it.
  */
 void
 external_writes_note(int64 id)
@@ -85,10 +100,9 @@ external_writes_note(int64 id)
 	GetUserIdAndSecContext(&user, &security);
 	if ((security & SECURITY_OWN_SQL) == SECURITY_OWN_SQL)
 		return;
-	catalog_require();
 
 	/* Any role can call errand._written(), but only a writer is believed. */
-	if (!catalog_writable())
+	if (!catalog_has_any_version() || !may_write_tables())
 		return;
 	if (is_restoring())
 		roster_begin_restore();
@@ -148,7 +162,7 @@ external_writes_settle(void)
 	 * Neither a parallel restore nor a subscription sets the sequence before
 	 * the rows.  The stronger lock keeps out the dump's own setval().
 	 */
-	if (!XactReadOnly && catalog_installed())
+	if (!XactReadOnly && catalog_has_any_version())
 		skip_written_ids(is_restoring() ? ShareRowExclusiveLock
 										: ShareUpdateExclusiveLock);
 	forget_highest();

@@ -39,6 +39,7 @@ PG_FUNCTION_INFO_V1(errand_installed);
 
 static ProcessUtility_hook_type next_hook = NULL;
 static void (*forget_database)(Oid database);
+static void (*take_over)(const DropSubscriptionStmt *command);
 
 /* What to do when this transaction ends. */
 static struct
@@ -130,6 +131,8 @@ before_command(Node *node, bool top_level)
 		if (strcmp(((ListenStmt *) node)->conditionname, "errand") == 0)
 			mailbox_note_listener();
 	}
+	else if (IsA(node, DropSubscriptionStmt))
+		take_over((DropSubscriptionStmt *) node);
 	else if (!top_level || IsTransactionBlock())
 		return; /* the rest are refused there */
 	else if (IsA(node, DropdbStmt))
@@ -336,9 +339,11 @@ utility_at_subxact(SubXactEvent event)
 }
 
 void
-utility_install_hooks(void (*forget)(Oid database))
+utility_install_hooks(void (*forget)(Oid database),
+					  void (*before_drop)(const DropSubscriptionStmt *command))
 {
 	forget_database = forget;
+	take_over = before_drop;
 	next_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
 	RegisterResourceReleaseCallback(after_invalidations, NULL);

@@ -6,12 +6,16 @@
 #define ERRAND_UTILITY_H
 
 #include "access/xact.h"
+#include "nodes/parsenodes.h"
 
 /*
- * The callback clears what shared memory holds for a database that is dropped,
+ * forget clears what shared memory holds for a database that is dropped,
  * or has just got the extension.  A commit calls it, so it must not fail.
+ * before_drop runs before DROP SUBSCRIPTION, and may refuse it.
  */
-extern void utility_install_hooks(void (*forget)(Oid database));
+extern void utility_install_hooks(
+	void (*forget)(Oid database),
+	void (*before_drop)(const DropSubscriptionStmt *command));
 
 extern void utility_at_xact(XactEvent event);
 extern void utility_at_subxact(SubXactEvent event);

@@ -74,3 +74,9 @@ def restore(make_db, cluster, dump, options=""):
     db = make_db(cluster, options, extension=False)
     cluster.run("psql", "-qX", "-v", "ON_ERROR_STOP=1", "-d", db.name, input=dump)
     return db
+
+
+def differences(db, fresh):
+    """The definitions of errand's objects that only one of two databases has."""
+    catalog = (ROOT / "tests/upgrade/catalog.sql").read_text()
+    return sorted(set(db.column(catalog)) ^ set(fresh.column(catalog)))

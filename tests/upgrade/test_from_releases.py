@@ -7,10 +7,9 @@ import pytest
 
 from helpers import raises
 from ops_helpers import check_timers, serve, wait_for_worker
-from releases import dump_of, restart_with, restore, update
+from releases import differences, dump_of, restart_with, restore, update
 from tools.stage import ROOT, run
 
-CATALOG = (ROOT / "tests/upgrade/catalog.sql").read_text()
 STATES = {"scheduled", "blocked", "ready", "running", "completed", "dead", "cancelled"}
 
 # These do not grow with the jobs, so an update may rewrite them.
@@ -179,10 +178,6 @@ def check_filled(db, filled):
     api = serve(db).client(filled.token)
     assert api.enqueue("app.mail") > id
     api.post("/v1/queues/q/jobs", {}).refused(403, "42501")
-
-
-def differences(db, fresh):
-    return sorted(set(db.column(CATALOG)) ^ set(fresh.column(CATALOG)))
 
 
 def test_the_update_keeps_everything_and_equals_a_fresh_install(stage, old, age, make_db):

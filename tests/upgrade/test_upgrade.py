@@ -7,10 +7,9 @@ script under another name, which keeps its rows in step with its tables.
 import pytest
 
 from helpers import raises
+from releases import differences
 from tools.release import EXTENSIONS, RELEASES, VERSION, snapshot
-from tools.stage import ROOT
 
-CATALOG = (ROOT / "tests/upgrade/catalog.sql").read_text()
 PRESENT = snapshot()
 FROZEN = sorted(path.stem.split("--") for path in RELEASES.glob("*.rows"))
 
@@ -40,7 +39,7 @@ def update(stage, cluster, make_db, offer):
         db.run(f"ALTER DATABASE {db.name} SET errand.scheduler = off")
         db.run(f"CREATE EXTENSION {extension} VERSION '{version}' CASCADE")
         if rows:
-            load(db, rows)
+            db.run(rows)
         return db
 
     def update(extension, version, script, rows):
@@ -56,21 +55,9 @@ def update(stage, cluster, make_db, offer):
         fresh = install(extension, VERSION, None)
         if extension == "errand":
             fresh.call("set_node", 0)
-        return db, sorted(set(db.column(CATALOG)) ^ set(fresh.column(CATALOG))) + lost(before, db)
+        return db, differences(db, fresh) + lost(before, db)
 
     return update
-
-
-def load(db, rows):
-    """Every table's constraint calls the library, which refuses an old version."""
-    hook = db.value("SELECT pg_get_functiondef(to_regproc('errand._written'))")
-    with db.transaction():
-        if hook:
-            db.run("""CREATE OR REPLACE FUNCTION errand._written(id bigint) RETURNS boolean
-                LANGUAGE sql AS 'SELECT true'""")
-        db.run(rows)
-        if hook:
-            db.run(hook)
 
 
 def contents(db):
@@ -118,8 +105,8 @@ def test_an_updated_release_equals_a_fresh_install(update, offer, extension, ver
         # Once this version is frozen, any change to it needs a new one.
         version = "same"
         offer(f"{extension}--same--{VERSION}", "")
-    db, differences = update(extension, version, script, rows)
-    assert differences == []
+    db, unequal = update(extension, version, script, rows)
+    assert unequal == []
     check_it_works(extension, db)
 
 
@@ -143,22 +130,22 @@ def test_a_forgotten_change_or_a_lost_row_is_caught(update, offer):
     script, rows = present("errand")
     script += "".join(f"{old};" for old, _ in CHANGES.values())
     offer(f"errand--old--{VERSION}", "DELETE FROM errand._token")
-    _, differences = update("errand", "old", script, rows)
+    _, unequal = update("errand", "old", script, rows)
     for start, word in [
         ("column", "12345"), ("relation", "_spare"), ("relation", "fillfactor=50"),
         ("relation", "(crons,"), ("routine", "errand.cancel("), ("dumps", "WHERE false"),
         ("row of", "_token"),
     ]:
-        assert any(line.startswith(start) and word in line for line in differences), word
+        assert any(line.startswith(start) and word in line for line in unequal), word
 
 
 def test_a_complete_update_passes(update, offer):
     script, rows = present("errand")
     changes = CHANGES.values()
     offer(f"errand--old--{VERSION}", "".join(f"{new};" for _, new in changes))
-    db, differences = update(
+    db, unequal = update(
         "errand", "old", script + "".join(f"{old};" for old, _ in changes), rows)
-    assert differences == []
+    assert unequal == []
     check_it_works("errand", db)
 
 
