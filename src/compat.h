@@ -73,12 +73,6 @@ extern bool pq_check_connection(void);
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #endif
 
-#if PG_VERSION_NUM >= 170000
-#define lock_held_by_me(tag, mode) LockHeldByMe(tag, mode, false)
-#else
-#define lock_held_by_me(tag, mode) LockHeldByMe(tag, mode)
-#endif
-
 /* The next of a sort of values that are passed by value. */
 #if PG_VERSION_NUM >= 160000
 #define next_sorted_datum(sort, value, isnull) \

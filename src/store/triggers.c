@@ -295,7 +295,6 @@ triggers_fire(Store *store)
 	bool restricted = false;
 	OwnerScope scope;
 
-	Assert(!key_lock_held());
 	for (int i = 0; i < NUM_TABLES; i++)
 		restricted |=
 			store->tables[i] && runs_others_triggers(store->tables[i]);
