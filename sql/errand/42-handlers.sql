@@ -44,4 +44,4 @@ COMMENT ON COLUMN errand.handlers.role IS 'The role that it runs as; NULL if tha
 COMMENT ON COLUMN errand.handlers.concurrency IS 'The most jobs that it runs at once.';
 COMMENT ON COLUMN errand.handlers.running IS 'How many jobs it is running now.';
 COMMENT ON COLUMN errand.handlers.last_error IS
-	'Why it cannot run, if it cannot. Otherwise its command''s latest error since it was set.';
+	'Why it cannot run, if it cannot. Otherwise its command''s latest error since it was set, or NULL.';
