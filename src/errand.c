@@ -64,27 +64,23 @@ static const WorkerKindInfo worker_kinds[] = {
 						.yields = true},
 };
 
-/* The parts that keep something in shared memory. */
-static const struct
+/* The parts that keep something in shared memory: see util/shmem.h. */
+static void
+set_up_modules(void)
 {
-	void (*request)(void);
-	void (*init)(void);
-} modules[] = {
-	{last_claim_shmem_request, last_claim_shmem_init},
-	{endings_shmem_request, endings_shmem_init},
-	{pool_shmem_request, pool_shmem_init},
-	{mailbox_shmem_request, mailbox_shmem_init},
-	{mark_counter_shmem_request, mark_counter_shmem_init},
-	{rate_shmem_request, rate_shmem_init},
-	{roster_shmem_request, roster_shmem_init},
-	{dead_ranges_shmem_request, dead_ranges_shmem_init},
-	{ids_shmem_request, ids_shmem_init},
-	{passed_over_shmem_request, passed_over_shmem_init},
-	{slot_bounds_shmem_request, slot_bounds_shmem_init},
-	{stats_shmem_request, stats_shmem_init},
-	{tenant_rates_shmem_request, tenant_rates_shmem_init},
-	{waiters_shmem_request, waiters_shmem_init},
-};
+	last_claim_shmem_init();
+	endings_shmem_init();
+	pool_shmem_init();
+	mailbox_shmem_init();
+	mark_counter_shmem_init();
+	roster_shmem_init();
+	dead_ranges_shmem_init();
+	ids_shmem_init();
+	passed_over_shmem_init();
+	slot_bounds_shmem_init();
+	stats_shmem_init();
+	waiters_shmem_init();
+}
 
 static shmem_request_hook_type next_request_hook = NULL;
 static shmem_startup_hook_type next_startup_hook = NULL;
@@ -94,8 +90,9 @@ request_shmem(void)
 {
 	if (next_request_hook)
 		next_request_hook();
-	for (size_t i = 0; i < lengthof(modules); i++)
-		modules[i].request();
+	set_up_modules();
+	rate_shmem_request();
+	tenant_rates_shmem_request();
 }
 
 static void
@@ -104,8 +101,9 @@ init_shmem(void)
 	if (next_startup_hook)
 		next_startup_hook();
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	for (size_t i = 0; i < lengthof(modules); i++)
-		modules[i].init();
+	set_up_modules();
+	rate_shmem_init();
+	tenant_rates_shmem_init();
 	LWLockRelease(AddinShmemInitLock);
 }
 

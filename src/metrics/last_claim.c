@@ -44,12 +44,6 @@ shared_size(void)
 }
 
 void
-last_claim_shmem_request(void)
-{
-	RequestAddinShmemSpace(shared_size());
-}
-
-void
 last_claim_shmem_init(void)
 {
 	bool found;

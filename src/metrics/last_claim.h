@@ -13,7 +13,6 @@ extern void last_claim_note(const char *queue, TimestampTz now);
 /* NO_TIME if none is remembered.  This checks no access. */
 extern TimestampTz last_claim_time(const char *queue);
 
-extern void last_claim_shmem_request(void);
 extern void last_claim_shmem_init(void);
 
 #endif /* ERRAND_LAST_CLAIM_H */

@@ -121,17 +121,6 @@ compare_slots(const void *key1, const void *key2, Size size)
 }
 
 void
-stats_shmem_request(void)
-{
-	RequestAddinShmemSpace(shared_size());
-	RequestAddinShmemSpace(MaxBackends * sizeof(pg_atomic_uint32));
-	RequestAddinShmemSpace(hash_estimate_size(errand_max_queues, sizeof(Slot)));
-	RequestAddinShmemSpace(
-		hash_estimate_size(errand_max_queues, sizeof(DatabaseStats)));
-	RequestNamedLWLockTranche(TRANCHE, 1);
-}
-
-void
 stats_shmem_init(void)
 {
 	HASHCTL slot_control = {.keysize = SLOT_KEY_SIZE,
@@ -142,19 +131,16 @@ stats_shmem_init(void)
 								.entrysize = sizeof(DatabaseStats)};
 	bool found;
 
-	lock = &GetNamedLWLockTranche(TRANCHE)->lock;
+	lock = (LWLock *) shmem_locks(TRANCHE, 1);
 	shared = shmem_zeroed("errand stats", shared_size(), &found);
 	announced = shmem_zeroed("errand stats commits",
 							 MaxBackends * sizeof(pg_atomic_uint32), &found);
 	for (int i = 0; !found && i < MaxBackends; i++)
 		pg_atomic_init_u32(&announced[i], InvalidTransactionId);
-	slots = ShmemInitHash("errand stats slots", errand_max_queues,
-						  errand_max_queues, &slot_control,
-						  HASH_ELEM | HASH_FUNCTION | HASH_COMPARE |
-							  HASH_FIXED_SIZE);
-	databases = ShmemInitHash("errand stats databases", errand_max_queues,
-							  errand_max_queues, &database_control,
-							  HASH_ELEM | HASH_BLOBS | HASH_FIXED_SIZE);
+	slots = shmem_table("errand stats slots", errand_max_queues, &slot_control,
+						HASH_FUNCTION | HASH_COMPARE);
+	databases = shmem_table("errand stats databases", errand_max_queues,
+							&database_control, HASH_BLOBS);
 }
 
 /* NULL if there is no room. */

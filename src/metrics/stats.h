@@ -34,7 +34,6 @@ extern void stats_count_lateness(int64 usecs); /* of a scheduler batch */
 extern void stats_distrust_depths(void); /* rows were written from outside */
 extern void stats_reset(Oid database); /* it or its extension is new, or gone */
 
-extern void stats_shmem_request(void);
 extern void stats_shmem_init(void);
 extern void stats_at_xact(XactEvent event);
 extern void stats_at_subxact(SubXactEvent event);

@@ -18,7 +18,6 @@
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "storage/spin.h"
 
 #include "compat.h"
@@ -45,12 +44,6 @@ typedef struct EndingsShared
 } EndingsShared;
 
 static EndingsShared *shared;
-
-void
-endings_shmem_request(void)
-{
-	RequestAddinShmemSpace(sizeof(EndingsShared));
-}
 
 void
 endings_shmem_init(void)

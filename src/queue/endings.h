@@ -13,7 +13,6 @@
  */
 extern void endings_record(const char *queue, int64 id, JobState state);
 
-extern void endings_shmem_request(void);
 extern void endings_shmem_init(void);
 
 #endif /* ERRAND_ENDINGS_H */

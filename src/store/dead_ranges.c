@@ -90,19 +90,12 @@ shared_size(void)
 }
 
 void
-dead_ranges_shmem_request(void)
-{
-	RequestAddinShmemSpace(shared_size());
-	RequestNamedLWLockTranche("errand dead ranges", NUM_LOCKS);
-}
-
-void
 dead_ranges_shmem_init(void)
 {
 	bool found;
 
 	shared = shmem_zeroed("errand dead ranges", shared_size(), &found);
-	locks = GetNamedLWLockTranche("errand dead ranges");
+	locks = shmem_locks("errand dead ranges", NUM_LOCKS);
 	for (int i = 0; !found && i < NUM_GENERATIONS; i++)
 		pg_atomic_init_u32(&shared->generations[i], 0);
 	for (int i = 0; !found && i < NUM_CUT_COUNTS; i++)

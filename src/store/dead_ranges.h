@@ -64,7 +64,6 @@ extern uint32 dead_ranges_group_cuts(int64 group);
 extern uint64 dead_ranges_epoch(Oid file);
 extern void dead_ranges_forget(Oid database);
 
-extern void dead_ranges_shmem_request(void);
 extern void dead_ranges_shmem_init(void);
 extern void dead_ranges_at_xact(XactEvent event);
 extern void dead_ranges_at_subxact(SubXactEvent event);

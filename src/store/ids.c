@@ -22,7 +22,6 @@
 #include "compat.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
-#include "storage/shmem.h"
 #include "storage/spin.h"
 #include "store/store.h"
 #include "util/shmem.h"
@@ -57,12 +56,6 @@ static SharedIds *shared;
 static IdBlock *block;
 
 void
-ids_shmem_request(void)
-{
-	RequestAddinShmemSpace(sizeof(SharedIds));
-}
-
-void
 ids_shmem_init(void)
 {
 	bool found;
@@ -70,7 +63,7 @@ ids_shmem_init(void)
 	shared = shmem_zeroed("errand ids", sizeof(SharedIds), &found);
 	if (!found)
 		SpinLockInit(&shared->mutex);
-	block = shared->blocks;
+	block = shared ? shared->blocks : NULL;
 }
 
 /* Like nextval(), this keeps its lock until the transaction ends. */

@@ -9,7 +9,6 @@
 
 #include "miscadmin.h"
 #include "port/atomics.h"
-#include "storage/shmem.h"
 
 #include "store/mark_counter.h"
 #include "util/shmem.h"
@@ -30,12 +29,6 @@ mark_counter_read(void)
 {
 	pg_memory_barrier();
 	return pg_atomic_read_u64(&counters[MyDatabaseId % NUM_COUNTERS]);
-}
-
-void
-mark_counter_shmem_request(void)
-{
-	RequestAddinShmemSpace(SHARED_SIZE);
 }
 
 void

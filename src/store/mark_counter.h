@@ -9,7 +9,6 @@
 extern void mark_counter_advance(void);
 extern uint64 mark_counter_read(void);
 
-extern void mark_counter_shmem_request(void);
 extern void mark_counter_shmem_init(void);
 
 #endif /* ERRAND_MARK_COUNTER_H */

@@ -15,7 +15,6 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
-#include "storage/shmem.h"
 
 #include "compat.h"
 #include "store/passed_over.h"
@@ -27,12 +26,6 @@
 #define STATUS_BITS UINT64CONST(3)
 
 static pg_atomic_uint64 *marks;
-
-void
-passed_over_shmem_request(void)
-{
-	RequestAddinShmemSpace(NUM_MARKS * sizeof(*marks));
-}
 
 void
 passed_over_shmem_init(void)

@@ -25,7 +25,6 @@ extern void passed_over_note_lock(const Job *job);
 
 extern PassedOver passed_over_status(const Job *job);
 
-extern void passed_over_shmem_request(void);
 extern void passed_over_shmem_init(void);
 
 #endif /* ERRAND_PASSED_OVER_H */

@@ -84,7 +84,6 @@ extern int store_node(void);
 extern int64 store_next_id(void);
 extern void store_next_ids(int64 *ids, int count);
 extern void store_skip_ids_through(int64 id, LOCKMODE mode);
-extern void ids_shmem_request(void);
 extern void ids_shmem_init(void);
 
 /* read.c.  These take no predicate locks.  Rows go in the current context. */

@@ -25,14 +25,42 @@ require_preloaded(void)
 						"already lists, and restart the server."));
 }
 
+/* Unless this sets *found, the area is new, and is the caller's to set up. */
 void *
 shmem_zeroed(const char *name, Size size, bool *found)
 {
-	void *memory = ShmemInitStruct(name, size, found);
+	void *memory;
 
+	if (process_shmem_requests_in_progress)
+	{
+		RequestAddinShmemSpace(size);
+		*found = true;
+		return NULL;
+	}
+	memory = ShmemInitStruct(name, size, found);
 	if (!*found)
 		memset(memory, 0, size);
 	return memory;
+}
+
+LWLockPadded *
+shmem_locks(const char *name, int count)
+{
+	if (!process_shmem_requests_in_progress)
+		return GetNamedLWLockTranche(name);
+	RequestNamedLWLockTranche(name, count);
+	return NULL;
+}
+
+/* A hash table of fixed size. */
+HTAB *
+shmem_table(const char *name, long size, HASHCTL *control, int flags)
+{
+	if (!process_shmem_requests_in_progress)
+		return ShmemInitHash(name, size, size, control,
+							 flags | HASH_ELEM | HASH_FIXED_SIZE);
+	RequestAddinShmemSpace(hash_estimate_size(size, control->entrysize));
+	return NULL;
 }
 
 uint32

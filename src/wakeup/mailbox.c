@@ -79,19 +79,12 @@ shared_size(void)
 }
 
 void
-mailbox_shmem_request(void)
-{
-	RequestAddinShmemSpace(shared_size());
-	RequestNamedLWLockTranche("errand mailbox", num_boxes());
-}
-
-void
 mailbox_shmem_init(void)
 {
 	bool found;
 
 	shared = shmem_zeroed("errand mailbox", shared_size(), &found);
-	locks = GetNamedLWLockTranche("errand mailbox");
+	locks = shmem_locks("errand mailbox", num_boxes());
 }
 
 void

@@ -77,13 +77,6 @@ shared_size(void)
 }
 
 void
-waiters_shmem_request(void)
-{
-	RequestAddinShmemSpace(shared_size() + MaxBackends * sizeof(*wakeups));
-	RequestNamedLWLockTranche("errand waiters", NUM_LOCKS);
-}
-
-void
 waiters_shmem_init(void)
 {
 	bool found;
@@ -91,7 +84,7 @@ waiters_shmem_init(void)
 	shared = shmem_zeroed("errand waiters", shared_size(), &found);
 	wakeups =
 		shmem_zeroed("errand wakeups", MaxBackends * sizeof(*wakeups), &found);
-	locks = GetNamedLWLockTranche("errand waiters");
+	locks = shmem_locks("errand waiters", NUM_LOCKS);
 	if (found)
 		return;
 	for (int i = 0; i < MaxBackends; i++)

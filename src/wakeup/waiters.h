@@ -59,7 +59,6 @@ extern void waiters_wake_database(bool only_deferred);
 extern int waiters_count(const char *queue);
 extern List *waiters_queues(void); /* that consumers sleep on; may repeat */
 
-extern void waiters_shmem_request(void);
 extern void waiters_shmem_init(void);
 
 #endif /* ERRAND_WAITERS_H */

@@ -18,7 +18,6 @@
 
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "storage/shmem.h"
 
 #include "util/shmem.h"
 #include "wakeup/mailbox.h"
@@ -51,20 +50,13 @@ LWLock *pool_lock;
 static Pool *pool;
 
 void
-pool_shmem_request(void)
-{
-	RequestAddinShmemSpace(sizeof(Pool));
-	RequestNamedLWLockTranche("errand handlers", 1);
-}
-
-void
 pool_shmem_init(void)
 {
 	bool found;
 
 	pool = shmem_zeroed("errand handlers", sizeof(Pool), &found);
-	pool_started = &pool->started;
-	pool_lock = &GetNamedLWLockTranche("errand handlers")->lock;
+	pool_started = pool ? &pool->started : NULL;
+	pool_lock = (LWLock *) shmem_locks("errand handlers", 1);
 	if (found)
 		return;
 	dlist_init(&pool->unused);

@@ -66,7 +66,6 @@ extern void pool_note_look(void);
 extern dlist_head *pool_started;
 extern LWLock *pool_lock;
 
-extern void pool_shmem_request(void);
 extern void pool_shmem_init(void);
 
 #endif /* ERRAND_POOL_H */

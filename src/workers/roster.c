@@ -17,7 +17,6 @@
 #include "util/shmem.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "utils/timestamp.h"
 
 /* Room for workers that cannot be started, so that each can say why. */
@@ -63,13 +62,6 @@ roster_size(void)
 }
 
 void
-roster_shmem_request(void)
-{
-	RequestAddinShmemSpace(roster_size() + MaxBackends * sizeof(Session));
-	RequestNamedLWLockTranche("errand roster", 1);
-}
-
-void
 roster_shmem_init(void)
 {
 	bool found;
@@ -77,8 +69,9 @@ roster_shmem_init(void)
 	roster = shmem_zeroed("errand roster", roster_size(), &found);
 	sessions =
 		shmem_zeroed("errand sessions", MaxBackends * sizeof(Session), &found);
-	lock = &GetNamedLWLockTranche("errand roster")->lock;
-	roster->entries[0].kind = WORKER_LAUNCHER;
+	lock = (LWLock *) shmem_locks("errand roster", 1);
+	if (!found)
+		roster->entries[0].kind = WORKER_LAUNCHER;
 }
 
 static RosterEntry *

@@ -104,7 +104,6 @@ extern bool roster_find_hold(Oid database, DatabaseHold *copy);
 extern void roster_begin_restore(void);
 extern int roster_restoring_pid(void);
 
-extern void roster_shmem_request(void);
 extern void roster_shmem_init(void);
 
 #endif /* ERRAND_ROSTER_H */

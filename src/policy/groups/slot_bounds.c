@@ -15,7 +15,6 @@
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "storage/shmem.h"
 #include "storage/spin.h"
 
 #include "compat.h"
@@ -37,12 +36,6 @@ static SlotBound *bounds;
 
 static TransactionId freeing_xid = InvalidTransactionId;
 static int64 freed = 0;
-
-void
-slot_bounds_shmem_request(void)
-{
-	RequestAddinShmemSpace(NUM_BOUNDS * sizeof(SlotBound));
-}
 
 void
 slot_bounds_shmem_init(void)

@@ -21,7 +21,6 @@ extern void slot_bound_add_one(const char *queue, int64 hash);
 extern void slots_note_freed(void);
 extern int64 slots_freed(void);
 
-extern void slot_bounds_shmem_request(void);
 extern void slot_bounds_shmem_init(void);
 
 #endif /* ERRAND_SLOT_BOUNDS_H */
