@@ -157,12 +157,22 @@ worker_commit(void)
 	CommitTransactionCommand();
 }
 
-/* Without this, autovacuum would never hear of a worker's writes. */
+/*
+ * Without this, autovacuum would never hear of a worker's writes.  The server
+ * puts a report off by the time of the last commit, which stands still while we
+ * are idle.  So one that has waited for a second is forced, as a backend's is.
+ */
 MonoTime
 worker_report_stats(void)
 {
-	return pgstat_report_stat(false) > 0 ? monotonic_now() + USECS_PER_SEC
-										 : NEVER;
+	static MonoTime due = NEVER;
+	MonoTime now = monotonic_now();
+
+	if (pgstat_report_stat(now >= due) == 0)
+		due = NEVER;
+	else if (due == NEVER)
+		due = now + USECS_PER_SEC;
+	return due;
 }
 
 void
