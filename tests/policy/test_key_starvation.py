@@ -6,6 +6,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from helpers import background, wait_until
+from key_helpers import take_key_from_a_starving_job
 
 
 @pytest.mark.parametrize("mode", ["keep", "replace"])
@@ -67,18 +68,6 @@ def test_eight_producers_at_once_each_get_a_later_run(db):
     for job in left:
         seen = run(job)
     assert seen == db.value("SELECT count(*) FROM changes")
-
-
-def take_key_from_a_starving_job(db):
-    """Returns the job, which is free to run, and the open transaction that took its key."""
-    first = db.enqueue("q", unique_key="k")
-    keeper, taker = db.connect(), db.connect()
-    with keeper.transaction():
-        keeper.enqueue("q", unique_key="k")
-        assert db.claim("q") == []
-        taker.run("BEGIN")
-        assert taker.enqueue("q", unique_key="k") != first
-    return first, taker
 
 
 @pytest.mark.parametrize("end, keys", [("ROLLBACK", 0), ("COMMIT", 1)])
