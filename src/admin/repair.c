@@ -6,6 +6,7 @@
 
 #include "admin/repair.h"
 #include "policy/keys/keys.h"
+#include "policy/workflows/deadlocks.h"
 #include "queue/edit.h"
 #include "queue/lifecycle.h"
 #include "util/check.h"
@@ -115,7 +116,7 @@ move_job(Store *store, Job *job, const char *queue, bool *key_held)
 	if (!key_acquire_for(store, job, queue, &holder))
 		return edit_refuse_key(queue, job, holder, key_held);
 	job_move(store, job, queue, false, NULL);
-	refuse_cycle_in_group(store, job);
+	deadlock_refuse(store, job);
 	return OUTCOME_DONE;
 }
 

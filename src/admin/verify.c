@@ -10,6 +10,7 @@
 #include "policy/access.h"
 #include "policy/groups/groups.h"
 #include "policy/tenants/tenants.h"
+#include "policy/workflows/deadlocks.h"
 #include "queue/queue.h"
 #include "store/external_writes.h"
 #include "store/lost_rows.h"
@@ -19,9 +20,22 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-/* The scheduler admits what a race leaves blocked: give it this long. */
-#define ADMIT_PATIENCE (5 * USECS_PER_SEC)
-#define ADMIT_POLL_MSECS 10
+/* The scheduler mends what a race leaves stuck: give it this long. */
+#define PATIENCE (5 * USECS_PER_SEC)
+#define POLL_MSECS 10
+
+/* Sleeps briefly and returns true, unless the time has come. */
+static bool
+pause_before(TimestampTz time)
+{
+	if (GetCurrentTimestamp() >= time)
+		return false;
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					 POLL_MSECS, PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+	return true;
+}
 
 static void
 verify_tables(FaultReporter report, void *arg)
@@ -92,26 +106,63 @@ static void
 verify_holdback(Store *store, const char *queue, const Holdback *holdback,
 				FaultReporter report, void *arg)
 {
-	TimestampTz patience = GetCurrentTimestamp() + ADMIT_PATIENCE;
+	TimestampTz patience = GetCurrentTimestamp() + PATIENCE;
 
 	for (int64 hash = PG_INT64_MIN; holdback->next(store, queue, &hash); hash++)
 	{
 		int64 id;
 
 		while ((id = holdback->stranded_job(store, queue, hash)) != 0 &&
-			   GetCurrentTimestamp() < patience)
-		{
-			(void) WaitLatch(MyLatch,
-							 WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-							 ADMIT_POLL_MSECS, PG_WAIT_EXTENSION);
-			ResetLatch(MyLatch);
-			CHECK_FOR_INTERRUPTS();
-		}
+			   pause_before(patience))
+			continue;
 		if (id != 0)
 			report(holdback->invariant, queue, id, arg);
 		if (hash == PG_INT64_MAX)
 			break;
 	}
+}
+
+/* Searches from every waiting job. */
+static DeadlockSearch *
+search_for_deadlocks(Store *store)
+{
+	DeadlockSearch *search = deadlock_search_create(CurrentMemoryContext);
+	Lookup lookup;
+	bool isnull;
+
+	lookup_begin(&lookup, store, INDEX_WAITING_ID, SnapshotSelf, 0, NULL);
+	while (lookup_next(&lookup, NULL))
+		deadlock_search_add(search, DatumGetInt64(slot_getattr(
+										lookup.slot, COL_ID + 1, &isnull)));
+	lookup_end(&lookup);
+	while (deadlock_search_advance(search, store))
+		continue;
+	return search;
+}
+
+static void
+verify_deadlocks(Store *store, FaultReporter report, void *arg)
+{
+	TimestampTz patience = GetCurrentTimestamp() + PATIENCE;
+	DeadlockSearch *search;
+	ListCell *cell;
+	List *stuck;
+	Job job;
+
+	for (;;)
+	{
+		search = search_for_deadlocks(store);
+		stuck = deadlock_search_stuck_jobs(search);
+		if (stuck == NIL || !pause_before(patience))
+			break;
+		list_free(stuck);
+		deadlock_search_free(search);
+	}
+	foreach (cell, stuck)
+		if (job_find(store, *(int64 *) lfirst(cell), &job))
+			report("a waiting job is in or behind no deadlock", job.queue,
+				   job.id, arg);
+	deadlock_search_free(search);
 }
 
 void
@@ -122,6 +173,7 @@ queue_verify(FaultReporter report, void *arg)
 	store_open(&store, NULL);
 	access_require_owner("verify the queues");
 	verify_tables(report, arg);
+	verify_deadlocks(&store, report, arg);
 
 	for (int index = 0; index < NUM_INDEXES; index++)
 		report_rows(rows_without_entry(&store, index),

@@ -11,6 +11,7 @@
 #include "metrics/stats.h"
 #include "policy/access.h"
 #include "policy/keys/keys.h"
+#include "policy/workflows/deadlocks.h"
 #include "queue/edit.h"
 #include "queue/entry_names.h"
 #include "queue/lifecycle.h"
@@ -102,19 +103,19 @@ replace_job(Store *store, Job *holder, const JobSpec *spec)
 	TimestampTz run_at = spec->on_conflict == CONFLICT_REPLACE
 							 ? run_at_of(store, spec)
 							 : holder->run_at;
+	bool changes_group = strcmp(holder->group_key ? holder->group_key : "",
+								spec->group_key ? spec->group_key : "") != 0;
 
 	apply_spec(store, holder, spec);
-	if (strcmp(holder->group_key ? holder->group_key : "",
-			   spec->group_key ? spec->group_key : "") == 0)
-		job_reschedule(store, holder, run_at);
-	else
-	{
+	if (changes_group)
 		job_regroup(store, holder, spec->group_key, run_at);
-		refuse_cycle_in_group(store, holder);
-	}
+	else
+		job_reschedule(store, holder, run_at);
 	if (has_prerequisites(spec) && !state_is_final(holder->state) &&
 		job_lock(store, holder, LockTupleExclusive, LockWaitBlock))
 		await_prerequisites(store, holder, spec, NULL);
+	if (changes_group || has_prerequisites(spec))
+		deadlock_refuse(store, holder);
 }
 
 static bool

@@ -20,6 +20,7 @@
 
 #include "policy/access.h"
 #include "policy/followups.h"
+#include "policy/workflows/deadlocks.h"
 #include "policy/workflows/waits.h"
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
@@ -91,8 +92,8 @@ prerequisites_check(Store *store, const JobIds *after)
 	MemoryContextDelete(scratch);
 }
 
-bool
-prerequisite_mark(Store *store, Job *job)
+static bool
+mark(Store *store, Job *job)
 {
 	if (!job_lock(store, job, LockTupleExclusive, LockWaitSkip))
 		return false;
@@ -102,13 +103,25 @@ prerequisite_mark(Store *store, Job *job)
 	return true;
 }
 
+/* For the scheduler.  Returns false if another transaction holds the job. */
+bool
+prerequisite_mark(Store *store, Job *job)
+{
+	if (!mark(store, job))
+		return false;
+
+	/* Whoever last changed it could not tell that a job waits for it. */
+	deadlock_check_later(job);
+	return true;
+}
+
 /* False if it is for the scheduler to mark: see the top of this file. */
 static bool
 try_to_mark(Store *store, Job *job)
 {
 	return job->token == 0 &&
 		   access_allowed(store, job->queue, ACCESS_PRODUCE) &&
-		   prerequisite_mark(store, job);
+		   mark(store, job);
 }
 
 /*
@@ -180,7 +193,7 @@ add_one(Adding *adding, int64 id, MemoryContext lasting)
 	}
 }
 
-/* Round 0 is that of enqueue(), which lets refuse_cycle() tell any other. */
+/* Round 0 is that of enqueue(), which alone cannot close a cycle. */
 static int64
 next_round(const Job *job)
 {
@@ -224,8 +237,5 @@ prerequisites_add(Store *store, Job *job, const JobIds *after)
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
 	pfree(ids);
-
-	if (adding.round > 0)
-		refuse_cycle(store, job);
 	return adding.failed;
 }

@@ -15,6 +15,7 @@
 #include "policy/access.h"
 #include "policy/followups.h"
 #include "policy/keys/keys.h"
+#include "policy/workflows/deadlocks.h"
 #include "policy/workflows/steps.h"
 #include "policy/workflows/waits.h"
 #include "queue/lifecycle.h"
@@ -36,6 +37,7 @@ queue_checkpoint(const char *receipt, const char *step, Jsonb *value)
 {
 	Jsonb *stored;
 	Store store;
+	bool exists;
 	Job *job;
 
 	store_open(&store, "checkpoint");
@@ -43,13 +45,17 @@ queue_checkpoint(const char *receipt, const char *step, Jsonb *value)
 	value = checked_value(value);
 	job = queue_extend(receipt, NULL, NULL, false);
 
+	/* That has fired the table's triggers, which may have done anything to it.
+	 */
+	exists = job_find_at(&store, job->id, &job->stored.tid, job);
+
 	stored = step_value(&store, job->id, step);
-	if (stored == NULL)
+	if (exists && stored == NULL)
 	{
 		step_check_room(&store, job->id);
 		step_insert(&store, job->id, step, value);
 	}
-	if (!(job->workflow & HAS_STEPS) &&
+	if (exists && !(job->workflow & HAS_STEPS) &&
 		job_lock(&store, job, LockTupleExclusive, LockWaitBlock))
 		job_add_marks(&store, job, HAS_STEPS);
 	store_close(&store);
@@ -87,7 +93,11 @@ begin_suspension(Store *store, Job *job, const Suspension *suspension)
 	job->wake_at = suspension->timeout ? check_time_after("timeout", store->now,
 														  suspension->timeout)
 									   : NEVER;
-	return job_suspend(store, job);
+	if (!job_suspend(store, job))
+		return false;
+	if (suspension->after)
+		deadlock_refuse(store, job);
+	return true;
 }
 
 Jsonb *

@@ -28,6 +28,7 @@
 #include "policy/keys/keys.h"
 #include "policy/limits/limits.h"
 #include "policy/tenants/tenants.h"
+#include "policy/workflows/deadlocks.h"
 #include "queue/endings.h"
 #include "queue/errors.h"
 #include "queue/transition.h"
@@ -419,6 +420,13 @@ move_one(Store *store, Job *job, Transition *transition, JobBatch *batch,
 		announce_arrival(store, job, from, prune_at);
 	else
 		announce_removal(job, from);
+
+	/* A job that begins another wait may have closed a cycle.  A new one
+	 * cannot. */
+	if (unlikely(job->workflow != 0) && from != JOB_NONE &&
+		(job->state != from || vacancy.queue || transition->starts_over ||
+		 transition->changes_group))
+		deadlock_check_later(job);
 	if (transition->defers_admission)
 		vacancy.queue = NULL;
 	follow(store, &vacancy, worklist);

@@ -21,6 +21,7 @@
 #include "handlers/dispatch.h"
 #include "metrics/stats.h"
 #include "queue/queue.h"
+#include "scheduler/deadlock_duties.h"
 #include "scheduler/duties.h"
 #include "scheduler/followup_pass.h"
 #include "scheduler/sweeps.h"
@@ -98,6 +99,10 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.sweep = SWEEP_INDEX, .index = INDEX_AWAITING},
 	[DUTY_FOLLOW_UP] = {"do follow-ups", pass_through_followups,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_FOLLOWUPS},
+	[DUTY_CHECK_WAITS] = {"look for deadlocks", check_waits,
+		.sweep = SWEEP_INDEX, .index = INDEX_AWAITING},
+	[DUTY_BREAK_DEADLOCKS] = {"break deadlocks", break_deadlocks,
+		.sweep = SWEEP_DATABASE},
 	[DUTY_ANNOUNCE] = {"notify listeners", announce,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_LINE},
 	[DUTY_CRON] = {"fire crons", fire_crons,
@@ -114,6 +119,7 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.always_on = true},
 	[DUTY_UNPARK] = {"resume a tenant", unpark_tenant,
 		.always_on = true},
+	[DUTY_CHECK_WAIT] = {"look for deadlocks", check_wait},
 	[DUTY_AWAIT_XACT] = {"await a prepared transaction", await_transaction,
 		.always_on = true},
 	[DUTY_SWEEP] = {"find its work", find_tasks,

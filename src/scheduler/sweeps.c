@@ -71,10 +71,15 @@ admit_next(TaskStep *step, Store *store, int64 *hash)
 	return true;
 }
 
-/* Admits the blocked jobs of each of a queue's groups. */
+/*
+ * Admits the blocked jobs of each of a queue's groups.  Their number of slots
+ * may have fallen instead, which can close a cycle.
+ */
 void
 sweep_for_groups(TaskStep *step, Store *store)
 {
+	if (!step->progress->midway)
+		task_add(DUTY_CHECK_WAITS, step->task->queue, 0);
 	sweep_hashes(step, store, admit_next);
 }
 

@@ -23,14 +23,17 @@ typedef enum Duty
 	DUTY_PRUNE_RATES,	/* tenants' rate logs that are empty; the queue is "" */
 	DUTY_WAKE,			/* jobs whose wait has reached its time */
 	DUTY_FOLLOW_UP,		/* a list in errand._followup; the queue is its name */
-	DUTY_ANNOUNCE,		/* NOTIFY, if there is claimable work */
-	DUTY_CRON,			/* due crons; the queue is "" */
-	DUTY_FRONT_END,		/* a front end's own work; the queue is "" */
-	DUTY_DISPATCH,		/* work that the queue's handler needs a worker for */
-	DUTY_WATCH_COMMANDS, /* handlers' running jobs; the queue is "" */
-	DUTY_FORGET_ROLES,	 /* rows of dropped roles; the queue is "" */
-	DUTY_ADMIT,			 /* the group whose hash is arg */
-	DUTY_UNPARK,		 /* the tenant whose hash is arg */
+	DUTY_CHECK_WAITS,	/* waiting jobs that may be in a cycle */
+	DUTY_BREAK_DEADLOCKS, /* the search from those; the queue is "" */
+	DUTY_ANNOUNCE,		  /* NOTIFY, if there is claimable work */
+	DUTY_CRON,			  /* due crons; the queue is "" */
+	DUTY_FRONT_END,		  /* a front end's own work; the queue is "" */
+	DUTY_DISPATCH,		  /* work that the queue's handler needs a worker for */
+	DUTY_WATCH_COMMANDS,  /* handlers' running jobs; the queue is "" */
+	DUTY_FORGET_ROLES,	  /* rows of dropped roles; the queue is "" */
+	DUTY_ADMIT,			  /* the group whose hash is arg */
+	DUTY_UNPARK,		  /* the tenant whose hash is arg */
+	DUTY_CHECK_WAIT,	  /* the job, arg, which may have closed a cycle */
 	DUTY_AWAIT_XACT, /* the end of a prepared transaction: await_xact_arg() */
 	DUTY_SWEEP		 /* find every queue's duties; the queue is "" */
 } Duty;

@@ -173,15 +173,10 @@ def test_each_suspension_waits_only_for_its_own_jobs(db):
 def test_a_cycle_is_refused(db):
     job, other = start(db), start(db)
     dependent = db.enqueue("d", after=[db.enqueue("d", after=[job.id])])
-    cancelled = db.enqueue("d", after=[job.id])
-    db.call("cancel", cancelled)
-    holder = db.connect()
-    holder.run("BEGIN")
-    suspend(holder, other, after=[job.id])
-    for id in job.id, dependent, cancelled, other.id:
+    suspend(db, other, after=[job.id])
+    for id in job.id, dependent, other.id:
         with raises("22023", "cycle"):
             suspend(db, job, after=[id])
-    holder.run("COMMIT")
     assert db.state(job.id) == "running" and inputs(db, job.id) == []
 
 
@@ -269,14 +264,32 @@ def test_only_a_first_signal_or_one_that_wakes_the_job_holds_it(db):
 
 
 @pytest.mark.parametrize("dead_letters", [None, "letters"])
-def test_a_retry_cannot_put_an_awaited_job_behind_its_waiter(db, dead_letters):
+def test_a_job_may_wait_for_a_failed_job_of_its_group(db, dead_letters):
     db.call("configure_queue", "q", dead_letter_queue=dead_letters)
     failed = db.enqueue("q", group_key="g")
     kill(db, "q")
     job = start(db, group_key="g")
     assert suspend(db, job, "at once", after=[failed]) == BY_JOBS
-    with raises("22023", f"job {failed} would be behind it in its group"):
-        suspend(db, job, after=[failed, db.enqueue("other")])
+    assert suspend(db, job, after=[failed, db.enqueue("other")]) is None
+    complete(db, "other")
+    assert complete(db, "q") == job.id
+
+
+@pytest.mark.parametrize("deletion", ["errand.delete_job(new.id)", "errand.cancel(new.id)"])
+@pytest.mark.parametrize("earlier_steps", [0, 1])
+def test_a_job_that_a_trigger_removes_during_a_checkpoint_leaves_no_step(
+        db, deletion, earlier_steps):
+    db.call("configure_queue", "q", keep_completed="0")
+    job = start(db)
+    for _ in range(earlier_steps):
+        db.call("checkpoint", job.receipt, "earlier")
+    db.run(f"""CREATE FUNCTION remove() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN PERFORM {deletion}; RETURN NULL; END $$;
+        CREATE TRIGGER remove AFTER UPDATE ON errand._active
+            FOR EACH ROW EXECUTE FUNCTION remove()""")
+    assert db.call("checkpoint", job.receipt, "last", {"a": 1}) == {"a": 1}
+    settle(db)
+    assert db.state(job.id) is None and db.rows("SELECT * FROM errand.verify()") == []
 
 
 def test_an_awaited_job_cannot_be_moved_behind_its_waiter(db):

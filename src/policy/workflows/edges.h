@@ -79,8 +79,4 @@ extern char *describe_failure(Store *store, int64 id);
 extern void outcome_keep(Store *store, const Job *job, JobState last_state);
 extern void outcome_forget(Store *store, int64 id, int64 near_dependent);
 
-/* cycles.c */
-extern void refuse_cycle(Store *store, const Job *job);
-extern void refuse_cycle_in_group(Store *store, const Job *job);
-
 #endif /* ERRAND_EDGES_H */
