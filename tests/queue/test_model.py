@@ -2,12 +2,9 @@
 
 This is the guard against a hint in shared memory hiding a job: every claim must
 return all that the model says it can, in order. One thread drives all the
-connections and avoids what would wait for a lock. For a longer search:
-
-    ERRAND_MODEL_SEEDS=100 make test TESTS=tests/queue/test_model.py
+connections and avoids what would wait for a lock.
 """
 
-import os
 import random
 from collections import Counter
 from dataclasses import asdict, replace
@@ -17,10 +14,8 @@ import pytest
 
 from helpers import raises, wait_until_empty
 from model import FINAL, Job, Model, Queue
+from seeds import DEFAULT_STEPS, SEEDS, STEPS
 
-SEEDS = int(os.environ.get("ERRAND_MODEL_SEEDS", 2))
-FULL_STEPS = 700
-STEPS = int(os.environ.get("ERRAND_MODEL_STEPS", FULL_STEPS))
 PATTERNS = ["*", "a", "a*", "a.*", "a.b"]
 PRIORITIES = [-(2**63), -1, 0, 0, 0, 1, 2, 2**63 - 1]
 # Every third job fails its first attempt, after it has made its row.
@@ -498,7 +493,7 @@ class Simulation:
         self.drain()
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("spent_ranges", [16, 2, 1])
 def test_the_queue_agrees_with_the_model(cluster, db, spent_ranges, seed):
     cluster.reload({"errand.spent_ranges": spent_ranges})
@@ -507,5 +502,5 @@ def test_the_queue_agrees_with_the_model(cluster, db, spent_ranges, seed):
         simulation.run()
     finally:
         print(*simulation.history[-150:], sep="\n")
-    if STEPS >= FULL_STEPS:
+    if STEPS >= DEFAULT_STEPS:
         assert set(simulation.seen) == {*simulation.model.queues, "held key", "death"}

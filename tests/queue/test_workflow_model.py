@@ -1,10 +1,9 @@
 """Random graphs, signals, open transactions and crashes: every job ends as it should.
 
 test_model.py predicts each claim. Here the scheduler may act at any moment, so the
-test checks rules instead. ERRAND_MODEL_SEEDS and ERRAND_MODEL_STEPS apply here too.
+test checks rules instead.
 """
 
-import os
 import random
 from collections import Counter
 
@@ -13,10 +12,9 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from helpers import wait_until
+from seeds import SEEDS, STEPS
 from workflow_helpers import graph, inputs, settle, steps
 
-SEEDS = int(os.environ.get("ERRAND_MODEL_SEEDS", 2))
-STEPS = int(os.environ.get("ERRAND_MODEL_STEPS", 700))
 QUEUES = {"kept": {}, "unkept": {"keep_completed": "0"}, "lettered": {"dead_letter_queue": "dead"}}
 FINAL = ("completed", "dead", "cancelled")
 
@@ -162,7 +160,7 @@ class Simulation:
             assert {input.state for input in inputs(self.db, job.id)} & {"dead", "cancelled"}, job
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_every_job_of_a_random_workflow_ends(make_cluster, make_db, seed):
     db = make_db(make_cluster(allow_kills=True))
     simulation = Simulation(db, seed)
