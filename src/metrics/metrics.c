@@ -149,19 +149,17 @@ jobs_are_locked(void)
 
 /* The shared statistics, with depths from the tables if it has none. */
 static List *
-read_stats(Metrics *metrics, Store *store, RecountDelegate delegate)
+read_stats(Metrics *metrics, Store *store, bool may_wait)
 {
-	bool can_last = recount_can_last();
 	StatsReading reading;
 	List *parts = NIL;
 
-	if (!can_last)
+	if (!recount_can_last())
 		stats_distrust_depths();
 	shared_stats_read(&reading);
 	metrics->depths_known = reading.depths_known;
 	if (!reading.depths_known && !jobs_are_locked() &&
-		(delegate == NULL || !can_last || recount_is_quick(store) ||
-		 !(reading.counting || delegate(reading.crowded))))
+		(may_wait || !recount_in_background(store, &reading)))
 	{
 		int count;
 		QueueStats *counted = recount_jobs(store, &count);
@@ -214,7 +212,7 @@ inspect_queue(QueueMetrics *queue, const Metrics *metrics, Store *store)
 }
 
 Metrics *
-metrics_read(RecountDelegate delegate)
+metrics_read(bool may_wait)
 {
 	Metrics *metrics = NULL;
 	RosterEntry scheduler;
@@ -229,7 +227,7 @@ metrics_read(RecountDelegate delegate)
 		metrics = palloc0(sizeof(Metrics));
 		metrics->ages_known =
 			!store_locked_by(TABLE_ACTIVE) && !store_locked_by(TABLE_TURN);
-		parts = read_stats(metrics, &store, delegate);
+		parts = read_stats(metrics, &store, may_wait);
 		metrics->queues =
 			merge_queues(add_jobless_queues(parts, &store), &store);
 		foreach (cell, metrics->queues)

@@ -5,6 +5,7 @@
 #ifndef ERRAND_METRICS_H
 #define ERRAND_METRICS_H
 
+#include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
 #include "metrics/shared_stats.h"
 
@@ -29,14 +30,11 @@ typedef struct Metrics
 	int64 snapshot_transactions;
 } Metrics;
 
-/* Has another process take a recount; false if none can be started. */
-typedef bool (*RecountDelegate)(bool crowded);
-
 /*
- * metrics.c.  NULL if the role may read no queue.  With a delegate it does not
- * wait for a long recount, and the depths are unknown until that has ended.
+ * metrics.c.  NULL if the role may read no queue.  Unless it may wait for a
+ * long recount, the depths are unknown until that has ended.
  */
-extern Metrics *metrics_read(RecountDelegate delegate);
+extern Metrics *metrics_read(bool may_wait);
 
 typedef struct Family
 {
@@ -61,5 +59,10 @@ typedef void (*SampleReader)(const Sample *sample, void *arg);
 extern void metrics_samples(const Metrics *metrics, SampleReader reader,
 							void *arg);
 extern const char *const event_names[NUM_STATS_EVENTS];
+
+/* prometheus.c */
+#define PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+extern void prometheus_write(StringInfo out, const Metrics *metrics);
 
 #endif /* ERRAND_METRICS_H */

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-#include "metrics/prometheus.h"
+#include "metrics/metrics.h"
 
 typedef struct Exposition
 {

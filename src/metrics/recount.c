@@ -21,9 +21,15 @@
 #include "compat.h"
 #include "metrics/recount.h"
 #include "store/job.h"
+#include "workers/worker.h"
 #include "store/subscriber.h"
 
+/* So few pages are counted without a noticeable pause. */
 #define QUICK_BLOCKS 2048
+
+/* A count may be in vain: during a restore, or with too many queues. */
+#define RETRY (5 * USECS_PER_SEC)
+#define CROWDED_RETRY USECS_PER_MINUTE
 
 static const TableId job_tables[] = {TABLE_ACTIVE, TABLE_WAITING,
 									 TABLE_FINISHED};
@@ -34,8 +40,8 @@ recount_can_last(void)
 	return !RecoveryInProgress() && !subscriber_is_active();
 }
 
-bool
-recount_is_quick(Store *store)
+static bool
+is_quick(Store *store)
 {
 	uint64 blocks = 0;
 
@@ -140,4 +146,45 @@ recount_jobs(Store *store, int *count)
 	PG_END_ENSURE_ERROR_CLEANUP(abandon_recount, 0);
 	shared_stats_end_recount(stats, *count);
 	return stats;
+}
+
+/*
+ * Counting millions of rows takes seconds, which an HTTP worker cannot spare.
+ * The worker that does it instead is too short-lived for the roster.
+ */
+bool
+recount_in_background(Store *store, const StatsReading *reading)
+{
+	static MonoTime launched_at = AT_ONCE;
+	MonoTime now = monotonic_now();
+
+	if (!recount_can_last() || is_quick(store))
+		return false;
+	if (reading->counting ||
+		launched_at > now - (reading->crowded ? CROWDED_RETRY : RETRY))
+		return true;
+	if (!worker_launch_transient("errand recount", "errand_recount_main",
+								 ObjectIdGetDatum(MyDatabaseId), NULL))
+		return false;
+	launched_at = now;
+	return true;
+}
+
+void
+errand_recount_main(Datum arg)
+{
+	StatsReading reading;
+	Store store;
+	int count;
+
+	worker_prepare();
+	worker_connect_transient(DatumGetObjectId(arg));
+
+	worker_begin();
+	store_open(&store, NULL);
+	shared_stats_read(&reading);
+	if (!reading.depths_known && !reading.counting)
+		recount_jobs(&store, &count);
+	store_close(&store);
+	worker_commit();
 }

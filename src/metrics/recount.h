@@ -12,8 +12,10 @@
  */
 extern bool recount_can_last(void);
 
-/* Whether the tables are small enough to count without a noticeable pause. */
-extern bool recount_is_quick(Store *store);
+/* Leaves a long count to a worker.  False if the caller must count after all.
+ */
+extern bool recount_in_background(Store *store, const StatsReading *reading);
+extern PGDLLEXPORT void errand_recount_main(Datum arg);
 
 /* The committed depths of every queue, which shared memory keeps if it can. */
 extern QueueStats *recount_jobs(Store *store, int *count);

@@ -22,8 +22,7 @@
 #include "api/rest/routes.h"
 #include "http/health.h"
 #include "http/run.h"
-#include "metrics/prometheus.h"
-#include "metrics/recount_worker.h"
+#include "metrics/metrics.h"
 #include "store/catalog.h"
 
 static RouteHandler route_health, route_openapi, route_prometheus;
@@ -114,7 +113,7 @@ route_openapi(Call *call)
 Metrics *
 readable_metrics(void)
 {
-	Metrics *metrics = metrics_read(recount_launch);
+	Metrics *metrics = metrics_read(false);
 
 	if (metrics == NULL)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -33,7 +33,7 @@ add_sample(const Sample *sample, void *fcinfo)
 
 SQL_FUNCTION(errand_metrics)
 {
-	Metrics *metrics = metrics_read(NULL);
+	Metrics *metrics = metrics_read(true);
 
 	result_begin(fcinfo, METRICS_COLUMNS);
 	if (metrics != NULL)
