@@ -16,7 +16,6 @@
 #include "store/lost_rows.h"
 #include "store/spi.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -40,27 +39,13 @@ pause_before(TimestampTz time)
 static void
 verify_tables(FaultReporter report, void *arg)
 {
-	SpiSession session;
-	uint64 count;
+	SpiRows *faults = spi_query(
+		NULL, "TABLE errand._faults UNION ALL TABLE errand._workflow_faults",
+		NULL);
 
-	spi_begin(&session, NULL);
-
-	/* Compiling the many branches would take longer than running them. */
-	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-	count =
-		spi_run("TABLE errand._faults UNION ALL TABLE errand._workflow_faults",
-				0, NULL, NULL, NULL);
-	for (uint64 i = 0; i < count; i++)
-	{
-		HeapTuple tuple = SPI_tuptable->vals[i];
-		TupleDesc desc = SPI_tuptable->tupdesc;
-		bool isnull;
-
-		report(SPI_getvalue(tuple, desc, 1), SPI_getvalue(tuple, desc, 2),
-			   DatumGetInt64(SPI_getbinval(tuple, desc, 3, &isnull)), arg);
-	}
-	spi_end(&session);
+	for (int64 row = 0; row < faults->count; row++)
+		report(spi_text(faults, row, 0), spi_text(faults, row, 1),
+			   spi_int64(faults, row, 2), arg);
 }
 
 /* Reports the rows of a table as breaking the invariant. */

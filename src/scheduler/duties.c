@@ -299,28 +299,25 @@ await_transaction(TaskStep *step, Store *store)
 static void
 await_unknown_transactions(void)
 {
-	Oid type = TIMESTAMPTZOID;
-	Datum lost_at = TimestampTzGetDatum(mail_lost_at);
-	SpiSession session;
-	uint64 count;
+	SpiParams params = {0};
+	SpiRows *prepared;
 
 	if (max_prepared_xacts == 0)
 		return;
-	spi_begin(&session, NULL);
-	count = spi_run("SELECT transaction FROM pg_prepared_xacts "
-					"WHERE database = current_database() "
-					"AND prepared < $1 + interval '1 s'",
-					1, &type, &lost_at, NULL);
-	for (uint64 i = 0; i < count; i++)
+	spi_add(&params, TIMESTAMPTZOID, TimestampTzGetDatum(mail_lost_at));
+	prepared = spi_query(NULL,
+						 "SELECT transaction FROM pg_prepared_xacts "
+						 "WHERE database = current_database() "
+						 "AND prepared < $1 + interval '1 s'",
+						 &params);
+	for (int64 row = 0; row < prepared->count; row++)
 	{
-		bool isnull;
-		TransactionId xid = DatumGetTransactionId(SPI_getbinval(
-			SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull));
+		TransactionId xid =
+			DatumGetTransactionId(spi_value(prepared, row, 0, 0));
 
 		task_add(DUTY_AWAIT_XACT, "",
 				 await_xact_arg(xid, DUTY_BIT(DUTY_SWEEP)));
 	}
-	spi_end(&session);
 
 	/* Others may have ended already, with no one to wake their waiters. */
 	if (wakeups_lost)

@@ -13,52 +13,10 @@
 #include "utils/timestamp.h"
 
 #include "errand.h"
+#include "store/as_owner.h"
 #include "store/catalog.h"
 #include "store/external_writes.h"
 #include "store/spi.h"
-
-/* An abort undoes all of this. */
-void
-spi_begin(SpiSession *session, const char *writer)
-{
-	catalog_require();
-	if (writer)
-		check_writable(writer);
-
-	as_owner_begin(session, SECURITY_OWN_SQL);
-
-	/* Compiling one of these statements takes longer than running it. */
-	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-	SPI_connect();
-}
-
-void
-spi_end(SpiSession *session)
-{
-	SPI_finish();
-	as_owner_end(session);
-}
-
-static uint64
-execute(const char *sql, int nargs, Oid *types, Datum *values,
-		const char *nulls, bool read_only)
-{
-	int result =
-		SPI_execute_with_args(sql, nargs, types, values, nulls, read_only, 0);
-
-	if (result < 0)
-		elog(ERROR, "could not run \"%s\": %s", sql,
-			 SPI_result_code_string(result));
-	return SPI_processed;
-}
-
-uint64
-spi_run(const char *sql, int nargs, Oid *types, Datum *values,
-		const char *nulls)
-{
-	return execute(sql, nargs, types, values, nulls, false);
-}
 
 int
 spi_add_nullable(SpiParams *params, Oid type, Datum value, bool present)
@@ -107,31 +65,36 @@ spi_text_params(const char **texts, int count)
 	return params;
 }
 
-/* Runs a statement with SPI connected, and copies its result to "context". */
+/* Runs a statement, and copies its result to the caller's memory context. */
 static SpiRows *
-fetch_rows(MemoryContext context, const char *sql, SpiParams *params,
-		   bool read_only)
+fetch_rows(const char *sql, SpiParams *params, bool read_only)
 {
-	SpiRows *rows = MemoryContextAllocZero(context, sizeof(SpiRows));
+	MemoryContext caller = CurrentMemoryContext;
+	SpiRows *rows = palloc0(sizeof(SpiRows));
 	SpiParams none = {0};
-	MemoryContext spi_context;
+	int result;
 
 	/* It keeps the result's TOAST values from being vacuumed away. */
 	Assert(ActiveSnapshotSet());
 
 	if (params == NULL)
 		params = &none;
-	rows->count = (int64) execute(sql, params->count, params->types,
-								  params->values, params->nulls, read_only);
-	if (SPI_tuptable == NULL)
-		return rows;
-
-	spi_context = MemoryContextSwitchTo(context);
-	rows->columns = CreateTupleDescCopy(SPI_tuptable->tupdesc);
-	rows->tuples = palloc(rows->count * sizeof(HeapTuple));
-	for (int64 i = 0; i < rows->count; i++)
-		rows->tuples[i] = heap_copytuple(SPI_tuptable->vals[i]);
-	MemoryContextSwitchTo(spi_context);
+	SPI_connect();
+	result = SPI_execute_with_args(sql, params->count, params->types,
+								   params->values, params->nulls, read_only, 0);
+	if (result < 0)
+		elog(ERROR, "could not run \"%s\": %s", sql,
+			 SPI_result_code_string(result));
+	rows->count = (int64) SPI_processed;
+	if (SPI_tuptable != NULL)
+	{
+		MemoryContextSwitchTo(caller);
+		rows->columns = CreateTupleDescCopy(SPI_tuptable->tupdesc);
+		rows->tuples = palloc(rows->count * sizeof(HeapTuple));
+		for (int64 i = 0; i < rows->count; i++)
+			rows->tuples[i] = heap_copytuple(SPI_tuptable->vals[i]);
+	}
+	SPI_finish();
 	return rows;
 }
 
@@ -139,13 +102,19 @@ static SpiRows *
 fetch_as_owner(const char *writer, const char *sql, SpiParams *params,
 			   bool read_only)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	SpiSession session;
+	OwnerScope scope;
 	SpiRows *rows;
 
-	spi_begin(&session, writer);
-	rows = fetch_rows(caller, sql, params, read_only);
-	spi_end(&session);
+	catalog_require();
+	if (writer)
+		check_writable(writer);
+	as_owner_begin(&scope, SECURITY_OWN_SQL);
+
+	/* Compiling one of these statements takes longer than running it. */
+	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	rows = fetch_rows(sql, params, read_only);
+	as_owner_end(&scope);
 	return rows;
 }
 
@@ -164,13 +133,7 @@ spi_read(const char *sql, SpiParams *params)
 SpiRows *
 spi_query_as_caller(const char *sql, SpiParams *params)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	SpiRows *rows;
-
-	SPI_connect();
-	rows = fetch_rows(caller, sql, params, false);
-	SPI_finish();
-	return rows;
+	return fetch_rows(sql, params, false);
 }
 
 Datum

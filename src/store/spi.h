@@ -11,8 +11,6 @@
 #include "datatype/timestamp.h"
 #include "executor/spi.h"
 
-#include "store/as_owner.h"
-
 #define MAX_SPI_PARAMS 32
 
 /* The values of $1, $2 and so on.  A zeroed one has none. */
@@ -80,19 +78,5 @@ extern TimestampTz spi_time(const SpiRows *rows, int64 row, int column);
 
 /* The texts of the first column, as a list. */
 extern List *spi_text_list(const SpiRows *rows);
-
-typedef OwnerScope SpiSession;
-
-/*
- * For a caller that needs SPI itself, as for a cursor.  Between these, SPI is
- * connected and runs as the extension's owner with a safe search_path.  An
- * error needs no spi_end().
- */
-extern void spi_begin(SpiSession *session, const char *writer);
-extern void spi_end(SpiSession *session);
-
-/* Returns the rows processed.  nulls is as for SPI, and may be NULL. */
-extern uint64 spi_run(const char *sql, int nargs, Oid *types, Datum *values,
-					  const char *nulls);
 
 #endif /* ERRAND_SPI_H */
