@@ -105,10 +105,8 @@ next_job(Redrive *redrive, Job *job)
 	if (!tuplesort_gettupleslot(redrive->sort, true, false, slot, NULL))
 		return false;
 	slot_getallattrs(slot);
-	if (!job_find_at(&redrive->store, DatumGetInt64(slot->tts_values[SORT_ID]),
-					 (ItemPointer) DatumGetPointer(slot->tts_values[SORT_TID]),
-					 job))
-		job->state = JOB_NONE;
+	job_find_at(&redrive->store, DatumGetInt64(slot->tts_values[SORT_ID]),
+				(ItemPointer) DatumGetPointer(slot->tts_values[SORT_TID]), job);
 	return true;
 }
 

@@ -11,23 +11,8 @@
 #include "queue/lifecycle.h"
 #include "util/check.h"
 
-static bool
-is_any(JobState state)
-{
-	return true;
-}
-
-static bool
-is_running(JobState state)
-{
-	return state == JOB_RUNNING;
-}
-
-static bool
-can_be_changed(JobState state)
-{
-	return state != JOB_RUNNING && state != JOB_COMPLETED;
-}
+#define CHANGED_STATES \
+	(ALL_STATES & ~(STATE_BIT(JOB_RUNNING) | STATE_BIT(JOB_COMPLETED)))
 
 static void
 update_job(Store *store, Job *job, Jsonb *payload, Jsonb *metadata,
@@ -65,7 +50,7 @@ queue_update_job(int64 id, Jsonb *payload, Jsonb *metadata,
 	check_size("metadata", metadata);
 	if (max_attempts)
 		check_at_least("max_attempts", *max_attempts, 0);
-	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, can_be_changed, &job);
+	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, CHANGED_STATES, &job);
 	if (outcome == OUTCOME_DONE)
 		update_job(&store, &job, payload, metadata, max_attempts);
 	store_close(&store);
@@ -80,7 +65,7 @@ queue_delete_job(int64 id)
 	Job job;
 
 	store_open(&store, "delete_job");
-	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, is_any, &job);
+	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, ALL_STATES, &job);
 	if (outcome == OUTCOME_DONE)
 		job_remove(&store, &job);
 	store_close(&store);
@@ -95,7 +80,8 @@ queue_fail_job(int64 id, const char *error, bool permanent, JobState *state)
 	Job job;
 
 	store_open(&store, "fail_job");
-	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, is_running, &job);
+	outcome =
+		edit_lock_job(&store, id, ACCESS_ADMIN, STATE_BIT(JOB_RUNNING), &job);
 	if (outcome == OUTCOME_DONE)
 	{
 		job_fail(&store, &job, error, NO_TIME, permanent);
@@ -130,7 +116,7 @@ queue_move_job(int64 id, const char *queue, bool *key_held)
 	store_open(&store, "move_job");
 	if (queue)
 		check_queue_name("queue", queue);
-	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, can_be_changed, &job);
+	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, CHANGED_STATES, &job);
 	if (outcome == OUTCOME_DONE)
 		outcome =
 			move_job(&store, &job, queue ? queue : job.source_queue, key_held);

@@ -13,6 +13,10 @@
 #include "wakeup/mailbox.h"
 #include "workers/commands.h"
 
+#define WAITING_STATES (UNFINISHED_STATES & ~STATE_BIT(JOB_RUNNING))
+#define RETRIED_STATES \
+	(STATE_BIT(JOB_DEAD) | STATE_BIT(JOB_CANCELLED) | STATE_BIT(JOB_RUNNING))
+
 /*
  * job_lock_or_refresh(), for a caller that is going to end the job's attempt.
  * A handler's command that has used its receipt holds the row until it commits,
@@ -34,39 +38,19 @@ lock_to_end(Store *store, Job *job)
 }
 
 Outcome
-edit_lock_job(Store *store, int64 id, Access access,
-			  bool (*allows)(JobState state), Job *job)
+edit_lock_job(Store *store, int64 id, Access access, StateSet allowed, Job *job)
 {
-	if (!job_find(store, id, job))
-		job->state = JOB_NONE;
+	job_find(store, id, job);
 	do
 	{
 		access_check_job(store, job->state == JOB_NONE ? NULL : job->queue,
 						 access);
 		if (job->state == JOB_NONE)
 			return OUTCOME_ABSENT;
-		if (!allows(job->state))
+		if (!(allowed & STATE_BIT(job->state)))
 			return OUTCOME_WRONG_STATE;
 	} while (!lock_to_end(store, job));
 	return OUTCOME_DONE;
-}
-
-static bool
-is_unfinished(JobState state)
-{
-	return !state_is_final(state);
-}
-
-static bool
-is_waiting(JobState state)
-{
-	return !state_is_final(state) && state != JOB_RUNNING;
-}
-
-static bool
-can_be_retried(JobState state)
-{
-	return state == JOB_DEAD || state == JOB_CANCELLED || state == JOB_RUNNING;
 }
 
 Outcome
@@ -79,7 +63,7 @@ queue_reschedule(int64 id, const TimestampTz *run_at, const int64 *priority)
 	store_open(&store, "reschedule");
 	if (run_at)
 		check_time("run_at", *run_at);
-	outcome = edit_lock_job(&store, id, ACCESS_PRODUCE, is_waiting, &job);
+	outcome = edit_lock_job(&store, id, ACCESS_PRODUCE, WAITING_STATES, &job);
 	if (outcome == OUTCOME_DONE)
 	{
 		if (priority)
@@ -101,7 +85,8 @@ queue_cancel(int64 id)
 	Job job;
 
 	store_open(&store, "cancel");
-	outcome = edit_lock_job(&store, id, ACCESS_PRODUCE, is_unfinished, &job);
+	outcome =
+		edit_lock_job(&store, id, ACCESS_PRODUCE, UNFINISHED_STATES, &job);
 	if (outcome == OUTCOME_DONE)
 		job_cancel(&store, &job);
 	store_close(&store);
@@ -137,7 +122,7 @@ queue_retry(int64 id, bool *key_held)
 	int64 holder;
 
 	store_open(&store, "retry");
-	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, can_be_retried, &job);
+	outcome = edit_lock_job(&store, id, ACCESS_ADMIN, RETRIED_STATES, &job);
 	if (outcome == OUTCOME_DONE && !edit_retry_job(&store, &job, &holder))
 		outcome = edit_refuse_key(job.queue, &job, holder, key_held);
 	store_close(&store);

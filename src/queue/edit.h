@@ -10,11 +10,11 @@
 #include "queue/queue.h"
 
 /*
- * Checks access to the job, and locks it if it exists and its state is one that
- * "allows" accepts.  It can wait.
+ * Checks access to the job, and locks it if it exists and is in one of the
+ * allowed states.  It can wait.
  */
 extern Outcome edit_lock_job(Store *store, int64 id, Access access,
-							 bool (*allows)(JobState state), Job *job);
+							 StateSet allowed, Job *job);
 
 /*
  * job_retry() for an owned job, which first gets its key back if it holds that

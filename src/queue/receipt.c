@@ -184,8 +184,7 @@ own_job(ReceiptCall *call, const char *text, bool leaves)
 	Receipt receipt = parse_receipt(text);
 	Job *job = palloc(sizeof(Job));
 
-	if (!job_find_at(store, receipt.id, &receipt.tid, job))
-		job->state = JOB_NONE;
+	job_find_at(store, receipt.id, &receipt.tid, job);
 	for (;;)
 	{
 		check_access(call, job, receipt.token);

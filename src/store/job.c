@@ -68,7 +68,8 @@ find_row(Store *store, int64 id, Snapshot snapshot, Row *row)
 
 /*
  * Reads the newest committed version of the job, or this transaction's own,
- * from whichever table has it.  Returns false if there is no such job.
+ * from whichever table has it.  If there is no such job, this returns false and
+ * sets its state to JOB_NONE.
  */
 bool
 job_find(Store *store, int64 id, Job *job)
@@ -86,6 +87,8 @@ job_find(Store *store, int64 id, Job *job)
 	}
 	if (found)
 		job_from_row(job, &row);
+	else
+		job->state = JOB_NONE;
 	return found;
 }
 
@@ -188,8 +191,8 @@ job_lock_or_refresh(Store *store, Job *job)
 	bool locked = job_lock(store, job, LockTupleExclusive, LockWaitBlock);
 
 	CHECK_FOR_INTERRUPTS();
-	if (!locked && !job_find(store, job->id, job))
-		job->state = JOB_NONE;
+	if (!locked)
+		job_find(store, job->id, job);
 	store->now = GetCurrentTimestamp();
 	return locked;
 }
