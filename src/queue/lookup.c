@@ -12,8 +12,10 @@
 #include "policy/access.h"
 #include "policy/keys/keys.h"
 #include "queue/lookup.h"
+#include "queue/selection.h"
 #include "store/job.h"
 #include "store/settings.h"
+#include "util/check.h"
 #include "util/check.h"
 
 JobState
@@ -178,6 +180,42 @@ queue_count_jobs(const char *queue, JobState state, int64 most)
 				  " WHERE queue = $1 AND state_name = $2 LIMIT $3) jobs",
 				  params),
 		0, 0);
+}
+
+typedef struct AgeCount
+{
+	const Interval *age;
+	TimestampTz now;
+	int64 count;
+} AgeCount;
+
+static void
+count_if_older(Row *row, void *arg)
+{
+	AgeCount *call = arg;
+	TimestampTz since;
+	Job job;
+
+	job_from_row(&job, row);
+	since = (STATE_BIT(job.state) & FINAL_STATES) ? job.finished_at
+												  : job.first_due_at;
+	call->count +=
+		since != NO_TIME && time_after(since, call->age) <= call->now;
+}
+
+int64
+queue_count_older(const char *queue, StateSet states, const Interval *age)
+{
+	AgeCount call = {.age = age};
+	Store store;
+
+	store_open(&store, NULL);
+	check_queue_name("queue", queue);
+	access_check(&store, queue, ACCESS_READ);
+	call.now = store.now;
+	selection_scan(&store, queue, states, count_if_older, &call);
+	store_close(&store);
+	return call.count;
 }
 
 List *

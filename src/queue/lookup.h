@@ -18,6 +18,10 @@
 extern Job *queue_read_job(int64 id);
 extern SpiRows *queue_read_job_row(int64 id);
 
+/* How many jobs in those states finished, or first fell due, that long ago. */
+extern int64 queue_count_older(const char *queue, StateSet states,
+							   const Interval *age);
+
 /* Raises 22023, naming the argument, unless the text is a state's name. */
 extern JobState text_to_state(const char *name, const char *text);
 

@@ -16,6 +16,7 @@ extern RouteHandler route_ui_overview;
 
 /* ui_jobs.c */
 extern RouteHandler route_ui_queue;
+extern RouteHandler route_ui_losses;
 extern RouteHandler route_ui_jobs;
 extern RouteHandler route_ui_job;
 

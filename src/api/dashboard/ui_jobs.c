@@ -20,6 +20,7 @@
 #include "api/rest/routes.h"
 #include "queue/lookup.h"
 #include "util/check.h"
+#include "util/fields.h"
 
 #define PAGE_JOBS 50
 #define MAX_NEIGHBOURS 12
@@ -50,6 +51,19 @@ cursor_text(JobCursor cursor)
 	return psprintf(INT64_FORMAT "," INT64_FORMAT, cursor.major, cursor.minor);
 }
 
+static void
+put_setting(StringInfo out, const char *name, const Settings *settings,
+			Setting setting)
+{
+	bool null;
+	Datum value = setting_datum(settings, setting, &null);
+
+	if (null)
+		put_raw(out, name, "null");
+	else
+		put_datum(out, name, setting_info[setting].type, value);
+}
+
 /*
  * The settings that configure_queue() takes.  JSON cannot tell seconds from a
  * count, so each comes with its SQL type.
@@ -61,17 +75,13 @@ put_settings(StringInfo out, const Settings *settings)
 	for (int setting = FIRST_SETTING; setting < NUM_SETTINGS; setting++)
 	{
 		const SettingInfo *info = &setting_info[setting];
-		bool null;
-		Datum value = setting_datum(settings, setting, &null);
 
 		if (info->flags & SETTING_NO_ARGUMENT)
 			continue;
 		put_raw(out, info->name, "{");
 		put_text(out, "type", format_type_be(info->type));
-		if (null)
-			put_raw(out, "value", "null");
-		else
-			put_datum(out, "value", info->type, value);
+		put_setting(out, "value", settings, setting);
+		put_setting(out, "default", &default_settings, setting);
 		appendStringInfoChar(out, '}');
 	}
 	appendStringInfoChar(out, '}');
@@ -91,6 +101,33 @@ route_ui_queue(Call *call)
 	put_bool(out, "exists",
 			 queue_names_among(list_make1(pstrdup(queue))) != NIL);
 	put_settings(out, settings);
+	appendStringInfoChar(out, '}');
+}
+
+/* How many jobs each setting in the query would delete or expire at once. */
+void
+route_ui_losses(Call *call)
+{
+	static const struct
+	{
+		const char *setting;
+		StateSet states;
+	} ages[] = {{"keep_completed", FINAL_STATES & ~STATE_BIT(JOB_DEAD)},
+				{"keep_dead", STATE_BIT(JOB_DEAD)},
+				{"max_age", UNFINISHED_STATES}};
+	StringInfo out = reply_object(call->request, 200);
+
+	for (size_t i = 0; i < lengthof(ages); i++)
+	{
+		const char *name = ages[i].setting;
+		const JsonbValue *age = input_value(call, name, INTERVALOID);
+
+		if (age != NULL)
+			put_int(out, name,
+					queue_count_older(path_text(call, "queue"), ages[i].states,
+									  field_duration(name, age)));
+	}
+	input_end(call);
 	appendStringInfoChar(out, '}');
 }
 

@@ -39,6 +39,45 @@ def test_changing_settings(ui, db, queue):
     assert saved.lease == datetime.timedelta(seconds=90061.5)
 
 
+def test_a_setting_that_would_take_jobs_needs_its_unit_and_asks_first(ui, db, queue):
+    dead = [dead_job(db, queue) for _ in range(3)]
+    ready = db.enqueue(queue)
+    db.enqueue(queue, delay="1 day")
+    ui.go(f"/queues/{queue}")
+    ui.click("main button", "Edit settings")
+    for number in ("0", " 7"):
+        ui.fill("dialog [name=keep_dead]", number)
+        ui.click("dialog button", "Save")
+        ui.see("dialog [role=alert]", f"needs a unit, as in {number.strip()}s or")
+
+    ui.fill("dialog [name=keep_dead]", "0s")
+    ui.click("dialog button", "Save")
+    ui.see("dialog .choice", "Delete 3 dead jobs now")
+    ui.click("dialog [name=agreed]")
+    ui.fill("dialog [name=max_age]", "1ms")  # the tick was not for this
+    ui.click("dialog button", "Save")
+    ui.see("dialog .choice", "Delete 3 dead jobs and expire 1 unfinished job now")
+    assert db.queue(queue).keep_dead == datetime.timedelta(days=30)
+
+    ui.click("dialog [name=agreed]")
+    ui.confirm("Save", "Saved")
+    for id in (*dead, ready):
+        db.wait_for_state(id, None)
+
+
+@pytest.mark.parametrize("action, done", [("Delete", "Deleted"), ("Cancel", "Cancelled")])
+def test_jobs_that_left_after_they_were_chosen_are_spared(ui, db, queue, action, done):
+    moved, claimed, stayed = ids = [db.enqueue(queue) for _ in range(3)]
+    ui.go(f"/queues/{queue}")
+    select(ui, *ids)
+    ui.click("#selection button", action)
+    db.call("move_job", moved, f"{queue}-home")
+    db.claim_one(queue)
+    ui.confirm(action, f"{done} 1 job. Skipped 1 now in another queue; 1 now in another state.")
+    assert [db.state(id) for id in (moved, claimed)] == ["ready", "running"]
+    assert db.state(stayed) in (None, "cancelled")
+
+
 def test_searching(ui, db, queue):
     failed = dead_job(db, queue, "SMTP 451 & more")
     held = db.enqueue(queue)

@@ -1,6 +1,7 @@
 // What can be done to several jobs of one queue at once.
 //
-// Each takes {queue, settings, ids, done}, and calls done() once the jobs have changed.
+// Each takes {queue, settings, chosen, done}, and calls done() once the jobs have changed.
+// `chosen` maps each id to the state that its job was seen in.
 
 import { may } from "./access.js";
 import { call } from "./api.js";
@@ -12,33 +13,51 @@ import { canCancel, canChange, canRetry, keepsNothing } from "./job-actions.js";
 import { ifPaused } from "./waits.js";
 import { button } from "./widgets.js";
 
-const IF_RUNNING = "A job that is running by then loses its lease.";
+const IF_RUNNING = "A job that is running loses its lease.";
 const DEPENDENTS = "A job that waits for an unfinished one will find that it has failed.";
 
-const named = (ids) => ids.length === 1 ? `job ${ids[0]}` : format.plural(ids.length, "job");
+const SKIPS = {
+  absent: "gone",
+  other_queue: "now in another queue",
+  other_state: "now in another state",
+  wrong_state: "in a state that does not allow it",
+  key_held: "with a unique key that is held",
+};
 
-async function apply({ ids, done }, route, verb, more) {
-  const reply = await call("POST", `/v1/jobs/${route}`, { ids, ...more });
-  const skipped = reply.skipped.length;
-  const why = more?.queue === null
-    ? "gone, in the wrong state, or with no queue to go back to" : "gone, or in the wrong state";
+const named = ({ chosen }) =>
+  chosen.size === 1 ? `job ${[...chosen.keys()][0]}` : format.plural(chosen.size, "job");
+
+/** A job that has left the queue or the state in which it was chosen is no longer meant. */
+async function apply({ queue, chosen, done }, route, verb, more) {
+  const skips = { ...SKIPS, ...more?.queue === null &&
+    { wrong_state: `${SKIPS.wrong_state}, or with no queue to go back to` } };
+  const reasons = [];
+  for (const state of new Set(chosen.values())) {
+    const ids = [...chosen.keys()].filter((id) => chosen.get(id) === state);
+    const reply = await call("POST", `/v1/jobs/${route}`,
+      { ids, if_queue: queue, if_state: state, ...more });
+    reasons.push(...Object.values(reply.reasons));
+  }
+  const why = [...new Set(reasons)].map((reason) =>
+    `${format.count(reasons.filter((other) => other === reason).length)} ${skips[reason]}`);
+  const changed = chosen.size - reasons.length;
   done?.();
-  return `${verb} ${format.plural(reply.ids.length, "job")}.` +
-    (skipped ? ` Skipped ${format.count(skipped)}: ${why}.` : "");
+  return `${verb} ${format.plural(changed, "job")}.` +
+    (reasons.length ? ` Skipped ${why.join("; ")}.` : "");
 }
 
-const retry = (jobs) => confirmFirst(`Retry ${named(jobs.ids)}?`,
+const retry = (jobs) => confirmFirst(`Retry ${named(jobs)}?`,
   ["Each starts again with fresh attempts.", IF_RUNNING], "Retry jobs",
   async () => await apply(jobs, "retry", "Retried") + ifPaused(jobs.queue));
 
-const cancel = (jobs) => confirmFirst(`Cancel ${named(jobs.ids)}?`, [
+const cancel = (jobs) => confirmFirst(`Cancel ${named(jobs)}?`, [
   keepsNothing(jobs.settings)
     ? "Each will be deleted, since the queue has keep_completed = 0. This cannot be undone."
     : "None will run unless it is retried.",
   IF_RUNNING, DEPENDENTS,
 ], "Cancel jobs", () => apply(jobs, "cancel", "Cancelled"));
 
-export const remove = (jobs) => confirmFirst(`Delete ${named(jobs.ids)}?`,
+export const remove = (jobs) => confirmFirst(`Delete ${named(jobs)}?`,
   ["This cannot be undone.", IF_RUNNING, DEPENDENTS], "Delete",
   () => apply(jobs, "delete", "Deleted"));
 
@@ -50,7 +69,7 @@ export function move(jobs) {
       ? "You can see no such queue. It will be made if it does not exist." : "";
   };
   ask({
-    title: `Move ${named(jobs.ids)}`,
+    title: `Move ${named(jobs)}`,
     body: [
       field("To the queue", { name: "queue", list: "queues", oninput },
         "Leave it empty to send each job back to the queue that it came from."),
@@ -67,7 +86,8 @@ export function move(jobs) {
 }
 
 /** The buttons that suit jobs in these states. */
-export function bulkButtons(jobs, states) {
+export function bulkButtons(jobs) {
+  const states = [...new Set(jobs.chosen.values())];
   const offer = (label, action, access, suits) => may(access, jobs.queue) && states.some(suits) &&
     button(`${label} selected`, () => action(jobs), "small");
   return [

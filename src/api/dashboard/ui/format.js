@@ -38,7 +38,7 @@ export function exactDuration(value) {
     rest -= amount * size;
     return amount ? `${amount}${unit}` : null;
   });
-  return parts.filter(Boolean).join(" ") || "0";
+  return parts.filter(Boolean).join(" ") || "0s";
 }
 
 export function relative(time, now) {

@@ -31,7 +31,7 @@ async function retry({ id }) {
     "Retry job", action);
 }
 
-async function cancel({ id }) {
+async function cancel({ id, queue }) {
   const { state, settings, dependents } = await loadJob(id);
   confirmFirst(`Cancel job ${id}?`, [
     state === "running" && "Its holder loses the lease.",
@@ -40,7 +40,9 @@ async function cancel({ id }) {
       : "It will not run unless it is retried.",
     dependents.jobs.length > 0 && "The jobs that wait for it will find that it has failed.",
   ], "Cancel job", async () => {
-    await call("DELETE", path`/v1/jobs/${id}`);
+    const { skipped } =
+      await call("POST", "/v1/jobs/cancel", { ids: [id], if_queue: queue, if_state: state });
+    if (skipped.length) throw new Error(`job ${id} has changed since it was shown. Look again.`);
     return `Job ${id} is cancelled${keepsNothing(settings) ? " and deleted" : ""}.`;
   });
 }

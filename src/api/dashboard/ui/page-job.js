@@ -45,7 +45,7 @@ const details = (job) => facts([
 ]);
 
 function buttons(job) {
-  const jobs = { queue: job.queue, ids: [job.id] };
+  const jobs = { queue: job.queue, chosen: new Map([[job.id, job.state]]) };
   return h("div.buttons", jobButtons(job), editButton(job), may("admin", job.queue) && [
     canChange(job.state) && button("Move", () => move(jobs)),
     button("Delete", () => remove(jobs), "risky"),

@@ -28,7 +28,7 @@ function noSuchQueue(name) {
   const alike = queueNames().find((other) =>
     other !== name && other.toLowerCase() === name.trim().toLowerCase());
   return [heading(name), h("p.card.empty",
-    "There is no such queue. A queue exists while it has a job, a setting or a waiting consumer.",
+    "There is no such queue. A queue exists while it has a job, a setting or a consumer.",
     alike && [" Did you mean ", queueLink(alike), "?"])];
 }
 

@@ -68,8 +68,7 @@ export function newSelection(search) {
       h("b", `${format.plural(chosen.size, "job")} selected`),
       finding ? "Finding the others…" : [
         more && button("Select all that match", act(chooseAll), "small"),
-        bulkButtons({ queue: search.queue, settings, ids: [...chosen.keys()], done: clear },
-          [...new Set(chosen.values())]),
+        bulkButtons({ queue: search.queue, settings, chosen: new Map(chosen), done: clear }),
       ],
       button("Select none", clear, "small")),
   };

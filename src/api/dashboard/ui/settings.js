@@ -1,7 +1,7 @@
 // A queue's settings, and the dialog that changes them.
 
 import { may } from "./access.js";
-import { call, path } from "./api.js";
+import { call, path, query } from "./api.js";
 import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
@@ -18,6 +18,13 @@ const HINTS = {
   timeout: "For one attempt",
   tenant_max_running: NO_LIMIT,
   tenant_rate_limit: `In each rate_period; ${NO_LIMIT}`,
+};
+
+// What a shorter value of these settings does at once, and to which jobs.
+const LOSSES = {
+  keep_completed: ["delete", "completed or cancelled job"],
+  keep_dead: ["delete", "dead job"],
+  max_age: ["expire", "unfinished job"],
 };
 
 const asText = ({ type, value }) =>
@@ -38,6 +45,9 @@ export function changes(form, settings) {
   for (const [name, setting] of Object.entries(settings)) {
     const text = form.get(name);
     if (text === asText(setting)) continue;
+    if (setting.type === "interval" && /^\s*[+-]?[\d.,]+\s*$/.test(text)) {
+      throw new Error(`${name} needs a unit, as in ${text.trim()}s or ${text.trim()}d.`);
+    }
     if (text === "") change.reset.push(name);
     else if (setting.type === "integer") change[name] = Number(text);
     else change[name] = setting.type === "boolean" ? text === "true" : text;
@@ -47,19 +57,49 @@ export function changes(form, settings) {
 
 export const settingFields = (settings) => h("div.fields", Object.entries(settings).map(control));
 
-const edit = (queue, settings) => ask({
-  title: `Settings of ${queue}`,
-  body: [
-    h("p.dim", "Write a duration as 30s, 1h 30m or 7d. Empty a field to restore its default."),
-    settingFields(settings),
-  ],
-  confirm: "Save settings",
-  wide: true,
-  async action(form) {
-    await call("PATCH", path`/v1/queues/${queue}`, changes(form, settings));
-    return `Saved the settings of ${queue}.`;
-  },
-});
+/** The jobs that a change would take, as [setting, count], leaving out counts of 0. */
+async function countLosses(queue, settings, change) {
+  const ages = Object.keys(LOSSES).map((name) => [name, change.reset.includes(name)
+    ? asText({ type: "interval", value: settings[name].default }) : change[name]]);
+  const counts = await call("GET", path`/ui/data/losses/${queue}` + query(Object.fromEntries(ages)));
+  return Object.entries(counts).filter(([, count]) => count > 0);
+}
+
+function edit(queue, settings) {
+  const consent = h("div");
+  let askedAbout = null;
+
+  /** Whether the change takes no job, or the user has agreed to this very change. */
+  async function mayGoAhead(change, form) {
+    if (askedAbout === JSON.stringify(change) && form.has("agreed")) return true;
+    const losses = (await countLosses(queue, settings, change)).map(([name, count]) =>
+      `${LOSSES[name][0]} ${format.plural(count, LOSSES[name][1])}`);
+    askedAbout = JSON.stringify(change);
+    consent.replaceChildren(...losses.length ? [h("label.choice.notice.warn",
+      h("input", { type: "checkbox", name: "agreed" }),
+      `${format.sentence(losses.join(" and "))} now, and more as they grow old.`)] : []);
+    return losses.length === 0;
+  }
+
+  ask({
+    title: `Settings of ${queue}`,
+    body: [
+      h("p.dim", "Write a duration as 30s, 1h 30m or 7d. Empty a field to restore its default."),
+      settingFields(settings),
+      consent,
+    ],
+    confirm: "Save settings",
+    wide: true,
+    async action(form) {
+      const change = changes(form, settings);
+      if (!await mayGoAhead(change, form)) {
+        throw new Error("nothing is saved yet. Tick the box if you mean to lose those jobs.");
+      }
+      await call("PATCH", path`/v1/queues/${queue}`, change);
+      return `Saved the settings of ${queue}.`;
+    },
+  });
+}
 
 export const settingsButton = (queue, settings) =>
   may("admin", queue) && button("Edit settings", () => edit(queue, settings));
