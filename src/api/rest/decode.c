@@ -109,6 +109,8 @@ query_text(Call *call, const char *name)
 	const char *text = NULL;
 	ListCell *cell;
 
+	if (call->query == NIL)
+		return NULL;
 	call->parameters = lappend(call->parameters, unconstify(char *, name));
 	foreach (cell, call->query)
 	{

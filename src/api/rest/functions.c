@@ -51,7 +51,7 @@ prepare(Call *call, const char *name, int first)
 {
 	Oid schema = get_namespace_oid("errand", false);
 	CatCList *found =
-		SearchSysCacheList1(PROCNAMEARGSNSP, PointerGetDatum(name));
+		SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
 	Function *function = palloc0(sizeof(Function));
 	Form_pg_proc declared = NULL;
 	FunctionCallInfo fcinfo;

@@ -7,9 +7,7 @@
 #include "libpq/pqformat.h"
 #include "utils/builtins.h"
 
-PG_FUNCTION_INFO_V1(errand_role_in);
-PG_FUNCTION_INFO_V1(errand_role_receive);
-PG_FUNCTION_INFO_V1(errand_role_send);
+#include "api/sql/args.h"
 
 /* A role whose name is all digits is written in quotes, so it is no number. */
 static Datum
@@ -20,15 +18,13 @@ role_from_text(const char *text)
 	return DirectFunctionCall1(regrolein, CStringGetDatum(text));
 }
 
-Datum
-errand_role_in(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_role_in)
 {
 	return role_from_text(PG_GETARG_CSTRING(0));
 }
 
 /* The binary form is the text too, where regrole's is the number. */
-Datum
-errand_role_receive(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_role_receive)
 {
 	StringInfo message = (StringInfo) PG_GETARG_POINTER(0);
 	int length;
@@ -37,8 +33,7 @@ errand_role_receive(PG_FUNCTION_ARGS)
 		pq_getmsgtext(message, message->len - message->cursor, &length));
 }
 
-Datum
-errand_role_send(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_role_send)
 {
 	Datum name = DirectFunctionCall1(regroleout, PG_GETARG_DATUM(0));
 

@@ -12,11 +12,6 @@
 #include "api/sql/args.h"
 #include "queue/queue.h"
 
-PG_FUNCTION_INFO_V1(errand_configure_queue);
-PG_FUNCTION_INFO_V1(errand_pause_queue);
-PG_FUNCTION_INFO_V1(errand_resume_queue);
-PG_FUNCTION_INFO_V1(errand_settings);
-
 static Setting
 setting_named(const char *name)
 {
@@ -27,8 +22,7 @@ setting_named(const char *name)
 	return setting;
 }
 
-Datum
-errand_configure_queue(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_configure_queue)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
 	SettingsChange change = {0};
@@ -55,22 +49,19 @@ errand_configure_queue(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-Datum
-errand_pause_queue(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_pause_queue)
 {
 	queue_set_paused(required_text_arg(fcinfo, "queue"), true);
 	PG_RETURN_VOID();
 }
 
-Datum
-errand_resume_queue(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_resume_queue)
 {
 	queue_set_paused(required_text_arg(fcinfo, "queue"), false);
 	PG_RETURN_VOID();
 }
 
-Datum
-errand_settings(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_settings)
 {
 	const Settings *settings =
 		queue_get_settings(required_text_arg(fcinfo, "queue"));
@@ -90,6 +81,5 @@ errand_settings(PG_FUNCTION_ARGS)
 		Assert(column->atttypid == setting_info[setting].type);
 		values[i] = setting_datum(settings, setting, &nulls[i]);
 	}
-	return HeapTupleGetDatum(
-		heap_form_tuple(BlessTupleDesc(columns), values, nulls));
+	return result_row(fcinfo, columns->natts, values, nulls);
 }

@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
-PG_FUNCTION_INFO_V1(errand_run_outside_script);
+#include "api/sql/args.h"
 
 /*
  * Runs a command as a role, as if no extension's script were running.
@@ -22,8 +22,7 @@ PG_FUNCTION_INFO_V1(errand_run_outside_script);
  * The command may run the role's own code, so it is confined as maintenance
  * commands are.
  */
-Datum
-errand_run_outside_script(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_run_outside_script)
 {
 	char *command = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	Oid user;
