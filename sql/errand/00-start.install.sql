@@ -1,7 +1,8 @@
 \echo Use "CREATE EXTENSION errand" to load this file. \quit
 
 -- CREATE EXTENSION adopts an existing schema.  Its owner could then plant
--- objects for the workers, which are superusers, to run.
+-- objects for the workers, which are superusers, to run.  Nobody else can see a
+-- schema that is not yet committed, and this script resets its privileges.
 DO $$
 BEGIN
 	IF EXISTS (
@@ -9,7 +10,7 @@ BEGIN
 		WHERE n.nspname OPERATOR(pg_catalog.=) 'errand'
 			AND NOT r.rolsuper
 			AND (r.oid OPERATOR(pg_catalog.=) n.nspowner
-				OR EXISTS (
+				OR n.xmin OPERATOR(pg_catalog.<>) pg_catalog.xid(pg_catalog.pg_current_xact_id()) AND EXISTS (
 					SELECT FROM pg_catalog.aclexplode(n.nspacl) a
 					WHERE a.privilege_type OPERATOR(pg_catalog.=) 'CREATE'
 						AND (a.grantee OPERATOR(pg_catalog.=) r.oid

@@ -250,6 +250,7 @@ look_after_commands(TaskStep *step, Store *store)
 	step->next = watch_commands(store);
 }
 
+/* Takes away the rights that DROP ROLE or a restore has left behind. */
 static void
 forget_roles(TaskStep *step, Store *store)
 {
@@ -257,6 +258,7 @@ forget_roles(TaskStep *step, Store *store)
 		spi_query("scheduler", "SELECT errand._forget_dropped_roles()", NULL);
 
 	step->met_held_rows = !DatumGetBool(spi_value(done, 0, 0, 0));
+	spi_query("scheduler", "SELECT errand._close_private_views()", NULL);
 }
 
 static void

@@ -10,6 +10,7 @@ The fixtures are in conftest.py. Each release is built once, under build/.
 
 import fcntl
 import os
+import re
 import subprocess
 
 import pytest
@@ -50,6 +51,11 @@ class ReleasedStage(Stage):
                 cwd=tree, env=env)
 
 
+def skip_without(stage, extension):
+    if extension == "errand_router" and not (stage.sharedir / "extension/plproxy.control").exists():
+        pytest.skip(f"PL/Proxy is not installed for {stage.version}")
+
+
 def restart_with(stage, db):
     """Run the database's server with that stage's library from now on."""
     if db.cluster.stage is not stage:
@@ -67,6 +73,12 @@ def update(stage, db, extension="errand"):
 
 def dump_of(db):
     return db.cluster.run("pg_dump", db.name)
+
+
+def converted(dump):
+    """The dump after the changelog's command for a dump of an earlier version."""
+    (script,) = re.findall(r"sed -E '(.*?)'", (ROOT / "CHANGELOG.md").read_text(), re.S)
+    return run("sed", "-E", script, input=dump)
 
 
 def restore(make_db, cluster, dump, options=""):

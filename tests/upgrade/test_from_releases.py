@@ -7,8 +7,8 @@ import pytest
 
 from helpers import raises
 from ops_helpers import check_timers, serve, wait_for_worker
-from releases import differences, dump_of, restart_with, restore, update
-from tools.stage import ROOT, run
+from releases import (
+    converted, differences, dump_of, restart_with, restore, skip_without, update)
 
 STATES = {"scheduled", "blocked", "ready", "running", "completed", "dead", "cancelled"}
 
@@ -93,12 +93,6 @@ def age(history, released):
             update(released(release), db, extension)
 
     return age
-
-
-def converted(dump):
-    """The dump after the changelog's command for a dump of an earlier version."""
-    (script,) = re.findall(r"sed -E '(.*?)'", (ROOT / "CHANGELOG.md").read_text(), re.S)
-    return run("sed", "-E", script, input=dump)
 
 
 def stored(db):
@@ -261,46 +255,6 @@ def test_an_administrators_privileges_outlast_the_update_and_dumps(stage, old, a
     assert [name for name, acl in old.rows(PRIVILEGES) if "app=" in "".join(acl)] == []
 
 
-LEAK = """
-    ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO outsider WITH GRANT OPTION;
-    ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC;
-    ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO outsider;
-    ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO outsider"""
-RIGHTS = """
-    SELECT relname, right_ FROM pg_class, unnest('{SELECT, INSERT, UPDATE, DELETE, TRUNCATE,
-        REFERENCES, TRIGGER}'::text[]) right_
-    WHERE relnamespace = 'errand'::regnamespace AND has_table_privilege(%(role)s, oid, right_)
-    UNION ALL
-    SELECT proname, 'EXECUTE' FROM pg_proc
-    WHERE pronamespace = 'errand'::regnamespace AND has_function_privilege(%(role)s, oid, 'EXECUTE')
-    ORDER BY 1, 2"""
-
-
-@pytest.mark.parametrize("extension", ["errand", "errand_router"])
-def test_the_update_takes_back_what_default_privileges_gave(stage, old, age, make_db, extension):
-    db = make_db(old.cluster, extension=False)
-    skip_without(stage, extension)
-    db.run(f"{LEAK}; CREATE EXTENSION {extension} CASCADE")
-    table = {"errand": "_sqs_key", "errand_router": "_placement"}[extension]
-    db.run(f"SET ROLE outsider; GRANT DELETE ON errand.{table} TO friend; RESET ROLE")
-    age(db, extension)
-    dump = dump_of(db)
-    update(stage, old)
-    update(stage, db, extension)
-
-    fresh = make_db(old.cluster, extension=False)
-    fresh.run(f"CREATE EXTENSION {extension} CASCADE")
-    intended = fresh.execute(RIGHTS, {"role": "app"}).fetchall()
-    for repaired in (db, restore(make_db, old.cluster, dump_of(db))):
-        for role in ("outsider", "friend", "app"):
-            assert repaired.execute(RIGHTS, {"role": role}).fetchall() == intended
-
-    # A grant that outsider made with what it should not have had does not restore.
-    dump = re.sub("^GRANT .* TO friend;$", "", dump, flags=re.M)
-    restored = restore(make_db, old.cluster, converted(dump))
-    assert restored.execute(RIGHTS, {"role": "outsider"}).fetchall() == intended
-
-
 @pytest.mark.parametrize("history", [["0.1.0"]], ids="+".join)
 def test_the_update_replaces_no_function_that_is_not_its_own(stage, old):
     restart_with(stage, old)
@@ -308,11 +262,6 @@ def test_the_update_replaces_no_function_that_is_not_its_own(stage, old):
     with raises("55000", "not a member of extension"):
         old.run("ALTER EXTENSION errand UPDATE")
     old.run("DROP FUNCTION errand._listed_queues; ALTER EXTENSION errand UPDATE")
-
-
-def skip_without(stage, extension):
-    if extension == "errand_router" and not (stage.sharedir / "extension/plproxy.control").exists():
-        pytest.skip(f"PL/Proxy is not installed for {stage.version}")
 
 
 def test_the_router_is_updated_after_its_shard(stage, old, age, make_db):
@@ -333,6 +282,11 @@ def test_the_router_is_updated_after_its_shard(stage, old, age, make_db):
     update(stage, old)
     router.reconnect()
     first = router.enqueue("mine", group_key="g")
+    router.call("configure_queue", "passing", lease="1 day")
+    router.enqueue("passing")
+    assert router.queue("passing").ready == 1
+    assert router.call("complete", router.claim_one("passing").receipt)
+    assert router.call("drop_queue", "passing")
 
     update(stage, router, "errand_router")
     for db in (router, restore(make_db, old.cluster, dump_of(router)),

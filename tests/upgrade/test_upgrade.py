@@ -7,8 +7,8 @@ script under another name, which keeps its rows in step with its tables.
 import pytest
 
 from helpers import raises
-from releases import differences
-from tools.release import EXTENSIONS, RELEASES, VERSION, snapshot
+from releases import differences, skip_without
+from tools.release import EXTENSIONS, PREVIOUS, RELEASES, VERSION, snapshot
 
 PRESENT = snapshot()
 FROZEN = sorted(path.stem.split("--") for path in RELEASES.glob("*.rows"))
@@ -43,9 +43,7 @@ def update(stage, cluster, make_db, offer):
         return db
 
     def update(extension, version, script, rows):
-        if extension == "errand_router" and not (
-                stage.sharedir / "extension/plproxy.control").exists():
-            pytest.skip(f"PL/Proxy is not installed for {stage.version}")
+        skip_without(stage, extension)
         offer(f"{extension}--{version}", script)
         db = install(extension, version, rows)
         before = contents(db)
@@ -159,3 +157,93 @@ def test_an_old_version_is_refused_until_it_is_updated(cluster, make_db, offer):
     db.connect().run("ALTER EXTENSION errand UPDATE")
     id = db.enqueue("q", delay="10 ms")
     assert db.claim_one("q").id == id
+
+
+# Functions that differ from the present ones in each way, and one that is gone.
+OTHER_FUNCTIONS = """
+    DROP FUNCTION errand.cancel, errand.retry, errand.pause_queue, errand.resume_queue;
+    CREATE FUNCTION errand.cancel(id integer) RETURNS boolean RETURN NULL::boolean;
+    CREATE FUNCTION errand.retry(id bigint) RETURNS text RETURN 'old';
+    CREATE FUNCTION errand.pause_queue(name text) RETURNS void LANGUAGE sql AS '';
+    CREATE PROCEDURE errand.resume_queue(queue text) LANGUAGE sql AS '';
+    CREATE FUNCTION errand._gone() RETURNS integer RETURN 1;
+    CREATE VIEW errand._gone_too AS SELECT errand._gone()"""
+
+
+@pytest.fixture
+def changed(cluster, make_db, offer):
+    """A database with the last release, as it would be if it had those functions."""
+    script = (RELEASES / f"errand--{PREVIOUS}.sql").read_text()
+    offer(f"errand--{PREVIOUS}", script + OTHER_FUNCTIONS)
+    db = make_db(cluster, extension=False)
+    db.run(f"CREATE EXTENSION errand VERSION '{PREVIOUS}'")
+    return db
+
+
+def test_the_update_finds_what_has_changed_and_rebuilds_its_callers(cluster, changed, make_db):
+    changed.run("""CREATE SCHEMA "My App";
+        CREATE TABLE "My App".wanted (id integer, at timestamptz, weight float8);
+        CREATE VIEW "My App".checked WITH (security_invoker, check_option = local) AS
+            SELECT * FROM "My App".wanted
+            WHERE weight = '0.30000000000000004' AND at = '2020-02-03 04:05+08'
+                AND errand.cancel(id);
+        CREATE FUNCTION by_default(done boolean = errand.cancel(1)) RETURNS boolean
+            LANGUAGE plpgsql AS 'BEGIN RETURN done; END';
+        CREATE PROCEDURE stop(id integer) BEGIN ATOMIC SELECT errand.cancel(id); END;
+        CREATE MATERIALIZED VIEW unchanged AS SELECT errand.node()""")
+    view = """SELECT reloptions, pg_get_viewdef(oid) ~ '0.30000000000000004'
+        AND pg_get_viewdef(oid) ~ '2020-02-02 20:05' FROM pg_class WHERE relname = 'checked'"""
+    before = changed.row(view)
+    changed.connect(options="-c extra_float_digits=-3 -c TimeZone=Asia/Shanghai").run(
+        "SET DateStyle = sql; ALTER EXTENSION errand UPDATE; RESET DateStyle")
+    assert differences(changed, make_db(cluster)) == []
+    assert changed.row(view) == before and before[1]
+
+    assert [changed.enqueue("q") for _ in range(3)] == [1, 2, 3]
+    changed.run("""SELECT by_default(); CALL stop(2);
+        INSERT INTO "My App".checked VALUES (3, '2020-02-03 04:05+08', 0.1::float8 + 0.2)""")
+    assert changed.column("SELECT state FROM errand.jobs") == ["cancelled"] * 3
+
+
+OBSTACLES = {
+    "materialized view m": "CREATE MATERIALIZED VIEW m AS SELECT errand.cancel(1)",
+    "default value for column done of table public.t": "ALTER TABLE t ALTER done"
+    " SET DEFAULT errand.cancel(1)",
+    "constraint c on table public.t": "ALTER TABLE t ADD CONSTRAINT c CHECK (errand.cancel(1))",
+    "policy p on table public.t": "CREATE POLICY p ON t USING (errand.cancel(1))",
+    "rule r on table public.t": "CREATE RULE r AS ON INSERT TO t DO ALSO SELECT errand.cancel(1)",
+    "column row_ of table public.t": "ALTER TABLE t ADD row_ errand._gone_too",
+    "view public.v depends on errand._gone, which is removed": "CREATE VIEW v AS"
+    " SELECT errand._gone()",
+}
+
+
+def test_any_other_dependent_stops_the_update_and_is_named(changed):
+    changed.run("CREATE TABLE t (done boolean);" + ";".join(OBSTACLES.values()))
+    with raises("2BP01", "Drop those objects, update errand") as caught:
+        changed.run("ALTER EXTENSION errand UPDATE")
+    detail = caught.value.diag.message_detail.replace("public.m", "m")
+    assert [name for name in OBSTACLES if name not in detail] == []
+
+    changed.run("""DROP TABLE t; DROP VIEW v; DROP MATERIALIZED VIEW m;
+        CREATE VIEW retyped AS SELECT errand.retry(1)""")
+    with raises("2BP01", r"(?s)view public.retyped cannot be rebuilt.*data type"):
+        changed.run("ALTER EXTENSION errand UPDATE")
+    assert changed.value("TABLE retyped") == "old"
+    changed.run("""DROP VIEW retyped; ALTER EXTENSION errand UPDATE;
+        CREATE VIEW retyped AS SELECT errand.retry(1)""")
+    assert changed.value("TABLE retyped") is False
+
+
+def test_rebuilding_runs_a_users_code_only_as_that_user(changed, make_role):
+    role = make_role()
+    changed.run(f"GRANT CREATE ON SCHEMA public TO {role}")
+    changed.connect(user=role).run("""
+        CREATE FUNCTION tell() RETURNS boolean LANGUAGE plpgsql
+            AS $$BEGIN RAISE WARNING '%', current_user; RETURN true; END$$;
+        CREATE DOMAIN told AS integer CHECK (tell());
+        CREATE VIEW v AS SELECT '{1}'::told[] AS constant, errand.cancel(1)""")
+    users = []
+    changed.add_notice_handler(lambda notice: users.append(notice.message_primary))
+    changed.run("ALTER EXTENSION errand UPDATE")
+    assert set(users) == {role}
