@@ -14,13 +14,13 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_subscription.h"
 #include "catalog/pg_subscription_rel.h"
-#include "lib/stringinfo.h"
+#include "executor/spi.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "store/as_owner.h"
 #include "store/catalog.h"
-#include "store/spi.h"
 #include "store/subscriber.h"
 
 static uint64 subscription_changes = 1;
@@ -111,6 +111,25 @@ subscriber_explain(void)
 					table_names(missing));
 }
 
+/* Undoes what sql/errand/10-subscriber.update.sql did for the subscription. */
+static void
+restore_key_identity(void)
+{
+	const char *sql = "ALTER TABLE errand._key REPLICA IDENTITY DEFAULT; "
+					  "DROP INDEX errand._key_as_published";
+	OwnerScope scope;
+
+	if (!OidIsValid(get_relname_relid("_key_as_published",
+									  get_namespace_oid("errand", false))))
+		return;
+	as_owner_begin(&scope, 0);
+	SPI_connect();
+	if (SPI_execute(sql, false, 0) != SPI_OK_UTILITY)
+		elog(ERROR, "could not run \"%s\"", sql);
+	SPI_finish();
+	as_owner_end(&scope);
+}
+
 /*
  * Runs before DROP SUBSCRIPTION, whose removal of the publisher's slot no
  * rollback could undo.  Refuses it while tables are missing, unless it has
@@ -140,11 +159,5 @@ subscriber_take_over(const DropSubscriptionStmt *command)
 							  "take over without their rows, use DROP "
 							  "SUBSCRIPTION ... CASCADE."));
 
-	/* sql/errand/10-subscriber.update.sql made this, for the subscription. */
-	if (OidIsValid(get_relname_relid("_key_as_published",
-									 get_namespace_oid("errand", false))))
-		spi_query(NULL,
-				  "ALTER TABLE errand._key REPLICA IDENTITY DEFAULT; "
-				  "DROP INDEX errand._key_as_published",
-				  NULL);
+	restore_key_identity();
 }
