@@ -173,10 +173,10 @@ def test_a_role_without_login_can_run_a_parallel_query(db, role):
 
 
 def test_a_command_obeys_its_roles_libraries_and_logging(db, role):
-    db.run(f"ALTER ROLE {role} SET session_preload_libraries = auto_explain")
+    db.run(f"ALTER ROLE {role} SET session_preload_libraries = plpgsql")
     db.run(f"ALTER ROLE {role} SET log_statement = 'all'")
-    command = "SELECT setting, 'logged' FROM pg_settings WHERE name = 'auto_explain.log_format'"
-    assert run(db, command, {"order": 7}, role=role).result == "text"
+    command = "SELECT setting FROM pg_settings WHERE name = 'plpgsql.variable_conflict'"
+    assert run(db, command, {"order": 7}, role=role).result == "error"
     assert f"statement: {command}" in db.cluster.log()
     assert """$1 = '{"order": 7}'""" in db.cluster.log()
 

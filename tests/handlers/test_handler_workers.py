@@ -7,7 +7,7 @@ import os
 
 from handler_helpers import SLEEP, errors, run, sleepers, workers
 from helpers import Database, wait_until
-from ops_helpers import catch_up, set_scheduler
+from ops_helpers import catch_up, serve, set_scheduler
 
 JOBS = int(os.environ.get("ERRAND_HANDLER_JOBS", 3000))
 
@@ -232,3 +232,10 @@ def test_a_lock_that_outlasts_a_shutdown_does_not_hold_it_up(make_cluster, make_
     db.cluster.restart()
     db.reconnect()
     db.run("ROLLBACK PREPARED 'lock'")
+
+
+def test_http_comes_before_a_busy_handler(make_cluster, make_db):
+    db = make_db(make_cluster({"max_worker_processes": 3, "max_logical_replication_workers": 0}))
+    run(db, SLEEP, state="running")
+    wait_until(lambda: sleepers(db))
+    assert serve(db).login().get("/v1/handlers").ok()["handlers"][0]["running"] == 0

@@ -9,17 +9,19 @@ ABOUT_THE_CLIENT = """concat_ws(',', public.ssl_is_used(), public.ssl_client_dn(
     public.ssl_cipher(), inet_client_addr(), inet_server_port())"""
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def sslinfo(db):
+    if not db.value("SELECT true FROM pg_available_extensions WHERE name = 'sslinfo'"):
+        pytest.skip("this server has no sslinfo")
     db.run("CREATE EXTENSION sslinfo")
 
 
-def test_a_handler_can_ask_about_its_connection(db):
+def test_a_handler_can_ask_about_its_connection(db, sslinfo):
     db.run(f"CREATE TABLE t (client text DEFAULT {ABOUT_THE_CLIENT})")
     assert run(db, "INSERT INTO t DEFAULT VALUES RETURNING client").result == "f"
 
 
-def test_a_trigger_can_ask_in_the_scheduler_and_over_http(db):
+def test_a_trigger_can_ask_in_the_scheduler_and_over_http(db, sslinfo):
     db.run(f"""CREATE TABLE seen (worker text, client text);
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             INSERT INTO public.seen SELECT backend_type, {ABOUT_THE_CLIENT}
