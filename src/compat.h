@@ -73,6 +73,19 @@ extern bool pq_check_connection(void);
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #endif
 
+/* A loop over a List of pointers, which declares its variable. */
+#if PG_VERSION_NUM < 170000
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define foreach_ptr(type, var, list) \
+	for (type *var = NULL, *var##__once = (type *) 1; var##__once != NULL; \
+		 var##__once = NULL) \
+		for (ForEachState var##__state = {(list), 0}; \
+			 var##__state.i < list_length(var##__state.l) && \
+			 (var = list_nth(var##__state.l, var##__state.i), true); \
+			 var##__state.i++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+#endif
+
 /* The next of a sort of values that are passed by value. */
 #if PG_VERSION_NUM >= 160000
 #define next_sorted_datum(sort, value, isnull) \

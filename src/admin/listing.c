@@ -10,6 +10,7 @@
 #include "admin/admin.h"
 #include "admin/listing.h"
 #include "miscadmin.h"
+#include "compat.h"
 #include "policy/access.h"
 #include "store/queue_parts.h"
 #include "utils/snapmgr.h"
@@ -27,13 +28,10 @@ readable_names(Store *store, List *names)
 {
 	List *readable = NIL;
 	const char *previous = "";
-	ListCell *cell;
 
 	list_sort(names, compare_names);
-	foreach (cell, names)
+	foreach_ptr (char, name, names)
 	{
-		char *name = lfirst(cell);
-
 		if (strcmp(name, previous) != 0 &&
 			access_allowed(store, name, ACCESS_READ))
 			readable = lappend(readable, name);

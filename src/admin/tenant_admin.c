@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "admin/tenant_admin.h"
+#include "compat.h"
 #include "policy/access.h"
 #include "policy/tenants/tenants.h"
 #include "queue/lifecycle.h"
@@ -111,7 +112,6 @@ queue_purge_tenant(const char *queue, const char *tenant)
 	Store *store = &purge.store;
 	const Turn *previous = NULL;
 	Snapshot latest;
-	ListCell *cell;
 	List *turns;
 
 	open_tenant(store, "purge_tenant", queue, tenant);
@@ -122,10 +122,8 @@ queue_purge_tenant(const char *queue, const char *tenant)
 	turns = turns_of_tenant(store, queue, tenant);
 	purge_part(&purge, INDEX_WAITING_TENANTS, latest,
 			   CStringGetTextDatum(tenant));
-	foreach (cell, turns)
+	foreach_ptr (const Turn, turn, turns)
 	{
-		const Turn *turn = lfirst(cell);
-
 		if (previous == NULL || previous->line != turn->line)
 			purge_part(&purge, INDEX_TENANT_LINES, latest,
 					   Int64GetDatum(turn->line));
@@ -134,10 +132,8 @@ queue_purge_tenant(const char *queue, const char *tenant)
 	UnregisterSnapshot(latest);
 
 	/* The scheduler would come only to those at the front of the order. */
-	foreach (cell, turns)
+	foreach_ptr (Turn, turn, turns)
 	{
-		Turn *turn = lfirst(cell);
-
 		if (turn->is_free && turn_line_is_empty(store, turn))
 			turn_retire(store, turn);
 	}
@@ -166,11 +162,9 @@ TenantStall
 tenants_stall(Store *store, const char *queue)
 {
 	TenantStall stall = {0};
-	ListCell *cell;
 
-	foreach (cell, turns_sample(store, queue))
+	foreach_ptr (const Turn, turn, turns_sample(store, queue))
 	{
-		const Turn *turn = lfirst(cell);
 		TransactionId holder;
 		TenantRoom room;
 		Job job;

@@ -54,11 +54,9 @@ report_rows(List *rows, TableId table, const char *invariant,
 			FaultReporter report, void *arg)
 {
 	const TableDefinition *definition = &table_definitions[table];
-	ListCell *cell;
 
-	foreach (cell, rows)
+	foreach_ptr (const Row, row, rows)
 	{
-		const Row *row = lfirst(cell);
 		const char *queue = NULL;
 		int64 id = 0;
 

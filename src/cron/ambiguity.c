@@ -9,6 +9,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "compat.h"
 #include "cron/ambiguity.h"
 #include "cron/field.h"
 
@@ -27,15 +28,9 @@ cron_add_warning(CronSchedule *schedule, const char *message, const char *hint)
 void
 cron_report_warnings(const CronSchedule *schedule)
 {
-	ListCell *cell;
-
-	foreach (cell, schedule->warnings)
-	{
-		const CronWarning *warning = lfirst(cell);
-
+	foreach_ptr (const CronWarning, warning, schedule->warnings)
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("%s", warning->message), errhint("%s", warning->hint));
-	}
 }
 
 char *

@@ -26,6 +26,7 @@
 #include "access/xact.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "http/connection.h"
 #include "http/errors.h"
 #include "http/framing.h"
@@ -190,18 +191,13 @@ queue_reply(Exchange *exchange)
 	Request *request = &exchange->request;
 	struct MHD_Response *response = MHD_create_response_from_buffer(
 		request->reply.len, request->reply.data, MHD_RESPMEM_PERSISTENT);
-	ListCell *cell;
 	bool queued;
 
 	if (response == NULL)
 		return false;
 	MHD_add_response_header(response, "Content-Type", request->content_type);
-	foreach (cell, request->reply_headers)
-	{
-		Pair *header = lfirst(cell);
-
+	foreach_ptr (Pair, header, request->reply_headers)
 		MHD_add_response_header(response, header->name, header->value);
-	}
 	if (stopping || exchange->client->close_after_reply)
 		MHD_add_response_header(response, "Connection", "close");
 	queued = MHD_queue_response(exchange->handle, request->status, response) ==

@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "http/buffers.h"
 #include "http/errors.h"
 #include "http/framing.h"
@@ -44,7 +45,6 @@ cut_off(Exchange *exchange)
 	Request *request = &exchange->request;
 	int socket = exchange->client->socket;
 	StringInfoData text;
-	ListCell *cell;
 
 	Assert(!request->tls);
 	initStringInfo(&text);
@@ -54,12 +54,8 @@ cut_off(Exchange *exchange)
 					 request->status,
 					 MHD_get_reason_phrase_for(request->status),
 					 request->content_type, request->reply.len);
-	foreach (cell, request->reply_headers)
-	{
-		Pair *header = lfirst(cell);
-
+	foreach_ptr (Pair, header, request->reply_headers)
 		appendStringInfo(&text, "%s: %s\r\n", header->name, header->value);
-	}
 	appendStringInfo(&text, "\r\n%s", request->reply.data);
 	(void) send(socket, text.data, text.len, MSG_DONTWAIT | MSG_NOSIGNAL);
 	(void) shutdown(socket, SHUT_WR);

@@ -9,6 +9,7 @@
 
 #include <microhttpd.h>
 
+#include "compat.h"
 #include "http/exchange.h"
 
 #define FIRST_REPLY_SIZE 64
@@ -17,15 +18,12 @@ const char *
 request_header(const Request *request, const char *name)
 {
 	const Exchange *exchange = exchange_of(request);
-	ListCell *cell;
 
 	if (exchange->handover == NULL)
 		return MHD_lookup_connection_value(exchange->handle, MHD_HEADER_KIND,
 										   name);
-	foreach (cell, exchange->handover->headers)
+	foreach_ptr (const Pair, header, exchange->handover->headers)
 	{
-		const Pair *header = lfirst(cell);
-
 		if (pg_strcasecmp(header->name, name) == 0)
 			return header->value;
 	}
@@ -67,12 +65,8 @@ request_headers(const Request *request)
 void
 reply_clear(Request *request)
 {
-	ListCell *cell;
-
-	foreach (cell, request->reply_headers)
+	foreach_ptr (Pair, header, request->reply_headers)
 	{
-		Pair *header = lfirst(cell);
-
 		pfree(unconstify(char *, header->name));
 		pfree(unconstify(char *, header->value));
 	}

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "http/worker_plan.h"
 
 void
@@ -11,14 +12,11 @@ http_plan_workers(WorkerPlan *plan)
 {
 	Oid served = InvalidOid;
 	const char *obstacle = NULL;
-	ListCell *cell;
 
 	if (errand_http_listen[0] == '\0')
 		return;
-	foreach (cell, plan->databases)
+	foreach_ptr (const LauncherDatabase, database, plan->databases)
 	{
-		const LauncherDatabase *database = lfirst(cell);
-
 		if (strcmp(NameStr(database->name), errand_http_database) == 0)
 			served = database->oid;
 	}

@@ -119,13 +119,10 @@ merge_queues(List *parts, Store *store)
 {
 	QueueMetrics *last = NULL;
 	List *queues = NIL;
-	ListCell *cell;
 
 	list_sort(parts, compare_queues);
-	foreach (cell, parts)
+	foreach_ptr (QueueMetrics, part, parts)
 	{
-		QueueMetrics *part = lfirst(cell);
-
 		part->stats.dropped = false;
 		if (last != NULL && strcmp(last->stats.queue, part->stats.queue) == 0)
 		{

@@ -277,12 +277,9 @@ take_predecessors(ClaimState *state, const Job *job)
 	List *earlier = group_unstarted_before(
 		state->store, job,
 		claim->njobs > 0 ? &claim->jobs[claim->njobs - 1].job : NULL);
-	ListCell *cell;
 
-	foreach (cell, earlier)
+	foreach_ptr (Job, other, earlier)
 	{
-		Job *other = lfirst(cell);
-
 		if (is_expired(state->store, other))
 			continue;
 		if (is_too_new(state, other))

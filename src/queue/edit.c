@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "policy/access.h"
 #include "policy/keys/keys.h"
 #include "queue/edit.h"
@@ -147,12 +148,9 @@ cancel_jobs(Store *store, const char *queue, List *jobs,
 			bool (*is_wanted)(const Job *job))
 {
 	int64 cancelled = 0;
-	ListCell *cell;
 
-	foreach (cell, jobs)
+	foreach_ptr (Job, job, jobs)
 	{
-		Job *job = lfirst(cell);
-
 		while (is_wanted(job) && strcmp(job->queue, queue) == 0)
 			if (lock_to_end(store, job))
 			{

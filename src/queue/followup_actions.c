@@ -11,6 +11,7 @@
 
 #include "utils/builtins.h"
 
+#include "compat.h"
 #include "policy/followups.h"
 #include "policy/keys/keys.h"
 #include "policy/tenants/tenants.h"
@@ -128,13 +129,11 @@ for_each_edge(Store *store, const char *queue, const FollowUp *work,
 	int64 rest;
 	List *edges = first_edges(store, work, &rest);
 	int64 previous = -1;
-	ListCell *cell;
 
 	if (edges == NIL && work->kind == FOLLOW_TELL)
 		return forget_outcome(store, work->id, work->first);
-	foreach (cell, edges)
+	foreach_ptr (const Edge, edge, edges)
 	{
-		const Edge *edge = lfirst(cell);
 		int64 position = position_of(work, edge);
 
 		/* Edges can share a position, and a range cannot divide those. */

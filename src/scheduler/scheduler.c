@@ -20,6 +20,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "scheduler/duties.h"
 #include "scheduler/lockouts.h"
 #include "scheduler/scheduler.h"
@@ -318,12 +319,8 @@ reload(void)
 void
 scheduler_plan_workers(WorkerPlan *plan)
 {
-	ListCell *cell;
-
-	foreach (cell, plan->databases)
+	foreach_ptr (const LauncherDatabase, database, plan->databases)
 	{
-		const LauncherDatabase *database = lfirst(cell);
-
 		if (!plan->standby && !database->lacks_extension)
 			plan_worker(plan, WORKER_SCHEDULER, database->oid, 0, NULL);
 	}

@@ -238,13 +238,10 @@ run_as_statement(Store *store)
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 	Target targets[NUM_TABLES] = {0};
-	ListCell *cell;
 
 	AfterTriggerBeginQuery();
-	foreach (cell, store->changes)
+	foreach_ptr (Change, change, store->changes)
 	{
-		Change *change = lfirst(cell);
-
 		CHECK_FOR_INTERRUPTS();
 		ResetPerTupleExprContext(estate);
 		process_change(store, &targets[change->table], estate, change);

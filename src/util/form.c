@@ -7,6 +7,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
+#include "compat.h"
 #include "util/form.h"
 
 #define MAX_TEXT_FIELDS 10000
@@ -100,17 +101,14 @@ form_parse_text(const char *form)
 {
 	List *fields;
 	FormResult result = form_parse(bytes_of(form), MAX_TEXT_FIELDS, &fields);
-	ListCell *cell;
 
 	if (result == FORM_BAD_ESCAPE)
 		report_bad_escape();
 	if (result == FORM_TOO_MANY_FIELDS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("form has more than %d fields", MAX_TEXT_FIELDS));
-	foreach (cell, fields)
+	foreach_ptr (const FormField, field, fields)
 	{
-		const FormField *field = lfirst(cell);
-
 		check_text(field->name);
 		check_text(field->value);
 	}

@@ -132,16 +132,13 @@ mark_unneeded_databases(Round *round)
 	MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
 	bool all_requested = roster_take_requests(&requested);
 	List *still_unneeded = NIL;
-	ListCell *cell;
 
 	for (int i = 0; i < round->nentries; i++)
 		if (round->entries[i].state == WORKER_UNNEEDED)
 			unneeded = lappend_oid(unneeded, round->entries[i].database);
 
-	foreach (cell, round->plan.databases)
+	foreach_ptr (LauncherDatabase, database, round->plan.databases)
 	{
-		LauncherDatabase *database = lfirst(cell);
-
 		if (all_requested)
 			requested = list_append_unique_oid(requested, database->oid);
 
@@ -296,12 +293,8 @@ stop_unwanted_workers(Round *round)
 static void
 start_wanted_workers(Round *round)
 {
-	ListCell *cell;
-
-	foreach (cell, round->plan.wanted)
+	foreach_ptr (const WantedWorker, wanted, round->plan.wanted)
 	{
-		const WantedWorker *wanted = lfirst(cell);
-
 		if (wanted->obstacle)
 			show_waiting(wanted, wanted->obstacle);
 		else

@@ -19,6 +19,7 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 
+#include "compat.h"
 #include "util/shmem.h"
 #include "wakeup/mailbox.h"
 #include "workers/pool.h"
@@ -179,12 +180,8 @@ pool_withdraw(const char *queue)
 static bool
 is_served(const WorkerPlan *plan, Oid oid)
 {
-	ListCell *cell;
-
-	foreach (cell, plan->databases)
+	foreach_ptr (const LauncherDatabase, database, plan->databases)
 	{
-		const LauncherDatabase *database = lfirst(cell);
-
 		if (database->oid == oid)
 			return !database->lacks_extension;
 	}

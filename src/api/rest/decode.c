@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "api/rest/json.h"
+#include "compat.h"
 #include "http/settings.h"
 #include "util/check.h"
 #include "util/form.h"
@@ -91,12 +92,8 @@ body_value(Call *call, const char *name)
 const char *
 path_text(const Call *call, const char *name)
 {
-	ListCell *cell;
-
-	foreach (cell, call->path)
+	foreach_ptr (const Pair, pair, call->path)
 	{
-		const Pair *pair = lfirst(cell);
-
 		if (strcmp(pair->name, name) == 0)
 			return pair->value;
 	}
@@ -107,15 +104,12 @@ const char *
 query_text(Call *call, const char *name)
 {
 	const char *text = NULL;
-	ListCell *cell;
 
 	if (call->query == NIL)
 		return NULL;
 	call->parameters = lappend(call->parameters, unconstify(char *, name));
-	foreach (cell, call->query)
+	foreach_ptr (const FormField, parameter, call->query)
 	{
-		const FormField *parameter = lfirst(cell);
-
 		if (strcmp(parameter->name.data, name) != 0)
 			continue;
 		if (text != NULL)

@@ -25,6 +25,7 @@
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "api/sql/args.h"
+#include "compat.h"
 #include "cron/cron.h"
 #include "cron/crons.h"
 #include "queue/lookup.h"
@@ -205,7 +206,6 @@ shape_cron(Call *call)
 	const char *zone = text_arg(function->fcinfo, "timezone");
 	StringInfo out = reply_object(call->request, 200);
 	CronSchedule schedule;
-	ListCell *cell;
 
 	run(function);
 	put_result(out, "next_run_at", function);
@@ -213,10 +213,8 @@ shape_cron(Call *call)
 			   zone != NULL ? zone : DEFAULT_CRON_ZONE, &schedule);
 	if (schedule.warnings != NIL)
 		put_raw(out, "warnings", "[");
-	foreach (cell, schedule.warnings)
+	foreach_ptr (const CronWarning, warning, schedule.warnings)
 	{
-		const CronWarning *warning = lfirst(cell);
-
 		put_raw(out, NULL, "{");
 		put_text(out, "message", warning->message);
 		put_text(out, "hint", warning->hint);

@@ -10,6 +10,7 @@
 
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
+#include "compat.h"
 #include "policy/access.h"
 #include "queue/lookup.h"
 #include "topics/topics.h"
@@ -124,16 +125,14 @@ void
 route_publish(Call *call)
 {
 	JobSpec spec;
-	ListCell *cell;
 	StringInfo out = reply_object(call->request, 201);
 
 	query_end(call);
 	spec_from_json(&spec, body_object(call));
 	put_raw(out, "jobs", "[");
-	foreach (cell, topics_publish(path_text(call, "topic"), &spec))
+	foreach_ptr (const PublishedJob, copy,
+				 topics_publish(path_text(call, "topic"), &spec))
 	{
-		const PublishedJob *copy = lfirst(cell);
-
 		put_raw(out, NULL, "{");
 		put_text(out, "queue", copy->queue);
 		put_id(out, "id", copy->id);

@@ -8,6 +8,7 @@
 #include "admin/workflow_pages.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
+#include "compat.h"
 #include "policy/access.h"
 #include "queue/lookup.h"
 #include "util/check.h"
@@ -41,7 +42,6 @@ read_view(Call *call, const char *view, const char *rest, SpiParams *params)
 {
 	const char *queue = path_text(call, "queue");
 	char *sql = psprintf("SELECT * FROM errand.%s WHERE true", view);
-	ListCell *cell;
 
 	input_end(call);
 	if (queue != NULL)
@@ -49,13 +49,9 @@ read_view(Call *call, const char *view, const char *rest, SpiParams *params)
 		check_queue_name("queue", queue);
 		access_require(queue, ACCESS_READ);
 	}
-	foreach (cell, call->path)
-	{
-		const Pair *pair = lfirst(cell);
-
+	foreach_ptr (const Pair, pair, call->path)
 		sql = psprintf("%s AND %s = $%d", sql, pair->name,
 					   spi_add_text(params, pair->value));
-	}
 	return spi_query_as_caller(psprintf("%s %s", sql, rest), params);
 }
 

@@ -20,6 +20,7 @@
 #include "nodes/supportnodes.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "compat.h"
 #include "queue/queue.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -59,16 +60,14 @@ SQL_FUNCTION(errand_listed_queues)
 static bool
 starts_with_call(const Query *query, Oid function, int *varno)
 {
-	ListCell *cell;
 	int calls = 0;
 
 	if (query->jointree == NULL || query->jointree->fromlist == NIL ||
 		!IsA(linitial(query->jointree->fromlist), RangeTblRef))
 		return false;
 
-	foreach (cell, query->rtable)
+	foreach_ptr (const RangeTblEntry, entry, query->rtable)
 	{
-		const RangeTblEntry *entry = lfirst(cell);
 		const Node *call;
 
 		if (entry->rtekind != RTE_FUNCTION)
@@ -78,7 +77,7 @@ starts_with_call(const Query *query, Oid function, int *varno)
 			((const FuncExpr *) call)->funcid == function)
 		{
 			calls++;
-			*varno = foreach_current_index(cell) + 1;
+			*varno = foreach_current_index(entry) + 1;
 		}
 	}
 	return calls == 1 &&

@@ -16,6 +16,7 @@
 
 #include "api/sqs/policy.h"
 #include "api/sqs/queues.h"
+#include "compat.h"
 #include "queue/lookup.h"
 #include "util/check.h"
 
@@ -164,11 +165,9 @@ Parameter *
 attributes_check(const SqsCall *call, const char *name, List *given)
 {
 	Parameter *checked = param_new(PARAM_MAP, "Attributes");
-	ListCell *cell;
 
-	foreach (cell, given)
+	foreach_ptr (const Parameter, param, given)
 	{
-		const Parameter *param = lfirst(cell);
 		const Attribute *attribute = find_attribute(param->name);
 
 		/* The callers compare FifoQueue with the name. */

@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "util/check.h"
 #include "api/sqs/fault.h"
 #include "api/sqs/params.h"
@@ -160,12 +161,8 @@ fold(Parameter *param, const Flattened *shape)
 static void
 fold_members(Parameter *structure)
 {
-	ListCell *cell;
-
-	foreach (cell, structure->children)
+	foreach_ptr (Parameter, member, structure->children)
 	{
-		Parameter *member = lfirst(cell);
-
 		for (size_t i = 0; i < lengthof(flattened); i++)
 		{
 			if (strcmp(member->name, flattened[i].item) == 0 ||

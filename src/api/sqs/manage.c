@@ -9,6 +9,7 @@
 
 #include "admin/admin.h"
 #include "api/sqs/queues.h"
+#include "compat.h"
 #include "queue/lookup.h"
 #include "util/check.h"
 
@@ -68,12 +69,9 @@ static void
 check_unchanged(const SqsCall *call, const char *name, const Parameter *given)
 {
 	const Parameter *current = attributes_read(call, name);
-	ListCell *cell;
 
-	foreach (cell, given->children)
+	foreach_ptr (const Parameter, attribute, given->children)
 	{
-		const Parameter *attribute = lfirst(cell);
-
 		if (strcmp(attribute->name, "FifoQueue") != 0 &&
 			strcmp(attribute->text, param_text(current, attribute->name)) != 0)
 			refuse(
@@ -138,12 +136,9 @@ collect_attribute(const char *queue, const Parameter *stored,
 {
 	bool all = strcmp(wanted, "All") == 0;
 	bool known = all;
-	ListCell *cell;
 
-	foreach (cell, stored->children)
+	foreach_ptr (const Parameter, attribute, stored->children)
 	{
-		const Parameter *attribute = lfirst(cell);
-
 		if (all || strcmp(attribute->name, wanted) == 0)
 		{
 			param_set(found, attribute->name, param_as_text(attribute));
@@ -192,10 +187,8 @@ sqs_get_attributes(SqsCall *call)
 	}
 
 	out_map(call->out, "Attributes", "Attribute", "Name");
-	foreach (cell, found->children)
+	foreach_ptr (const Parameter, attribute, found->children)
 	{
-		const Parameter *attribute = lfirst(cell);
-
 		if (attribute->text[0] != '\0')
 			out_text(call->out, attribute->name, attribute->text);
 	}

@@ -179,18 +179,13 @@ Parameter *
 message_attributes_check(List *given)
 {
 	Parameter *checked = param_new(PARAM_MAP, META_ATTRIBUTES);
-	ListCell *cell;
 
 	if (list_length(given) > MAX_ATTRIBUTES)
 		refuse(FAULT_INVALID_PARAMETER,
 			   "a message can have at most %d attributes", MAX_ATTRIBUTES);
-	foreach (cell, given)
-	{
-		const Parameter *attribute = lfirst(cell);
-
+	foreach_ptr (const Parameter, attribute, given)
 		check_attribute(attribute,
 						param_add(checked, PARAM_MAP, attribute->name));
-	}
 	return checked;
 }
 
@@ -212,11 +207,9 @@ int64
 message_attributes_size(List *attributes)
 {
 	int64 size = 0;
-	ListCell *cell;
 
-	foreach (cell, attributes)
+	foreach_ptr (const Parameter, attribute, attributes)
 	{
-		const Parameter *attribute = lfirst(cell);
 		bool binary;
 
 		size += strlen(attribute->name) +
@@ -246,15 +239,13 @@ char *
 message_attributes_digest(List *attributes)
 {
 	StringInfoData encoded;
-	ListCell *cell;
 
 	if (attributes == NIL)
 		return NULL;
 	initStringInfo(&encoded);
 	list_sort(attributes, compare_names);
-	foreach (cell, attributes)
+	foreach_ptr (const Parameter, attribute, attributes)
 	{
-		const Parameter *attribute = lfirst(cell);
 		bool binary;
 		Bytes value = attribute_value(attribute, &binary);
 

@@ -122,13 +122,9 @@ push_text(JsonbParseState **state, JsonbIteratorToken token, const char *text)
 static JsonbValue *
 push_map(JsonbParseState **state, const Parameter *map)
 {
-	ListCell *cell;
-
 	pushJsonbValue(state, WJB_BEGIN_OBJECT, NULL);
-	foreach (cell, map->children)
+	foreach_ptr (const Parameter, member, map->children)
 	{
-		const Parameter *member = lfirst(cell);
-
 		push_text(state, WJB_KEY, member->name);
 		if (member->kind == PARAM_MAP)
 			push_map(state, member);
@@ -168,13 +164,9 @@ expect_kind(const Parameter *param, ParameterKind kind)
 Parameter *
 param_find(const Parameter *map, const char *name)
 {
-	ListCell *cell;
-
 	expect_kind(map, PARAM_MAP);
-	foreach (cell, map->children)
+	foreach_ptr (Parameter, member, map->children)
 	{
-		Parameter *member = lfirst(cell);
-
 		if (strcmp(member->name, name) == 0)
 			return member;
 	}

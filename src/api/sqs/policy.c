@@ -19,6 +19,7 @@
 
 #include "api/sqs/policy.h"
 #include "api/sqs/queues.h"
+#include "compat.h"
 #include "util/check.h"
 
 typedef struct Denial
@@ -49,12 +50,8 @@ is_named(const Parameter *param, const char *name)
 static bool
 says(const Parameter *param, const char *text)
 {
-	ListCell *cell;
-
-	foreach (cell, items_of(param))
+	foreach_ptr (const Parameter, item, items_of(param))
 	{
-		const Parameter *item = lfirst(cell);
-
 		if (item->text == NULL || pg_strcasecmp(item->text, text) != 0)
 			return false;
 	}
@@ -100,13 +97,11 @@ static void
 read_test(Denial *denial, const Parameter *test)
 {
 	bool is_bool = is_named(test, "Bool") || is_named(test, "BoolIfExists");
-	ListCell *cell;
 
 	if (test->kind != PARAM_MAP)
 		denial->unjudged = "Condition";
-	foreach (cell, test->children)
+	foreach_ptr (const Parameter, key, test->children)
 	{
-		const Parameter *key = lfirst(cell);
 		bool is_false = is_bool && says(key, "false");
 
 		if (is_false && is_named(key, "aws:SecureTransport"))
@@ -122,13 +117,11 @@ read_statement(const Parameter *statement, const char *queue)
 {
 	Denial *denial = palloc0(sizeof(Denial));
 	bool denies = false;
-	ListCell *cell;
 	ListCell *test;
 
 	denial->applies_here = true;
-	foreach (cell, statement->children)
+	foreach_ptr (const Parameter, element, statement->children)
 	{
-		const Parameter *element = lfirst(cell);
 		bool applies = !is_named(element, "Principal");
 
 		if (is_named(element, "Effect"))
@@ -179,12 +172,8 @@ policy_denials(const Parameter *policy, const char *queue)
 void
 policy_check(const Parameter *policy, const char *queue)
 {
-	ListCell *cell;
-
-	foreach (cell, policy_denials(policy, queue))
+	foreach_ptr (const Denial, denial, policy_denials(policy, queue))
 	{
-		const Denial *denial = lfirst(cell);
-
 		if (denial->unjudged != NULL)
 			refuse(
 				FAULT_INVALID_ATTRIBUTE_VALUE,
@@ -196,12 +185,8 @@ policy_check(const Parameter *policy, const char *queue)
 void
 policy_enforce(List *denials, const char *action, bool secure)
 {
-	ListCell *cell;
-
-	foreach (cell, denials)
+	foreach_ptr (const Denial, denial, denials)
 	{
-		const Denial *denial = lfirst(cell);
-
 		if (!denial->applies_here || (secure && denial->only_without_tls) ||
 			(denial->actions != NULL &&
 			 any_matches(denial->actions, action, FNM_CASEFOLD) ==

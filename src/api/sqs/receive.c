@@ -147,13 +147,10 @@ static void
 write_custom_attributes(Output *out, List *wanted, List *attributes)
 {
 	List *chosen = NIL;
-	ListCell *cell;
 
 	out_map(out, "MessageAttributes", "MessageAttribute", "Name");
-	foreach (cell, attributes)
+	foreach_ptr (Parameter, attribute, attributes)
 	{
-		Parameter *attribute = lfirst(cell);
-
 		if (!is_wanted(wanted, attribute->name))
 			continue;
 		chosen = lappend(chosen, attribute);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "api/sqs/message.h"
+#include "compat.h"
 
 #define DEDUPLICATION_SECONDS 300
 #define TRACE_ATTRIBUTE "AWSTraceHeader"
@@ -71,14 +72,12 @@ read_trace_header(NewMessage *message)
 {
 	const char *header =
 		request_header(message->call->request, "X-Amzn-Trace-Id");
-	ListCell *cell;
 
 	message->system_attributes = message_attributes_check(
 		param_children(message->entry, "MessageSystemAttributes", PARAM_MAP));
-	foreach (cell, message->system_attributes->children)
+	foreach_ptr (const Parameter, attribute,
+				 message->system_attributes->children)
 	{
-		const Parameter *attribute = lfirst(cell);
-
 		header = param_text(attribute, "StringValue");
 		if (strcmp(attribute->name, TRACE_ATTRIBUTE) != 0 ||
 			strcmp(param_text(attribute, "DataType"), "String") != 0 ||

@@ -15,6 +15,7 @@
 #include "api/sqs/params.h"
 #include "api/sqs/signature.h"
 #include "api/sqs/tables.h"
+#include "compat.h"
 #include "util/hmac.h"
 #include "util/secret.h"
 #include "util/time_text.h"
@@ -83,12 +84,8 @@ required(const char *value, const char *what)
 static const char *
 query_value(List *query, const char *name)
 {
-	ListCell *cell;
-
-	foreach (cell, query)
+	foreach_ptr (const FormField, field, query)
 	{
-		const FormField *field = lfirst(cell);
-
 		if (strcmp(field->name.data, name) == 0)
 			return field->value.data;
 	}
@@ -254,10 +251,8 @@ append_path(StringInfo canonical, const char *path)
 	List *kept = NIL;
 	ListCell *cell;
 
-	foreach (cell, segments)
+	foreach_ptr (char, segment, segments)
 	{
-		char *segment = lfirst(cell);
-
 		if (strcmp(segment, "..") == 0)
 			kept = list_delete_last(kept);
 		else if (segment[0] != '\0' && strcmp(segment, ".") != 0)
@@ -284,11 +279,9 @@ static void
 append_query(StringInfo canonical, List *query)
 {
 	List *pairs = NIL;
-	ListCell *cell;
 
-	foreach (cell, query)
+	foreach_ptr (const FormField, field, query)
 	{
-		const FormField *field = lfirst(cell);
 		Pair *pair = palloc(sizeof(Pair));
 
 		pair->name = percent_encode(field->name);
@@ -297,28 +290,21 @@ append_query(StringInfo canonical, List *query)
 			pairs = lappend(pairs, pair);
 	}
 	list_sort(pairs, compare_pairs);
-	foreach (cell, pairs)
-	{
-		const Pair *pair = lfirst(cell);
-
+	foreach_ptr (const Pair, pair, pairs)
 		appendStringInfo(canonical, "%s%s=%s",
-						 foreach_current_index(cell) > 0 ? "&" : "", pair->name,
+						 foreach_current_index(pair) > 0 ? "&" : "", pair->name,
 						 pair->value);
-	}
 }
 
 static void
 append_header(StringInfo canonical, List *headers, const char *name)
 {
 	int count = 0;
-	ListCell *cell;
 
 	appendStringInfoString(canonical, name);
 	appendStringInfoChar(canonical, ':');
-	foreach (cell, headers)
+	foreach_ptr (const Pair, header, headers)
 	{
-		const Pair *header = lfirst(cell);
-
 		if (pg_strcasecmp(header->name, name) != 0)
 			continue;
 		if (count++ > 0)

@@ -9,6 +9,7 @@
 
 #include "mb/pg_wchar.h"
 
+#include "compat.h"
 #include "util/check.h"
 #include "api/sqs/queues.h"
 #include "store/spi.h"
@@ -36,17 +37,12 @@ void
 tags_add(const SqsCall *call, const char *name, const Parameter *tags)
 {
 	SpiRows *count;
-	ListCell *cell;
 
 	if (tags->kind != PARAM_MAP)
 		refuse(FAULT_INVALID_PARAMETER, "parameter %s must be a map",
 			   tags->name);
-	foreach (cell, tags->children)
-	{
-		const Parameter *tag = lfirst(cell);
-
+	foreach_ptr (const Parameter, tag, tags->children)
 		check_tag(tag->name, param_as_text(tag));
-	}
 	count = spi_query(
 		call->action,
 		"INSERT INTO errand._sqs_queue AS q (queue, tags) VALUES ($1, $2::jsonb)"

@@ -9,6 +9,7 @@
 
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "http/request.h"
 #include "api/sqs/xact_cache.h"
 
@@ -29,13 +30,10 @@ refresh(XactCache *cache)
 void *
 xact_cache_find(XactCache *cache, const char *name)
 {
-	ListCell *cell;
-
 	refresh(cache);
-	foreach (cell, cache->suspended ? NIL : cache->entries)
+	foreach_ptr (const CacheEntry, entry,
+				 cache->suspended ? NIL : cache->entries)
 	{
-		const CacheEntry *entry = lfirst(cell);
-
 		if (strcmp(entry->name, name) == 0)
 			return entry->value;
 	}

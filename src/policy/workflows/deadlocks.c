@@ -26,6 +26,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "policy/followups.h"
 #include "policy/groups/groups.h"
 #include "policy/workflows/deadlocks.h"
@@ -272,12 +273,8 @@ set_free(DeadlockSearch *search, WaitNode *node)
 static void
 tell_waiters(DeadlockSearch *search, const WaitNode *node)
 {
-	ListCell *cell;
-
-	foreach (cell, node->waiters)
+	foreach_ptr (WaitNode, waiter, node->waiters)
 	{
-		WaitNode *waiter = lfirst(cell);
-
 		if (is_stuck(waiter) && --waiter->lacks == 0)
 			set_free(search, waiter);
 	}
@@ -432,7 +429,6 @@ deadlock_search_next(DeadlockSearch *search, Deadlock *deadlock)
 {
 	WaitNode *start;
 	WaitNode *victim;
-	ListCell *cell;
 	List *jobs;
 
 	for (;; search->reported++)
@@ -446,10 +442,8 @@ deadlock_search_next(DeadlockSearch *search, Deadlock *deadlock)
 
 	jobs = find_cycle(start);
 	victim = linitial(jobs);
-	foreach (cell, jobs)
+	foreach_ptr (WaitNode, node, jobs)
 	{
-		WaitNode *node = lfirst(cell);
-
 		if (node->has_later_prerequisites &&
 			(!victim->has_later_prerequisites || node->key > victim->key))
 			victim = node;
