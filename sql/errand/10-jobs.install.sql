@@ -121,6 +121,7 @@ CREATE TABLE errand._key (
 	unique_key text COLLATE "C",
 	id bigint NOT NULL CHECK (errand._written(id)),
 	held_until timestamptz CHECK (isfinite(held_until)),	-- with unique_for
+	topic text COLLATE "C",	-- with that, the job's topic or ''; NULL if it is not known
 	PRIMARY KEY (queue, unique_key, id)
 ) USING heap WITH (vacuum_truncate = off, autovacuum_vacuum_scale_factor = 0.05);
 

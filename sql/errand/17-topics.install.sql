@@ -2,7 +2,10 @@
 CREATE TABLE errand._subscription (
 	topic text COLLATE "C" CHECK (octet_length(topic) BETWEEN 1 AND 128),	-- with its *
 	queue text COLLATE "C" CHECK (octet_length(queue) BETWEEN 1 AND 128),
-	filter jsonpath,
+	filter text,
+	role errand._role,	-- that subscribed; NULL if that is not known
+	path jsonpath GENERATED ALWAYS AS (errand._filter_path(filter)) STORED,
+	flaw text GENERATED ALWAYS AS (errand._filter_flaw(filter)) STORED,
 	PRIMARY KEY (topic, queue),
 	CHECK (errand._written(NULL))
 ) USING heap WITH (vacuum_truncate = off);

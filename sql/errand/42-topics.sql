@@ -6,7 +6,8 @@ RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'errand_subscribe';
 COMMENT ON FUNCTION errand.subscribe IS
 	'Gives a queue a copy of what is published to a topic from now on, or replaces that '
 	'subscription''s filter. topic is a name, or a prefix ending in *. Needs admin access to the '
-	'queue, and consume access to every topic that the pattern could match.';
+	'queue, and consume access to every topic that the pattern could match. It delivers while '
+	'the caller has that consume access.';
 
 -- http: DELETE /v1/queues/{queue}/subscriptions/{topic} constant {"subscribed": false}
 CREATE OR REPLACE FUNCTION errand.unsubscribe(queue text, topic text)
@@ -29,11 +30,25 @@ COMMENT ON FUNCTION errand.publish IS
 	'Adds a job to each queue that has a matching subscription, all or none, and returns the '
 	'queues and ids. The other arguments are those of enqueue. Needs produce access to the topic.';
 
+CREATE OR REPLACE FUNCTION errand._subscription_problem(queue text, topic text) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_subscription_problem';
+GRANT EXECUTE ON FUNCTION errand._subscription_problem TO PUBLIC;
+
 -- http: GET /v1/subscriptions rows queue, topic
 CREATE OR REPLACE VIEW errand.subscriptions WITH (security_barrier) AS
-SELECT queue, topic, filter FROM errand._subscription WHERE errand._may_read(queue);
+SELECT s.queue, s.topic, s.path AS filter, s.filter AS filter_text, r.rolname AS role,
+	errand._subscription_problem(s.queue, s.topic) AS problem
+FROM errand._subscription s LEFT JOIN pg_catalog.pg_roles r ON r.oid = s.role
+WHERE errand._may_read(s.queue);
 COMMENT ON VIEW errand.subscriptions IS 'The subscriptions of the queues that you may read.';
 COMMENT ON COLUMN errand.subscriptions.queue IS 'The queue that gets the copies.';
 COMMENT ON COLUMN errand.subscriptions.topic IS 'A topic''s name, or a prefix ending in *.';
 COMMENT ON COLUMN errand.subscriptions.filter IS
 	'The JSON path that a payload must satisfy; NULL takes every payload.';
+COMMENT ON COLUMN errand.subscriptions.filter_text IS
+	'The filter as text, or NULL. Unlike the server''s own text for a JSON path, it never lacks '
+	'a bracket.';
+COMMENT ON COLUMN errand.subscriptions.role IS
+	'The role that subscribed; NULL if that was dropped or is not known.';
+COMMENT ON COLUMN errand.subscriptions.problem IS
+	'Why it gets no copies, or gets every copy in spite of its filter; otherwise NULL.';

@@ -125,14 +125,19 @@ changes_holder(const JobSpec *spec)
 		   spec->on_conflict == CONFLICT_UPDATE;
 }
 
+/* A publisher's right to the topic does not reach the queue's other jobs. */
 static KeyRequest
-key_request(const JobSpec *spec)
+key_request(Store *store, const JobSpec *spec)
 {
-	return (KeyRequest){.queue = spec->queue,
-						.key = spec->unique_key,
-						.id = spec->id,
-						.hold_for = spec->unique_for,
-						.changes_holder = changes_holder(spec)};
+	return (KeyRequest){
+		.queue = spec->queue,
+		.key = spec->unique_key,
+		.id = spec->id,
+		.hold_for = spec->unique_for,
+		.changes_holder = changes_holder(spec),
+		.topic = spec->topic,
+		.only_topic = spec->topic != NULL &&
+					  !access_allowed(store, spec->queue, ACCESS_PRODUCE)};
 }
 
 /*
@@ -156,10 +161,18 @@ warn_of_missed_change(const JobSpec *spec)
 static void
 enqueue_keyed(Store *store, JobSpec *spec)
 {
-	KeyRequest request = key_request(spec);
+	KeyRequest request = key_request(store, spec);
 	Job holder;
 	KeyOutcome outcome = key_acquire(store, &request, &holder);
 
+	/* The copy is no duplicate of that job, and must not be lost to it. */
+	if (outcome == KEY_FOREIGN)
+	{
+		spec->unique_key = NULL;
+		spec->unique_until = UNTIL_CLAIMED;
+		create_job(store, spec, NULL);
+		return;
+	}
 	if (outcome != KEY_WON && spec->on_conflict == CONFLICT_ERROR)
 		key_refuse(spec->queue, spec->unique_key, holder.id);
 
@@ -262,7 +275,7 @@ acquire_keys_in_order(Store *store, JobSpec *specs, int count,
 	list_sort(keyed, compare_keys);
 	for (int first = 0; first < list_length(keyed); first = end)
 	{
-		KeyRequest request = key_request(list_nth(keyed, first));
+		KeyRequest request = key_request(store, list_nth(keyed, first));
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 		int leader = first;
 		Job holder;

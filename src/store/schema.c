@@ -30,6 +30,7 @@ static const ColumnDefinition key_columns[] = {
 	[KEY_NAME] = {"unique_key", TEXTOID, true},
 	[KEY_ID] = {"id", INT8OID, true},
 	[KEY_HELD_UNTIL] = {"held_until", TIMESTAMPTZOID, false},
+	[KEY_TOPIC] = {"topic", TEXTOID, false},
 };
 
 static const ColumnDefinition slot_columns[] = {
@@ -84,7 +85,10 @@ static const ColumnDefinition tenant_columns[] = {
 static const ColumnDefinition subscription_columns[] = {
 	[SUBSCRIPTION_TOPIC] = {"topic", TEXTOID, true},
 	[SUBSCRIPTION_QUEUE] = {"queue", TEXTOID, true},
-	[SUBSCRIPTION_FILTER] = {"filter", JSONPATHOID, false},
+	[SUBSCRIPTION_FILTER] = {"filter", TEXTOID, false},
+	[SUBSCRIPTION_ROLE] = {"role", REGROLEOID, false},
+	[SUBSCRIPTION_PATH] = {"path", JSONPATHOID, false},
+	[SUBSCRIPTION_FLAW] = {"flaw", TEXTOID, false},
 };
 
 static const ColumnDefinition edge_columns[] = {

@@ -3,51 +3,67 @@
  *	  The JSON paths with which subscriptions choose payloads.
  *
  * A filter is one role's, and runs in another's transaction.  So nothing that
- * is wrong with it may fail that transaction.
+ * is wrong with it may fail that transaction, or make it slow.  A filter that
+ *is too costly to run lets the copy through, since a consumer can discard a job
+ * but could not recover one.
  */
 #include "postgres.h"
 
+#include "utils/datum.h"
 #include "utils/fmgrprotos.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "topics/filter_cost.h"
+#include "topics/filter_text.h"
 #include "topics/filters.h"
 #include "topics/subscriptions.h"
 #include "util/subxact.h"
 
 #define MAX_FILTER_LENGTH 8192
 
-/* The server prints a variable as $"name", and quotes every string and key. */
-static bool
-has_variable(const char *printed)
+static JsonPath *
+parse(const char *text)
 {
-	bool quoted = false;
-
-	for (const char *c = printed; *c != '\0'; c++)
-	{
-		if (*c == '"')
-			quoted = !quoted;
-		else if (quoted && *c == '\\')
-			c++;
-		else if (!quoted && c[0] == '$' && c[1] == '"')
-			return true;
-	}
-	return false;
+	return DatumGetJsonPathP(
+		DirectFunctionCall1(jsonpath_in, CStringGetDatum(text)));
 }
 
-void
+char *
 filter_check(JsonPath *filter)
 {
-	const char *printed = DatumGetCString(
-		DirectFunctionCall1(jsonpath_out, PointerGetDatum(filter)));
+	char *text = filter_to_text(filter);
 
-	if (strlen(printed) > MAX_FILTER_LENGTH)
+	if (strlen(text) > MAX_FILTER_LENGTH)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("filter is %zu bytes, but at most %d are allowed",
-					   strlen(printed), MAX_FILTER_LENGTH));
-	if (has_variable(printed))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("filter must not use a variable"),
-				errhint("Write a key of the payload as $.key, not as $key."));
+					   strlen(text), MAX_FILTER_LENGTH));
+	if (!datumIsEqual(PointerGetDatum(parse(text)), PointerGetDatum(filter),
+					  false, -1))
+		elog(ERROR, "filter %s would not survive a dump", text);
+	filter_check_cost(filter);
+	return text;
+}
+
+static void
+parse_and_check(void *argument)
+{
+	StoredFilter *filter = argument;
+
+	filter->path = parse(filter->text);
+	filter_check_cost(filter->path);
+}
+
+StoredFilter
+filter_read(const char *text)
+{
+	StoredFilter filter = {.text = text};
+	ErrorData *error = try_in_subxact(parse_and_check, &filter);
+
+	if (error != NULL && error_is_passing(error->sqlerrcode))
+		ReThrowError(error);
+	filter.flaw = error != NULL ? error->message : NULL;
+	return filter;
 }
 
 /*
@@ -60,26 +76,7 @@ is_predicate(JsonPath *filter)
 	JsonPathItem item;
 
 	jspInit(&item, filter);
-	switch (item.type)
-	{
-		case jpiBool:
-		case jpiAnd:
-		case jpiOr:
-		case jpiNot:
-		case jpiIsUnknown:
-		case jpiEqual:
-		case jpiNotEqual:
-		case jpiLess:
-		case jpiGreater:
-		case jpiLessOrEqual:
-		case jpiGreaterOrEqual:
-		case jpiExists:
-		case jpiStartsWith:
-		case jpiLikeRegex:
-			return !jspHasNext(&item);
-		default:
-			return false;
-	}
+	return item_is_condition(&item) && !jspHasNext(&item);
 }
 
 /*
@@ -111,24 +108,41 @@ typedef struct Filtering
 	List *accepted;
 } Filtering;
 
+static bool
+wants_copy(const Subscription *subscription, Jsonb *payload, Jsonb *variables)
+{
+	if (filter_is_affordable(subscription->filter, payload))
+		return filter_accepts(subscription->filter, payload, variables);
+	ereport(LOG, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("errand skipped the filter of queue \"%s\" on topic \"%s\", "
+				   "which is too costly for this payload",
+				   subscription->queue, subscription->pattern),
+			errdetail("The subscription got a copy."), errhidestmt(true));
+	return true;
+}
+
 static void
 run_filters(void *argument)
 {
 	Filtering *work = argument;
+	int level = NewGUCNestLevel();
 	Jsonb *no_variables = JsonbValueToJsonb(&(JsonbValue){.type = jbvObject});
 
+	/* What a filter means must not depend on who publishes. */
+	(void) set_config_option("TimeZone", "UTC", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
 	for (; work->next < list_length(work->subscriptions); work->next++)
 	{
 		Subscription *subscription = list_nth(work->subscriptions, work->next);
 		MemoryContext old = MemoryContextSwitchTo(work->scratch);
-		bool accepts =
-			filter_accepts(subscription->filter, work->payload, no_variables);
+		bool accepts = wants_copy(subscription, work->payload, no_variables);
 
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(work->scratch);
 		if (accepts)
 			work->accepted = lappend(work->accepted, subscription);
 	}
+	AtEOXact_GUC(true, level);
 }
 
 /*

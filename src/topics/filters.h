@@ -7,8 +7,21 @@
 
 #include "utils/jsonpath.h"
 
-/* Raises if the filter is too large, or is one that publish could not run. */
-extern void filter_check(JsonPath *filter);
+/*
+ * Returns the text to store.  Raises if the filter is too large or too costly,
+ * or is one that publish could not run.
+ */
+extern char *filter_check(JsonPath *filter);
+
+/* A restore or an update can bring text that filter_check() never passed. */
+typedef struct StoredFilter
+{
+	const char *text;
+	JsonPath *path;	  /* NULL if the text is not one */
+	const char *flaw; /* why it cannot be used, or NULL */
+} StoredFilter;
+
+extern StoredFilter filter_read(const char *text);
 
 /*
  * Those of a list of Subscriptions that want the payload.  A filter that fails

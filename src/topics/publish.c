@@ -10,7 +10,7 @@
 #include "queue/prerequisites.h"
 #include "queue/queue.h"
 #include "topics/filters.h"
-#include "topics/subscriptions.h"
+#include "topics/subscribers.h"
 #include "topics/topics.h"
 #include "util/check.h"
 
@@ -92,7 +92,8 @@ topics_publish(const char *topic, const JobSpec *spec)
 	if (original.payload == NULL)
 		original.payload = JsonbValueToJsonb(&(JsonbValue){.type = jbvObject});
 
-	subscriptions = subscriptions_matching(&store, topic);
+	subscriptions =
+		subscriptions_delivering(&store, subscriptions_matching(&store, topic));
 	store_close(&store);
 
 	copies = plan_copies(subscriptions, original.payload);

@@ -50,20 +50,15 @@ open_subscription(Store *store, const char *function, const char *queue,
 	row_set(row, SUBSCRIPTION_QUEUE, CStringGetTextDatum(queue));
 }
 
-static JsonPath *
-filter_of(const Row *row)
-{
-	return row->nulls[SUBSCRIPTION_FILTER]
-			   ? NULL
-			   : DatumGetJsonPathP(row->values[SUBSCRIPTION_FILTER]);
-}
-
 static bool
-same_filter(const JsonPath *a, const JsonPath *b)
+same_value(const Row *a, const Row *b, int column)
 {
-	if (a == NULL || b == NULL)
-		return a == b;
-	return datumIsEqual(PointerGetDatum(a), PointerGetDatum(b), false, -1);
+	if (a->nulls[column] || b->nulls[column])
+		return a->nulls[column] == b->nulls[column];
+	return column == SUBSCRIPTION_ROLE
+			   ? a->values[column] == b->values[column]
+			   : datum_image_eq(a->values[column], b->values[column], false,
+								-1);
 }
 
 /* Returns false if another transaction has changed the row meanwhile. */
@@ -80,7 +75,8 @@ try_to_save(Store *store, const char *queue, Row *row)
 	key_unlock(&lock);
 
 	/* Applications subscribe at every start, which must leave no dead rows. */
-	if (!found || same_filter(filter_of(&stored), filter_of(row)))
+	if (!found || (same_value(&stored, row, SUBSCRIPTION_FILTER) &&
+				   same_value(&stored, row, SUBSCRIPTION_ROLE)))
 		return true;
 	row->tid = stored.tid;
 	row->locked = row_lock(store, TABLE_SUBSCRIPTION, &row->tid,
@@ -96,10 +92,13 @@ topics_subscribe(const char *queue, const char *pattern, JsonPath *filter)
 
 	open_subscription(&store, "subscribe", queue, pattern, &row);
 	access_check_topic(&store, pattern, ACCESS_CONSUME);
+	row_set(&row, SUBSCRIPTION_ROLE, ObjectIdGetDatum(GetUserId()));
 	if (filter != NULL)
 	{
-		filter_check(filter);
-		row_set(&row, SUBSCRIPTION_FILTER, PointerGetDatum(filter));
+		/* The store computes no generated column, and this has no flaw. */
+		row_set(&row, SUBSCRIPTION_FILTER,
+				CStringGetTextDatum(filter_check(filter)));
+		row_set(&row, SUBSCRIPTION_PATH, PointerGetDatum(filter));
 	}
 	while (!try_to_save(&store, queue, &row))
 		continue;
@@ -137,27 +136,62 @@ topics_unsubscribe(const char *queue, const char *pattern)
 	return found;
 }
 
+static Subscription *
+subscription_from_row(const Row *row)
+{
+	Subscription *subscription = palloc0(sizeof(Subscription));
+
+	subscription->queue = TextDatumGetCString(row->values[SUBSCRIPTION_QUEUE]);
+	subscription->pattern =
+		TextDatumGetCString(row->values[SUBSCRIPTION_TOPIC]);
+	if (!row->nulls[SUBSCRIPTION_FLAW])
+		subscription->flaw =
+			TextDatumGetCString(row->values[SUBSCRIPTION_FLAW]);
+	else if (!row->nulls[SUBSCRIPTION_PATH])
+		subscription->filter =
+			DatumGetJsonPathP(row->values[SUBSCRIPTION_PATH]);
+	subscription->has_role = !row->nulls[SUBSCRIPTION_ROLE];
+	if (subscription->has_role)
+		subscription->role = DatumGetObjectId(row->values[SUBSCRIPTION_ROLE]);
+	return subscription;
+}
+
+/* Adds the subscriptions that have the pattern, or all if that is NULL. */
 static List *
 add_with_pattern(List *list, Store *store, Snapshot snapshot,
 				 const char *pattern)
 {
-	Datum key = CStringGetTextDatum(pattern);
+	Datum key = pattern != NULL ? CStringGetTextDatum(pattern) : 0;
 	Lookup lookup;
 	Row row;
 
-	lookup_begin(&lookup, store, INDEX_SUBSCRIPTION, snapshot, 1, &key);
+	lookup_begin(&lookup, store, INDEX_SUBSCRIPTION, snapshot, pattern != NULL,
+				 &key);
 	while (lookup_next(&lookup, &row))
-	{
-		Subscription *subscription = palloc(sizeof(Subscription));
-
-		subscription->queue =
-			TextDatumGetCString(row.values[SUBSCRIPTION_QUEUE]);
-		subscription->pattern = pstrdup(pattern);
-		subscription->filter = filter_of(&row);
-		list = lappend(list, subscription);
-	}
+		list = lappend(list, subscription_from_row(&row));
 	lookup_end(&lookup);
 	return list;
+}
+
+List *
+subscriptions_all(Store *store)
+{
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	List *list = add_with_pattern(NIL, store, latest, NULL);
+
+	UnregisterSnapshot(latest);
+	return list;
+}
+
+Subscription *
+subscription_find(Store *store, const char *queue, const char *pattern)
+{
+	Datum keys[] = {CStringGetTextDatum(pattern), CStringGetTextDatum(queue)};
+	Row row;
+
+	return row_find(store, INDEX_SUBSCRIPTION, 2, keys, &row)
+			   ? subscription_from_row(&row)
+			   : NULL;
 }
 
 /*

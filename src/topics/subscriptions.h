@@ -12,13 +12,19 @@ typedef struct Subscription
 {
 	const char *queue;
 	const char *pattern;
-	JsonPath *filter; /* or NULL */
+	JsonPath *filter; /* NULL if it has none that can be used */
+	const char *flaw; /* why its filter cannot be, or NULL */
+	bool has_role;
+	Oid role; /* that subscribed; it may have been dropped */
 } Subscription;
 
 /*
- * The subscriptions whose patterns match the topic, in no order.  Like settings
- * and grants, they are the newest committed ones at every isolation level.
+ * Like settings and grants, these are the newest committed subscriptions at
+ * every isolation level.  They are in no order.
  */
 extern List *subscriptions_matching(Store *store, const char *topic);
+extern List *subscriptions_all(Store *store);
+extern Subscription *subscription_find(Store *store, const char *queue,
+									   const char *pattern);
 
 #endif /* ERRAND_SUBSCRIPTIONS_H */

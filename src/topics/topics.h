@@ -16,6 +16,16 @@ extern void topics_subscribe(const char *queue, const char *pattern,
 							 JsonPath *filter);
 extern bool topics_unsubscribe(const char *queue, const char *pattern);
 
+/*
+ * subscribers.c.  topics_problem() says why a subscription gets no copies, or
+ * every copy.  It returns NULL if all is well, or the caller may not read it.
+ */
+extern const char *topics_problem(const char *queue, const char *pattern);
+
+/* Revokes a grant, with a warning for each subscription that this stops. */
+extern void topics_revoke_access(const char *role, const char *access,
+								 const char *pattern);
+
 /* One queue's copy of what was published. */
 typedef struct PublishedJob
 {

@@ -315,10 +315,10 @@ def test_a_filter_that_raises_fails_neither_the_publish_nor_other_filters(cluste
 
 
 def test_a_slow_filter_can_be_cancelled(db):
-    subscribe(db, "q", filter="$[*] ? (exists($[*] ? (exists($[*] ? (@ < 0)))))")
+    subscribe(db, *map(str, range(100)), filter=" || ".join(["exists($[*] ? (@ < 0))"] * 20))
     db.run("SET statement_timeout = '100ms'")
     with raises("57014"):
-        publish(db, "t", json.dumps(list(range(2000))))
+        publish(db, "t", json.dumps(list(range(5000))))
     db.run("RESET statement_timeout")
 
 
@@ -375,6 +375,123 @@ def test_a_publisher_needs_the_topic_only(db, login):
         publish(login("admin q"))
     with raises("42501", "wait for job"):
         publish(session, after=f"{{{db.enqueue('q')}}}")
+
+
+def role_of(session):
+    return session.value("SELECT current_user")
+
+
+def problems(db):
+    return db.rows("SELECT queue, role, problem FROM errand.subscriptions ORDER BY 1")
+
+
+def revoke(db, *arguments):
+    """The warnings."""
+    session, warnings = db.connect(), []
+    session.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    session.call("revoke_access", *arguments)
+    return warnings
+
+
+def test_a_subscription_stops_while_its_role_lacks_access(db, login):
+    session = login("admin mine*", "consume orders.*", "consume news")
+    role = role_of(session)
+    subscribe(session, "mine", topic="orders.*")
+    subscribe(session, "mine too", topic="news")
+    subscribe(db, "other", topic="orders.*")
+    why = f'role "{role}" lacks consume access to the topic'
+
+    assert revoke(db, role, "consume", "orders.*") == [
+        f'the subscription of queue "mine" to topic "orders.*" has stopped: {why}']
+    assert publish(db, "orders.placed") == ["other"] and publish(db, "news") == ["mine too"]
+    assert problems(session) == [
+        ("mine", role, f"it gets no copies: {why}"), ("mine too", role, None)]
+    assert revoke(db, role, "consume", "orders.*") == []
+
+    db.call("grant_access", role, "consume", "*")
+    assert publish(db, "orders.placed") == ["mine", "other"]
+    assert revoke(db, role, "consume", "news") == []
+
+
+def test_a_subscription_stops_however_the_access_was_lost(db, login, make_role):
+    group, session = make_role(), login("admin q")
+    role = role_of(session)
+    db.call("grant_access", group, "admin", "t")
+    db.run(f"GRANT {group} TO {role}")
+    subscribe(session, "q")
+    assert len(revoke(db, group, "admin", "t")) == 1 and publish(db) == []
+    db.call("grant_access", group, "consume", "t")
+    assert publish(db) == ["q"]
+    db.run(f"REVOKE {group} FROM {role}")
+    assert publish(db) == []
+
+    subscribe(db, "q")
+    assert publish(db) == ["q"] and problems(db) == [("q", role_of(db), None)]
+
+
+def test_a_dropped_roles_subscription_stops_and_stays(db):
+    db.run("CREATE ROLE passing_subscriber SUPERUSER; SET ROLE passing_subscriber")
+    subscribe(db, "q")
+    db.run("RESET ROLE; DROP ROLE passing_subscriber")
+    assert publish(db) == []
+    assert problems(db) == [
+        ("q", None, "it gets no copies: the role that subscribed has been dropped")]
+
+
+def test_a_subscription_with_no_role_stops_with_the_last_that_could_have_made_it(db, login):
+    first, second = (role_of(login("admin q", "consume t")) for _ in range(2))
+    reader = role_of(login("consume t"))
+    db.run("INSERT INTO errand._subscription (topic, queue) VALUES ('t', 'q'), ('t', 'owners')")
+    assert revoke(db, reader, "consume", "t") == revoke(db, first, "consume", "t") == []
+    assert problems(db) == [("owners", None, None), ("q", None, None)]
+    assert revoke(db, second, "admin", "q") == [] and publish(db) == ["owners", "q"]
+    assert len(revoke(db, second, "consume", "t")) == 1 and publish(db) == ["owners"]
+
+
+@pytest.mark.parametrize("on_conflict", ["replace", "update", "keep", "skip", "error"])
+@pytest.mark.parametrize("holder", ["enqueued", "of another topic", "gone"])
+def test_a_publisher_neither_touches_nor_sees_a_queues_other_jobs(db, login, on_conflict, holder):
+    db.call("configure_queue", "q", keep_completed="0s")
+    subscribe(db, "q", topic="*")
+    if holder == "of another topic":
+        ((_, id),) = db.call_rows("publish", "u", {"own": 1}, unique_key="k")
+    else:
+        id = db.enqueue("q", {"own": 1}, unique_key="k", unique_for="1h")
+    if holder == "gone":
+        db.call("complete", db.claim_one("q").receipt)
+    before = db.rows("SELECT * FROM errand.jobs")
+
+    session = login("produce t")
+    with session.transaction():
+        (copy,) = session.call_rows("publish", "t", {"new": 1}, unique_key="k",
+                                    on_conflict=on_conflict, unique_until="finished")
+        assert db.rows("SELECT * FROM errand.jobs") == before
+        assert [job.id for job in db.claim("q")] == [id] * len(before)
+    assert copy.id != id and db.claim_one("q").payload == {"new": 1}
+
+
+def test_a_publishers_key_works_among_the_topics_own_jobs(db, login):
+    db.call("configure_queue", "q", keep_completed="0s")
+    subscribe(db, "q")
+    session = login("produce t")
+    copies = session.call_rows("publish", "t", {"n": 1}, unique_key="k")
+    assert session.call_rows("publish", "t", {"n": 2}, unique_key="k", unique_for="1h",
+                             on_conflict="replace") == copies
+    job = db.claim_one("q")
+    assert job.payload == {"n": 2}
+    db.call("complete", job.receipt)
+    assert session.call_rows("publish", "t", unique_key="k") == copies and count_jobs(db) == 0
+
+
+def test_a_publishers_replace_cancels_only_the_topics_own_retries(db, login):
+    subscribe(db, "q")
+    session = login("produce t")
+    for make in lambda: db.enqueue("q", unique_key="k"), lambda: publish(db, unique_key="k"):
+        make()
+        db.call("fail", db.claim_one("q").receipt, retry_in="1h")
+    publish(session, unique_key="k", on_conflict="replace")
+    assert db.column("SELECT state FROM errand.jobs ORDER BY id") == [
+        "scheduled", "cancelled", "ready"]
 
 
 # Dumps

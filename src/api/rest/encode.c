@@ -14,6 +14,7 @@
 
 #include "api/rest/json.h"
 #include "util/check.h"
+#include "topics/filter_text.h"
 
 StringInfo
 reply_object(Request *request, int status)
@@ -37,7 +38,8 @@ put_columns(StringInfo out, const SpiRows *rows, int64 row)
 		if (null)
 			put_raw(out, NameStr(column->attname), "null");
 		else if (column->atttypid == JSONPATHOID)
-			put_text(out, NameStr(column->attname), spi_text(rows, row, i));
+			put_text(out, NameStr(column->attname),
+					 filter_to_text(DatumGetJsonPathP(value)));
 		else
 			put_datum(out, NameStr(column->attname), column->atttypid, value);
 	}

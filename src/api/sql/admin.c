@@ -12,6 +12,7 @@
 #include "util/check.h"
 #include "util/shmem.h"
 #include "utils/builtins.h"
+#include "topics/topics.h"
 
 SQL_FUNCTION(errand_retry)
 {
@@ -48,11 +49,14 @@ SQL_FUNCTION(errand_drop_queue)
 static Datum
 change_access(FunctionCallInfo fcinfo, bool grant)
 {
-	Name role = DatumGetName(required_arg(fcinfo, "role"));
+	const char *role = NameStr(*DatumGetName(required_arg(fcinfo, "role")));
+	const char *access = required_text_arg(fcinfo, "access");
 	const char *queue = text_arg(fcinfo, "queue");
 
-	access_grant(NameStr(*role), required_text_arg(fcinfo, "access"),
-				 queue ? queue : "*", grant);
+	if (grant)
+		access_grant(role, access, queue ? queue : "*", true);
+	else
+		topics_revoke_access(role, access, queue ? queue : "*");
 	PG_RETURN_VOID();
 }
 

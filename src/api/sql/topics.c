@@ -7,14 +7,11 @@
 #include "utils/builtins.h"
 
 #include "api/sql/args.h"
+#include "topics/filter_text.h"
+#include "topics/filters.h"
 #include "topics/topics.h"
 
-PG_FUNCTION_INFO_V1(errand_subscribe);
-PG_FUNCTION_INFO_V1(errand_unsubscribe);
-PG_FUNCTION_INFO_V1(errand_publish);
-
-Datum
-errand_subscribe(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_subscribe)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
 	const char *pattern = required_text_arg(fcinfo, "topic");
@@ -27,8 +24,7 @@ errand_subscribe(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-Datum
-errand_unsubscribe(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_unsubscribe)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
 
@@ -36,8 +32,7 @@ errand_unsubscribe(PG_FUNCTION_ARGS)
 		topics_unsubscribe(queue, required_text_arg(fcinfo, "topic")));
 }
 
-Datum
-errand_publish(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_publish)
 {
 	const char *topic = required_text_arg(fcinfo, "topic");
 	JobSpec spec = job_spec_args(fcinfo);
@@ -56,4 +51,31 @@ errand_publish(PG_FUNCTION_ARGS)
 		result_add(fcinfo, values, nulls);
 	}
 	return (Datum) 0;
+}
+
+SQL_FUNCTION(errand_subscription_problem)
+{
+	return text_or_null(topics_problem(TextDatumGetCString(PG_GETARG_DATUM(0)),
+									   TextDatumGetCString(PG_GETARG_DATUM(1))),
+						&fcinfo->isnull);
+}
+
+SQL_FUNCTION(errand_filter_text)
+{
+	return CStringGetTextDatum(filter_to_text(PG_GETARG_JSONPATH_P(0)));
+}
+
+SQL_FUNCTION(errand_filter_path)
+{
+	JsonPath *path = filter_read(TextDatumGetCString(PG_GETARG_DATUM(0))).path;
+
+	fcinfo->isnull = path == NULL;
+	return PointerGetDatum(path);
+}
+
+SQL_FUNCTION(errand_filter_flaw)
+{
+	return text_or_null(
+		filter_read(TextDatumGetCString(PG_GETARG_DATUM(0))).flaw,
+		&fcinfo->isnull);
 }

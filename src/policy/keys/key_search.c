@@ -117,6 +117,12 @@ add_waiting_jobs(List *jobs, Store *store, const KeyRequest *request,
 List *
 key_other_waiting_jobs(Store *store, const KeyRequest *request, int64 holder)
 {
-	return add_waiting_jobs(add_waiting_jobs(NIL, store, request, 0, holder),
-							store, request, holder + 1, PG_INT64_MAX);
+	List *jobs = add_waiting_jobs(NIL, store, request, 0, holder);
+	ListCell *cell;
+
+	jobs = add_waiting_jobs(jobs, store, request, holder + 1, PG_INT64_MAX);
+	foreach (cell, jobs)
+		if (!key_request_covers(request, ((Job *) lfirst(cell))->topic))
+			jobs = foreach_delete_current(jobs, cell);
+	return jobs;
 }

@@ -86,11 +86,13 @@ set_held_until(Store *store, const KeyRequest *request, Row *row)
 {
 	TimestampTz until;
 
-	row->nulls[KEY_HELD_UNTIL] = true;
+	row->nulls[KEY_HELD_UNTIL] = row->nulls[KEY_TOPIC] = true;
 	if (request->hold_for == NULL)
 		return;
 	until = check_time_after("unique_for", store->now, request->hold_for);
 	row_set(row, KEY_HELD_UNTIL, TimestampTzGetDatum(until));
+	row_set(row, KEY_TOPIC,
+			CStringGetTextDatum(request->topic ? request->topic : ""));
 	pending_duty(request->queue, DUTY_PRUNE_KEYS, until);
 }
 
@@ -151,6 +153,17 @@ lock_holder(Store *store, Job *holder, bool changes)
 	return locked;
 }
 
+/* A key can outlast its job, and its row then says where the job came from. */
+static bool
+is_foreign(const KeyRequest *request, const Row *row, const Job *unfinished)
+{
+	if (unfinished != NULL)
+		return !key_request_covers(request, unfinished->topic);
+	return !row->nulls[KEY_TOPIC] &&
+		   !key_request_covers(request,
+							   TextDatumGetCString(row->values[KEY_TOPIC]));
+}
+
 KeyOutcome
 key_acquire(Store *store, const KeyRequest *request, Job *holder)
 {
@@ -185,6 +198,8 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 				find_unfinished(store, id, request->queue, holder);
 			bool is_unstarted = is_unfinished && holder->started_at == NO_TIME;
 
+			if (is_foreign(request, &row, is_unfinished ? holder : NULL))
+				return KEY_FOREIGN;
 			was_unstarted |= is_unstarted;
 			if (is_unstarted &&
 				!is_starving(store, request, holder, timed, waited))

@@ -15,12 +15,24 @@ typedef struct KeyRequest
 	int64 id;
 	const Interval *hold_for; /* NULL: until key_release() */
 	bool changes_holder; /* the caller will write to a holder that it finds */
+
+	/* With only_topic, no job but one from this topic counts as the holder. */
+	const char *topic; /* or NULL */
+	bool only_topic;
 } KeyRequest;
+
+static inline bool
+key_request_covers(const KeyRequest *request, const char *topic)
+{
+	return !request->only_topic ||
+		   (topic != NULL && strcmp(topic, request->topic) == 0);
+}
 
 typedef enum KeyOutcome
 {
 	KEY_WON,	  /* the key is now held for the request's id */
 	KEY_FOUND,	  /* it is held by an unclaimed job, which is now locked */
+	KEY_FOREIGN,  /* it is held by a job that only_topic rules out */
 	KEY_RETAINED, /* it is still held by a job that has been claimed or ended */
 
 	/*
@@ -82,7 +94,10 @@ extern void key_warn_total(int64 count);
 /* The unfinished Jobs that were enqueued with the key.  They are not locked. */
 extern List *key_jobs(Store *store, const char *queue, const char *key);
 
-/* Those of them that are scheduled or blocked, but for the key's holder. */
+/*
+ * Those of them that are scheduled or blocked, but for the key's holder and any
+ * that only_topic rules out.
+ */
 extern List *key_other_waiting_jobs(Store *store, const KeyRequest *request,
 									int64 holder);
 

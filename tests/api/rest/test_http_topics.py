@@ -15,7 +15,11 @@ def test_subscribing_publishing_and_unsubscribing(api, queue):
     path, topic = f"/v1/queues/{queue}/subscriptions/{queue}%2F*", f"/v1/topics/{queue}%2Fa/jobs"
     assert api.post(topic, {}).ok(201) == {"jobs": []}
     assert api.request("PUT", path).ok() == {"subscribed": True}
-    assert subscriptions_of(api, queue) == [{"queue": queue, "topic": f"{queue}/*", "filter": None}]
+    assert subscriptions_of(api, queue) == [{
+        "queue": queue, "topic": f"{queue}/*", "filter": None, "filter_text": None,
+        "role": "postgres", "problem": None}]
+    api.request("PUT", path, {"filter": "($.a - 1).abs() > 1"}).ok()
+    assert subscriptions_of(api, queue)[0]["filter"] == '(($."a" - 1).abs() > 1)'
     api.request("PUT", path, {"filter": "$.n > 1"}).ok()
     assert subscriptions_of(api, queue)[0]["filter"] == '($."n" > 1)'
 

@@ -11,7 +11,13 @@ const COLUMNS = [
   {
     title: "Filter",
     kind: "wider",
-    cell: ({ filter }) => filter ? h("code.wrap", filter) : h("span.dim", "every payload"),
+    cell: ({ filter_text: filter }) =>
+      filter ? h("code.wrap", filter) : h("span.dim", "every payload"),
+  },
+  {
+    title: "Problem",
+    kind: "wider",
+    cell: ({ problem }) => problem && h("span.error.wrap", problem),
   },
 ];
 

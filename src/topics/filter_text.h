@@ -1,0 +1,15 @@
+/*
+ * filter_text.h
+ *	  Writing a JSON path as text that reads back as the same path.
+ */
+#ifndef ERRAND_FILTER_TEXT_H
+#define ERRAND_FILTER_TEXT_H
+
+#include "utils/jsonpath.h"
+
+extern char *filter_to_text(JsonPath *filter);
+
+/* Whether the item's own value is true, false or unknown. */
+extern bool item_is_condition(const JsonPathItem *item);
+
+#endif /* ERRAND_FILTER_TEXT_H */
