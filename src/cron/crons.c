@@ -88,29 +88,18 @@ announce(const Cron *cron)
 
 /* A cron that has never run, checked and with the defaults filled in. */
 static Cron
-cron_from_spec(const CronSpec *spec)
+checked_cron(const Cron *definition)
 {
+	Cron cron = *definition;
 	CronSchedule schedule;
-	Cron cron = {
-		.name = spec->name,
-		.spec = spec->spec,
-		.queue = spec->queue,
-		.payload = spec->payload,
-		.priority = spec->priority,
-		.missed = spec->missed ? spec->missed : "once",
-		.overlap = !spec->no_overlap,
-		.has_max_attempts = spec->has_max_attempts,
-		.max_attempts = spec->max_attempts,
-		.timeout = spec->timeout,
-		.tenant = spec->tenant,
-		.last_run_at = NO_TIME,
-		.retry_at = NO_TIME,
-	};
 
+	cron.last_run_at = cron.retry_at = NO_TIME;
+	if (cron.missed == NULL)
+		cron.missed = "once";
 	check_cron_name(cron.name);
 	check_queue_name("queue", cron.queue);
 	access_require(cron.queue, ACCESS_ADMIN);
-	cron_parse(cron.spec, spec->timezone ? spec->timezone : DEFAULT_CRON_ZONE,
+	cron_parse(cron.spec, cron.timezone ? cron.timezone : DEFAULT_CRON_ZONE,
 			   &schedule);
 	cron_report_warnings(&schedule);
 	cron.timezone = pg_get_timezone_name(schedule.zone);
@@ -172,9 +161,9 @@ replace(const Cron *old, Cron *new)
 }
 
 TimestampTz
-crons_set(const CronSpec *spec)
+crons_set(const Cron *definition)
 {
-	Cron cron = cron_from_spec(spec);
+	Cron cron = checked_cron(definition);
 	Cron old;
 
 	/* Go round again if another transaction creates or drops it meanwhile. */

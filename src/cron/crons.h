@@ -7,31 +7,17 @@
 #ifndef ERRAND_CRONS_H
 #define ERRAND_CRONS_H
 
-#include "errand.h"
-#include "utils/jsonb.h"
+#include "cron/cron_row.h"
 
 #define MAX_CRON_NAME 128
 #define DEFAULT_CRON_ZONE "UTC"
 
-/* A cron to save.  Past the first three, zeroed members are the defaults. */
-typedef struct CronSpec
-{
-	const char *name;
-	const char *spec;
-	const char *queue;
-	Jsonb *payload;
-	const char *timezone;
-	int64 priority;
-	const char *missed;
-	bool no_overlap;
-	bool has_max_attempts;
-	int32 max_attempts;
-	const Interval *timeout;
-	const char *tenant;
-} CronSpec;
-
-/* Returns the next run, or NO_TIME if the cron is paused. */
-extern TimestampTz crons_set(const CronSpec *spec);
+/*
+ * Saves a cron of which only the definition is given.  A payload, timezone or
+ * "missed" that is NULL is the default.  Returns the next run, or NO_TIME if
+ * the cron is paused.
+ */
+extern TimestampTz crons_set(const Cron *definition);
 
 /* These return whether there is such a cron. */
 extern bool crons_drop(const char *name);

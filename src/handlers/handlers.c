@@ -89,13 +89,13 @@ TimestampTz
 handlers_set_cron(const char *name, const char *spec, const char *command,
 				  const char *timezone)
 {
-	CronSpec cron = {.name = name,
-					 .spec = spec,
-					 .queue = psprintf(CRON_QUEUE_PREFIX "%s", name),
-					 .timezone = timezone,
-					 .no_overlap = true,
-					 .has_max_attempts = true,
-					 .max_attempts = 1};
+	Cron cron = {.name = name,
+				 .spec = spec,
+				 .queue = psprintf(CRON_QUEUE_PREFIX "%s", name),
+				 .timezone = timezone,
+				 .overlap = false,
+				 .has_max_attempts = true,
+				 .max_attempts = 1};
 
 	/* The cron's row comes first, as it does in drop_cron(). */
 	TimestampTz next_run = crons_set(&cron);

@@ -18,7 +18,7 @@
 
 SQL_FUNCTION(errand_set_cron)
 {
-	CronSpec cron = {0};
+	Cron cron = {0};
 	Datum value;
 
 	cron.name = required_text_arg(fcinfo, "name");
@@ -29,7 +29,7 @@ SQL_FUNCTION(errand_set_cron)
 	if (optional_arg(fcinfo, "priority", &value))
 		cron.priority = DatumGetInt64(value);
 	cron.missed = text_arg(fcinfo, "missed");
-	cron.no_overlap = !bool_arg(fcinfo, "overlap", true);
+	cron.overlap = bool_arg(fcinfo, "overlap", true);
 	cron.has_max_attempts = optional_arg(fcinfo, "max_attempts", &value);
 	cron.max_attempts = cron.has_max_attempts ? DatumGetInt32(value) : 0;
 	cron.timeout = interval_arg(fcinfo, "timeout");
