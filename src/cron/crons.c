@@ -36,16 +36,12 @@ check_cron_name(const char *name)
 static void
 check_cron_access(const char *name, const char *queue)
 {
-	Store store;
-
-	store_open(&store, NULL);
-	if (!access_allowed(&store, queue, ACCESS_ADMIN))
+	if (!access_is_held(queue, ACCESS_ADMIN))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			 errmsg("permission denied for cron \"%s\"", name),
 			 errdetail("Changing a cron takes admin access to its queue.")));
-	store_close(&store);
 }
 
 /* Finds a cron that the caller may change. */

@@ -113,6 +113,18 @@ access_check_topic(Store *store, const char *topic, Access access)
 		deny(psprintf("topic \"%s\"", topic), access);
 }
 
+bool
+access_is_held(const char *queue, Access access)
+{
+	Store store;
+	bool allowed;
+
+	store_open(&store, NULL);
+	allowed = access_allowed(&store, queue, access);
+	store_close(&store);
+	return allowed;
+}
+
 void
 access_require(const char *queue, Access access)
 {

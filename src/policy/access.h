@@ -1,7 +1,8 @@
 /*
  * access.h
- *	  Who may do what to which queue.  It is about GetUserId(), unless a role is
- *given.
+ *	  Who may do what to which queue.
+ *
+ * These are about GetUserId(), unless a role is given.
  */
 #ifndef ERRAND_ACCESS_H
 #define ERRAND_ACCESS_H
@@ -31,7 +32,8 @@ extern void access_check_job(Store *store, const char *queue, Access access);
  */
 extern void access_check_topic(Store *store, const char *topic, Access access);
 
-/* access_check() for a caller that has no Store open. */
+/* access_allowed() and access_check() for a caller that has no Store open. */
+extern bool access_is_held(const char *queue, Access access);
 extern void access_require(const char *queue, Access access);
 
 /* A superuser or the database's owner. */

@@ -109,16 +109,10 @@ queue_settings(const char *queue)
 bool
 queue_is_visible(const char *queue)
 {
-	Store store;
-	bool visible;
-
 	/* Admin access includes each of these. */
-	store_open(&store, NULL);
-	visible = access_allowed(&store, queue, ACCESS_PRODUCE) ||
-			  access_allowed(&store, queue, ACCESS_CONSUME) ||
-			  access_allowed(&store, queue, ACCESS_READ);
-	store_close(&store);
-	return visible;
+	return access_is_held(queue, ACCESS_PRODUCE) ||
+		   access_is_held(queue, ACCESS_CONSUME) ||
+		   access_is_held(queue, ACCESS_READ);
 }
 
 /*

@@ -54,16 +54,12 @@ SQL_FUNCTION(errand_handler_refusal)
 SQL_FUNCTION(errand_may_set_handler)
 {
 	bool may = member_can_set_role(GetUserId(), PG_GETARG_OID(1));
-	Store store;
 
 	/* An update script must not open a Store. */
 	if (!may || access_is_owner())
 		PG_RETURN_BOOL(may);
-	store_open(&store, NULL);
-	may = access_allowed(&store, required_text_arg(fcinfo, "queue"),
-						 ACCESS_ADMIN);
-	store_close(&store);
-	PG_RETURN_BOOL(may);
+	PG_RETURN_BOOL(
+		access_is_held(required_text_arg(fcinfo, "queue"), ACCESS_ADMIN));
 }
 
 /* The random value in the control file, with which 0.2.0 signed handlers too.

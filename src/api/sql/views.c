@@ -34,19 +34,6 @@ typedef struct Decision
 	bool allowed;
 } Decision;
 
-/* With NULL: whether the user may read any queue at all. */
-static bool
-may_read(const char *queue)
-{
-	Store store;
-	bool allowed;
-
-	store_open(&store, NULL);
-	allowed = access_allowed(&store, queue, ACCESS_READ);
-	store_close(&store);
-	return allowed;
-}
-
 /* Called for every row, so each query decides once for each queue. */
 SQL_FUNCTION(errand_may_read)
 {
@@ -72,7 +59,7 @@ SQL_FUNCTION(errand_may_read)
 	decision = hash_search(decisions, queue, HASH_FIND, NULL);
 	if (decision == NULL)
 	{
-		bool allowed = may_read(queue);
+		bool allowed = access_is_held(queue, ACCESS_READ);
 
 		decision = hash_search(decisions, queue, HASH_ENTER, NULL);
 		decision->allowed = allowed;
@@ -180,7 +167,7 @@ SQL_FUNCTION(errand_workers)
 
 	require_preloaded();
 	result_begin(fcinfo, 5);
-	if (!monitors && !access_is_owner() && !may_read(NULL))
+	if (!monitors && !access_is_owner() && !access_is_held(NULL, ACCESS_READ))
 		return 0;
 
 	entries = roster_copy(&count);
