@@ -2,9 +2,12 @@
 -- Its tables are unlogged, so that no publication sends their rows.
 CREATE SCHEMA errand_setup;
 
--- Runs a command as a role, as if it were not part of this script.
-CREATE FUNCTION errand_setup.run_outside(command text, role oid) RETURNS void
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'errand_run_outside_script';
+-- The planner takes these views to be huge, so it might compile queries that read little.
+SET LOCAL jit = off;
+
+-- Runs a command as if it were not part of this script: as that role, if one is given.
+CREATE FUNCTION errand_setup.run_outside(command text, role oid = NULL) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'errand_run_outside_script';
 
 CREATE VIEW errand_setup.members AS
 SELECT d.classid, d.objid

@@ -17,7 +17,7 @@ BEGIN
 					AND (t.typtype <> 'b' OR t.typelem <> 0)
 					AND (t.typnamespace NOT IN ('errand'::regnamespace, 'errand_setup'::regnamespace)
 						OR NOT (SELECT rolsuper FROM pg_roles WHERE oid = t.typowner)))
-			THEN (SELECT oid FROM pg_roles WHERE rolname = current_user)
+			THEN NULL
 			WHEN holder_class = 'pg_proc'::regclass THEN (SELECT proowner FROM pg_proc WHERE oid = holder)
 			ELSE (SELECT relowner FROM pg_class WHERE oid = holder) END AS maker
 		FROM errand_setup.rebuilt r

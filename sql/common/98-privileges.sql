@@ -18,9 +18,8 @@ INSERT INTO errand_setup.old_revocations
 SELECT * FROM errand_setup.revocations
 WHERE name !~ '^_' AND (kind, name) NOT IN (TABLE errand_setup.old_objects);
 
--- Names a grantee.  NULL for a role that is gone.
-CREATE FUNCTION errand_setup.role_name(role oid) RETURNS text LANGUAGE sql
-RETURN CASE role WHEN 0 THEN 'PUBLIC' ELSE (SELECT quote_ident(rolname) FROM pg_roles WHERE oid = role) END;
+CREATE FUNCTION errand_setup.role_name(grantee oid) RETURNS text LANGUAGE sql
+RETURN CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END;
 
 DO $$
 DECLARE
@@ -35,7 +34,7 @@ BEGIN
 		WHERE acl <> plain_acl OR initial_acl <> plain_acl OR NOT are_initial
 	LOOP
 		PERFORM errand_setup.run_outside(format('REVOKE ALL ON %s %s FROM %s CASCADE',
-			object.kind, object.identity, coalesce(object.grantees, 'PUBLIC')), object.owner);
+			object.kind, object.identity, coalesce(object.grantees, 'PUBLIC')));
 		EXECUTE format('GRANT ALL ON %s %s TO %s%s', object.kind, object.identity, object.owner::regrole,
 			CASE WHEN object.kind IN ('ROUTINE', 'TYPE') THEN ', PUBLIC' END);
 	END LOOP;
@@ -44,33 +43,46 @@ $$;
 
 -- sql-script: privileges
 
+CREATE UNLOGGED TABLE errand_setup.intended AS
+SELECT kind, name, grantee, privilege FROM errand_setup.privileges;
+
 -- An initial privilege that errand did not give came from default privileges.  It
 -- is kept only where errand gives the same to PUBLIC: the administrator may have
 -- revoked that, and be counting on this.
 DO $$
 DECLARE
 	change record;
+	losers text;
 BEGIN
 	FOR change IN
-		WITH intended AS MATERIALIZED (SELECT kind, name, grantee, privilege FROM errand_setup.privileges)
-		SELECT format('REVOKE %s ON %s %s FROM %s', privilege, kind, identity,
-			errand_setup.role_name(grantee)) AS command, owner AS role, 0 AS place, false AS is_on_column
-		FROM errand_setup.old_revocations JOIN intended USING (kind, name, grantee, privilege)
-		JOIN errand_setup.objects USING (kind, name)
-		UNION ALL
-		SELECT format('GRANT %s ON %s %s TO %s%s', privilege, kind, identity,
-			errand_setup.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END),
-			coalesce(grantor, owner), place, privilege LIKE '%)'
+		SELECT grantor, format('GRANT %s ON %s %s TO %s%s', privilege, kind, identity,
+			errand_setup.role_name(grantee), CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS command
 		FROM errand_setup.old_privileges JOIN errand_setup.objects USING (kind, name)
-		WHERE NOT is_initial OR grantee <> 0 AND (kind, name, 0, privilege) IN (TABLE intended)
-		ORDER BY is_on_column, place
+		WHERE NOT is_initial OR grantee <> 0 AND (kind, name, 0, privilege) IN (TABLE errand_setup.intended)
+		ORDER BY grantor IS NOT NULL, privilege LIKE '%)', place	-- a grant option before its use
 	LOOP
 		BEGIN
-			PERFORM errand_setup.run_outside(change.command, change.role);
+			PERFORM errand_setup.run_outside(change.command, change.grantor);
 		EXCEPTION WHEN insufficient_privilege THEN
 			RAISE WARNING 'left out %', change.command USING DETAIL =
-				format('Role %s gave that privilege, and no longer may.', change.role::regrole);
+				format('Role %s gave that privilege, and no longer may.', change.grantor::regrole);
 		END;
 	END LOOP;
+
+	PERFORM errand_setup.run_outside(
+		format('REVOKE %s ON %s %s FROM %s', privilege, kind, identity, errand_setup.role_name(grantee)))
+	FROM errand_setup.old_revocations JOIN errand_setup.intended USING (kind, name, grantee, privilege)
+	JOIN errand_setup.objects USING (kind, name);
+
+	SELECT string_agg(DISTINCT errand_setup.role_name(grantee), ', ') INTO losers
+	FROM errand_setup.old_privileges JOIN errand_setup.old_objects USING (kind, name)
+	WHERE is_initial AND kind = 'TABLE' AND name ~ '^_'
+		AND (kind, name, grantee) NOT IN (SELECT kind, name, grantee FROM errand_setup.intended)
+		AND (kind, name) IN (SELECT kind, name FROM errand_setup.objects);
+	IF losers IS NOT NULL THEN
+		RAISE WARNING 'default privileges had opened errand''s private tables to %', losers USING
+			DETAIL = 'This update has taken those privileges back.',
+			HINT = 'Grant SELECT again to a role that dumps or replicates the database.';
+	END IF;
 END
 $$;

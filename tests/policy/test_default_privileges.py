@@ -5,7 +5,7 @@ import re
 import pytest
 
 from helpers import raises, wait_until
-from releases import converted, dump_of, restore, skip_without, update
+from releases import converted, dump_of, restart_with, restore, skip_without, update
 
 pytestmark = pytest.mark.parametrize("extension", ["errand", "errand_router"])
 
@@ -78,7 +78,11 @@ def test_what_a_release_gave_away_is_taken_back(
 
     # No restore can repeat a grant that was made with what its grantor should not have had.
     dump = re.sub("^GRANT .* TO friend;$", "", dump_of(db), flags=re.M)
-    update(stage, db, extension)
+    restart_with(stage, db)
+    warnings = []
+    db.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    db.run(f"ALTER EXTENSION {extension} UPDATE")
+    assert any(re.search("opened errand's private tables to .*analyst", text) for text in warnings)
     intended = rights(install(cluster), "friend")
     for repaired in (db, restore(make_db, cluster, dump_of(db))):
         assert rights(repaired, "analyst") == rights(repaired, "friend") == intended

@@ -13,7 +13,8 @@
 #include "api/sql/args.h"
 
 /*
- * Runs a command as a role, as if no extension's script were running.
+ * Runs a command as if no extension's script were running, and as the given
+ * role unless that is NULL.
  *
  * Within a script the server refuses to replace a user's view, and takes every
  * GRANT for the extension's own, which pg_dump leaves out.  An update needs
@@ -24,16 +25,17 @@
  */
 SQL_FUNCTION(errand_run_outside_script)
 {
-	char *command = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	char *command;
 	Oid user;
 	int security;
 	int guc_level;
 
-	if (!creating_extension || !superuser())
+	if (!creating_extension || !superuser() || PG_ARGISNULL(0))
 		elog(ERROR, "only an extension's script may call this function");
 
+	command = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(PG_GETARG_OID(1),
+	SetUserIdAndSecContext(PG_ARGISNULL(1) ? user : PG_GETARG_OID(1),
 						   security | SECURITY_RESTRICTED_OPERATION);
 	guc_level = NewGUCNestLevel();
 	SPI_connect();
