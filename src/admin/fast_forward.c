@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "admin/repair.h"
+#include "compat.h"
 #include "policy/access.h"
 #include "policy/followups.h"
 #include "queue/lifecycle.h"
@@ -155,7 +156,6 @@ follow_up_own(Store *store, const char *list)
 {
 	List *rows = NIL;
 	bool did_any = false;
-	ListCell *cell;
 	QueueScan scan;
 	Row row;
 
@@ -175,8 +175,8 @@ follow_up_own(Store *store, const char *list)
 	}
 	scan_end(&scan);
 
-	foreach (cell, rows)
-		did_any |= maintenance_follow_up(store, lfirst(cell), NULL);
+	foreach_ptr (Row, followup, rows)
+		did_any |= maintenance_follow_up(store, followup, NULL);
 	return did_any;
 }
 

@@ -75,16 +75,15 @@ List *
 queue_names_among(List *candidates)
 {
 	List *names = NIL;
-	ListCell *cell;
 	Store store;
 
 	Assert(ActiveSnapshotSet());
 	store_open(&store, NULL);
-	foreach (cell, candidates)
+	foreach_ptr (char, name, candidates)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (queue_exists(&store, lfirst(cell)))
-			names = lappend(names, lfirst(cell));
+		if (queue_exists(&store, name))
+			names = lappend(names, name);
 	}
 	names = readable_names(&store, names);
 	store_close(&store);

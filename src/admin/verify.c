@@ -128,7 +128,6 @@ verify_deadlocks(Store *store, FaultReporter report, void *arg)
 {
 	TimestampTz patience = GetCurrentTimestamp() + PATIENCE;
 	DeadlockSearch *search;
-	ListCell *cell;
 	List *stuck;
 	Job job;
 
@@ -141,8 +140,8 @@ verify_deadlocks(Store *store, FaultReporter report, void *arg)
 		list_free(stuck);
 		deadlock_search_free(search);
 	}
-	foreach (cell, stuck)
-		if (job_find(store, *(int64 *) lfirst(cell), &job))
+	foreach_ptr (const int64, id, stuck)
+		if (job_find(store, *id, &job))
 			report("a waiting job is in or behind no deadlock", job.queue,
 				   job.id, arg);
 	deadlock_search_free(search);

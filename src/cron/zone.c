@@ -10,6 +10,7 @@
 #include "nodes/pg_list.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "cron/cron.h"
 
 /*
@@ -21,7 +22,6 @@ static bool
 is_numbered_zone(const char *name)
 {
 	static List *numbered = NIL;
-	ListCell *cell;
 
 	if (numbered == NIL)
 	{
@@ -45,9 +45,9 @@ is_numbered_zone(const char *name)
 		numbered = found;
 	}
 
-	foreach (cell, numbered)
+	foreach_ptr (const char, known, numbered)
 	{
-		if (pg_strcasecmp(lfirst(cell), name) == 0)
+		if (pg_strcasecmp(known, name) == 0)
 			return true;
 	}
 	return false;

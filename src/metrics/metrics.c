@@ -48,11 +48,10 @@ oldest_ready_age(Store *store, const char *queue)
 	List *sample = turns_sample(store, queue);
 	TimestampTz oldest = store->now;
 	Position from = POSITION_MIN;
-	ListCell *cell;
 	Job job;
 
-	foreach (cell, sample)
-		if (turn_first_job(store, lfirst(cell), &job, NULL))
+	foreach_ptr (Turn, turn, sample)
+		if (turn_first_job(store, turn, &job, NULL))
 			oldest = Min(oldest, job.run_at);
 	for (int i = 0; i < MAX_PRIORITIES; i++)
 	{
@@ -94,13 +93,12 @@ add_jobless_queues(List *queues, Store *store)
 {
 	List *names =
 		list_concat(waiters_queues(), queues_with_rows(store, 0, PART_LISTED));
-	ListCell *cell;
 
-	foreach (cell, names)
+	foreach_ptr (const char, queue, names)
 	{
 		QueueStats stats = {0};
 
-		strlcpy(stats.queue, lfirst(cell), QUEUE_NAME_SIZE);
+		strlcpy(stats.queue, queue, QUEUE_NAME_SIZE);
 		queues = add_queue(queues, &stats, false);
 	}
 	return queues;

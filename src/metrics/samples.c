@@ -9,6 +9,7 @@
 
 #include "utils/float.h"
 
+#include "compat.h"
 #include "metrics/metrics.h"
 #include "store/job.h"
 
@@ -123,10 +124,8 @@ emit_queue(const Sink *sink, const Family *family, const QueueMetrics *queue)
 static void
 emit_queues(const Sink *sink, const Family *family, const Metrics *metrics)
 {
-	ListCell *cell;
-
-	foreach (cell, metrics->queues)
-		emit_queue(sink, family, lfirst(cell));
+	foreach_ptr (const QueueMetrics, queue, metrics->queues)
+		emit_queue(sink, family, queue);
 }
 
 void

@@ -12,6 +12,7 @@
 
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "policy/access.h"
 #include "policy/followups.h"
 #include "policy/keys/keys.h"
@@ -177,7 +178,6 @@ queue_signal_by_key(const char *queue, const char *unique_key, const char *name,
 					Jsonb *value)
 {
 	int64 sent = 0;
-	ListCell *cell;
 	Store store;
 	List *jobs;
 
@@ -189,8 +189,8 @@ queue_signal_by_key(const char *queue, const char *unique_key, const char *name,
 	access_check(&store, queue, ACCESS_PRODUCE);
 
 	jobs = key_jobs(&store, queue, unique_key);
-	foreach (cell, jobs)
-		sent += send_signal(&store, lfirst(cell), name, value);
+	foreach_ptr (Job, job, jobs)
+		sent += send_signal(&store, job, name, value);
 	store_close(&store);
 	return sent;
 }

@@ -11,6 +11,7 @@
 
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "policy/workflows/deadlocks.h"
 #include "queue/lifecycle.h"
 #include "scheduler/deadlock_duties.h"
@@ -137,10 +138,8 @@ continue_search(TaskStep *step, Store *store)
 static void
 end_search(void)
 {
-	ListCell *cell;
-
-	foreach (cell, deadlock_search_changed_jobs(current_search))
-		suspect(*(int64 *) lfirst(cell));
+	foreach_ptr (const int64, id, deadlock_search_changed_jobs(current_search))
+		suspect(*id);
 	deadlock_search_free(current_search);
 	current_search = NULL;
 }

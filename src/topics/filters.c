@@ -14,6 +14,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "topics/filter_cost.h"
 #include "topics/filter_text.h"
 #include "topics/filters.h"
@@ -176,12 +177,9 @@ List *
 filters_apply(List *subscriptions, Jsonb *payload)
 {
 	Filtering work = {.payload = payload};
-	ListCell *cell;
 
-	foreach (cell, subscriptions)
+	foreach_ptr (Subscription, subscription, subscriptions)
 	{
-		Subscription *subscription = lfirst(cell);
-
 		if (subscription->filter == NULL)
 			work.accepted = lappend(work.accepted, subscription);
 		else

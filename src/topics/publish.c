@@ -6,6 +6,7 @@
 
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "policy/access.h"
 #include "queue/prerequisites.h"
 #include "queue/queue.h"
@@ -30,13 +31,10 @@ plan_copies(List *subscriptions, Jsonb *payload)
 	List *accepted = filters_apply(subscriptions, payload);
 	PublishedJob *copy = NULL;
 	List *copies = NIL;
-	ListCell *cell;
 
 	list_sort(accepted, compare_queues);
-	foreach (cell, accepted)
+	foreach_ptr (const Subscription, subscription, accepted)
 	{
-		const Subscription *subscription = lfirst(cell);
-
 		if (copy != NULL && strcmp(copy->queue, subscription->queue) == 0)
 			continue;
 		copy = palloc0(sizeof(PublishedJob));
@@ -56,11 +54,9 @@ enqueue_copies(List *copies, const JobSpec *original)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand publish", ALLOCSET_DEFAULT_SIZES);
-	ListCell *cell;
 
-	foreach (cell, copies)
+	foreach_ptr (PublishedJob, copy, copies)
 	{
-		PublishedJob *copy = lfirst(cell);
 		JobSpec spec = *original;
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 

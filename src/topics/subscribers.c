@@ -14,6 +14,7 @@
 
 #include "miscadmin.h"
 
+#include "compat.h"
 #include "policy/access.h"
 #include "store/spi.h"
 #include "topics/subscribers.h"
@@ -137,14 +138,11 @@ static List *
 subscriptions_at_risk(List *roles)
 {
 	List *found = NIL;
-	ListCell *cell;
 	Store store;
 
 	store_open(&store, NULL);
-	foreach (cell, subscriptions_all(&store))
+	foreach_ptr (Subscription, subscription, subscriptions_all(&store))
 	{
-		Subscription *subscription = lfirst(cell);
-
 		if (!subscription->has_role)
 			subscription->role =
 				possible_subscriber(&store, subscription, roles);
@@ -161,7 +159,6 @@ topics_revoke_access(const char *role, const char *access, const char *pattern)
 {
 	List *at_risk;
 	List *everyone;
-	ListCell *cell;
 	Store store;
 
 	access_require_owner("revoke access");
@@ -170,9 +167,8 @@ topics_revoke_access(const char *role, const char *access, const char *pattern)
 	everyone = at_risk != NIL ? list_roles(NULL) : NIL;
 
 	store_open(&store, NULL);
-	foreach (cell, at_risk)
+	foreach_ptr (Subscription, subscription, at_risk)
 	{
-		Subscription *subscription = lfirst(cell);
 		const char *obstacle;
 
 		if (!subscription->has_role &&

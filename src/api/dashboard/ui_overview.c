@@ -17,6 +17,7 @@
 #include "api/dashboard/ui.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
+#include "compat.h"
 #include "metrics/last_claim.h"
 #include "policy/access.h"
 
@@ -98,7 +99,6 @@ route_ui_overview(Call *call)
 {
 	Metrics *metrics = readable_metrics();
 	StringInfo out = reply_object(call->request, 200);
-	ListCell *cell;
 
 	put_time(out, "now", GetCurrentTimestamp());
 	put_text(out, "database", errand_http_database);
@@ -110,7 +110,7 @@ route_ui_overview(Call *call)
 	put_seconds(out, "oldest_snapshot_age", metrics->snapshot_seconds);
 	put_histogram(out, "lateness", &metrics->lateness);
 	put_raw(out, "queues", "[");
-	foreach (cell, metrics->queues)
-		put_queue(out, lfirst(cell), metrics->depths_known);
+	foreach_ptr (const QueueMetrics, queue, metrics->queues)
+		put_queue(out, queue, metrics->depths_known);
 	appendStringInfoString(out, "]}");
 }

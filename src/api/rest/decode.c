@@ -124,11 +124,9 @@ query_text(Call *call, const char *name)
 void
 query_end(Call *call)
 {
-	ListCell *cell;
-
-	foreach (cell, call->query)
+	foreach_ptr (const FormField, parameter, call->query)
 	{
-		const char *name = ((FormField *) lfirst(cell))->name.data;
+		const char *name = parameter->name.data;
 		const char *known = NULL;
 		int i = 0;
 

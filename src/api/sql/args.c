@@ -12,6 +12,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "compat.h"
 #include "util/shmem.h"
 #include "api/sql/args.h"
 #include "store/catalog.h"
@@ -312,12 +313,10 @@ text_or_null(const char *text, bool *isnull)
 Datum
 result_of_texts(FunctionCallInfo fcinfo, List *texts)
 {
-	ListCell *cell;
-
 	result_begin(fcinfo, 1);
-	foreach (cell, texts)
+	foreach_ptr (const char, text, texts)
 	{
-		Datum value = CStringGetTextDatum(lfirst(cell));
+		Datum value = CStringGetTextDatum(text);
 		bool isnull = false;
 
 		result_add(fcinfo, &value, &isnull);

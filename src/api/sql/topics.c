@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 
 #include "api/sql/args.h"
+#include "compat.h"
 #include "topics/filter_text.h"
 #include "topics/filters.h"
 #include "topics/topics.h"
@@ -37,13 +38,11 @@ SQL_FUNCTION(errand_publish)
 	const char *topic = required_text_arg(fcinfo, "topic");
 	JobSpec spec = job_spec_args(fcinfo);
 	List *copies;
-	ListCell *cell;
 
 	result_begin(fcinfo, 2);
 	copies = topics_publish(topic, &spec);
-	foreach (cell, copies)
+	foreach_ptr (const PublishedJob, copy, copies)
 	{
-		const PublishedJob *copy = lfirst(cell);
 		Datum values[] = {CStringGetTextDatum(copy->queue),
 						  Int64GetDatum(copy->id)};
 		bool nulls[] = {false, copy->id == 0};

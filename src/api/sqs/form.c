@@ -179,10 +179,9 @@ Parameter *
 params_from_fields(List *fields)
 {
 	Parameter *root = param_new(PARAM_MAP, "request");
-	ListCell *cell;
 
-	foreach (cell, fields)
-		add_field(root, lfirst(cell));
+	foreach_ptr (const FormField, field, fields)
+		add_field(root, field);
 	fold_members(root);
 	return root;
 }

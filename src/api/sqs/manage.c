@@ -172,14 +172,14 @@ sqs_get_attributes(SqsCall *call)
 	const char *name = addressed_visible_queue(call)->name;
 	Parameter *stored = attributes_read(call, name);
 	Parameter *found = param_new(PARAM_MAP, "Attributes");
-	ListCell *cell;
 
 	if (kms_is_turned_off(name))
 		param_set(stored, "KmsDataKeyReusePeriodSeconds", "");
 	param_set(stored, "QueueArn", name_to_arn(call, name));
-	foreach (cell, param_children(call->params, "AttributeNames", PARAM_LIST))
+	foreach_ptr (const Parameter, item,
+				 param_children(call->params, "AttributeNames", PARAM_LIST))
 	{
-		const char *wanted = param_as_text(lfirst(cell));
+		const char *wanted = param_as_text(item);
 
 		if (!collect_attribute(name, stored, wanted, found))
 			refuse(FAULT_INVALID_ATTRIBUTE_NAME, "unknown attribute \"%s\"",
@@ -253,14 +253,12 @@ list_valid_names(NameLister *lister, const char *argument, const char *after,
 
 	do
 	{
-		ListCell *cell;
-
 		names = lister(argument, after, limit + SPARE_NAMES);
-		foreach (cell, names)
+		foreach_ptr (char, name, names)
 		{
-			after = lfirst(cell);
+			after = name;
 			if (name_is_valid(after))
-				valid = lappend(valid, lfirst(cell));
+				valid = lappend(valid, name);
 		}
 	} while (list_length(valid) < limit &&
 			 list_length(names) == limit + SPARE_NAMES);

@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "queue/lookup.h"
 #include "api/sqs/moves.h"
 #include "api/sqs/queues.h"
@@ -43,11 +44,10 @@ destination_of(Task *task, const Job *job)
 {
 	const char *name =
 		task->destination != NULL ? task->destination : job->source_queue;
-	ListCell *cell;
 
-	foreach (cell, name == NULL ? NIL : task->allowed)
+	foreach_ptr (const char, allowed, name == NULL ? NIL : task->allowed)
 	{
-		if (strcmp(lfirst(cell), name) == 0 && queue_settings(name)->stored)
+		if (strcmp(allowed, name) == 0 && queue_settings(name)->stored)
 			return name;
 	}
 	task->failure = name == NULL ? "CouldNotDetermineMessageSource"

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "api/sqs/queues.h"
+#include "compat.h"
 #include "store/spi.h"
 #include "util/json_text.h"
 
@@ -74,15 +75,13 @@ json_items(const SqsCall *call, const char *name, const char *before,
 {
 	List *items = param_children(call->params, name, PARAM_LIST);
 	StringInfo json = makeStringInfo();
-	ListCell *cell;
 
 	if (items == NIL)
 		refuse_missing(name);
 	appendStringInfoChar(json, '[');
-	foreach (cell, items)
-		put_text(
-			json, NULL,
-			psprintf("%s%s%s", before, param_as_text(lfirst(cell)), after));
+	foreach_ptr (const Parameter, item, items)
+		put_text(json, NULL,
+				 psprintf("%s%s%s", before, param_as_text(item), after));
 	if (list_length(items) == 1)
 		return json->data + 1;
 	appendStringInfoChar(json, ']');

@@ -25,11 +25,9 @@ typedef struct WantedAttributes
 static bool
 is_wanted(List *filters, const char *name)
 {
-	ListCell *cell;
-
-	foreach (cell, filters)
+	foreach_ptr (const Parameter, wanted, filters)
 	{
-		const char *filter = ((const Parameter *) lfirst(cell))->text;
+		const char *filter = wanted->text;
 		size_t length = strlen(filter);
 
 		if (strcmp(filter, name) == 0 || pg_strcasecmp(filter, "All") == 0 ||
@@ -46,10 +44,9 @@ static List *
 read_filters(const SqsCall *call, const char *name)
 {
 	List *filters = param_children(call->params, name, PARAM_LIST);
-	ListCell *cell;
 
-	foreach (cell, filters)
-		param_as_text(lfirst(cell));
+	foreach_ptr (const Parameter, filter, filters)
+		param_as_text(filter);
 	return filters;
 }
 

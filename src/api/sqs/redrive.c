@@ -11,6 +11,7 @@
 #include "utils/json.h"
 
 #include "api/sqs/queues.h"
+#include "compat.h"
 
 #define DEFAULT_RECEIVE_COUNT 10
 #define MAX_RECEIVE_COUNT 1000
@@ -53,7 +54,6 @@ redrive_allow_check(const Parameter *policy)
 	const char *permission = param_text(policy, "redrivePermission");
 	List *sources = param_children(policy, "sourceQueueArns", PARAM_LIST);
 	bool by_queue = permission != NULL && strcmp(permission, "byQueue") == 0;
-	ListCell *cell;
 
 	if (permission == NULL ||
 		(!by_queue && strcmp(permission, "allowAll") != 0 &&
@@ -67,9 +67,9 @@ redrive_allow_check(const Parameter *policy)
 			FAULT_INVALID_PARAMETER,
 			"RedriveAllowPolicy must have 1 to %d sourceQueueArns for byQueue, and otherwise none",
 			MAX_ALLOWED_SOURCES);
-	foreach (cell, sources)
+	foreach_ptr (const Parameter, arn, sources)
 	{
-		if (queue_of(lfirst(cell)) == NULL)
+		if (queue_of(arn) == NULL)
 			refuse(FAULT_INVALID_PARAMETER,
 				   "each of sourceQueueArns must be the ARN of a queue");
 	}
@@ -81,15 +81,15 @@ target_allows(const char *target, const char *source)
 	const char *text =
 		param_text(sqs_queue_stored_attributes(target), "RedriveAllowPolicy");
 	const Parameter *policy;
-	ListCell *cell;
 
 	if (text == NULL || text[0] == '\0')
 		return true;
 	policy = params_from_json(bytes_of(text));
 	redrive_allow_check(policy);
-	foreach (cell, param_children(policy, "sourceQueueArns", PARAM_LIST))
+	foreach_ptr (const Parameter, arn,
+				 param_children(policy, "sourceQueueArns", PARAM_LIST))
 	{
-		if (strcmp(queue_of(lfirst(cell)), source) == 0)
+		if (strcmp(queue_of(arn), source) == 0)
 			return true;
 	}
 	return strcmp(param_text(policy, "redrivePermission"), "allowAll") == 0;

@@ -249,7 +249,6 @@ append_path(StringInfo canonical, const char *path)
 {
 	List *segments = split(path, '/');
 	List *kept = NIL;
-	ListCell *cell;
 
 	foreach_ptr (char, segment, segments)
 	{
@@ -258,9 +257,8 @@ append_path(StringInfo canonical, const char *path)
 		else if (segment[0] != '\0' && strcmp(segment, ".") != 0)
 			kept = lappend(kept, segment);
 	}
-	foreach (cell, kept)
-		appendStringInfo(canonical, "/%s",
-						 percent_encode(bytes_of(lfirst(cell))));
+	foreach_ptr (const char, segment, kept)
+		appendStringInfo(canonical, "/%s", percent_encode(bytes_of(segment)));
 	if (kept == NIL || strcmp(llast(segments), "") == 0)
 		appendStringInfoChar(canonical, '/');
 }
@@ -322,16 +320,15 @@ append_headers(StringInfo canonical, const Request *request,
 	List *names = split(signed_headers, ';');
 	bool has_host = false;
 	bool has_target = false;
-	ListCell *cell;
 
 	if (list_length(names) > MAX_SIGNED_HEADERS)
 		refuse(FAULT_INCOMPLETE_SIGNATURE, "at most %d headers can be signed",
 			   MAX_SIGNED_HEADERS);
-	foreach (cell, names)
+	foreach_ptr (const char, name, names)
 	{
-		has_host |= strcmp(lfirst(cell), "host") == 0;
-		has_target |= strcmp(lfirst(cell), "x-amz-target") == 0;
-		append_header(canonical, headers, lfirst(cell));
+		has_host |= strcmp(name, "host") == 0;
+		has_target |= strcmp(name, "x-amz-target") == 0;
+		append_header(canonical, headers, name);
 	}
 	if (!has_host || request_header(request, "Host") == NULL)
 		refuse(FAULT_INCOMPLETE_SIGNATURE, "the Host header must be signed");

@@ -69,10 +69,10 @@ sqs_untag_queue(SqsCall *call)
 {
 	const SqsQueue *queue = addressed_queue(call, ACCESS_ADMIN);
 	Parameter *keys = param_new(PARAM_MAP, "TagKeys");
-	ListCell *cell;
 
-	foreach (cell, param_children(call->params, "TagKeys", PARAM_LIST))
-		param_set(keys, param_as_text(lfirst(cell)), "");
+	foreach_ptr (const Parameter, key,
+				 param_children(call->params, "TagKeys", PARAM_LIST))
+		param_set(keys, param_as_text(key), "");
 	if (keys->children == NIL)
 		refuse_missing("TagKeys");
 	spi_query(

@@ -9,6 +9,7 @@
 
 #include "catalog/objectaddress.h"
 
+#include "compat.h"
 #include "wakeup/pending_wakeups.h"
 #include "api/sqs/queues.h"
 #include "queue/lookup.h"
@@ -47,17 +48,16 @@ allowed_destinations(const SqsCall *call, const char *source,
 					 const char *destination)
 {
 	List *origins = queue_dead_letter_sources(source);
-	ListCell *cell;
 
 	if (origins == NIL)
 		refuse(FAULT_INVALID_PARAMETER,
 			   "the source queue must be a dead-letter queue");
 	if (destination != NULL)
 		return list_make1(unconstify(char *, destination));
-	foreach (cell, origins)
+	foreach_ptr (const char, origin, origins)
 	{
-		access_require(lfirst(cell), ACCESS_PRODUCE);
-		sqs_queue_check_policy(call, lfirst(cell), "SendMessage");
+		access_require(origin, ACCESS_PRODUCE);
+		sqs_queue_check_policy(call, origin, "SendMessage");
 	}
 	return origins;
 }

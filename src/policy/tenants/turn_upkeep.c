@@ -6,6 +6,7 @@
 
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "policy/tenants/tenants.h"
 #include "wakeup/pending_wakeups.h"
 
@@ -87,7 +88,6 @@ tenants_tidy(Store *store, const char *queue)
 	int changed = 0;
 	List *shared = NIL;
 	Turn *turn = NULL;
-	ListCell *cell;
 	TurnScan turns;
 	Limits limits;
 
@@ -117,8 +117,8 @@ tenants_tidy(Store *store, const char *queue)
 
 	/* A shared turn keeps its place for as long as any tenant has work. */
 	if (turn == NULL)
-		foreach (cell, shared)
-			turn_delete(store, lfirst(cell));
+		foreach_ptr (Turn, doomed, shared)
+			turn_delete(store, doomed);
 	limits_end(&limits);
 
 	if (changed == TURN_BATCH)
