@@ -12,6 +12,9 @@ ALTER TABLE errand._subscription
 	ADD path jsonpath GENERATED ALWAYS AS (errand._filter_path(filter)) STORED,
 	ADD flaw text GENERATED ALWAYS AS (errand._filter_flaw(filter)) STORED;
 
+-- A rewrite is not replicated, and a logical subscriber has only the server's text.
+UPDATE errand._subscription SET filter = filter WHERE filter IS NOT NULL;
+
 DO $$
 DECLARE
 	flawed record;

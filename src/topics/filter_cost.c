@@ -34,6 +34,7 @@
 #define MAX_NUMBER_LENGTH 400
 
 #define SAMPLE_WIDTH 1024
+#define MAX_STEPS_PER_ELEMENT 8192
 static const int sample_depths[] = {1, 2, 3, 4, 64};
 
 /* A part of the payload, inside as many of the objects that keyvalue() makes.
@@ -428,7 +429,7 @@ filter_check_cost(JsonPath *filter)
 	{
 		Walk walk = {.trial = true,
 					 .steps_left = (int64) SAMPLE_WIDTH *
-								   Min(VARSIZE(filter), SAMPLE_WIDTH * 8)};
+								   Min(VARSIZE(filter), MAX_STEPS_PER_ELEMENT)};
 
 		if (!is_within_budget(&walk, filter, make_sample(sample_depths[i])))
 			ereport(

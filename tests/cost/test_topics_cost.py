@@ -9,9 +9,13 @@ OPERATIONS = [
               setup="PERFORM errand.subscribe(q, 'a.b'), errand.subscribe('also', 'a.*', '$');"),
     Operation("publish with a key", "PERFORM errand.publish('k', unique_key => i::text);",
               setup="PERFORM errand.subscribe(q, 'k');"),
+    Operation("publish for a role with a grant", "PERFORM errand.publish('r');",
+              setup="""PERFORM errand.grant_access('pg_monitor', 'admin', q),
+                  errand.grant_access('pg_monitor', 'consume', 'r');
+                  SET ROLE pg_monitor; PERFORM errand.subscribe(q, 'r'); RESET ROLE;"""),
     Operation("subscribe again", "PERFORM errand.subscribe(q, 's', '$.a');"),
     Operation("subscribe and drop",
-              "PERFORM errand.subscribe(q || i, 's' || i), errand.drop_queue(q || i);"),
+              "PERFORM errand.subscribe(q || i, 's' || i), errand.drop_queue(q || i, true);"),
 ]
 
 
