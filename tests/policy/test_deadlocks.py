@@ -109,13 +109,17 @@ def test_two_wide_groups_wait_for_each_others_blocked_jobs(db):
         blocked[queue] = db.enqueue(queue, group_key="g")
     for job in holders["p"]:
         suspend(db, job, blocked["q"])
-    suspend(db, holders["q"][0], blocked["p"])
-    let_a_search_pass(db)
-    assert db.column("SELECT id FROM errand.jobs WHERE state = 'dead'") == []
+    other = db.connect()
+    with other.transaction(force_rollback=True):
+        suspend(other, holders["q"][0], blocked["p"])
+        with raises("22023", "cycle"):
+            suspend(other, holders["q"][1], blocked["p"])
 
-    with raises("22023", "cycle"):
+    with other.transaction():
+        suspend(other, holders["q"][0], blocked["p"])
         suspend(db, holders["q"][1], blocked["p"])
-    suspend(db, holders["q"][1], chain(db, blocked["p"])[-1])
+        let_a_search_pass(db)
+        assert db.column("SELECT id FROM errand.jobs WHERE state = 'dead'") == []
     (dead,) = wait_until(lambda: db.rows("SELECT * FROM errand.jobs WHERE state = 'dead'"))
     assert f"job {blocked['p']}" in dead.last_error and f"job {blocked['q']}" in dead.last_error
     let_a_search_pass(db)
