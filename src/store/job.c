@@ -241,12 +241,14 @@ bool
 job_write(Store *store, Job *job)
 {
 	TableId table = job_table(job->state);
-	bool stays = job->stored.state != JOB_NONE && !job->stored.deleted &&
-				 job_table(job->stored.state) == table;
+	bool stays =
+		job->stored.state != JOB_NONE && job_table(job->stored.state) == table;
 	Row row;
 
 	job_to_row(job, &row);
-	if (stays)
+	if (stays && job->stored.deleted)
+		row_put_back(store, table, &row);
+	else if (stays)
 	{
 		if (!row_update(store, table_to_own(job), &row))
 			return false;

@@ -112,6 +112,7 @@ extern char *index_next_queue(Store *store, IndexId id, Snapshot snapshot,
  */
 extern void row_clear(Row *row);
 extern void rows_insert(Store *store, TableId table, Row *rows, int count);
+extern void row_put_back(Store *store, TableId table, Row *row);
 extern bool row_update(Store *store, TableId table, Row *row);
 extern void rows_update(Store *store, TableId table, Row *rows, int count);
 extern bool row_delete(Store *store, TableId table, ItemPointer tid,

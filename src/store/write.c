@@ -105,9 +105,8 @@ insert_many(Relation rel, TableId table, Row *rows, int count, CommandId cid)
 	pfree(slots);
 }
 
-/* Inserts the rows, and sets the tid of each. */
-void
-rows_insert(Store *store, TableId table, Row *rows, int count)
+static void
+insert_rows(Store *store, TableId table, Row *rows, int count, bool are_new)
 {
 	Relation rel = table_to_write(store, table, CMD_INSERT);
 	CommandId cid = GetCurrentCommandId(true);
@@ -122,10 +121,30 @@ rows_insert(Store *store, TableId table, Row *rows, int count)
 	}
 	else
 		insert_many(rel, table, rows, count, cid);
-	entries_for_inserts(store, table, rows, count);
+	if (are_new)
+		entries_for_inserts(store, table, rows, count);
+	else
+		entries_for_updates(store, table, rows, count);
 	for (int i = 0; i < count; i++)
 		note_write(store, table, NULL, &rows[i].tid);
 	CommandCounterIncrement();
+}
+
+/* Inserts the rows, and sets the tid of each. */
+void
+rows_insert(Store *store, TableId table, Row *rows, int count)
+{
+	insert_rows(store, table, rows, count, true);
+}
+
+/*
+ * The same for a row whose last version we have deleted from this table.  Its
+ * primary key is still ours, and checking that would visit every dead version.
+ */
+void
+row_put_back(Store *store, TableId table, Row *row)
+{
+	insert_rows(store, table, row, 1, false);
 }
 
 /*

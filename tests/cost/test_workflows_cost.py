@@ -31,6 +31,13 @@ OPERATIONS = [
         PERFORM errand.checkpoint(job.receipt, 'a');
         PERFORM errand.suspend(job.receipt, 'b', signals => '{go}', timeout => '1h');
         PERFORM errand.signal(n, 'go');""" + CONSUME),
+    Operation("a suspension on a child", "PERFORM errand.enqueue(q, group_key => 'g');"
+              + CLAIM + """
+        PERFORM errand.suspend(job.receipt, 'a', ARRAY[errand.enqueue(q)]);""" + CONSUME * 2),
+    Operation("a replace with after", """PERFORM errand.enqueue(q, unique_key => 'k',
+        on_conflict => 'replace', after => ARRAY[errand.enqueue(q, delay => '1h')]);"""),
+    Operation("a replace with the same after", """PERFORM errand.enqueue(q, unique_key => 'k',
+        on_conflict => 'replace', after => ARRAY[errand.enqueue(q, unique_key => 'first')]);"""),
 ]
 
 
@@ -117,6 +124,18 @@ def test_a_chain_dies_and_comes_back_in_steps(db, old_snapshot):
     wait_for_count(db, "dead", SIZE)
     assert cost_of(db, f"SELECT errand.retry({head})") < 4000
     wait_for_count(db, "blocked", SIZE - 1)
+
+
+@pytest.mark.parametrize("place", [1, 0.5])
+def test_a_replace_in_a_chain_costs_the_same_however_long_that_is(db, place):
+    costs = []
+    for length in SIZE // 10, SIZE:
+        ids = enqueue_graph(db, f"""'name', n::text, 'unique_key', '{length} ' || n,
+            'after', CASE WHEN n > 1 THEN jsonb_build_array((n - 1)::text) END""", length)
+        n = int(length * place)
+        costs.append(cost_of(db, f"""SELECT errand.enqueue('q', unique_key => '{length} {n}',
+            on_conflict => 'replace', after => '{{{ids[n - 2]}}}')"""))
+    assert costs[1] < 2 * costs[0]
 
 
 def test_a_large_fan_in_stays_dead_while_any_prerequisite_is(db, old_snapshot):
