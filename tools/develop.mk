@@ -44,8 +44,10 @@ test-assert:
 	@tools/on-versions assert -- $(PYTHON3) -m tools.run_tests $(or $(TESTS),$(ASSERT_TESTS))
 
 soak:
-	$(call need,$(if $(filter pg_config,$(PG_CONFIG)),repack))
+	$(call need,test $(if $(filter pg_config,$(PG_CONFIG)),repack))
 	@$(PYTHON3) -m tools.soak $(if $(KILLS),--kills=$(KILLS))
+	@ERRAND_MODEL_SEEDS=$(or $(ERRAND_MODEL_SEEDS),20) ERRAND_MODEL_STEPS=$(or $(ERRAND_MODEL_STEPS),5000) \
+		$(PYTHON3) -m tools.run_tests tests/queue/test_random_calls.py -x --timeout=0
 
 test-all:
 	$(call need,test)
