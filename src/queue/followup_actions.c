@@ -97,6 +97,7 @@ static List *
 first_edges(Store *store, const FollowUp *work, int64 *rest)
 {
 	List *edges = NIL;
+	int64 previous = -1;
 	EdgeScan scan;
 	Edge edge;
 
@@ -107,12 +108,14 @@ first_edges(Store *store, const FollowUp *work, int64 *rest)
 		edges_of_dependent(&scan, store, work->id, work->first, work->last);
 	while (*rest < 0 && edges_next(&scan, &edge))
 	{
-		if (list_length(edges) >= EDGES_PER_BATCH &&
-			position_of(work, &edge) != position_of(work, llast(edges)))
-			*rest = position_of(work, &edge);
+		int64 position = position_of(work, &edge);
+
+		if (list_length(edges) >= EDGES_PER_BATCH && position != previous)
+			*rest = position;
 		else
 			edges = lappend(edges,
 							memcpy(palloc(sizeof(Edge)), &edge, sizeof(Edge)));
+		previous = position;
 	}
 	edges_end(&scan);
 	return edges;

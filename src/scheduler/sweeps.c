@@ -30,16 +30,17 @@ set_midway(TaskStep *step, bool midway)
 void
 sweep_index(TaskStep *step, Store *store, IndexId index, Duty duty)
 {
-	TaskProgress *progress = step->progress;
-	char *queue = progress->queue;
+	char *last = step->progress->queue;
+	const char *queue = "";
 
-	for (int i = 0; i < QUEUES_PER_STEP && queue; i++)
+	for (int i = 0; i < QUEUES_PER_STEP; i++)
 	{
-		queue = index_next_queue(store, index, SnapshotAny, queue);
-		if (queue)
-			task_add(duty, queue, 0);
+		queue = index_next_queue(store, index, SnapshotAny, last);
+		if (queue == NULL)
+			break;
+		task_add(duty, queue, 0);
+		strlcpy(last, queue, QUEUE_NAME_SIZE);
 	}
-	strlcpy(progress->queue, queue ? queue : "", sizeof(progress->queue));
 	set_midway(step, queue != NULL);
 }
 
