@@ -7,6 +7,7 @@ from cost import CONDITIONS, Operation, check_flat
 CLAIM = "SELECT * INTO STRICT job FROM errand.claim(q);"
 CONSUME = f"{CLAIM} PERFORM errand.complete(job.receipt);"
 DEAD_LETTER = f"n := errand.enqueue(q); {CLAIM} PERFORM errand.fail_job(n, permanent => true);"
+LAPSE = f"{CLAIM} PERFORM errand.extend(job.receipt, '0'); PERFORM errand.fast_forward(q, '0');"
 HAS_DEAD_LETTERS = "PERFORM errand.configure_queue(q, dead_letter_queue => q || ' dead');"
 
 REPAIRS = [
@@ -18,6 +19,8 @@ REPAIRS = [
               HAS_DEAD_LETTERS),
     Operation("fast_forward", f"""PERFORM errand.enqueue(q, delay => '1h');
         PERFORM errand.fast_forward(q, '1h'); {CONSUME}"""),
+    Operation("lapse twice",
+              f"PERFORM errand.enqueue(q); {LAPSE * 2} PERFORM errand.complete(job.receipt);"),
     Operation("timeout and unique_until", f"""PERFORM errand.enqueue(
         q, timeout => '1h', unique_key => i::text, unique_until => 'finished'); {CONSUME}"""),
 ]
