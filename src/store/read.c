@@ -44,6 +44,8 @@ equality_for(Oid type)
 			return F_INT8EQ;
 		case TEXTOID:
 			return F_TEXTEQ;
+		case BYTEAOID:
+			return F_BYTEAEQ;
 		case BOOLOID:
 			return F_BOOLEQ;
 		default:

@@ -110,7 +110,6 @@ extern char *index_next_queue(Store *store, IndexId id, Snapshot snapshot,
  * write.c.  false means that another transaction holds the row or has changed
  * it.  Only a call that is given LockWaitBlock waits for a row.
  */
-extern void row_clear(Row *row);
 extern void rows_insert(Store *store, TableId table, Row *rows, int count);
 extern void row_put_back(Store *store, TableId table, Row *row);
 extern bool row_update(Store *store, TableId table, Row *row);
@@ -128,6 +127,14 @@ static inline TransactionId
 dirty_writer(const SnapshotData *dirty)
 {
 	return TransactionIdIsValid(dirty->xmin) ? dirty->xmin : dirty->xmax;
+}
+
+static inline void
+row_clear(Row *row)
+{
+	memset(row->values, 0, sizeof(row->values));
+	memset(row->nulls, true, sizeof(row->nulls));
+	row->locked = false;
 }
 
 static inline void

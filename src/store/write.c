@@ -20,14 +20,6 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-void
-row_clear(Row *row)
-{
-	memset(row->values, 0, sizeof(row->values));
-	memset(row->nulls, true, sizeof(row->nulls));
-	row->locked = false;
-}
-
 /* Opens the table, and raises if it cannot be written in this way. */
 static Relation
 table_to_write(Store *store, TableId table, CmdType command)
