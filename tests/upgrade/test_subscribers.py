@@ -42,7 +42,7 @@ def work(db):
     db.call("create_token", queue, "app")
     if db.value("SELECT extversion <> '0.1.0' FROM pg_extension WHERE extname = 'errand'"):
         db.enqueue(f"{queue}.flow", after=[db.enqueue(f"{queue}.flow")])
-        db.call("subscribe", f"{queue}.copies", queue, "$.total > 0")
+        db.call("subscribe", f"{queue}.copies", queue, "($.paid - $.due).abs() > 10")
         db.call("set_handler", f"{queue}.handled", "SELECT 1")
         db.call("configure_queue", f"{queue}.shared", rate_limit=5, rate_period="1 day")
         for tenant in ("müller", "müller", "acme"):
@@ -92,6 +92,9 @@ def test_the_subscriber_is_updated_first(stage, make_pair, make_db, release):
 
     update(stage, subscriber)
     work(publisher)
+    if release != "0.1.0":
+        # The server prints this as text that it cannot read.
+        publisher.call("subscribe", "copies", "t", '(exists($.a)).type() == "boolean"')
     catch_up(subscriber, publisher)
     update(stage, publisher)
     refresh_and_take_over(publisher, subscriber, make_db)

@@ -422,11 +422,14 @@ def test_another_version_of_the_schema_gives_55000(db, future_version):
 def test_the_version_is_checked_before_any_argument_is_read(db, future_version):
     """In another version, a function's arguments may be fewer, or others.
 
-    _held_up_by is a part of errand.workers, which must work then, to say what is wrong.
+    _held_up_by is a part of errand.workers, which must work then, to say what is wrong. So
+    must what the tables' constraints, columns and types call, for dumps and subscribers.
     """
-    functions = db.rows(
-        "SELECT DISTINCT prosrc, proretset FROM pg_proc WHERE probin = '$libdir/errand'"
-        " AND pronargs > 0 AND proname NOT IN ('_written', '_held_up_by')")
+    functions = db.rows("""
+        SELECT DISTINCT prosrc, proretset FROM pg_proc p
+        WHERE probin = '$libdir/errand' AND pronargs > 0 AND proname <> '_held_up_by'
+            AND NOT EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid) = (p.tableoid, p.oid)
+                AND classid = ANY ('{pg_constraint, pg_attrdef, pg_type}'::regclass[]))""")
     db.run(f"ALTER EXTENSION errand UPDATE TO '{future_version}'")
     for symbol, is_set in functions:
         db.run(f"CREATE FUNCTION {symbol}(bigint) RETURNS {'SETOF' * is_set} bigint"
