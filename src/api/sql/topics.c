@@ -54,8 +54,8 @@ SQL_FUNCTION(errand_publish)
 
 SQL_FUNCTION(errand_subscription_problem)
 {
-	return text_or_null(topics_problem(TextDatumGetCString(PG_GETARG_DATUM(0)),
-									   TextDatumGetCString(PG_GETARG_DATUM(1))),
+	return text_or_null(topics_problem(required_text_arg(fcinfo, "queue"),
+									   required_text_arg(fcinfo, "topic")),
 						&fcinfo->isnull);
 }
 
