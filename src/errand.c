@@ -24,8 +24,7 @@
 #include "metrics/last_claim.h"
 #include "metrics/stats.h"
 #include "policy/groups/slot_bounds.h"
-#include "policy/limits/rate.h"
-#include "policy/limits/tenant_rates.h"
+#include "policy/limits/rate_cache.h"
 #include "queue/endings.h"
 #include "queue/queue.h"
 #include "router/settings.h"
@@ -73,6 +72,7 @@ set_up_modules(void)
 	pool_shmem_init();
 	mailbox_shmem_init();
 	mark_counter_shmem_init();
+	rate_cache_shmem_init();
 	roster_shmem_init();
 	dead_ranges_shmem_init();
 	ids_shmem_init();
@@ -91,8 +91,6 @@ request_shmem(void)
 	if (next_request_hook)
 		next_request_hook();
 	set_up_modules();
-	rate_shmem_request();
-	tenant_rates_shmem_request();
 }
 
 static void
@@ -102,8 +100,6 @@ init_shmem(void)
 		next_startup_hook();
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	set_up_modules();
-	rate_shmem_init();
-	tenant_rates_shmem_init();
 	LWLockRelease(AddinShmemInitLock);
 }
 
@@ -111,7 +107,7 @@ static void
 forget_database(Oid database)
 {
 	dead_ranges_forget(database);
-	rate_forget(database);
+	rate_cache_forget(database, NULL);
 	stats_reset(database);
 }
 
@@ -123,7 +119,6 @@ at_xact(XactEvent event, void *arg)
 	utility_at_xact(event);
 	external_writes_at_xact(event);
 	stats_at_xact(event);
-	rate_at_xact(event);
 	pending_wakeups_at_xact(event);
 	dead_ranges_at_xact(event);
 }
@@ -134,7 +129,6 @@ at_subxact(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
 {
 	utility_at_subxact(event);
 	stats_at_subxact(event);
-	rate_at_subxact(event, id);
 	pending_wakeups_at_subxact(event, id);
 	dead_ranges_at_subxact(event);
 }

@@ -6,9 +6,10 @@
 
 #include "admin/admin.h"
 #include "metrics/stats.h"
+#include "miscadmin.h"
 #include "policy/access.h"
 #include "policy/keys/keys.h"
-#include "policy/limits/rate.h"
+#include "policy/limits/rate_cache.h"
 #include "queue/edit.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
@@ -148,7 +149,7 @@ queue_drop(const char *queue, bool force)
 	for_each_part (part)
 		if (part->rank < PART_ACTIVE)
 			removed += part_remove(&store, part, queue);
-	rate_drop_queue(queue);
+	rate_cache_forget(MyDatabaseId, queue);
 	stats_drop_queue(queue);
 	pending_wake_consumer(queue); /* it may have been paused */
 	store_close(&store);

@@ -18,7 +18,6 @@
 #include "policy/access.h"
 #include "policy/groups/groups.h"
 #include "policy/limits/limits.h"
-#include "policy/limits/rate.h"
 #include "policy/workflows/waits.h"
 #include "queue/queue.h"
 #include "storage/procarray.h"
@@ -175,8 +174,6 @@ restraint_reason(Store *store, const char *queue)
 	limits_end(&limits);
 	if (restraint == RESTRAINT_FULL)
 		return psprintf("at max_running (%d)", settings->max_running);
-	if (restraint == RESTRAINT_RATE && !rate_is_logged(queue))
-		return "rate limited, with no room to count: raise errand.max_queues";
 	if (restraint == RESTRAINT_RATE)
 		return psprintf(
 			"rate limited (%d in %s)", settings->rate_limit,

@@ -60,6 +60,7 @@ typedef struct ClaimState
 	Snapshot snapshot;	  /* jobs must be visible to it, if there is one */
 	bool too_new;		  /* it met a job that was not */
 	Limits limits;
+	List *rates_used; /* of every queue and tenant so far */
 
 	/* What must wait until the queue's lock is given up. */
 	TableSet locked_tables; /* it cannot go on without these */
@@ -474,6 +475,7 @@ claim_from(ClaimState *state, const char *queue)
 		bool has_turns = turns_may_exist(state->store, queue);
 
 		limits_begin(&state->limits, state->store, queue, true);
+		state->limits.rates_used = &state->rates_used;
 		if (!state->limits.settings->paused)
 			again =
 				has_turns ? take_in_turns(state) : take_in_order(state, queue);
@@ -488,6 +490,22 @@ claim_from(ClaimState *state, const char *queue)
 		mailbox_has_listeners())
 		mailbox_post(DUTY_ANNOUNCE, queue, 0, again);
 	return again;
+}
+
+static void
+claim_from_all(ClaimState *state)
+{
+	Claim *claim = state->claim;
+
+	for (int i = 0; i < claim->nqueues; i++)
+	{
+		last_claim_note(claim->queues[i], state->store->now);
+		if (claim->look_again)
+			claim->look_again[i] = claim_from(state, claim->queues[i]);
+		else if (wants_more(state))
+			claim_from(state, claim->queues[i]);
+	}
+	Assert(state->written == claim->njobs);
 }
 
 static void
@@ -533,7 +551,7 @@ claim_jobs(Claim *claim, const char **workers)
 	state.workers = workers;
 	state.too_new = false;
 	state.locked_tables = 0;
-	state.expired = NIL;
+	state.expired = state.rates_used = NIL;
 
 	/*
 	 * In a REPEATABLE READ block, a job newer than the snapshot must be left:
@@ -543,16 +561,17 @@ claim_jobs(Claim *claim, const char **workers)
 						 ? GetTransactionSnapshot()
 						 : NULL;
 
-	for (int i = 0; i < claim->nqueues; i++)
+	PG_TRY();
 	{
-		last_claim_note(claim->queues[i], store.now);
-		if (claim->look_again)
-			claim->look_again[i] = claim_from(&state, claim->queues[i]);
-		else if (wants_more(&state))
-			claim_from(&state, claim->queues[i]);
+		claim_from_all(&state);
+		store_close(&store); /* a trigger or a constraint may yet refuse */
 	}
-	Assert(state.written == claim->njobs);
-	store_close(&store);
+	PG_CATCH();
+	{
+		rates_give_back(state.rates_used);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 
 	if (claim->njobs == 0 && state.too_new)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),

@@ -37,6 +37,7 @@ typedef struct Rotation
 	const Claimer *claimer;
 	Store *store;
 	const char *queue;
+	List **rates_used;
 	TurnScan turns;
 
 	/* The lines that were served, each list from the longest ago. */
@@ -188,6 +189,7 @@ settle_all(Rotation *rotation, dlist_head *shares)
 		Share *share =
 			dlist_container(Share, link, dlist_pop_head_node(shares));
 
+		rate_save(&share->room.rate, rotation->store, rotation->rates_used);
 		settle_used(rotation->store, share);
 		pfree(share);
 		MemoryContextReset(rotation->turns.scratch);
@@ -265,7 +267,8 @@ claim_in_turns(const Claimer *claimer, Limits *limits)
 {
 	Rotation rotation = {.claimer = claimer,
 						 .store = limits->store,
-						 .queue = limits->settings->queue};
+						 .queue = limits->settings->queue,
+						 .rates_used = limits->rates_used};
 	TurnScan *turns = &rotation.turns;
 	int64 from = PG_INT64_MIN;
 

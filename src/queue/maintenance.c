@@ -66,3 +66,9 @@ maintenance_prune_key(Store *store, Row *row, JobBatch *batch)
 {
 	return row_delete(store, TABLE_KEY, &row->tid, LockWaitSkip);
 }
+
+bool
+maintenance_prune_rate(Store *store, Row *row, JobBatch *batch)
+{
+	return row_delete(store, TABLE_RATE, &row->tid, LockWaitSkip);
+}

@@ -20,6 +20,7 @@
 #include "cron/firing.h"
 #include "handlers/dispatch.h"
 #include "metrics/stats.h"
+#include "policy/limits/rate.h"
 #include "queue/queue.h"
 #include "scheduler/deadlock_duties.h"
 #include "scheduler/duties.h"
@@ -68,7 +69,7 @@ typedef struct DutyInfo
 static StepFunction promote, reap, prune_done, prune_dead, prune_keys, announce,
 	fire_crons, serve_front_end, admit, await_transaction, find_tasks;
 
-static StepFunction wake_waiting_jobs;
+static StepFunction prune_rates, wake_waiting_jobs;
 static StepFunction dispatch, look_after_commands, forget_roles;
 
 /* clang-format off */
@@ -93,8 +94,8 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TURNS},
 	[DUTY_RESTORE_TURNS] = {"check tenants' turns", restore_turns,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TENANT_LINES},
-	[DUTY_PRUNE_RATES] = {"prune tenants' rates", prune_tenant_rates,
-		.always_on = true, .sweep = SWEEP_DATABASE},
+	[DUTY_PRUNE_RATES] = {"prune rates", prune_rates,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_RATE_EXPIRY},
 	[DUTY_WAKE] = {"wake waiting jobs", wake_waiting_jobs,
 		.sweep = SWEEP_INDEX, .index = INDEX_AWAITING},
 	[DUTY_FOLLOW_UP] = {"do follow-ups", pass_through_followups,
@@ -192,6 +193,14 @@ static void
 prune_keys(TaskStep *step, Store *store)
 {
 	prune(step, store, INDEX_KEY_EXPIRY, NULL, maintenance_prune_key);
+}
+
+static void
+prune_rates(TaskStep *step, Store *store)
+{
+	Interval keep = {.time = rate_row_lifetime(store, step->task->queue)};
+
+	prune(step, store, INDEX_RATE_EXPIRY, &keep, maintenance_prune_rate);
 }
 
 static void

@@ -1,16 +1,12 @@
 /*
  * tenant_duties.c
- *	  The duties that look after tenants' turns and rates.
+ *	  The duties that look after tenants' turns.
  */
 #include "postgres.h"
 
 #include "policy/tenants/tenants.h"
 #include "scheduler/sweeps.h"
 #include "scheduler/tenant_duties.h"
-
-/* Pruning rates rests for this many times as long as it worked. */
-#define REST_FACTOR 20
-#define LEAST_REST (250 * USECS_PER_MSEC)
 
 /* For the tenant whose hash is the task's argument. */
 void
@@ -62,15 +58,4 @@ restore_turns(TaskStep *step, Store *store)
 	if (!step->progress->midway)
 		task_add(DUTY_ANNOUNCE, step->task->queue, 0);
 	sweep_hashes(step, store, restore_next);
-}
-
-void
-prune_tenant_rates(TaskStep *step, Store *store)
-{
-	MonoTime began = monotonic_now();
-	MonoTime ended;
-
-	step->next = tenant_rates_prune();
-	ended = monotonic_now();
-	step->rest_until = ended + Max((ended - began) * REST_FACTOR, LEAST_REST);
 }

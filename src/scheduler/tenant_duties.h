@@ -1,6 +1,6 @@
 /*
  * tenant_duties.h
- *	  The duties that look after tenants' turns and rates.
+ *	  The duties that look after tenants' turns.
  */
 #ifndef ERRAND_TENANT_DUTIES_H
 #define ERRAND_TENANT_DUTIES_H
@@ -11,6 +11,5 @@ extern StepFunction unpark_tenant;
 extern StepFunction unpark_all_tenants;
 extern StepFunction tidy_turns;
 extern StepFunction restore_turns;
-extern StepFunction prune_tenant_rates;
 
 #endif /* ERRAND_TENANT_DUTIES_H */

@@ -26,6 +26,7 @@ const QueuePart queue_parts[] = {
 	{INDEX_SQS_MOVE_QUEUE,     PART_DISPOSABLE, MOVE_DROPS,        "SQS message-move tasks",  false, DUTY_ANNOUNCE},
 	{INDEX_SQS_QUEUE,          PART_RESIDENT,   MOVE_COPIES_FIRST, "SQS attributes",          false, DUTY_ANNOUNCE},
 	{INDEX_KEY_EXPIRY,         PART_RESIDENT,   MOVE_TAKES_LAST,   "unique keys",             false, DUTY_ANNOUNCE},
+	{INDEX_RATE,               PART_DISPOSABLE, MOVE_TAKES_LAST,   "recent claims",           false, DUTY_ANNOUNCE},
 	{INDEX_TENANT,             PART_LISTED,     MOVE_TAKES_LAST,   "tenants' settings",       false, DUTY_UNPARK_ALL},
 	{INDEX_QUEUE,              PART_LISTED,     MOVE_COPIES_FIRST, "settings",                false, DUTY_UNPARK_ALL},
 };

@@ -82,6 +82,16 @@ static const ColumnDefinition tenant_columns[] = {
 	[TENANT_PAUSED] = {"paused", BOOLOID, false},
 };
 
+static const ColumnDefinition rate_columns[] = {
+	[RATE_QUEUE] = {"queue", TEXTOID, true},
+	[RATE_TENANT] = {"tenant", TEXTOID, true},
+	[RATE_ID] = {"id", INT8OID, true},
+	[RATE_COVERS] = {"covers", INT8OID, true},
+	[RATE_UNTIL] = {"until", TIMESTAMPTZOID, true},
+	[RATE_CLAIMS] = {"claims", INT8ARRAYOID, true},
+	[RATE_MADE_BY] = {"made_by", TIMESTAMPTZARRAYOID, true},
+};
+
 static const ColumnDefinition subscription_columns[] = {
 	[SUBSCRIPTION_TOPIC] = {"topic", TEXTOID, true},
 	[SUBSCRIPTION_QUEUE] = {"queue", TEXTOID, true},
@@ -188,6 +198,7 @@ const TableDefinition table_definitions[NUM_TABLES] = {
 		"_cron_next_run_at_check", "_cron_last_run_at_check", "_cron_last_job_id_check", "_cron_retry_at_check", "_cron_last_job_id_check1"}},
 	[TABLE_TURN] = {"_turn", COLUMNS(turn_columns), {"sound", "written"}},
 	[TABLE_TENANT] = {"_tenant", COLUMNS(tenant_columns), {"sound", "written"}},
+	[TABLE_RATE] = {"_rate", COLUMNS(rate_columns), {"sound", "written"}},
 	[TABLE_SUBSCRIPTION] = {"_subscription", COLUMNS(subscription_columns), {"_subscription_topic_check", "_subscription_queue_check", "_subscription_check"}},
 	[TABLE_EDGE] = {"_edge", COLUMNS(edge_columns), {"written"}},
 	[TABLE_OUTCOME] = {"_outcome", COLUMNS(outcome_columns), {"sound", "written"}},
@@ -230,6 +241,8 @@ const IndexDefinition index_definitions[NUM_INDEXES] = {
 	[INDEX_WAITING_TENANTS] = {"_waiting_tenants", TABLE_WAITING, 2, {COL_QUEUE, COL_TENANT}, FILTER_NOT_NULL, 0, false, false, 0},
 	[INDEX_TURN_LINES] = {"_turn_pkey", TABLE_TURN, 3, {TURN_QUEUE, TURN_LINE, TURN_NUMBER}, FILTER_NONE, 0, true, true, 0},
 	[INDEX_TENANT] = {"_tenant_pkey", TABLE_TENANT, 2, {TENANT_QUEUE, TENANT_NAME}, FILTER_NONE, 0, true, false, 0},
+	[INDEX_RATE] = {"_rate_pkey", TABLE_RATE, 3, {RATE_QUEUE, RATE_TENANT, RATE_ID}, FILTER_NONE, 0, true, true, 0},
+	[INDEX_RATE_EXPIRY] = {"_rate_expiry", TABLE_RATE, 2, {RATE_QUEUE, RATE_UNTIL}, FILTER_NONE, 0, false, false, 0},
 	[INDEX_SUBSCRIPTION] = {"_subscription_pkey", TABLE_SUBSCRIPTION, 2, {SUBSCRIPTION_TOPIC, SUBSCRIPTION_QUEUE}, FILTER_NONE, 0, true, false, 0},
 	[INDEX_SUBSCRIPTION_QUEUE] = {"_subscription_queue", TABLE_SUBSCRIPTION, 1, {SUBSCRIPTION_QUEUE}, FILTER_NONE, 0, false, false, 0},
 	[INDEX_EDGE] = {"_edge_pkey", TABLE_EDGE, 3, {EDGE_AFTER_ID, EDGE_ID, EDGE_RANK}, FILTER_NONE, 0, true, false, 0},

@@ -27,10 +27,8 @@ config_define(void)
 		PGC_SUSET, GUC_UNIT_BYTE, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"errand.max_queues", "Busy queues that shared memory has room for.",
-		"Queues beyond this number are slower.  Those with a rate limit wait "
-		"for room.",
-		&errand_max_queues, 4096, 4, 1000000, PGC_POSTMASTER, 0, NULL, NULL,
-		NULL);
+		"Queues beyond this number are slower.", &errand_max_queues, 4096, 4,
+		1000000, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"errand.max_waiters",
 		"Pairs of a process and a queue it waits on that shared memory has "

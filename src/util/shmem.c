@@ -2,8 +2,8 @@
  * shmem.c
  *	  Setting up shared memory.
  *
- * It holds hints, waiters, counters and the recent claims of rate-limited
- * queues.  Losing it, or running out of it, never loses a job.
+ * It holds hints, waiters and counters.  Losing it, or running out of it, never
+ * loses a job.
  */
 #include "postgres.h"
 

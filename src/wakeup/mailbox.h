@@ -20,7 +20,7 @@ typedef enum Duty
 	DUTY_UNPARK_ALL,	/* parked turns of every tenant */
 	DUTY_TIDY_TURNS,	/* turns at the front that no claim can use */
 	DUTY_RESTORE_TURNS, /* turns that a write by hand has lost */
-	DUTY_PRUNE_RATES,	/* tenants' rate logs that are empty; the queue is "" */
+	DUTY_PRUNE_RATES,	/* rows of errand._rate that no longer count */
 	DUTY_WAKE,			/* jobs whose wait has reached its time */
 	DUTY_FOLLOW_UP,		/* a list in errand._followup; the queue is its name */
 	DUTY_CHECK_WAITS,	/* waiting jobs that may be in a cycle */

@@ -292,7 +292,7 @@ def test_a_crash_leaks_no_slot_and_frees_none(make_cluster, make_db):
     db.cluster.restart(mode="immediate")
     db.reconnect()
 
-    assert {db.claim_one("q").payload for _ in range(2)} == {"open", "rated"}
+    assert db.claim_one("q").payload == "open"
     assert db.claim("q", 10) == []
     db.run("ROLLBACK PREPARED 'claim'")
     assert db.claim_one("q").payload == "prepared"
@@ -345,19 +345,6 @@ def test_ten_thousand_rates_are_exact_and_crowd_out_no_queue(db):
     db.call("configure_queue", "other", rate_limit=1)
     db.enqueue("other")
     assert db.claim("other")
-
-
-def test_the_memory_for_rates_is_given_back(make_cluster, make_db):
-    db = make_db(make_cluster({"dynamic_shared_memory_type": "mmap"}))
-    size = """SELECT sum((pg_stat_file('pg_dynshmem/' || name, true)).size)
-        FROM pg_ls_dir('pg_dynshmem') name"""
-    limit(db, tenant_rate_limit=1, rate_period="2s")
-    before = db.value(size)
-    add(db, [str(number) for number in range(5000)])
-    with db.connect() as worker:
-        drain(worker)
-    assert db.value(size) > before
-    wait_until(lambda: db.value(size) <= before)
 
 
 def test_stall_reason_names_the_tenant(db):

@@ -23,6 +23,7 @@ INSERT INTO errand._active (id, priority, turn, run_at, queue, payload, state, t
 VALUES (50, 0, 50, '2020-01-01', 'shared', '{"n": 50}', 't', 'acme', hashtextextended('acme', 0));
 INSERT INTO errand._turn
 VALUES (hashtextextended('acme', 0), 0, 51, hashtextextended('acme', 0), 'shared', 'acme', 'n');
+INSERT INTO errand._rate VALUES ('shared', 'acme', 52, 3, '2200-01-01', '{3}', '{2020-01-01}');
 INSERT INTO errand._tenant (queue, tenant, max_running) VALUES ('shared', 'acme', 5);
 
 INSERT INTO errand._cron (name, spec, timezone, queue, payload, priority, missed, overlap, next_run_at)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tenant_helpers import add
+
 
 @pytest.fixture(scope="module")
 def shared_cluster(start_cluster):
@@ -16,7 +18,7 @@ def use_limited_queue(session, queue):
     return len(session.claim(queue)) + len(session.claim(queue))
 
 
-def test_a_dropped_queue_frees_its_rate_log_and_counters(db):
+def test_a_dropped_queue_frees_its_counters(db):
     for n in range(20):
         assert use_limited_queue(db, f"q{n}") == 1
         db.call("drop_queue", f"q{n}", force=True)
@@ -36,13 +38,14 @@ def test_a_drop_that_rolls_back_keeps_the_limit(db, undone_drop):
     assert db.claim("q") == []
 
 
-def test_one_role_cannot_take_every_rate_log(db, cluster, make_db, make_role):
-    role = make_role()
-    db.call("grant_access", role, "admin")
-    greedy = db.connect(user=role)
-    assert [use_limited_queue(greedy, f"greedy{n}") for n in range(12)] == [1] * 4 + [0] * 8
-    assert "errand.max_queues" in greedy.queue("greedy11").stall_reason
+def test_any_number_of_queues_can_have_a_rate_limit(db):
+    queues = [f"q{n}" for n in range(50)]
+    assert [use_limited_queue(db, queue) for queue in queues] == [1] * 50
+    assert [job for queue in queues for job in db.claim(queue)] == []
+    assert db.queue("q0").stall_reason == "rate limited (1 in 1 day)"
 
-    assert use_limited_queue(db, "another_role") == 1
-    assert use_limited_queue(make_db(cluster), "another_database") == 1
-    assert greedy.claim("greedy0") == []
+
+def test_rates_that_are_evicted_between_claims_stay_exact(db):
+    db.call("configure_queue", "q", tenant_rate_limit=5, rate_period="1h")
+    add(db, [str(number) for number in range(100)], 7)
+    assert [len(db.claim("q", 100)) for _ in range(6)] == [100] * 5 + [0]

@@ -11,7 +11,6 @@
 #include "access/xact.h"
 #include "lib/qunique.h"
 #include "policy/limits/limits.h"
-#include "policy/limits/rate.h"
 #include "store/scan.h"
 #include "util/check.h"
 #include "utils/memutils.h"
@@ -94,7 +93,8 @@ limits_begin(Limits *limits, Store *store, const char *queue, bool lock)
 	limits->store = store;
 	limits->settings = settings;
 	limits->room = PG_INT64_MAX;
-	limits->locked = false;
+	limits->rates_used = NULL;
+	limits->locked = limits->has_rate = false;
 	if (lock && (settings->max_running > 0 || settings->rate_limit > 0))
 		limits_lock(limits);
 }
@@ -114,11 +114,11 @@ limits_lock(Limits *limits)
 	limits->store->now = GetCurrentTimestamp();
 }
 
+/* What keeps the queue from handing out another job.  It sets limits->lifts. */
 Restraint
 limits_restraint(Limits *limits)
 {
 	const Settings *settings = limits->settings;
-	TimestampTz now = limits->store->now;
 	bool in_doubt;
 
 	limits->lifts = NEVER;
@@ -132,31 +132,38 @@ limits_restraint(Limits *limits)
 								 settings->max_running, &in_doubt);
 	if (limits->room <= 0)
 	{
-		limits->lifts = now + DOUBT_USECS;
+		limits->lifts = limits->store->now + DOUBT_USECS;
 		return RESTRAINT_FULL;
 	}
 
 	if (settings->rate_limit <= 0)
 		return RESTRAINT_NONE;
-	limits->lifts = rate_peek(settings->queue, settings->rate_limit,
-							  duration_usecs(&settings->rate_period), now);
-	return limits->lifts == AT_ONCE ? RESTRAINT_NONE : RESTRAINT_RATE;
+	if (!limits->has_rate)
+		rate_read(&limits->rate, limits->store, settings->queue, "",
+				  settings->rate_limit);
+	limits->has_rate = true;
+	return rate_room(&limits->rate, &limits->lifts) > 0 ? RESTRAINT_NONE
+														: RESTRAINT_RATE;
 }
 
+/* Counts a job that limits_restraint() has just allowed. */
 void
 limits_use(Limits *limits)
 {
 	const Settings *settings = limits->settings;
 
+	Assert(limits->has_rate == (settings->rate_limit > 0));
 	if (settings->max_running > 0)
 		limits->room--;
 	if (settings->rate_limit > 0)
-		rate_take(settings->queue, duration_usecs(&settings->rate_period));
+		rate_take(&limits->rate, 1);
 }
 
 void
 limits_end(Limits *limits)
 {
+	if (limits->has_rate)
+		rate_save(&limits->rate, limits->store, limits->rates_used);
 	if (limits->locked)
 		key_unlock(&limits->lock);
 }

@@ -5,6 +5,7 @@
 #ifndef ERRAND_LIMITS_H
 #define ERRAND_LIMITS_H
 
+#include "policy/limits/rate.h"
 #include "store/job.h"
 #include "store/key_lock.h"
 #include "store/settings.h"
@@ -26,8 +27,13 @@ typedef struct Limits
 	const Settings *settings;
 	bool locked;
 	KeyLock lock;
-	int64 room;		   /* under max_running */
+	int64 room; /* under max_running */
+	Rate rate;	/* if has_rate */
+	bool has_rate;
 	TimestampTz lifts; /* when to ask again about the last restraint */
+
+	/* For rate_save().  A caller that will hand out jobs must set it. */
+	List **rates_used;
 } Limits;
 
 /* With "lock", the answers hold until limits_end(). */
@@ -35,8 +41,8 @@ extern void limits_begin(Limits *limits, Store *store, const char *queue,
 						 bool lock);
 extern void limits_lock(Limits *limits);
 extern Restraint limits_restraint(Limits *limits);
-extern void limits_use(Limits *limits); /* a job was handed out */
-extern void limits_end(Limits *limits);
+extern void limits_use(Limits *limits);
+extern void limits_end(Limits *limits); /* saves the rate that was used */
 
 extern int64 limits_count_running(Store *store, const char *queue,
 								  const char *tenant, int64 enough,

@@ -1,295 +1,303 @@
 /*
  * rate.c
- *	  The recent claims of each queue that has a rate limit.
+ *	  The rate limit of a queue, or of one of its tenants.
  *
- * Each such queue has a log of its claims: see rate_log.c.
+ * A limit is judged from a log of recent claims: see rate_log.c.  The log is
+ * cached in shared memory, where a claim counts even if it rolls back.  To
+ * outlive the cache, a claim may commit only if a row of errand._rate covers
+ *it.
  *
- * A log that has claims in it is never evicted, since its queue could then
- * exceed the limit.  A queue that cannot get a log hands out nothing.  So that
- * no one can do that to others, each log is charged to the role that made the
- * first claim, and a role gets another log in a database only while it has
- * fewer there than are free.  The table has twice errand.max_queues entries:
- * one role can use errand.max_queues, the next half as many, and so on.
+ * A row is a copy of the log, to which claims that have yet to be made are
+ * added: a reserve.  Later claims write nothing while they fit in the reserve.
+ * A log that is read back from its row counts all of that as used, so a limit
+ *is never exceeded.  The reserve is small, and for a slow limit there is none.
+ *
+ * Rows are never updated, so no claim waits for one.  A claim that is not
+ * covered inserts a row, and deletes the older ones that nobody holds.  Each
+ *row covers all that the older ones did, so the newest is the only one to read.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "storage/lwlock.h"
-#include "storage/shmem.h"
-#include "utils/hsearch.h"
-#include "utils/memutils.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
 
 #include "policy/limits/rate.h"
-#include "policy/limits/rate_log.h"
-#include "util/clock.h"
-#include "util/shmem.h"
+#include "store/job.h"
+#include "store/scan.h"
+#include "store/settings.h"
+#include "util/check.h"
+#include "wakeup/pending_wakeups.h"
 
-/* How often a crowded table is searched for logs that have run empty. */
-#define RECLAIM_INTERVAL (250 * USECS_PER_MSEC)
+/* A reserve lasts for this part of the period, or for a second if longer. */
+#define RESERVES_PER_PERIOD 1000
 
-/* When a queue that found no room for its log asks again. */
-#define NO_ROOM_RETRY USECS_PER_SEC
-
-typedef struct RoleKey
-{
-	Oid database;
-	Oid role;
-} RoleKey;
-
-typedef struct RoleUsage
-{
-	RoleKey key;
-	int nlogs; /* never 0 */
-} RoleUsage;
-
-/* It has no padding, so it can be hashed as bytes. */
-typedef struct RateKey
-{
-	Oid database;
-	char queue[QUEUE_NAME_SIZE + 3];
-} RateKey;
-
-typedef struct QueueLog
+/* Claims that an operation has saved, and would give back if it failed. */
+typedef struct RateUse
 {
 	RateKey key;
-	RoleUsage *charged_to;
-	RateLog recent;
-} QueueLog;
+	MonoTime since;
+	int64 claims;
+} RateUse;
 
-/* A queue that this transaction has dropped. */
-typedef struct DroppedQueue
+static void
+scan_rows(QueueScan *scan, Store *store, const Rate *rate)
 {
-	struct DroppedQueue *earlier;
-	SubTransactionId subxact;
-	char queue[QUEUE_NAME_SIZE];
-} DroppedQueue;
+	scan_begin_group(scan, store, INDEX_RATE, rate->queue,
+					 CStringGetTextDatum(rate->tenant), 0);
+}
 
-/* The lock protects all three. */
-static LWLock *lock;
-static HTAB *logs;
-static HTAB *usages;
-static MonoTime *next_reclaim;
+static bool
+is_newer(RateCover a, RateCover b)
+{
+	return a.number != b.number ? a.number > b.number : a.until > b.until;
+}
 
-static DroppedQueue *last_dropped = NULL; /* in TopTransactionContext */
-
+/* The two arrays of a row are of 8-byte types. */
 static int
-logs_to_share(void)
+read_array(Datum array, Oid type, Datum **elements)
 {
-	return 2 * errand_max_queues;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), type, sizeof(int64),
+					  FLOAT8PASSBYVAL, TYPALIGN_DOUBLE, elements, NULL, &count);
+	return count;
+}
+
+static Datum
+make_array(Datum *elements, int count, Oid type)
+{
+	return PointerGetDatum(construct_array(elements, count, type, sizeof(int64),
+										   FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+}
+
+/* Replaces the log with the row's.  No claim in it can be later than now. */
+static void
+load_log(Rate *rate, const Row *row)
+{
+	RateLog *log = &rate->log;
+	MonoTime now = monotonic_now();
+	Datum *claims;
+	Datum *times;
+	int nclaims = read_array(row->values[RATE_CLAIMS], INT8OID, &claims);
+	int ntimes = read_array(row->values[RATE_MADE_BY], TIMESTAMPTZOID, &times);
+
+	log->nbuckets = 0;
+	log->latest = log->loaded = log->written =
+		DatumGetInt64(row->values[RATE_COVERS]);
+	for (int i = 0; i < Min(nclaims, ntimes); i++)
+	{
+		TimestampTz made_by = Min(DatumGetTimestampTz(times[i]), rate->now);
+
+		if (made_by >= rate->now - rate->period)
+			rate_log_add(log, rate->period, now - (rate->now - made_by),
+						 DatumGetInt64(claims[i]));
+	}
 }
 
 /*
- * The room that rate_peek() saw may be gone by the time of rate_take(), which
- * must not fail.  So there is a spare entry for each backend.
+ * Reads the rate as of store->now.  It points to both names.  To take from it,
+ * hold the queue's lock from here until rate_save().
  */
-static int
-table_size(void)
-{
-	return logs_to_share() + MaxBackends;
-}
-
 void
-rate_shmem_request(void)
+rate_read(Rate *rate, Store *store, const char *queue, const char *tenant,
+		  int limit)
 {
-	RequestAddinShmemSpace(sizeof(MonoTime));
-	RequestAddinShmemSpace(hash_estimate_size(table_size(), sizeof(QueueLog)));
-	RequestAddinShmemSpace(hash_estimate_size(table_size(), sizeof(RoleUsage)));
-	RequestNamedLWLockTranche("errand rate limits", 1);
+	RateCover newest = {0};
+	MonoTime stamped = monotonic_from_wall(store->now);
+	MonoTime actual = monotonic_now();
+	QueueScan scan;
+	Row row;
+
+	/*
+	 * Jobs are stamped with store->now, and logged at the later time when they
+	 * are taken.  So the limit is exact by the stamps and by the clock.
+	 */
+	*rate = (Rate){.queue = queue,
+				   .tenant = tenant,
+				   .limit = limit,
+				   .period =
+					   duration_usecs(&settings_get(store, queue)->rate_period),
+				   .now = store->now,
+				   .as_of = Min(stamped, actual),
+				   .key = rate_key(queue, tenant)};
+
+	scan_rows(&scan, store, rate);
+	while (scan_next(&scan))
+	{
+		RateCover cover = {DatumGetInt64(scan_value(&scan, RATE_COVERS)),
+						   DatumGetTimestampTz(scan_value(&scan, RATE_UNTIL))};
+
+		/* One that is being deleted will do, since a newer replaces it. */
+		if (scan.verdict != ROW_ARRIVING && is_newer(cover, rate->cover))
+			rate->cover = cover;
+		if (is_newer(cover, newest))
+		{
+			newest = cover;
+			scan_row(&scan, &row);
+		}
+	}
+	scan_end(&scan);
+
+	/* Rows can also come from a restore, or from another shard. */
+	rate_cache_get(&rate->key, &rate->log);
+	if (newest.number > rate->log.written)
+		load_log(rate, &row);
 }
 
-static HTAB *
-make_table(const char *name, Size key_size, Size entry_size)
+/* How many more jobs may be handed out.  If none, *lifts is when that ends. */
+int64
+rate_room(Rate *rate, TimestampTz *lifts)
 {
-	HASHCTL info = {.keysize = key_size, .entrysize = entry_size};
+	int64 room =
+		rate->limit - rate_log_count(&rate->log, rate->period, rate->as_of);
 
-	return ShmemInitHash(name, table_size(), table_size(), &info,
-						 HASH_ELEM | HASH_BLOBS | HASH_FIXED_SIZE);
+	if (room > 0)
+		return room;
+	*lifts = rate->now +
+			 rate_log_wait(&rate->log, rate->period, rate->limit, rate->as_of);
+	return 0;
 }
 
+/* Counts jobs that are being handed out.  Others see that after rate_save(). */
 void
-rate_shmem_init(void)
+rate_take(Rate *rate, int64 claims)
 {
-	bool found;
-
-	logs = make_table("errand rate limits", sizeof(RateKey), sizeof(QueueLog));
-	usages =
-		make_table("errand rate roles", sizeof(RoleKey), sizeof(RoleUsage));
-	next_reclaim =
-		shmem_zeroed("errand rate reclaim", sizeof(MonoTime), &found);
-	lock = &GetNamedLWLockTranche("errand rate limits")->lock;
+	rate_log_add(&rate->log, rate->period, monotonic_now(), claims);
+	rate->log.latest += claims;
+	rate->taken += claims;
 }
 
-static QueueLog *
-search_logs(const char *queue, HASHACTION action)
+/*
+ * What the next row is to cover.  Its reserve is no more than the limit allows
+ * while it lasts.  It is also no more than has been claimed since the log was
+ * loaded, so that a log that is often evicted wastes little.
+ */
+static RateCover
+next_cover(const Rate *rate, TimestampTz now)
 {
-	RateKey key = {.database = MyDatabaseId};
+	const RateLog *log = &rate->log;
+	int64 lasts = Max(rate->period / RESERVES_PER_PERIOD, USECS_PER_SEC);
+	double allowed =
+		(double) rate->limit * (double) lasts / (double) rate->period;
+	int64 claimed = log->latest - rate->taken - log->loaded;
+	int64 reserve = (int64) Min(allowed, (double) claimed);
+	int64 number = Max(log->latest + reserve, log->written);
 
-	Assert(LWLockHeldByMe(lock));
-	strlcpy(key.queue, queue, QUEUE_NAME_SIZE);
-	return hash_search(logs, &key, action, NULL);
-}
-
-static RoleUsage *
-search_usages(HASHACTION action, bool *found)
-{
-	RoleKey key = {MyDatabaseId, GetUserId()};
-
-	Assert(LWLockHeldByMe(lock));
-	return hash_search(usages, &key, action, found);
-}
-
-static QueueLog *
-add_log(const char *queue)
-{
-	QueueLog *log = search_logs(queue, HASH_ENTER);
-	bool found;
-
-	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
-	log->recent.nbuckets = 0;
-	log->charged_to = search_usages(HASH_ENTER, &found);
-	log->charged_to->nlogs = found ? log->charged_to->nlogs + 1 : 1;
-	return log;
+	return (RateCover){number, number > log->latest ? now + lasts : now};
 }
 
 static void
-remove_log(QueueLog *log)
+delete_rows(Store *store, const Rate *rate)
 {
-	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
-	if (--log->charged_to->nlogs == 0)
-		hash_search(usages, &log->charged_to->key, HASH_REMOVE, NULL);
-	hash_search(logs, &log->key, HASH_REMOVE, NULL);
-}
+	QueueScan scan;
 
-static bool
-role_has_room(void)
-{
-	const RoleUsage *usage = search_usages(HASH_FIND, NULL);
-
-	return (usage ? usage->nlogs : 0) <
-		   logs_to_share() - hash_get_num_entries(logs);
-}
-
-/* Whether this role may add a log, once the empty ones have been freed. */
-static bool
-make_room(MonoTime now)
-{
-	HASH_SEQ_STATUS status;
-	QueueLog *log;
-
-	if (role_has_room())
-		return true;
-	if (now < *next_reclaim)
-		return false;
-	*next_reclaim = now + RECLAIM_INTERVAL;
-	hash_seq_init(&status, logs);
-	while ((log = hash_seq_search(&status)) != NULL)
-	{
-		if (rate_log_count(&log->recent, now) == 0)
-			remove_log(log);
-	}
-	return role_has_room();
-}
-
-TimestampTz
-rate_peek(const char *queue, int limit, int64 period, TimestampTz now)
-{
-	MonoTime as_of = rate_log_as_of(now);
-	QueueLog *log;
-	int64 wait;
-
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	log = search_logs(queue, HASH_FIND);
-	if (log != NULL)
-	{
-		log->recent.period = period;
-		wait = rate_log_wait(&log->recent, limit, as_of);
-	}
-	else
-		wait = make_room(as_of) ? 0 : NO_ROOM_RETRY;
-	LWLockRelease(lock);
-	return wait == 0 ? AT_ONCE : now + wait;
-}
-
-void
-rate_take(const char *queue, int64 period)
-{
-	QueueLog *log;
-
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	log = search_logs(queue, HASH_FIND);
-	if (log == NULL)
-		log = add_log(queue);
-	log->recent.period = period;
-	rate_log_add(&log->recent, 1);
-	LWLockRelease(lock);
-}
-
-bool
-rate_is_logged(const char *queue)
-{
-	bool logged;
-
-	LWLockAcquire(lock, LW_SHARED);
-	logged = search_logs(queue, HASH_FIND) != NULL;
-	LWLockRelease(lock);
-	return logged;
-}
-
-void
-rate_forget(Oid database)
-{
-	HASH_SEQ_STATUS status;
-	QueueLog *log;
-
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	hash_seq_init(&status, logs);
-	while ((log = hash_seq_search(&status)) != NULL)
-		if (log->key.database == database)
-			remove_log(log);
-	LWLockRelease(lock);
-}
-
-void
-rate_drop_queue(const char *queue)
-{
-	DroppedQueue *dropped =
-		MemoryContextAlloc(TopTransactionContext, sizeof(DroppedQueue));
-
-	dropped->earlier = last_dropped;
-	dropped->subxact = GetCurrentSubTransactionId();
-	strlcpy(dropped->queue, queue, sizeof(dropped->queue));
-	last_dropped = dropped;
+	scan_rows(&scan, store, rate);
+	scan.only_free = true;
+	while (scan_next(&scan))
+		row_delete(store, TABLE_RATE, &scan.tuple.t_self, LockWaitSkip);
+	scan_end(&scan);
 }
 
 static void
-remove_dropped_logs(void)
+insert_row(Store *store, const Rate *rate, RateCover cover)
 {
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	for (; last_dropped != NULL; last_dropped = last_dropped->earlier)
+	const RateLog *log = &rate->log;
+	MonoTime now = monotonic_now();
+	TimestampTz wall_now = GetCurrentTimestamp();
+	Datum claims[MAX_BUCKETS + 1];
+	Datum times[MAX_BUCKETS + 1];
+	int count = 0;
+	Row row;
+
+	for (; count < log->nbuckets; count++)
 	{
-		QueueLog *log = search_logs(last_dropped->queue, HASH_FIND);
+		TimestampTz made_by = wall_now - (now - log->buckets[count].last_claim);
 
-		if (log != NULL)
-			remove_log(log);
+		claims[count] = Int64GetDatum(log->buckets[count].claims);
+		times[count] = TimestampTzGetDatum(Min(made_by, cover.until));
 	}
-	LWLockRelease(lock);
+	if (cover.number > log->latest)
+	{
+		claims[count] = Int64GetDatum(cover.number - log->latest);
+		times[count++] = TimestampTzGetDatum(cover.until);
+	}
+
+	row_clear(&row);
+	row_set(&row, RATE_QUEUE, CStringGetTextDatum(rate->queue));
+	row_set(&row, RATE_TENANT, CStringGetTextDatum(rate->tenant));
+	row_set(&row, RATE_ID, Int64GetDatum(store_next_id()));
+	row_set(&row, RATE_COVERS, Int64GetDatum(cover.number));
+	row_set(&row, RATE_UNTIL, TimestampTzGetDatum(cover.until));
+	row_set(&row, RATE_CLAIMS, make_array(claims, count, INT8OID));
+	row_set(&row, RATE_MADE_BY, make_array(times, count, TIMESTAMPTZOID));
+	rows_insert(store, TABLE_RATE, &row, 1);
+	pending_duty(rate->queue, DUTY_PRUNE_RATES,
+				 cover.until + rate_row_lifetime(store, rate->queue));
 }
 
-/* A prepared drop may yet roll back, so its log is left to run empty. */
+/*
+ * Makes what was taken count for others, and last if this transaction commits.
+ * Adds to *used what rates_give_back() would need to undo that.
+ */
 void
-rate_at_xact(XactEvent event)
+rate_save(Rate *rate, Store *store, List **used)
 {
-	if (last_dropped != NULL && event == XACT_EVENT_COMMIT)
-		remove_dropped_logs();
-	else if (event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-		last_dropped = NULL;
+	RateCover cover = rate->cover;
+	TimestampTz now;
+	MemoryContext old;
+	RateUse *use;
+	bool is_covered;
+
+	if (rate->taken == 0)
+		return;
+	now = GetCurrentTimestamp();
+	is_covered = rate->log.latest <= cover.number && now <= cover.until;
+	if (!is_covered)
+	{
+		cover = next_cover(rate, now);
+		rate->log.written = cover.number;
+	}
+
+	old = MemoryContextSwitchTo(store->context);
+	use = palloc(sizeof(RateUse));
+	*use = (RateUse){rate->key, rate->as_of, rate->taken};
+	*used = lappend(*used, use);
+	MemoryContextSwitchTo(old);
+
+	/* A reader that saw the row first would count its reserve as used. */
+	rate_cache_put(&rate->key, &rate->log);
+	rate->taken = 0;
+	if (!is_covered)
+	{
+		delete_rows(store, rate);
+		insert_row(store, rate, cover);
+	}
 }
 
-/* The subtransaction and its children have the highest ids so far. */
+/* For an operation that has failed, and so hands out nothing.  Cannot fail. */
 void
-rate_at_subxact(SubXactEvent event, SubTransactionId id)
+rates_give_back(List *used)
 {
-	while (event == SUBXACT_EVENT_ABORT_SUB && last_dropped != NULL &&
-		   last_dropped->subxact >= id)
-		last_dropped = last_dropped->earlier;
+	ListCell *cell;
+
+	foreach (cell, used)
+	{
+		const RateUse *use = lfirst(cell);
+
+		rate_cache_give_back(&use->key, use->since, use->claims);
+	}
+}
+
+/*
+ * How long after its "until" a row of the queue's is needed.  The extra second
+ * is for a claim under way, which judges the rate as of when it began.
+ */
+int64
+rate_row_lifetime(Store *store, const char *queue)
+{
+	return duration_usecs(&settings_get(store, queue)->rate_period) +
+		   USECS_PER_SEC;
 }

@@ -1,39 +1,41 @@
 /*
  * rate.h
- *	  The recent claims of each queue that has a rate limit.
+ *	  The rate limit of a queue, or of one of its tenants.
  */
 #ifndef ERRAND_RATE_H
 #define ERRAND_RATE_H
 
-#include "access/xact.h"
+#include "policy/limits/rate_cache.h"
+#include "store/store.h"
 
-#include "errand.h"
+/* Which claims a row of errand._rate accounts for. */
+typedef struct RateCover
+{
+	int64 number;	   /* those up to this one... */
+	TimestampTz until; /* ...that are made by this time */
+} RateCover;
 
-/*
- * Returns AT_ONCE if a job may be handed out at "now", or else when to ask
- * again.  The period is in microseconds.
- */
-extern TimestampTz rate_peek(const char *queue, int limit, int64 period,
-							 TimestampTz now);
+/* One caller's copy of a rate.  A zeroed one has not been read. */
+typedef struct Rate
+{
+	const char *queue;
+	const char *tenant; /* "" for the queue's own */
+	int limit;
+	int64 period;	 /* in microseconds */
+	TimestampTz now; /* when it was read */
+	MonoTime as_of;	 /* the same moment, or a little earlier */
+	RateKey key;
+	RateLog log;
+	RateCover cover; /* of the newest row that is committed or our own */
+	int64 taken;	 /* claims that are in this copy alone */
+} Rate;
 
-/*
- * Records a claim that rate_peek() has just allowed.  The caller must hold the
- * queue's lock from one call to the other, and peek at no other queue between.
- */
-extern void rate_take(const char *queue, int64 period);
-
-/* If not, and rate_peek() refuses, it is because there is no room for a log. */
-extern bool rate_is_logged(const char *queue);
-
-/* Frees the queue's log if this transaction commits. */
-extern void rate_drop_queue(const char *queue);
-
-/* Frees a database's logs at once.  It cannot fail. */
-extern void rate_forget(Oid database);
-
-extern void rate_shmem_request(void);
-extern void rate_shmem_init(void);
-extern void rate_at_xact(XactEvent event);
-extern void rate_at_subxact(SubXactEvent event, SubTransactionId id);
+extern void rate_read(Rate *rate, Store *store, const char *queue,
+					  const char *tenant, int limit);
+extern int64 rate_room(Rate *rate, TimestampTz *lifts);
+extern void rate_take(Rate *rate, int64 claims);
+extern void rate_save(Rate *rate, Store *store, List **used);
+extern void rates_give_back(List *used);
+extern int64 rate_row_lifetime(Store *store, const char *queue);
 
 #endif /* ERRAND_RATE_H */

@@ -6,36 +6,19 @@
  * size, claims that are close together share a bucket, which counts until one
  * period after the last of them.  That errs on the safe side, by 1/32 of a
  * period at most.
- *
- * The caller must hold whichever lock protects the log.
  */
 #include "postgres.h"
 
 #include "policy/limits/rate_log.h"
 
-/*
- * The moment as of which to judge a log, for a job that will be stamped with
- * "now", which is a moment ago.  Since rate_log_add() records the later true
- * time, the limit is exact by those stamps too.
- */
-MonoTime
-rate_log_as_of(TimestampTz now)
-{
-	MonoTime stamped = monotonic_from_wall(now);
-	MonoTime actual = monotonic_now();
-
-	return Min(stamped, actual);
-}
-
 /* Drops the claims that no longer count, and returns how many are left. */
 int64
-rate_log_count(RateLog *log, MonoTime now)
+rate_log_count(RateLog *log, int64 period, MonoTime now)
 {
 	int64 claims = 0;
 	int old = 0;
 
-	while (old < log->nbuckets &&
-		   now - log->buckets[old].last_claim > log->period)
+	while (old < log->nbuckets && log->buckets[old].last_claim < now - period)
 		old++;
 	log->nbuckets -= old;
 	memmove(log->buckets, log->buckets + old,
@@ -47,34 +30,46 @@ rate_log_count(RateLog *log, MonoTime now)
 
 /* How long it is until the log allows another claim; 0 if it does now. */
 int64
-rate_log_wait(RateLog *log, int limit, MonoTime now)
+rate_log_wait(RateLog *log, int64 period, int limit, MonoTime now)
 {
-	int64 claims = rate_log_count(log, now);
+	int64 claims = rate_log_count(log, period, now);
 	int64 wait = 0;
 
 	for (int i = 0; claims >= limit; i++)
 	{
 		claims -= log->buckets[i].claims;
-		wait = log->buckets[i].last_claim - now + log->period + 1;
+		wait = log->buckets[i].last_claim - now + period + 1;
 	}
 	return wait;
 }
 
-/* Records claims made now.  It uses at most one more bucket. */
+/* Records claims that were made at that time, after all the others. */
 void
-rate_log_add(RateLog *log, int64 claims)
+rate_log_add(RateLog *log, int64 period, MonoTime when, int64 claims)
 {
-	MonoTime now = monotonic_now();
+	int64 width = Max(period / BUCKETS_PER_PERIOD, 1);
 	RateBucket *newest;
 
 	if (log->nbuckets == 0 ||
 		(log->nbuckets < MAX_BUCKETS &&
-		 now - log->newest_began >= log->period / BUCKETS_PER_PERIOD))
-	{
-		log->buckets[log->nbuckets++].claims = 0;
-		log->newest_began = now;
-	}
+		 when / width > log->buckets[log->nbuckets - 1].last_claim / width))
+		log->buckets[log->nbuckets++] = (RateBucket){when, 0};
 	newest = &log->buckets[log->nbuckets - 1];
-	newest->last_claim = now;
+	newest->last_claim = Max(newest->last_claim, when);
 	newest->claims += claims;
+}
+
+/* Takes back claims that were recorded at or after that time. */
+void
+rate_log_remove(RateLog *log, MonoTime since, int64 claims)
+{
+	for (RateBucket *bucket = log->buckets;
+		 bucket < log->buckets + log->nbuckets; bucket++)
+	{
+		int64 here =
+			bucket->last_claim >= since ? Min(claims, bucket->claims) : 0;
+
+		bucket->claims -= here;
+		claims -= here;
+	}
 }

@@ -18,15 +18,20 @@ typedef struct RateBucket
 
 typedef struct RateLog
 {
-	int64 period; /* in microseconds */
-	MonoTime newest_began;
+	/* Claims are numbered as they are made.  rate.c keeps these three. */
+	int64 latest;  /* the number of the latest */
+	int64 loaded;  /* what that was when the log was read from its row */
+	int64 written; /* the highest that any row has covered */
+
 	int nbuckets;
 	RateBucket buckets[MAX_BUCKETS]; /* oldest first */
 } RateLog;
 
-extern MonoTime rate_log_as_of(TimestampTz now);
-extern int64 rate_log_count(RateLog *log, MonoTime now);
-extern int64 rate_log_wait(RateLog *log, int limit, MonoTime now);
-extern void rate_log_add(RateLog *log, int64 claims);
+/* Periods are in microseconds. */
+extern int64 rate_log_count(RateLog *log, int64 period, MonoTime now);
+extern int64 rate_log_wait(RateLog *log, int64 period, int limit, MonoTime now);
+extern void rate_log_add(RateLog *log, int64 period, MonoTime when,
+						 int64 claims);
+extern void rate_log_remove(RateLog *log, MonoTime since, int64 claims);
 
 #endif /* ERRAND_RATE_LOG_H */

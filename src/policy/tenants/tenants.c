@@ -20,7 +20,6 @@
 
 #include "policy/followups.h"
 #include "policy/tenants/tenants.h"
-#include "util/check.h"
 #include "wakeup/pending_wakeups.h"
 
 static void
@@ -49,11 +48,8 @@ tenant_room(Store *store, const char *queue, const char *tenant)
 		limit_room(&room, RESTRAINT_PAUSED, 0);
 	if (room.jobs > 0 && settings->rate_limit > 0)
 	{
-		room.rate = (TenantRate){
-			queue, tenant, settings->rate_limit,
-			duration_usecs(&settings_get(store, queue)->rate_period)};
-		limit_room(&room, RESTRAINT_RATE,
-				   tenant_rate_room(&room.rate, store->now, &room.lifts));
+		rate_read(&room.rate, store, queue, tenant, settings->rate_limit);
+		limit_room(&room, RESTRAINT_RATE, rate_room(&room.rate, &room.lifts));
 	}
 	if (room.jobs > 0 && settings->max_running > 0)
 		limit_room(&room, RESTRAINT_FULL,
@@ -72,7 +68,7 @@ tenant_room_use(TenantRoom *room, int64 jobs)
 	Assert(jobs <= room->jobs);
 	room->jobs -= jobs;
 	if (jobs > 0 && room->rate.limit > 0)
-		tenant_rate_take(&room->rate, jobs);
+		rate_take(&room->rate, jobs);
 }
 
 /*

@@ -7,7 +7,6 @@
 
 #include "policy/groups/groups.h"
 #include "policy/limits/limits.h"
-#include "policy/limits/tenant_rates.h"
 #include "policy/tenants/turns.h"
 #include "store/tenant_settings.h"
 
@@ -18,7 +17,7 @@
 typedef struct TenantRoom
 {
 	TenantSettings settings;
-	TenantRate rate;
+	Rate rate; /* to be saved once jobs have been taken */
 	int64 jobs;
 	Restraint restraint; /* the limit that leaves the least room, if any */
 	bool in_doubt;		 /* an open transaction may yet free a slot */
