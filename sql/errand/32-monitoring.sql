@@ -12,7 +12,9 @@ CREATE OR REPLACE VIEW errand.workers AS
 SELECT w.kind, w.database, w.pid,
 	CASE WHEN held_up_by IS NULL THEN w.state ELSE 'held up' END AS state, w.detail, held_up_by
 FROM errand._workers() w, errand._held_up_by(w.pid) held_up_by;
-COMMENT ON VIEW errand.workers IS 'errand''s background workers, and what each is doing.';
+COMMENT ON VIEW errand.workers IS
+	'errand''s background workers, and what each is doing. Only members of pg_read_all_stats see '
+	'the schedulers and handlers of other databases.';
 
 -- router: same
 COMMENT ON COLUMN errand.workers.kind IS 'launcher, scheduler, http or handler.';

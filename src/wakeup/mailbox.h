@@ -86,7 +86,6 @@ extern MailFlags mailbox_collect(MailReader reader);
 extern bool mailbox_sleep_until(MonoTime when);
 extern void mailbox_quiet_until(MonoTime when);
 
-extern void mailbox_shmem_request(void);
 extern void mailbox_shmem_init(void);
 
 #endif /* ERRAND_MAILBOX_H */

@@ -187,6 +187,7 @@ def test_managing_a_queue(server, api, queue):
 
     api.enqueue(queue)
     api.request("DELETE", path).refused(409, "55006")
+    api.request("DELETE", f"{path}?force=false", {"force": True}).refused(400, "22023", "both")
     assert api.request("DELETE", f"{path}?force=true").ok() == {"dropped": True}
     api.request("DELETE", path, {"force": True}).refused(404, "P0002")
 
