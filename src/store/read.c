@@ -142,6 +142,11 @@ advance(Lookup *lookup)
 {
 	IndexScanDesc scan = lookup->scan;
 
+	/* A dirty snapshot sees both versions of a row that is being updated. */
+	if (scan->xs_snapshot->snapshot_type == SNAPSHOT_DIRTY &&
+		scan->xs_heap_continue && fetch_visible(lookup))
+		return true;
+
 	while (index_getnext_tid(scan, lookup->direction))
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -309,6 +309,19 @@ def test_two_consumers_add_dependents_of_each_other_without_waiting(db):
     wait_until(lambda: states(db, *dependents) == [None, "ready"])
 
 
+@pytest.mark.parametrize("options", [{}, {"delay": "1h"}])
+def test_two_producers_add_the_first_dependents_of_one_job_without_waiting(db, options):
+    id = db.enqueue("q", **options)
+    db.run("SET lock_timeout = '5s'")
+    other = db.connect()
+    with other.transaction():
+        first = other.enqueue("d", after=[id])
+        second = db.enqueue("d", after=[id])
+    db.call("fast_forward", "q", "2h")
+    complete(db, "q")
+    assert {complete(db, "d"), complete(db, "d")} == {first, second}
+
+
 def test_a_purge_takes_a_chain_whole(db):
     graph(db, "q", [{"name": "0"}] + [{"name": str(n + 1), "after": [str(n)]} for n in range(5)])
     assert db.call("purge_queue", "q", ["ready", "blocked"]) == 6
