@@ -138,6 +138,24 @@ def test_a_replace_in_a_chain_costs_the_same_however_long_that_is(db, place):
     assert costs[1] < 2 * costs[0]
 
 
+def test_no_graph_is_searched_for_deadlocks_until_a_job_waits_in_a_new_way(db):
+    def edge_searches():
+        db.run("SELECT pg_stat_force_next_flush()")
+        return db.value("SELECT pg_stat_get_numscans('errand._edge_ranks'::regclass)")
+
+    head, *_, last_but_one, last = enqueue_graph(db, """'name', n::text,
+        'after', CASE WHEN n > 1 THEN jsonb_build_array((n - 1)::text) END""")
+    before = edge_searches()
+    db.call("move_job", last_but_one, "other")
+    db.run("SELECT pg_sleep(2)")  # a search waits half a second, and its counts another
+    assert edge_searches() - before < SIZE // 10
+
+    assert db.call("suspend", db.claim_one("q").receipt, "wait", after=[last]) is None
+    wait_until(lambda: edge_searches() - before >= SIZE)
+    assert db.wait_for_state(head, "dead").last_error.endswith(f"a cycle of {SIZE} jobs")
+    settle(db)
+
+
 def test_a_large_fan_in_stays_dead_while_any_prerequisite_is(db, old_snapshot):
     ids = enqueue_graph(db, "'priority', 0")
     id = db.enqueue("join", after=ids)
