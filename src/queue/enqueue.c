@@ -144,7 +144,7 @@ key_request(Store *store, const JobSpec *spec)
  * A change that comes after its job has started is ignored, by the caller's own
  * choice of unique_for or unique_until.  This one came in time, and still could
  * not be made.  An error would fail the transaction of a producer that did
- * nothing wrong, so the call returns no id instead, as for a skipped job.
+ * nothing wrong.
  */
 static void
 warn_of_missed_change(const JobSpec *spec)
@@ -190,16 +190,11 @@ enqueue_keyed(Store *store, JobSpec *spec)
 		prerequisites_check(store, spec->after);
 	if (!request.changes_holder)
 		return;
+	spec->turned_away = outcome == KEY_STARVING;
 	if (outcome == KEY_WON || outcome == KEY_FOUND)
-	{
-		spec->missed = false;
 		cancel_retries_by_key(store, &request, spec->id);
-	}
-	else if (outcome == KEY_MISSED || spec->missed)
-	{
-		spec->missed = true;
+	else if (outcome != KEY_RETAINED || spec->came_in_time)
 		warn_of_missed_change(spec);
-	}
 }
 
 static int
@@ -278,6 +273,7 @@ acquire_keys_in_order(Store *store, JobSpec *specs, int count,
 		KeyRequest request = key_request(store, list_nth(keyed, first));
 		MemoryContext old = MemoryContextSwitchTo(scratch);
 		int leader = first;
+		KeyOutcome outcome;
 		Job holder;
 
 		for (end = first + 1; end < list_length(keyed); end++)
@@ -296,13 +292,10 @@ acquire_keys_in_order(Store *store, JobSpec *specs, int count,
 			}
 		}
 		skip_repeats(keyed, leader, end);
-		if (key_acquire(store, &request, &holder) == KEY_MISSED)
-			for (int i = first; i < end; i++)
-			{
-				JobSpec *spec = list_nth(keyed, i);
-
-				spec->missed = changes_holder(spec);
-			}
+		outcome = key_acquire(store, &request, &holder);
+		for (int i = first; i < end; i++)
+			((JobSpec *) list_nth(keyed, i))->came_in_time =
+				outcome == KEY_MISSED || outcome == KEY_STARVING;
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
@@ -383,7 +376,7 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 	for (int i = 0; i < count; i++)
 	{
 		specs[i].id = ids[i];
-		specs[i].created = specs[i].missed = false;
+		specs[i].created = specs[i].came_in_time = specs[i].turned_away = false;
 		specs[i].repeats = NULL;
 	}
 
@@ -394,7 +387,7 @@ queue_enqueue(const char *queue, JobSpec *specs, int count)
 	store_close(&store);
 
 	for (int i = 0; i < count; i++)
-		if (specs[i].missed ||
+		if (specs[i].turned_away ||
 			(!specs[i].created && specs[i].on_conflict == CONFLICT_SKIP))
 			specs[i].id = 0;
 }

@@ -74,10 +74,11 @@ typedef struct JobSpec
 	/* Private: the earlier entry of its batch that does its work, or NULL. */
 	const struct JobSpec *repeats;
 	bool is_prerequisite; /* private too: a later entry names it */
-	bool missed; /* and so is this: its change came in time, but was not made */
+	bool came_in_time;	  /* private: its batch found the key's job unstarted */
+	bool turned_away;	  /* private: its change would have starved that job */
 
 	/* Results. */
-	int64 id;	  /* 0 if it was skipped, or its change was missed */
+	int64 id;	  /* 0 if it was skipped, or turned away */
 	bool created; /* false if its key was held */
 } JobSpec;
 

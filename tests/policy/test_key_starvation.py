@@ -169,4 +169,4 @@ def test_a_change_that_loses_its_job_to_a_claim_is_reported(db, options, in_batc
         call = background(change, changer, "replace", {"v": 1}, options, in_batch)
         db.wait_until_blocked(changer.pid)
         assert holder.claim_one("q").id == id
-    assert call.result(30) == (None, [f'job {id}, which holds unique_key "k", was not changed'])
+    assert call.result(30) == (id, [f'job {id}, which holds unique_key "k", was not changed'])

@@ -39,13 +39,23 @@ def meddle(session, seed):
     rng = random.Random(seed)
     ids = [1]
 
+    def keep(jobs, new_ids):
+        """Only a change that would starve a job with unique_for may get no id."""
+        for job, id in zip(jobs, new_ids):
+            if id is not None or not job["unique_key"] or job["on_conflict"] == "keep":
+                ids.append(id)
+
     def enqueue():
-        ids.append(session.enqueue("q", **any_job(rng)))
+        job = any_job(rng)
+        keep([job], [session.enqueue("q", **job)])
+
+    def enqueue_many():
+        jobs = [any_job(rng) for _ in range(3)]
+        keep(jobs, session.column("SELECT errand.enqueue_many('q', %s)", Jsonb(jobs)))
 
     actions = {
         enqueue: 8,
-        lambda: ids.extend(session.column(
-            "SELECT errand.enqueue_many('q', %s)", Jsonb([any_job(rng) for _ in range(3)]))): 2,
+        enqueue_many: 2,
         lambda: work(session, rng, "q"): 12,
         lambda: work(session, rng, "dead"): 2,
         lambda: session.call(rng.choice(["cancel", "retry"]), rng.choice(ids[-5:])): 3,

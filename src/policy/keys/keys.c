@@ -210,7 +210,9 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 			}
 			holder->id = id;
 			if (timed || (is_unfinished && holder->unique_until_finished))
-				return was_unstarted ? KEY_MISSED : KEY_RETAINED;
+				return is_unstarted	   ? KEY_STARVING
+					   : was_unstarted ? KEY_MISSED
+									   : KEY_RETAINED;
 		}
 
 		/* Its time is up, or its job has been claimed or is about to be. */

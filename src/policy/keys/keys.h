@@ -35,11 +35,10 @@ typedef enum KeyOutcome
 	KEY_FOREIGN,  /* it is held by a job that only_topic rules out */
 	KEY_RETAINED, /* it is still held by a job that has been claimed or ended */
 
-	/*
-	 * The same, but the job had not started when the call found it.  It started
-	 * while the call waited for it, or must be left free to start now.
-	 */
-	KEY_MISSED
+	/* The same, but for a job that had not started when the call found it. */
+	KEY_MISSED,	 /* it started while the call waited for it */
+	KEY_STARVING /* it has been locked for too long, and must be left to start
+				  */
 } KeyOutcome;
 
 /*
