@@ -31,9 +31,9 @@ typedef struct HandlerWorker
 
 /* The body must not move the worker to another list. */
 #define foreach_worker(worker, list) \
-	for (HandlerWorker *worker = (HandlerWorker *) (list)->head.next; \
-		 &worker->link != &(list)->head; \
-		 worker = (HandlerWorker *) worker->link.next)
+	for (HandlerWorker * (worker) = (HandlerWorker *) (list)->head.next; \
+		 &(worker)->link != &(list)->head; \
+		 (worker) = (HandlerWorker *) (worker)->link.next)
 
 /* One queue's workers, in this database. */
 typedef struct PoolUsage

@@ -280,3 +280,19 @@ def test_a_role_without_access_has_that_of_whoever_set_its_handler(db, make_role
     db.wait_for_state(db.enqueue("q"), "completed")
     db.call("revoke_access", ann, "admin", "q")
     wait_for_refusal(db, f'role "{ann}" has lost its access')
+
+
+def test_after_a_takeover_an_honest_handler_runs_and_a_forged_one_does_not(make_cluster, make_db):
+    db, copy = make_db(make_cluster({"wal_level": "logical"})), make_db(make_cluster())
+    for each in (db, copy):
+        each.run("CREATE ROLE runner; CREATE ROLE writer LOGIN IN ROLE pg_write_all_data")
+    db.run("CREATE PUBLICATION p FOR ALL TABLES")
+    db.call("set_handler", "honest", WHO, "runner")
+    copy.run(f"CREATE SUBSCRIPTION s CONNECTION '{db.dsn}' PUBLICATION p")
+    wait_until(lambda: copy.value("SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel"))
+    db.connect(user="writer").run(
+        "INSERT INTO errand._handler VALUES ('q', 'SELECT 1', 'runner', 1, '', NULL, false)")
+    wait_until(lambda: copy.value("SELECT count(*) FROM errand.handlers") == 2)
+    copy.run("DROP SUBSCRIPTION s")
+    assert copy.wait_for_state(copy.enqueue("honest"), "completed").result[0] == "runner"
+    wait_for_refusal(copy, 'role "writer" may have written it')

@@ -172,8 +172,8 @@ def test_pg_upgrade_with_the_library_preloaded(two_majors, make_cluster, make_db
         for stage in two_majors)
     db = make_db(old.start())
     db.run("CREATE ROLE app")
-    filled = fill(db, "app")
     db.call("set_handler", "handled", "SELECT 1")
+    filled = fill(db, "app")
     remove_column_versions(db, new)
 
     # From the next start on, any scheduler has work that is overdue.
