@@ -32,8 +32,8 @@ layout_mismatch(const char *detail)
 }
 
 /* errand._role has no fixed OID, so the library knows it as a regrole. */
-bool
-layout_type_matches(Oid stored, Oid expected)
+static bool
+type_matches(Oid stored, Oid expected)
 {
 	return stored == expected ||
 		   (expected == REGROLEOID && IsBinaryCoercible(stored, expected));
@@ -47,7 +47,7 @@ static bool
 column_matches(Form_pg_attribute attribute, const ColumnDefinition *column)
 {
 	return strcmp(NameStr(attribute->attname), column->name) == 0 &&
-		   layout_type_matches(attribute->atttypid, column->type) &&
+		   type_matches(attribute->atttypid, column->type) &&
 		   attribute->atttypmod == -1 && !attribute->atthasmissing &&
 		   (attribute->attnotnull || !column->not_null);
 }

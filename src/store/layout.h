@@ -15,8 +15,6 @@ is_own_trigger(const char *name)
 	return strcmp(name, "removed") == 0 || strcmp(name, "arriving") == 0;
 }
 
-extern bool layout_type_matches(Oid stored, Oid expected);
-
 /* What an administrator or a tool has added to a table, besides indexes. */
 typedef struct TableAdditions
 {

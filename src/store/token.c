@@ -15,22 +15,9 @@
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
-#include "store/keyed_table.h"
 #include "store/spi.h"
+#include "store/store.h"
 #include "store/token.h"
-
-enum
-{
-	TOKEN_HASH,
-	TOKEN_ROLE,
-	TOKEN_NAME,
-	TOKEN_COLUMNS_READ
-};
-
-static const KeyedTable token_table = {"_token",
-									   "_token_hash",
-									   TOKEN_COLUMNS_READ,
-									   {BYTEAOID, REGROLEOID, TEXTOID}};
 
 /* Dropping a token invalidates the table's relcache entry, which we watch. */
 static Oid watched_table;
@@ -90,7 +77,7 @@ token_drop(const char *name)
 
 	/* Sent at commit, to the HTTP workers that have polls parked with it. */
 	if (deleted->count > 0)
-		CacheInvalidateRelcacheByRelid(keyed_table_oid(&token_table));
+		CacheInvalidateRelcacheByRelid(catalog_table(TABLE_TOKEN));
 	return deleted->count > 0;
 }
 
@@ -98,7 +85,10 @@ Oid
 token_find(const char *token, char **name)
 {
 	static bool watching;
-	Datum values[TOKEN_COLUMNS_READ];
+	Datum hash = token_hash(token);
+	Oid role = InvalidOid;
+	Store store;
+	Row row;
 
 	if (!watching)
 	{
@@ -108,11 +98,14 @@ token_find(const char *token, char **name)
 		/* A drop that this snapshot misses may have been announced already. */
 		invalidated = true;
 	}
-	watched_table = keyed_table_oid(&token_table);
 
-	if (!keyed_table_find(&token_table, token_hash(token), GetActiveSnapshot(),
-						  values))
-		return InvalidOid;
-	*name = TextDatumGetCString(values[TOKEN_NAME]);
-	return DatumGetObjectId(values[TOKEN_ROLE]);
+	store_open(&store, NULL);
+	watched_table = catalog_table(TABLE_TOKEN);
+	if (row_find_in(&store, INDEX_TOKEN, GetActiveSnapshot(), 1, &hash, &row))
+	{
+		*name = TextDatumGetCString(row.values[TOKEN_NAME]);
+		role = DatumGetObjectId(row.values[TOKEN_ROLE]);
+	}
+	store_close(&store);
+	return role;
 }

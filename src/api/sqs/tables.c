@@ -7,46 +7,41 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/snapmgr.h"
 
 #include "api/sqs/tables.h"
-#include "store/keyed_table.h"
-
-static const KeyedTable key_table = {
-	"_sqs_key", "_sqs_key_pkey", 3, {TEXTOID, TEXTOID, REGROLEOID}};
-static const KeyedTable queue_table = {
-	"_sqs_queue", "_sqs_queue_pkey", 2, {TEXTOID, JSONBOID}};
-
-static bool
-find_newest(const KeyedTable *table, const char *key, Datum *values)
-{
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	bool found =
-		keyed_table_find(table, CStringGetTextDatum(key), snapshot, values);
-
-	UnregisterSnapshot(snapshot);
-	return found;
-}
+#include "store/store.h"
 
 bool
 table_find_key(const char *access_key_id, char **secret, Oid *role)
 {
-	Datum values[MAX_KEYED_COLUMNS];
+	Datum key = CStringGetTextDatum(access_key_id);
+	Store store;
+	Row row;
+	bool found;
 
-	if (!find_newest(&key_table, access_key_id, values))
-		return false;
-	*secret = TextDatumGetCString(values[1]);
-	*role = DatumGetObjectId(values[2]);
-	return true;
+	store_open(&store, NULL);
+	found = row_find(&store, INDEX_SQS_KEY, 1, &key, &row);
+	if (found)
+	{
+		*secret = TextDatumGetCString(row.values[SQS_KEY_SECRET]);
+		*role = DatumGetObjectId(row.values[SQS_KEY_ROLE]);
+	}
+	store_close(&store);
+	return found;
 }
 
 Jsonb *
 table_find_attributes(const char *queue)
 {
-	Datum values[MAX_KEYED_COLUMNS];
+	Datum key = CStringGetTextDatum(queue);
+	Jsonb *attributes = NULL;
+	Store store;
+	Row row;
 
-	return find_newest(&queue_table, queue, values) ? DatumGetJsonbP(values[1])
-													: NULL;
+	store_open(&store, NULL);
+	if (row_find(&store, INDEX_SQS_QUEUE, 1, &key, &row))
+		attributes = DatumGetJsonbP(row.values[SQS_QUEUE_ATTRIBUTES]);
+	store_close(&store);
+	return attributes;
 }
