@@ -20,13 +20,14 @@
 #include "cron/firing.h"
 #include "handlers/dispatch.h"
 #include "metrics/stats.h"
+#include "policy/followups.h"
 #include "policy/limits/rate.h"
+#include "policy/tenants/tenants.h"
 #include "queue/queue.h"
 #include "scheduler/deadlock_duties.h"
 #include "scheduler/duties.h"
 #include "scheduler/followup_pass.h"
 #include "scheduler/sweeps.h"
-#include "scheduler/tenant_duties.h"
 #include "store/handler_row.h"
 #include "store/settings.h"
 #include "store/spi.h"
@@ -38,6 +39,10 @@
 
 /* Notifications within this time are merged. */
 #define QUIET_INTERVAL (5 * USECS_PER_MSEC)
+
+/* By then, a transaction has been in the way for about a quarter of a second.
+ */
+#define RETRIES_OF_A_LOOK 6
 
 /* Which tasks a sweep makes for a duty, in case their mail was lost. */
 typedef enum SweepRule
@@ -65,68 +70,6 @@ typedef struct DutyInfo
 	SweepRule sweep;
 	IndexId index; /* for SWEEP_INDEX */
 } DutyInfo;
-
-static StepFunction promote, reap, prune_done, prune_dead, prune_keys, announce,
-	fire_crons, serve_front_end, admit, await_transaction, find_tasks;
-
-static StepFunction prune_rates, wake_waiting_jobs;
-static StepFunction dispatch, look_after_commands, forget_roles;
-
-/* clang-format off */
-static DutyInfo duties[NUM_DUTIES] = {
-	[DUTY_PROMOTE] = {"promote due jobs", promote,
-		.sweep = SWEEP_INDEX, .index = INDEX_DUE},
-	[DUTY_REAP] = {"reap lapsed leases", reap,
-		.sweep = SWEEP_INDEX, .index = INDEX_LEASES},
-	[DUTY_PRUNE_DONE] = {"prune completed jobs", prune_done,
-		.sweep = SWEEP_INDEX, .index = INDEX_DONE},
-	[DUTY_PRUNE_DEAD] = {"prune dead jobs", prune_dead,
-		.sweep = SWEEP_INDEX, .index = INDEX_DEAD},
-	[DUTY_PRUNE_KEYS] = {"prune unique keys", prune_keys,
-		.sweep = SWEEP_INDEX, .index = INDEX_KEY_EXPIRY},
-	[DUTY_EXPIRE] = {"apply max_age", sweep_for_expired,
-		.sweep = SWEEP_INDEX, .index = INDEX_QUEUE},
-	[DUTY_ADMIT_ALL] = {"admit blocked jobs", sweep_for_groups,
-		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_BLOCKED},
-	[DUTY_UNPARK_ALL] = {"resume tenants", unpark_all_tenants,
-		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_PARKED},
-	[DUTY_TIDY_TURNS] = {"tidy tenants' turns", tidy_turns,
-		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TURNS},
-	[DUTY_RESTORE_TURNS] = {"check tenants' turns", restore_turns,
-		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TENANT_LINES},
-	[DUTY_PRUNE_RATES] = {"prune rates", prune_rates,
-		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_RATE_EXPIRY},
-	[DUTY_WAKE] = {"wake waiting jobs", wake_waiting_jobs,
-		.sweep = SWEEP_INDEX, .index = INDEX_AWAITING},
-	[DUTY_FOLLOW_UP] = {"do follow-ups", pass_through_followups,
-		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_FOLLOWUPS},
-	[DUTY_CHECK_WAITS] = {"look for deadlocks", check_waits,
-		.sweep = SWEEP_INDEX, .index = INDEX_AWAITING},
-	[DUTY_BREAK_DEADLOCKS] = {"break deadlocks", break_deadlocks,
-		.sweep = SWEEP_DATABASE},
-	[DUTY_ANNOUNCE] = {"notify listeners", announce,
-		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_LINE},
-	[DUTY_CRON] = {"fire crons", fire_crons,
-		.flushes = true, .sweep = SWEEP_DATABASE},
-	[DUTY_FRONT_END] = {NULL, serve_front_end,
-		.flushes = true, .sweep = SWEEP_DATABASE},
-	[DUTY_DISPATCH] = {"find a worker for a handler", dispatch,
-		.sweep = SWEEP_DATABASE},
-	[DUTY_WATCH_COMMANDS] = {"watch handlers' commands", look_after_commands,
-		.always_on = true, .sweep = SWEEP_DATABASE},
-	[DUTY_FORGET_ROLES] = {"forget dropped roles", forget_roles,
-		.always_on = true, .sweep = SWEEP_DATABASE},
-	[DUTY_ADMIT] = {"admit blocked jobs", admit,
-		.always_on = true},
-	[DUTY_UNPARK] = {"resume a tenant", unpark_tenant,
-		.always_on = true},
-	[DUTY_CHECK_WAIT] = {"look for deadlocks", check_wait},
-	[DUTY_AWAIT_XACT] = {"await a prepared transaction", await_transaction,
-		.always_on = true},
-	[DUTY_SWEEP] = {"find its work", find_tasks,
-		.always_on = true},
-};
-/* clang-format on */
 
 static TimestampTz (*front_end_step)(TimestampTz now);
 static TimestampTz mail_lost_at = NO_TIME;
@@ -271,6 +214,31 @@ forget_roles(TaskStep *step, Store *store)
 }
 
 static void
+report(TaskStep *step, Admission admission)
+{
+	step->met_held_rows |= admission == ADMIT_IN_DOUBT;
+	if (admission == ADMIT_MORE)
+		step->next = AT_ONCE;
+}
+
+/*
+ * The same, for a task that looks at one group or tenant.  An idle transaction
+ * can be in the way of any number of those, and each would be retried by
+ * itself.  So one that stays in doubt becomes a follow-up, of the given kind.
+ */
+static void
+report_look(TaskStep *step, Store *store, FollowUpKind kind,
+			Admission admission)
+{
+	if (admission == ADMIT_IN_DOUBT && step->next == NEVER &&
+		step->retries >= RETRIES_OF_A_LOOK)
+		followup_store(store, step->task->queue,
+					   (FollowUp){.kind = kind, .id = step->task->arg});
+	else
+		report(step, admission);
+}
+
+static void
 admit(TaskStep *step, Store *store)
 {
 	const char *queue = step->task->queue;
@@ -278,8 +246,24 @@ admit(TaskStep *step, Store *store)
 
 	/* If the group has no blocked job, whoever holds its rows is no concern. */
 	if (group_has_blocked(store, queue, hash))
-		step_report_look(step, store, FOLLOW_ADMIT,
-						 job_admit_group(store, queue, hash));
+		report_look(step, store, FOLLOW_ADMIT,
+					job_admit_group(store, queue, hash));
+}
+
+/* For the tenant whose hash is the task's argument. */
+static void
+unpark_tenant(TaskStep *step, Store *store)
+{
+	Admission admission =
+		tenant_unpark(store, step->task->queue, step->task->arg, &step->next);
+
+	report_look(step, store, FOLLOW_UNPARK, admission);
+}
+
+static void
+tidy_turns(TaskStep *step, Store *store)
+{
+	report(step, tenants_tidy(store, step->task->queue));
 }
 
 /* Once a prepared transaction has ended, does its commit callback's work. */
@@ -335,6 +319,64 @@ await_unknown_transactions(void)
 		waiters_wake_database(false);
 	wakeups_lost = false;
 }
+
+static StepFunction find_tasks;
+
+/* clang-format off */
+static DutyInfo duties[NUM_DUTIES] = {
+	[DUTY_PROMOTE] = {"promote due jobs", promote,
+		.sweep = SWEEP_INDEX, .index = INDEX_DUE},
+	[DUTY_REAP] = {"reap lapsed leases", reap,
+		.sweep = SWEEP_INDEX, .index = INDEX_LEASES},
+	[DUTY_PRUNE_DONE] = {"prune completed jobs", prune_done,
+		.sweep = SWEEP_INDEX, .index = INDEX_DONE},
+	[DUTY_PRUNE_DEAD] = {"prune dead jobs", prune_dead,
+		.sweep = SWEEP_INDEX, .index = INDEX_DEAD},
+	[DUTY_PRUNE_KEYS] = {"prune unique keys", prune_keys,
+		.sweep = SWEEP_INDEX, .index = INDEX_KEY_EXPIRY},
+	[DUTY_EXPIRE] = {"apply max_age", sweep_for_expired,
+		.sweep = SWEEP_INDEX, .index = INDEX_QUEUE},
+	[DUTY_ADMIT_ALL] = {"admit blocked jobs", sweep_for_groups,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_BLOCKED},
+	[DUTY_UNPARK_ALL] = {"resume tenants", unpark_all_tenants,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_PARKED},
+	[DUTY_TIDY_TURNS] = {"tidy tenants' turns", tidy_turns,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TURNS},
+	[DUTY_RESTORE_TURNS] = {"check tenants' turns", restore_turns,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TENANT_LINES},
+	[DUTY_PRUNE_RATES] = {"prune rates", prune_rates,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_RATE_EXPIRY},
+	[DUTY_WAKE] = {"wake waiting jobs", wake_waiting_jobs,
+		.sweep = SWEEP_INDEX, .index = INDEX_AWAITING},
+	[DUTY_FOLLOW_UP] = {"do follow-ups", pass_through_followups,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_FOLLOWUPS},
+	[DUTY_CHECK_WAITS] = {"look for deadlocks", check_waits,
+		.sweep = SWEEP_INDEX, .index = INDEX_AWAITING},
+	[DUTY_BREAK_DEADLOCKS] = {"break deadlocks", break_deadlocks,
+		.sweep = SWEEP_DATABASE},
+	[DUTY_ANNOUNCE] = {"notify listeners", announce,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_LINE},
+	[DUTY_CRON] = {"fire crons", fire_crons,
+		.flushes = true, .sweep = SWEEP_DATABASE},
+	[DUTY_FRONT_END] = {NULL, serve_front_end,
+		.flushes = true, .sweep = SWEEP_DATABASE},
+	[DUTY_DISPATCH] = {"find a worker for a handler", dispatch,
+		.sweep = SWEEP_DATABASE},
+	[DUTY_WATCH_COMMANDS] = {"watch handlers' commands", look_after_commands,
+		.always_on = true, .sweep = SWEEP_DATABASE},
+	[DUTY_FORGET_ROLES] = {"forget dropped roles", forget_roles,
+		.always_on = true, .sweep = SWEEP_DATABASE},
+	[DUTY_ADMIT] = {"admit blocked jobs", admit,
+		.always_on = true},
+	[DUTY_UNPARK] = {"resume a tenant", unpark_tenant,
+		.always_on = true},
+	[DUTY_CHECK_WAIT] = {"look for deadlocks", check_wait},
+	[DUTY_AWAIT_XACT] = {"await a prepared transaction", await_transaction,
+		.always_on = true},
+	[DUTY_SWEEP] = {"find its work", find_tasks,
+		.always_on = true},
+};
+/* clang-format on */
 
 /*
  * Rebuilds the agenda from the tables.  Each index is swept by a task of its

@@ -22,10 +22,6 @@
  */
 #define LOOK_AHEAD (100 * USECS_PER_MSEC)
 
-/* By then, a transaction has been in the way for about a quarter of a second.
- */
-#define RETRIES_OF_A_LOOK 6
-
 typedef struct RowWork
 {
 	Maintenance *action;
@@ -48,31 +44,6 @@ step_is_over(const TaskStep *step)
 {
 	return budget_is_spent() ||
 		   (step->careful && step->rows_done >= CAREFUL_ROWS_PER_STEP);
-}
-
-void
-step_report(TaskStep *step, Admission admission)
-{
-	step->met_held_rows |= admission == ADMIT_IN_DOUBT;
-	if (admission == ADMIT_MORE)
-		step->next = AT_ONCE;
-}
-
-/*
- * The same, for a task that looks at one group or tenant.  An idle transaction
- * can be in the way of any number of those, and each would be retried by
- * itself.  So one that stays in doubt becomes a follow-up, of the given kind.
- */
-void
-step_report_look(TaskStep *step, Store *store, FollowUpKind kind,
-				 Admission admission)
-{
-	if (admission == ADMIT_IN_DOUBT && step->next == NEVER &&
-		step->retries >= RETRIES_OF_A_LOOK)
-		followup_store(store, step->task->queue,
-					   (FollowUp){.kind = kind, .id = step->task->arg});
-	else
-		step_report(step, admission);
 }
 
 /* What a Store opens belongs to the subtransaction, so this has its own. */

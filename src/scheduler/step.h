@@ -5,7 +5,6 @@
 #ifndef ERRAND_STEP_H
 #define ERRAND_STEP_H
 
-#include "policy/followups.h"
 #include "queue/maintenance.h"
 #include "scheduler/agenda.h"
 
@@ -44,9 +43,6 @@ typedef void StepFunction(TaskStep *step, Store *store);
 extern void task_add(Duty duty, const char *queue, int64 arg);
 
 extern bool step_is_over(const TaskStep *step);
-extern void step_report(TaskStep *step, Admission admission);
-extern void step_report_look(TaskStep *step, Store *store, FollowUpKind kind,
-							 Admission admission);
 extern bool step_act(TaskStep *step, Store *store, Maintenance *action,
 					 Row *row, JobBatch *batch);
 extern void step_act_on_rows(TaskStep *step, Store *store, Maintenance *action,

@@ -7,6 +7,7 @@
 #include "utils/snapmgr.h"
 
 #include "policy/limits/limits.h"
+#include "policy/tenants/tenants.h"
 #include "scheduler/sweeps.h"
 #include "store/settings.h"
 #include "util/check.h"
@@ -18,6 +19,12 @@
 /* The sweep for max_age rests for this many times as long as it worked. */
 #define REST_FACTOR 10
 #define LEAST_REST (50 * USECS_PER_MSEC)
+
+/*
+ * Moves on to the first of the queue's groups or tenants whose hash is at least
+ * the one given, and sees to it.  Returns false if there is none.
+ */
+typedef bool HashVisitor(TaskStep *step, Store *store, int64 *hash);
 
 static void
 set_midway(TaskStep *step, bool midway)
@@ -44,7 +51,8 @@ sweep_index(TaskStep *step, Store *store, IndexId index, Duty duty)
 	set_midway(step, queue != NULL);
 }
 
-void
+/* Visits some more of the groups or tenants, in order. */
+static void
 sweep_hashes(TaskStep *step, Store *store, HashVisitor *visit)
 {
 	int64 *hash = &step->progress->position.major;
@@ -82,6 +90,42 @@ sweep_for_groups(TaskStep *step, Store *store)
 	if (!step->progress->midway)
 		task_add(DUTY_CHECK_WAITS, step->task->queue, 0);
 	sweep_hashes(step, store, admit_next);
+}
+
+/* A tenant that must be looked at again gets a task of its own. */
+static bool
+unpark_next(TaskStep *step, Store *store, int64 *hash)
+{
+	const char *queue = step->task->queue;
+	TimestampTz next = NEVER;
+
+	if (!tenant_next_parked(store, queue, hash))
+		return false;
+	if (tenant_unpark(store, queue, *hash, &next) != ADMIT_DONE ||
+		next != NEVER)
+		task_add(DUTY_UNPARK, queue, *hash);
+	return true;
+}
+
+void
+unpark_all_tenants(TaskStep *step, Store *store)
+{
+	sweep_hashes(step, store, unpark_next);
+}
+
+static bool
+restore_next(TaskStep *step, Store *store, int64 *line)
+{
+	return tenants_restore_turn(store, step->task->queue, line);
+}
+
+void
+restore_turns(TaskStep *step, Store *store)
+{
+	/* The sweep that finds the work for listeners sees no tenant's job. */
+	if (!step->progress->midway)
+		task_add(DUTY_ANNOUNCE, step->task->queue, 0);
+	sweep_hashes(step, store, restore_next);
 }
 
 /* Expires some of the jobs in the index, and moves the pass on. */
