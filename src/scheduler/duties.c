@@ -266,6 +266,13 @@ tidy_turns(TaskStep *step, Store *store)
 	report(step, tenants_tidy(store, step->task->queue));
 }
 
+/* A transaction that may have held rows has ended without posting. */
+static void
+retry(TaskStep *step, Store *store)
+{
+	agenda_retry_now();
+}
+
 /* Once a prepared transaction has ended, does its commit callback's work. */
 static void
 await_transaction(TaskStep *step, Store *store)
@@ -366,6 +373,8 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.always_on = true, .sweep = SWEEP_DATABASE},
 	[DUTY_FORGET_ROLES] = {"forget dropped roles", forget_roles,
 		.always_on = true, .sweep = SWEEP_DATABASE},
+	[DUTY_RETRY] = {"retry its work", retry,
+		.always_on = true},
 	[DUTY_ADMIT] = {"admit blocked jobs", admit,
 		.always_on = true},
 	[DUTY_UNPARK] = {"resume a tenant", unpark_tenant,

@@ -257,20 +257,6 @@ run(AgendaItem *item)
 	plan_next_step(item, &step);
 }
 
-static void
-read_mail(void)
-{
-	MailFlags flags = mailbox_collect(agenda_add);
-
-	if (flags.overflowed)
-	{
-		duties_note_lost_mail();
-		task_add(DUTY_SWEEP, "", 0);
-	}
-	if (flags.retry_held_rows)
-		agenda_retry_now();
-}
-
 /* If the system clock has been set, has every deadline worked out again. */
 static void
 check_clock(void)
@@ -356,7 +342,11 @@ errand_scheduler_main(Datum arg)
 
 		if (worker_handle_signals())
 			reload();
-		read_mail();
+		if (!mailbox_collect(agenda_add))
+		{
+			duties_note_lost_mail();
+			task_add(DUTY_SWEEP, "", 0);
+		}
 		check_clock();
 
 		item = agenda_first();

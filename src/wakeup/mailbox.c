@@ -45,7 +45,7 @@ typedef struct Mailbox
 	MonoTime quiet_until; /* no NOTIFY is sent before then */
 	MonoTime admit_at;	  /* when the latest DUTY_ADMIT is due */
 	MonoTime earliest;
-	MailFlags flags;
+	bool overflowed;
 	int count;
 	uint16 buckets[NUM_BUCKETS]; /* a message's number from 1, or 0 */
 	Message messages[MAX_MESSAGES];
@@ -200,7 +200,7 @@ mailbox_post_to(Oid database, Duty duty, const char *queue, int64 arg,
 	if (message)
 		message->when = Min(message->when, when);
 	else
-		box->flags.overflowed = true;
+		box->overflowed = true;
 	if (box->count >= WAKE_AT_MESSAGES)
 		when = AT_ONCE;
 	box->earliest = Min(box->earliest, when);
@@ -219,19 +219,6 @@ mailbox_post_everywhere(Duty duty)
 		if (OidIsValid(database))
 			mailbox_post_to(database, duty, "", 0, AT_ONCE);
 	}
-}
-
-/* A transaction that may have held rows has ended without posting. */
-void
-mailbox_retry_held_rows(void)
-{
-	Mailbox *box = lock_box_of(MyDatabaseId);
-
-	if (box == NULL)
-		return;
-	box->flags.retry_held_rows = true;
-	box->earliest = AT_ONCE;
-	unlock_box(box, true);
 }
 
 void
@@ -254,7 +241,7 @@ empty_box(Mailbox *box)
 	if (box->count > 0)
 		memset(box->buckets, 0, sizeof(box->buckets));
 	box->count = 0;
-	box->flags = (MailFlags){0};
+	box->overflowed = false;
 	box->earliest = NEVER;
 	box->sleep_until = AT_ONCE;
 }
@@ -287,14 +274,17 @@ mailbox_attach(void)
 	on_shmem_exit(detach, 0);
 }
 
-/* Empties the box, and passes each message to the reader with no lock held. */
-MailFlags
+/*
+ * Empties the box, and passes each message to the reader with no lock held.
+ * Returns false if some mail was dropped, so that a sweep is needed.
+ */
+bool
 mailbox_collect(MailReader reader)
 {
 	static Message messages[MAX_MESSAGES];
 	Mailbox *box = lock_box(own_box);
 	int count = box->count;
-	MailFlags flags = box->flags;
+	bool overflowed = box->overflowed;
 
 	memcpy(messages, box->messages, count * sizeof(Message));
 	empty_box(box);
@@ -302,7 +292,7 @@ mailbox_collect(MailReader reader)
 
 	for (int i = 0; i < count; i++)
 		reader(&messages[i].task, messages[i].when);
-	return flags;
+	return !overflowed;
 }
 
 /*

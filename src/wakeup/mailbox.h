@@ -31,6 +31,7 @@ typedef enum Duty
 	DUTY_DISPATCH,		  /* work that the queue's handler needs a worker for */
 	DUTY_WATCH_COMMANDS,  /* handlers' running jobs; the queue is "" */
 	DUTY_FORGET_ROLES,	  /* rows of dropped roles; the queue is "" */
+	DUTY_RETRY,			  /* tasks that met held rows; the queue is "" */
 	DUTY_ADMIT,			  /* the group whose hash is arg */
 	DUTY_UNPARK,		  /* the tenant whose hash is arg */
 	DUTY_CHECK_WAIT,	  /* the job, arg, which may have closed a cycle */
@@ -68,21 +69,14 @@ extern void mailbox_post(Duty duty, const char *queue, int64 arg,
 extern void mailbox_post_to(Oid database, Duty duty, const char *queue,
 							int64 arg, TimestampTz deadline);
 extern void mailbox_post_everywhere(Duty duty);
-extern void mailbox_retry_held_rows(void);
 extern void mailbox_note_listener(void);
 extern bool mailbox_has_listeners(void);
 
 /* For the scheduler. */
 typedef void (*MailReader)(const SchedulerTask *task, MonoTime when);
 
-typedef struct MailFlags
-{
-	bool overflowed;	  /* some mail was dropped, so a sweep is needed */
-	bool retry_held_rows; /* mailbox_retry_held_rows() was called */
-} MailFlags;
-
 extern void mailbox_attach(void);
-extern MailFlags mailbox_collect(MailReader reader);
+extern bool mailbox_collect(MailReader reader);
 extern bool mailbox_sleep_until(MonoTime when);
 extern void mailbox_quiet_until(MonoTime when);
 

@@ -192,7 +192,7 @@ after_prepared(void)
 	if (!roster_find(WORKER_SCHEDULER, MyDatabaseId, &entry) ||
 		entry.state == WORKER_STARTING || entry.state == WORKER_UNNEEDED)
 		roster_request_scheduler(MyDatabaseId);
-	mailbox_retry_held_rows();
+	mailbox_post(DUTY_RETRY, "", 0, AT_ONCE);
 
 	/* The scheduler may not know of a cron that was prepared before a restart.
 	 */
