@@ -28,9 +28,14 @@
 #define STEPS_PER_METHOD 8
 #define BYTES_PER_COMPARISON 4096
 #define BYTES_PER_COPY 16
+#define BYTE_PRODUCTS_PER_STEP 1024
 #define STATE_BYTES_PER_STEP 64 /* a regex's states, times the text's bytes */
 
-#define MAX_REGEX_STATES 1000
+/* The server caches 32 regexes.  With more, it compiles each for every value.
+ */
+#define MAX_REGEXES 30
+#define MAX_REGEX_LENGTH \
+	1000 /* of them all, with their repetitions written out */
 #define MAX_NUMBER_LENGTH 400
 
 #define SAMPLE_WIDTH 1024
@@ -52,7 +57,12 @@ typedef struct Walk
 	Value root;
 	Value current;
 	int64 steps_left;
-	int64 bytes_found; /* in all the values at which a path has ended */
+	int64 bytes_found;	/* in all the values at which a path has ended */
+	int64 number_bytes; /* in the constants that a result may be made of */
+
+	/* The patterns that a trial has met, and their length. */
+	List *regexes;
+	int64 regex_length;
 } Walk;
 
 /* Each of these returns how many values the rest of the path could find. */
@@ -238,6 +248,7 @@ static int64
 follow_unwrapped(Walk *walk, JsonPathItem *item, Value value)
 {
 	Value outer = walk->current;
+	int64 number_bytes = walk->number_bytes;
 
 	switch (item->type)
 	{
@@ -251,6 +262,7 @@ follow_unwrapped(Walk *walk, JsonPathItem *item, Value value)
 			walk->current = value;
 			follow_operand(walk, item, item->content.arg);
 			walk->current = outer;
+			walk->number_bytes = number_bytes;
 			return follow_next(walk, item, value);
 		default:
 			/* A method that converts a scalar. */
@@ -261,31 +273,99 @@ follow_unwrapped(Walk *walk, JsonPathItem *item, Value value)
 	}
 }
 
-/* Matching takes time in proportion to the text, but for what this refuses. */
+/*
+ * At least the pattern's length with each {m,n} written out.  A repeated group
+ * is taken to be all that precedes it, which saves parsing the pattern.
+ */
+static int64
+expanded_length(const char *pattern)
+{
+	int64 length = 0;
+
+	/* These options change how a repetition is written. */
+	if (strncmp(pattern, "***", 3) == 0 ||
+		(strncmp(pattern, "(?", 2) == 0 &&
+		 strcspn(pattern + 2, "bx") < strcspn(pattern + 2, ":)")))
+		return MAX_REGEX_LENGTH + 1;
+	for (const char *c = pattern; *c != '\0' && length <= MAX_REGEX_LENGTH; c++)
+	{
+		char *end;
+		int64 times;
+
+		length++;
+		if (*c != '{' || c == pattern)
+			continue;
+		times = strtol(c + 1, &end, 10);
+		if (*end == ',' && end[1] != '}')
+			times = strtol(end + 1, NULL, 10);
+		times = Max(Min(times, MAX_REGEX_LENGTH), 1);
+		length = c[-1] == ')' ? length * times : length + times;
+	}
+	return length;
+}
+
+static regex_t *
+compile_regex(JsonPathItem *item)
+{
+	return RE_compile_and_cache(
+		cstring_to_text(item->content.like_regex.pattern),
+		path_regex_flags(item->content.like_regex.flags) | REG_NOSUB,
+		DEFAULT_COLLATION_OID);
+}
+
+/* What passes is quick to compile, and matches in proportion to the text. */
+static void
+check_regex(Walk *walk, JsonPathItem *item)
+{
+	char *pattern = item->content.like_regex.pattern;
+
+	if (list_member_ptr(walk->regexes, pattern))
+		return;
+	walk->regexes = lappend(walk->regexes, pattern);
+	walk->regex_length += expanded_length(pattern);
+	if (list_length(walk->regexes) > MAX_REGEXES ||
+		walk->regex_length > MAX_REGEX_LENGTH ||
+		(compile_regex(item)->re_info & (REG_UBACKREF | REG_ULOOKAROUND)) != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("filter has regular expressions that could be too slow"),
+				errhint("Use at most %d, of %d characters in all with their "
+						"repetitions written out, and no back reference, "
+						"lookahead or lookbehind.",
+						MAX_REGEXES, MAX_REGEX_LENGTH));
+}
+
 static void
 count_like_regex(Walk *walk, JsonPathItem *item)
 {
 	int64 before = walk->bytes_found;
 	int64 count = follow_operand(walk, item, item->content.like_regex.expr);
-	regex_t *regex = RE_compile_and_cache(
-		cstring_to_text(item->content.like_regex.pattern),
-		path_regex_flags(item->content.like_regex.flags) | REG_NOSUB,
-		DEFAULT_COLLATION_OID);
-	int states = pg_reg_getnumstates(regex);
 
-	if ((regex->re_info & (REG_UBACKREF | REG_ULOOKAROUND)) != 0 ||
-		states > MAX_REGEX_STATES)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("filter has a regular expression that could be too slow"),
-			errhint("Use no back reference, lookahead or lookbehind, and "
-					"no repetition of more than about %d characters.",
-					MAX_REGEX_STATES));
-	spend(walk, count * STEPS_PER_METHOD + (walk->bytes_found - before) *
-											   states / STATE_BYTES_PER_STEP);
+	if (walk->trial)
+		check_regex(walk, item);
+	else
+		spend(walk, count * STEPS_PER_METHOD +
+						(walk->bytes_found - before) *
+							pg_reg_getnumstates(compile_regex(item)) /
+							STATE_BYTES_PER_STEP);
 }
 
-/* Arithmetic costs the square of its operands' lengths. */
+/* A result can be as long as all the constants that went into it. */
+static void
+count_arithmetic(Walk *walk, JsonPathItem *item)
+{
+	int64 before = walk->number_bytes;
+	int64 left;
+	int64 right;
+
+	follow_operand(walk, item, item->content.args.left);
+	left = walk->number_bytes - before;
+	follow_operand(walk, item, item->content.args.right);
+	right = walk->number_bytes - before - left;
+	spend(walk, (left + right) / BYTES_PER_COPY +
+					left * right / BYTE_PRODUCTS_PER_STEP);
+}
+
+/* A number such as 1e9000 takes few bytes, until something is added to it. */
 static void
 check_number(Numeric number)
 {
@@ -332,13 +412,15 @@ follow(Walk *walk, JsonPathItem *item, Value value)
 			spend(walk,
 				  count * follow_operand(walk, item, item->content.args.right));
 			break;
-		case jpiAnd:
-		case jpiOr:
 		case jpiAdd:
 		case jpiSub:
 		case jpiMul:
 		case jpiDiv:
 		case jpiMod:
+			count_arithmetic(walk, item);
+			break;
+		case jpiAnd:
+		case jpiOr:
 			follow_operand(walk, item, item->content.args.left);
 			follow_operand(walk, item, item->content.args.right);
 			break;
@@ -357,6 +439,7 @@ follow(Walk *walk, JsonPathItem *item, Value value)
 				errhint("Write a key of the payload as $.key, not as $key."));
 			break;
 		case jpiNumeric:
+			walk->number_bytes += VARSIZE(jspGetNumeric(item));
 			if (walk->trial)
 				check_number(jspGetNumeric(item));
 			break;

@@ -143,16 +143,16 @@ def test_the_topics_page_makes_two_copies(db):
         ("audit", "orders.placed"), ("billing", "orders.placed")]
 
 
-def test_a_subscription_outlives_its_grant(db, make_role):
+def test_a_subscription_stops_with_its_grant(db, make_role):
     role = make_role()
     db.call("grant_access", role, "admin", "audit")
     db.call("grant_access", role, "consume", "orders.*")
     subscriber = db.connect(user=role)
     subscriber.call("subscribe", "audit", "orders.*")
-    db.call("revoke_access", role, "consume", "orders.*")
     assert [copy.queue for copy in db.call_rows("publish", "orders.placed")] == ["audit"]
-    assert subscriber.call("unsubscribe", "audit", "orders.*")
+    db.call("revoke_access", role, "consume", "orders.*")
     assert db.call_rows("publish", "orders.placed") == []
+    assert subscriber.call("unsubscribe", "audit", "orders.*")
 
 
 def test_the_workflows_page_ends_with_the_order_asleep(db):

@@ -95,7 +95,9 @@ def test_any_filter_is_stored_as_text_that_reads_back(db):
     "$.a[*] ? (@.b[*] == @.c[*])", "$[*] ? (exists($[*] ? (@ < 0)))", "$.**.**.** == 1",
     "$.a[*][$.a[*] ? (@ > 0).size()]", "$" + ".keyvalue()" * 30 + " == 1",
     r'$.a like_regex "(a*)*\\1"', '$.a like_regex "(?=a*b)"', '$.a like_regex "(a{200}){200}"',
-    "$.a * 1e4000 > 0"], ids=lambda filter: filter[:40])
+    '$.a like_regex "(?x)(a{200}) {200}"', '$.a like_regex "((a{200}){200}){0}"',
+    " || ".join(f'$.a like_regex "x{n}"' for n in range(40)), "$.a * 1e4000 > 0",
+    "$.a[*] ? (@ > " + " * ".join(["9" * 390] * 20) + ")"], ids=lambda filter: filter[:40])
 def test_a_filter_that_is_costly_by_design_is_refused(db, filter):
     with raises("22023", "filter"):
         db.call("subscribe", "q", "t", filter)
@@ -104,6 +106,7 @@ def test_a_filter_that_is_costly_by_design_is_refused(db, filter):
 @pytest.mark.parametrize("filter", [
     "$.paid < $.due", "$.items[*] ? (@.n > $.limit)", "$.items[*] ? (@.n > $.items[last].n)",
     "$.**.sku == 1", "$.items[*].n == $.limit", '$.items[*].keyvalue() ? (@.key == "x")',
+    "$.items[*] ? (@.n == 1).n * $.items[*] ? (@.n == 2).n > 2", "$.items[*] ? (@.n * 1.2 < -1)",
     "$.items[0, 1 to 3].n == -1", '$.items[*].sku like_regex "^[a-f0-9]{8}-[a-f0-9]{12}$"',
     "$.items[*] ? (" + " || ".join(f'@.sku == "x{n}"' for n in range(20)) + ")",
 ], ids=lambda filter: filter[:40])
