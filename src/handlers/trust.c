@@ -3,8 +3,8 @@
  *	  Whether a handler may run as its role.
  *
  * A handler's row proves nothing, since a restore, a subscription or a member
- *of pg_write_all_data can write one too.  These rules are checked with every
- *claim.
+ * of pg_write_all_data can write one too.  These rules are checked with every
+ * claim.
  *
  * A row whose writer could not have called set_handler() for it never runs. The
  * table's trigger names that writer in doubted_writer, which a dump carries.

@@ -12,6 +12,7 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
 #include "wakeup/mailbox.h"
 #include "workers/roster.h"
 #include "store/dead_ranges.h"
@@ -86,6 +87,24 @@ may_write_tables(void)
 }
 
 /*
+ * A row can grant access, name a token's role, or send jobs to another queue.
+ * So whoever writes the tables can come to read every job, and
+ * pg_write_all_data is not meant to give that.
+ */
+static void
+refuse_blind_writer(Oid user)
+{
+	if (has_privs_of_role(user, ROLE_PG_WRITE_ALL_DATA) &&
+		!has_privs_of_role(user, ROLE_PG_READ_ALL_DATA) &&
+		!has_privs_of_role(user, ROLE_PG_DATABASE_OWNER))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to write errand's tables"),
+				errdetail("A member of pg_write_all_data also needs "
+						  "pg_read_all_data, since it could give itself "
+						  "access to any queue."));
+}
+
+/*
  * Called by errand._written() for each row that the executor writes, with an id
  * or a negated turn.  It serves any version of the extension, so that a
  * subscriber keeps up between a restart and its update, and an update's script
@@ -104,6 +123,7 @@ external_writes_note(int64 id)
 	/* Any role can call errand._written(), but only a writer is believed. */
 	if (!catalog_has_any_version() || !may_write_tables())
 		return;
+	refuse_blind_writer(user);
 	if (is_restoring())
 		roster_begin_restore();
 	written = true;

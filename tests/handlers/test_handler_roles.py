@@ -285,7 +285,8 @@ def test_a_role_without_access_has_that_of_whoever_set_its_handler(db, make_role
 def test_after_a_takeover_an_honest_handler_runs_and_a_forged_one_does_not(make_cluster, make_db):
     db, copy = make_db(make_cluster({"wal_level": "logical"})), make_db(make_cluster())
     for each in (db, copy):
-        each.run("CREATE ROLE runner; CREATE ROLE writer LOGIN IN ROLE pg_write_all_data")
+        each.run("""CREATE ROLE runner;
+            CREATE ROLE writer LOGIN IN ROLE pg_write_all_data, pg_read_all_data""")
     db.run("CREATE PUBLICATION p FOR ALL TABLES")
     db.call("set_handler", "honest", WHO, "runner")
     copy.run(f"CREATE SUBSCRIPTION s CONNECTION '{db.dsn}' PUBLICATION p")

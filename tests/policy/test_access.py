@@ -429,3 +429,19 @@ def test_a_schema_that_others_can_write_is_not_adopted(cluster, make_db, make_ro
     db.run(schema.format(role=role))
     with raises("42501", "schema"):
         db.run("CREATE EXTENSION errand")
+
+
+@pytest.mark.parametrize("write", [
+    "INSERT INTO errand._grant VALUES (true, '', user::regrole, 'read')",
+    "INSERT INTO errand._token VALUES (sha256('mine'), 'postgres', 'mine', now())",
+    "INSERT INTO errand._subscription (topic, queue) VALUES ('*', 'mine')",
+    "UPDATE errand._active SET queue = 'mine'"])
+def test_the_right_to_write_all_data_is_no_way_to_read_jobs(db, make_role, write):
+    db.enqueue("secret")
+    writer = make_role(options="IN ROLE pg_write_all_data")
+    db.call("grant_access", writer, "admin", "mine")
+    session = db.connect(user=writer)
+    with raises("42501", "pg_read_all_data"):
+        session.run(write)
+    assert session.column("SELECT queue FROM errand.jobs") == []
+    assert session.enqueue("mine")
