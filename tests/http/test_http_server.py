@@ -150,7 +150,8 @@ def test_several_workers_share_the_port(make_server):
     server.wait_for_polls("q", 90)
     victim = server.workers()[0].pid
     server.db.run("SELECT pg_terminate_backend(%s)", victim)
-    wait_until(lambda: 0 < server.db.value("SELECT errand._waiters('q')") < 90)
+    wait_until(
+        lambda: 0 < server.db.value("SELECT coalesce(sum(waiters), 0) FROM errand.queues") < 90)
     wait_until(lambda: [worker.state for worker in server.workers() if worker.pid != victim]
                == ["running"] * 3)
 

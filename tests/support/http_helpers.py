@@ -172,7 +172,7 @@ class Server:
             lambda: [row for row in self.workers() if text in (row.detail or "")], what=text)[0]
 
     def wait_for_polls(self, queue, count=1):
-        query = "SELECT errand._waiters(%s)"
+        query = "SELECT coalesce(sum(waiters), 0) FROM errand.queues WHERE queue = %s"
         wait_until(lambda: self.db.value(query, queue) == count, 120, f"{count} polls")
 
 
