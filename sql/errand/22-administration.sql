@@ -56,5 +56,6 @@ COMMENT ON FUNCTION errand.purge_queue IS
 CREATE OR REPLACE FUNCTION errand.drop_queue(queue text, force boolean DEFAULT false)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_drop_queue';
 COMMENT ON FUNCTION errand.drop_queue IS
-	'Removes a queue''s jobs, keys, crons and settings, and returns whether it existed. '
-	'Without force, it refuses a queue that has crons or unfinished jobs. Needs admin access.';
+	'Removes a queue''s jobs and all else that it has but grants, and returns whether it existed. '
+	'Without force, it refuses a queue that has unfinished jobs, a cron, a subscription or a '
+	'handler. Needs admin access.';
