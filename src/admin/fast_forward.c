@@ -20,6 +20,7 @@
 #include "queue/selection.h"
 #include "queue/maintenance.h"
 #include "util/check.h"
+#include "wakeup/pending_wakeups.h"
 
 /* The jobs that one scan reads, and whose memory is then reused. */
 #define BATCH_SIZE 500
@@ -191,11 +192,8 @@ follow_up_all_own(Store *store)
 
 	do
 	{
-		char *list = "";
-
 		did_any = false;
-		while ((list = index_next_queue(store, INDEX_FOLLOWUPS, SnapshotAny,
-										list)) != NULL)
+		foreach_ptr (char, list, pending_duty_queues(DUTY_FOLLOW_UP))
 			did_any |= follow_up_own(store, list);
 		MemoryContextReset(scratch);
 	} while (did_any);

@@ -118,6 +118,23 @@ pending_task(const char *queue, Duty duty, int64 arg)
 	return true;
 }
 
+List *
+pending_duty_queues(Duty duty)
+{
+	List *names = NIL;
+	slist_iter iter;
+
+	slist_foreach (iter, &touched_queues)
+	{
+		PendingQueue *pending =
+			slist_container(PendingQueue, touched_link, iter.cur);
+
+		if (pending->deadlines[duty] != NEVER)
+			names = lappend(names, pending->queue);
+	}
+	return names;
+}
+
 static void
 offer_work(const char *queue)
 {

@@ -6,6 +6,7 @@
 #define ERRAND_PENDING_WAKEUPS_H
 
 #include "access/xact.h"
+#include "nodes/pg_list.h"
 #include "wakeup/mailbox.h"
 
 /* A row of the queue is about to be taken: wake a waiter after a rollback. */
@@ -25,6 +26,9 @@ extern void pending_duty(const char *queue, Duty duty, TimestampTz when);
  * transaction has noted too many of these, and this one is dropped.
  */
 extern bool pending_task(const char *queue, Duty duty, int64 arg);
+
+/* The queues for which this transaction has called pending_duty(). */
+extern List *pending_duty_queues(Duty duty);
 
 extern void pending_wakeups_at_xact(XactEvent event);
 extern void pending_wakeups_at_subxact(SubXactEvent event, SubTransactionId id);

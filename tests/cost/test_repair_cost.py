@@ -29,3 +29,17 @@ REPAIRS = [
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_cost_is_flat(db, condition):
     check_flat(db, REPAIRS, condition)
+
+
+def other_queues_follow_ups(bench):
+    """A signal to a running job leaves one, and the old snapshot keeps it in the index."""
+    bench.db.connect().run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    for first, last in (1, 10), (11, 100):
+        bench.db.run("""SELECT errand.signal(job.id, 'go') FROM generate_series(%s::int, %s) n,
+            errand.enqueue('other' || n) id, errand.claim('other' || n, (id > 0)::int) job""",
+                     first, last)
+        yield
+
+
+def test_fast_forward_reads_no_other_queues_follow_ups(db):
+    check_flat(db, [op for op in REPAIRS if op.name == "fast_forward"], other_queues_follow_ups)
