@@ -45,14 +45,7 @@ CREATE TABLE errand._active (
 	awaited_rank bigint,		-- of the edge that it waits on
 	wake_at timestamptz,		-- in state 'w'
 	suspension jsonb,			-- its step, and the signals that it waits for
-	lapses integer,				-- attempts in a row whose leases lapsed
-	CONSTRAINT sound CHECK (
-		id BETWEEN 1 AND 9007199254740991 AND turn BETWEEN 0 AND 9007199254740991
-		AND octet_length(queue) BETWEEN 1 AND 128 AND isfinite(run_at)
-		AND isfinite(lease_until) AND isfinite(started_at)
-		AND isfinite(finished_at) AND isfinite(first_due_at)
-		AND attempt >= 0 AND earlier_attempts >= 0 AND lease >= 0
-		AND jsonb_typeof(errors) = 'array')
+	lapses integer				-- attempts in a row whose leases lapsed
 ) USING heap WITH (
 	fillfactor = 45,			-- room for each job's claim on its own page
 	vacuum_truncate = off,

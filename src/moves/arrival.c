@@ -81,7 +81,7 @@ translate_turn(const Arrival *arrival, int64 turn)
 	if (known == NULL)
 		return store_next_id();
 	stretch = arrival->first_stretch + (known - arrival->stretches);
-	return stretch * STRETCH_LENGTH + turn % STRETCH_LENGTH;
+	return stretch * STRETCH_LENGTH + (turn & (STRETCH_LENGTH - 1));
 }
 
 /* The store trusts what it is given, but these rows come from outside. */

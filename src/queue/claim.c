@@ -47,6 +47,13 @@
 	(KEY_TABLES | TABLE_BIT(TABLE_SLOT) | TABLE_BIT(TABLE_WAITING) | \
 	 TABLE_BIT(TABLE_FINISHED))
 
+/*
+ * A job that is released returns to its turn, and no dead range can skip the
+ * entries that its earlier returns left there.  So once there are this many, a
+ * claim gives it the turn before.  It was at the front, so it keeps its place.
+ */
+#define MAX_RETURNS 8
+
 /* A claim under way.  The limits are those of one queue. */
 typedef struct ClaimState
 {
@@ -337,6 +344,8 @@ walk_line(ClaimState *state, QueueScan *scan, const char *tenant, int most)
 		}
 
 		job_from_scan(&job, scan);
+		if (scan->repeats >= MAX_RETURNS)
+			job.turn--;
 
 		/* Two tenants whose names have one hash share a part of the index. */
 		if (job.tenant && tenant && strcmp(job.tenant, tenant) != 0)

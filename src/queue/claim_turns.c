@@ -144,7 +144,7 @@ open_share(Rotation *rotation, const Turn *turn)
 	share = palloc(sizeof(Share));
 	old = MemoryContextSwitchTo(rotation->turns.scratch);
 	share->turn = *turn;
-	share->from = 0;
+	share->from = PG_INT64_MIN;
 	share->room =
 		tenant_room(rotation->store, rotation->queue, share->turn.tenant);
 	MemoryContextSwitchTo(old);

@@ -77,7 +77,7 @@ begin(QueueScan *scan, Store *store, Position from)
 	scan->only_committed = false;
 	scan->window = 0;
 	scan->skips_held = scan->notes_empty = scan->met_row = false;
-	scan->rejected = scan->taken = scan->gone = 0;
+	scan->repeats = scan->rejected = scan->taken = scan->gone = 0;
 	scan->in_doubt = false;
 	scan->position = POSITION_MIN;
 	scan->run = (HeldRange){0};
@@ -504,6 +504,8 @@ scan_next(QueueScan *scan)
 		if (skip_held_range(scan, position))
 			continue;
 
+		scan->repeats =
+			position_before(scan->position, position) ? 0 : scan->repeats + 1;
 		scan->position = position;
 		use = use_of_entry(scan, tid);
 		if (use != ENTRY_GONE)

@@ -47,6 +47,7 @@ typedef struct QueueScan
 	Verdict verdict;
 	TransactionId holder; /* who is writing or has locked the row, if anyone */
 	bool visible;
+	int64 repeats; /* earlier entries that had the same position */
 
 	/* Once it has returned false: where to go on; POSITION_MAX at the end. */
 	Position resume;

@@ -28,6 +28,8 @@ PLAIN = [
               + "PERFORM errand.fail(job.receipt, 'no', retry_in => '0');" + CLAIM
               + "PERFORM errand.release(job.receipt);" + CLAIM
               + "PERFORM errand.extend(job.receipt); PERFORM errand.complete(job.receipt);"),
+    Operation("one job released again and again", CLAIM + "PERFORM errand.release(job.receipt);",
+              setup=enqueue() * 3),
     Operation("die and retry", enqueue() + CLAIM
               + "PERFORM errand.fail(job.receipt, permanent => true); PERFORM errand.retry(n);"
               + CONSUME),

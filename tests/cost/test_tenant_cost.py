@@ -27,6 +27,11 @@ OPERATIONS = [
               setup=enqueue("'a'") + "PERFORM errand.configure_queue(q, tenant_max_running => 1);"),
     Operation("a tenant with a rate", enqueue("'a'") + CONSUME,
               setup="PERFORM errand.configure_tenant(q, 'a', rate_limit => 1000000);"),
+    Operation("one job released again and again", f"{CLAIM} PERFORM errand.release(job.receipt);",
+              setup=enqueue("'a'")),
+    Operation("rates that are written often", enqueue("'a'") + CONSUME,
+              setup=f"""PERFORM errand.configure_queue(q, rate_period => '1 day',
+                  rate_limit => {1999 * SCALE}, tenant_rate_limit => {1999 * SCALE});"""),
     Operation("a tenant beside other jobs", enqueue("'a'") + enqueue("NULL") + CONSUME * 2),
 ]
 

@@ -383,3 +383,24 @@ def test_a_repeatable_read_claim_leaves_newer_jobs(db):
     with raises("40001"):
         worker.claim("q")
     assert [job.id for job in db.claim("q")] == [id]
+
+
+@pytest.mark.parametrize("options", [{}, {"tenant": "a"}, {"group_key": "g"}], ids=str)
+def test_a_job_that_is_released_again_and_again_keeps_its_place(db, make_db, options):
+    ids = [db.enqueue("q", **options) for _ in range(3)]
+    db.connect().run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    for _ in range(100):
+        (job,) = db.claim("q")
+        assert job.id == ids[0]
+        db.call("release", job.receipt)
+
+    copy = make_db(db.cluster, extension=False)
+    db.cluster.run("psql", "--set=ON_ERROR_STOP=1", copy.name,
+                   input=db.cluster.run("pg_dump", db.name))
+    wait_until(lambda: not copy.rows(
+        "SELECT FROM pg_stat_activity WHERE application_name = 'psql'"))
+    for database in (db, copy):
+        for id in ids:
+            job = database.claim_one("q")
+            assert job.id == id
+            database.call("complete", job.receipt)

@@ -141,7 +141,8 @@ tenants_restore_turn(Store *store, const char *queue, int64 *line)
 	Turn turn;
 	Job job;
 
-	scan_begin(&scan, store, INDEX_TENANT_LINES, queue, (Position){*line, 0});
+	scan_begin(&scan, store, INDEX_TENANT_LINES, queue,
+			   (Position){*line, PG_INT64_MIN});
 	scan.only_free = true;
 	found = scan_next(&scan);
 	if (found)

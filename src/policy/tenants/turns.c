@@ -167,11 +167,20 @@ turn_count_jobs(Store *store, const Turn *turn, int most)
 	int count = 0;
 	QueueScan scan;
 
-	turn_scan_jobs(&scan, store, turn, 0);
+	turn_scan_jobs(&scan, store, turn, PG_INT64_MIN);
 	while (count < most && scan_next(&scan))
 		count += turn_is_shared(turn) || turn_owns_entry(turn, &scan);
 	limits_end_line(&scan);
 	return count;
+}
+
+/* Begins a scan of a tenant's line, with its held and expired jobs. */
+static void
+scan_committed_jobs(QueueScan *scan, Store *store, const Turn *turn)
+{
+	scan_begin_group(scan, store, INDEX_TENANT_LINES, turn->queue,
+					 Int64GetDatum(turn->line), PG_INT64_MIN);
+	scan->only_committed = true;
 }
 
 /*
@@ -184,9 +193,7 @@ turn_first_job(Store *store, const Turn *turn, Job *job, TransactionId *holder)
 	bool found = false;
 	QueueScan scan;
 
-	scan_begin_group(&scan, store, INDEX_TENANT_LINES, turn->queue,
-					 Int64GetDatum(turn->line), 0);
-	scan.only_committed = true;
+	scan_committed_jobs(&scan, store, turn);
 	while (!found && scan_next(&scan))
 		found = turn_owns_entry(turn, &scan);
 	if (found)
@@ -208,13 +215,9 @@ turn_line_is_empty(Store *store, const Turn *turn)
 	QueueScan scan;
 
 	if (turn_is_shared(turn))
-		turn_scan_jobs(&scan, store, turn, 0);
+		turn_scan_jobs(&scan, store, turn, PG_INT64_MIN);
 	else
-	{
-		scan_begin_group(&scan, store, INDEX_TENANT_LINES, turn->queue,
-						 Int64GetDatum(turn->line), 0);
-		scan.only_committed = true;
-	}
+		scan_committed_jobs(&scan, store, turn);
 	while (!found && !scan.in_doubt && scan_next(&scan))
 		found = turn_is_shared(turn) || turn_owns_entry(turn, &scan);
 	scan_end(&scan);
