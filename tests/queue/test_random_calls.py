@@ -18,7 +18,7 @@ import pytest
 from helpers import wait_until, wait_until_empty
 from http_helpers import listening
 from mixed_load import Load, Refused
-from ops_helpers import contents, server_of
+from ops_helpers import check_ticks, contents, server_of, start_ticks
 from seeds import SEEDS, STEPS
 
 CLIENTS = 4
@@ -99,6 +99,7 @@ class World:
             shard.run("CREATE TABLE completions (id bigint); CREATE TABLE owed (id bigint)")
         for queue in HANDLED:
             self.db.call("set_handler", queue, HANDLER)
+        start_ticks(self.db)
 
     def set_up_router(self, cluster):
         self.router.run(f"""CREATE EXTENSION errand_router CASCADE;
@@ -112,7 +113,7 @@ class World:
                     p0 'host={cluster.directory} port={cluster.port} dbname={shard.name}');
                 CREATE USER MAPPING FOR PUBLIC SERVER {name}""")
         self.router.call("add_shard", "one")
-        for queue in *QUEUES, PARKED, MOVING:
+        for queue in *QUEUES, PARKED, MOVING, "ticks":
             self.router.call("place_queue", queue, "one")
 
     def reconnect(self):
@@ -342,7 +343,7 @@ def change_a_cron(client):
 
 @afterwards
 def drop_crons(world):
-    world.db.run("SELECT errand.drop_cron(name) FROM errand.crons")
+    world.db.run("SELECT errand.drop_cron(name) FROM errand.crons WHERE queue <> 'ticks'")
 
 
 @action(3)
@@ -415,7 +416,7 @@ def check_the_rate(claims):
 def consume(world):
     """Skip every delay, send every signal, and complete what comes. Returns what is left."""
     for shard in world.shards.values():
-        for queue in shard.column("SELECT DISTINCT queue FROM errand.jobs"):
+        for queue in shard.column("SELECT DISTINCT queue FROM errand.jobs WHERE queue <> 'ticks'"):
             if queue in HANDLED:
                 shard.run("""SELECT errand.reschedule(id, now()) FROM errand.jobs
                     WHERE queue = %s AND state = 'scheduled'""", queue)
@@ -430,7 +431,7 @@ def consume(world):
         SELECT id, queue, state, blocked_by, group_key, source_queue,
             ARRAY(SELECT after_id FROM errand.dependencies d WHERE d.id = j.id
                 AND state NOT IN ('completed', 'dead', 'cancelled')) AS after
-        FROM errand.jobs j WHERE finished_at IS NULL ORDER BY id""")
+        FROM errand.jobs j WHERE finished_at IS NULL AND queue <> 'ticks' ORDER BY id""")
 
 
 def drain(world):
@@ -472,8 +473,9 @@ def run_a_round(world, seed):
     world.claims.clear()
     for undo in AFTERWARDS:
         undo(world)
+    wait_until_empty(lambda: (world.router or world.db).rows("SELECT * FROM errand.verify()"),
+                     PATIENCE)
     drain(world)
-    assert (world.router or world.db).rows("SELECT * FROM errand.verify()") == []
     return succeeded
 
 
@@ -490,10 +492,11 @@ def test_random_calls_break_nothing(make_cluster, make_db, seed):
     completions = Counter(world.completed + [row.id for row in world.rows("TABLE completions")])
     assert [id for id, count in completions.items() if count > 1] == []
     assert {*world.owed, *world.db.column("TABLE owed")} - set(completions) == set()
+    check_ticks(world.db)
 
     world.db.call("drop_token", "token")
     for shard in world.shards.values():
-        for queue in *QUEUES, *HANDLED, PARKED, MOVING:
+        for queue in *QUEUES, *HANDLED, PARKED, MOVING, "ticks":
             shard.call("drop_queue", queue, True)
     for shard in world.shards.values():
         wait_until_empty(lambda: leftovers(shard), PATIENCE)
