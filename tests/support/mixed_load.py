@@ -166,9 +166,8 @@ class Client:
                         with refusals_ignored():
                             self._step()
                         load.steps_taken += 1
-            except (psycopg.Error, OSError, http.client.HTTPException, AssertionError) as error:
-                was_up = life is not None and load.life == life
-                if was_up or "XX000" in repr(error):
+            except (psycopg.Error, OSError, http.client.HTTPException, AssertionError):
+                if life is not None and load.life == life:
                     raise
                 time.sleep(0.02)
         return self.succeeded
