@@ -24,12 +24,10 @@ check_cron_name(const char *name)
 	for (size_t i = 0; sound && i < length; i++)
 		sound = (unsigned char) name[i] >= ' ' && name[i] != '\x7F';
 	if (!sound)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("invalid cron name \"%s\"", excerpt(name)),
-			 errdetail("A name is 1 to %d bytes, with no control characters.",
-					   MAX_CRON_NAME)));
+		raise_invalid(
+			errmsg("invalid cron name \"%s\"", excerpt(name)),
+			errdetail("A name is 1 to %d bytes, with no control characters.",
+					  MAX_CRON_NAME));
 }
 
 /* The queue, which is NULL if there is no such cron, is not disclosed. */
@@ -37,11 +35,9 @@ static void
 check_cron_access(const char *name, const char *queue)
 {
 	if (!access_is_held(queue, ACCESS_ADMIN))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			 errmsg("permission denied for cron \"%s\"", name),
-			 errdetail("Changing a cron takes admin access to its queue.")));
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for cron \"%s\"", name),
+				errdetail("Changing a cron takes admin access to its queue."));
 }
 
 /* Finds a cron that the caller may change. */

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "cron/field.h"
+#include "util/check.h"
 
 #define MAX_DAYS_BEFORE_LAST 30
 #define MAX_PLACE 5
@@ -59,14 +60,12 @@ typedef struct FieldReader
 
 /* Raises for the field being read; the arguments format the cause. */
 #define field_error(reader, ...) \
-	ereport( \
-		ERROR, \
-		(errcode(ERRCODE_INVALID_PARAMETER_VALUE), \
-		 errmsg("invalid %s field \"%s\" in cron spec: %s", \
-				(reader)->rules->name, (reader)->text, psprintf(__VA_ARGS__)), \
-		 errhint( \
-			 "The %s field takes %s; also \"*\", lists, ranges and steps, without spaces.", \
-			 (reader)->rules->name, (reader)->rules->allowed)))
+	raise_invalid( \
+		errmsg("invalid %s field \"%s\" in cron spec: %s", \
+			   (reader)->rules->name, (reader)->text, psprintf(__VA_ARGS__)), \
+		errhint( \
+			"The %s field takes %s; also \"*\", lists, ranges and steps, without spaces.", \
+			(reader)->rules->name, (reader)->rules->allowed))
 
 /* Steps over the next character if it is one of these. */
 static bool

@@ -40,10 +40,9 @@ cron_missed_ticks_to_run(const char *missed)
 		return MAX_MISSED_TICKS;
 	if (strcmp(missed, "skip") == 0)
 		return 0;
-	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("missed must be \"once\", \"all\" or \"skip\", "
-						   "not \"%s\"",
-						   excerpt(missed))));
+	raise_invalid(errmsg("missed must be \"once\", \"all\" or \"skip\", "
+						 "not \"%s\"",
+						 excerpt(missed)));
 }
 
 TimestampTz
@@ -52,8 +51,8 @@ cron_tick_after(const CronSchedule *schedule, TimestampTz after)
 	TimestampTz tick;
 
 	if (!cron_next_tick(schedule, after, &tick))
-		ereport(ERROR, (errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-						errmsg("the cron's next run is out of range")));
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("the cron's next run is out of range"));
 	return tick;
 }
 
@@ -158,9 +157,9 @@ set_aside(Cron *cron, const ErrorData *error, TimestampTz now)
 {
 	if (cron->last_error == NULL ||
 		strcmp(cron->last_error, error->message) != 0)
-		ereport(WARNING, (errcode(error->sqlerrcode),
-						  errmsg("errand could not fire cron \"%s\": %s",
-								 cron->name, error->message)));
+		ereport(WARNING, errcode(error->sqlerrcode),
+				errmsg("errand could not fire cron \"%s\": %s", cron->name,
+					   error->message));
 	cron->last_error = error->message;
 	cron->retry_at = now + RETRY_BROKEN_USECS;
 	cron_write_progress(cron);

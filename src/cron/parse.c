@@ -15,6 +15,7 @@
 #include "cron/ambiguity.h"
 #include "cron/crons.h"
 #include "cron/field.h"
+#include "util/check.h"
 #include "util/time_text.h"
 
 /* Leaves room to list every value of every field. */
@@ -41,10 +42,9 @@ static const struct
 
 /* Raises for the spec as a whole. */
 #define spec_error(spec, hint, ...) \
-	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE), \
-					errmsg("invalid cron spec \"%s\": %s", (spec), \
-						   psprintf(__VA_ARGS__)), \
-					errhint("%s", (hint))))
+	raise_invalid( \
+		errmsg("invalid cron spec \"%s\": %s", (spec), psprintf(__VA_ARGS__)), \
+		errhint("%s", (hint)))
 
 /* The length of the white space character that "text" starts with, or 0. */
 static size_t
@@ -365,12 +365,9 @@ cron_parse(const char *spec, const char *zone, CronSchedule *schedule)
 	const char *aws_fields;
 
 	if (strlen(spec) > MAX_SPEC_BYTES)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg(
-				 "invalid cron spec: it has %zu bytes, and at most %d are allowed",
-				 strlen(spec), MAX_SPEC_BYTES)));
+		raise_invalid(errmsg(
+			"invalid cron spec: it has %zu bytes, and at most %d are allowed",
+			strlen(spec), MAX_SPEC_BYTES));
 
 	memset(schedule, 0, sizeof(*schedule));
 	spec = squeeze_spaces(spec);

@@ -64,9 +64,8 @@ span_from(const pg_tz *zone, pg_time_t start)
 	}
 	if (found < 0)
 		ereport(
-			ERROR,
-			(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-			 errmsg("could not find the time zone's offset for a cron tick")));
+			ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+			errmsg("could not find the time zone's offset for a cron tick"));
 	if (found == 0)
 		span.end = PG_INT64_MAX;
 	return span;

@@ -12,6 +12,7 @@
 
 #include "compat.h"
 #include "cron/cron.h"
+#include "util/check.h"
 
 /*
  * Is this a name in the zone database?  Listing that reads every file in it,
@@ -64,12 +65,10 @@ cron_find_zone(const char *name)
 		zone = pg_tzset(name);
 
 	if (zone == NULL || !pg_tz_acceptable(zone))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("timezone \"%s\" is not a known time zone", name),
-			 errhint(
-				 "Use a name from pg_timezone_names, such as \"Europe/Paris\" or \"UTC\", "
-				 "rather than an offset or an abbreviation.")));
+		raise_invalid(
+			errmsg("timezone \"%s\" is not a known time zone", name),
+			errhint(
+				"Use a name from pg_timezone_names, such as \"Europe/Paris\" or \"UTC\", "
+				"rather than an offset or an abbreviation."));
 	return zone;
 }

@@ -31,6 +31,7 @@
 
 #include "compat.h"
 #include "handlers/statement.h"
+#include "util/check.h"
 
 /* The payload, the receipt and the id. */
 static Oid parameter_types[] = {JSONBOID, TEXTOID, INT8OID};
@@ -54,20 +55,18 @@ statement_parse(const char *command)
 	Node *node;
 
 	if (list_length(statements) != 1)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		raise_invalid(
 			errmsg("command must be one statement, not %d",
 				   list_length(statements)),
 			errhint("Put several in a function, a procedure or a DO block."));
 	node = linitial_node(RawStmt, statements)->stmt;
 	if (IsA(node, TransactionStmt))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("command cannot be a transaction control statement"),
-				errhint("To commit along the way, CALL a procedure."));
+		raise_invalid(
+			errmsg("command cannot be a transaction control statement"),
+			errhint("To commit along the way, CALL a procedure."));
 	if (IsA(node, CopyStmt) && ((CopyStmt *) node)->filename == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("command cannot COPY from STDIN or to STDOUT"),
-				errdetail("A handler has no client."));
+		raise_invalid(errmsg("command cannot COPY from STDIN or to STDOUT"),
+					  errdetail("A handler has no client."));
 	return linitial(statements);
 }
 

@@ -60,9 +60,9 @@ static void
 on_panic(void *unused, const char *file, unsigned int line, const char *reason)
 {
 	/* The default is abort(), which would restart the whole cluster. */
-	ereport(FATAL, (errcode(ERRCODE_INTERNAL_ERROR),
-					errmsg("libmicrohttpd failed: %s",
-						   reason ? reason : "no reason given")));
+	ereport(FATAL, errcode(ERRCODE_INTERNAL_ERROR),
+			errmsg("libmicrohttpd failed: %s",
+				   reason ? reason : "no reason given"));
 }
 
 /* Clients can cause most messages, so only a failed start reports one. */

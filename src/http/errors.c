@@ -100,9 +100,9 @@ reply_with_error(Request *request, const ErrorData *error)
 
 	/* Other errors are the client's business, and could flood the log. */
 	if (request->status == 500)
-		ereport(LOG, (errcode(error->sqlerrcode),
-					  errmsg("errand could not serve an HTTP request: %s",
-							 presentable(error->message))));
+		ereport(LOG, errcode(error->sqlerrcode),
+				errmsg("errand could not serve an HTTP request: %s",
+					   presentable(error->message)));
 }
 
 void
@@ -144,8 +144,7 @@ void
 require_utf8_database(void)
 {
 	if (GetDatabaseEncoding() != PG_UTF8)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("the database's encoding is %s, but HTTP needs UTF8",
-						GetDatabaseEncodingName())));
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the database's encoding is %s, but HTTP needs UTF8",
+					   GetDatabaseEncodingName()));
 }

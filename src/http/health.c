@@ -21,8 +21,8 @@ health_check(void)
 	catalog_require();
 	reason = external_writer();
 	if (reason != NULL)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("%s", reason)));
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s", reason));
 }
 
 void
@@ -34,7 +34,7 @@ health_report(WorkerState state, const char *detail)
 		return;
 	strlcpy(last, detail, sizeof(last));
 	roster_report(state, detail);
-	ereport(LOG, (errmsg("errand HTTP worker: %s", detail)));
+	ereport(LOG, errmsg("errand HTTP worker: %s", detail));
 }
 
 static void

@@ -155,8 +155,8 @@ start_worker(void *argument)
 			"errand http offload", OFFLOAD_WORKER_FUNCTION,
 			UInt32GetDatum(dsm_segment_handle(offload->segment)),
 			&offload->worker))
-		ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-						errmsg("all of max_worker_processes are in use")));
+		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("all of max_worker_processes are in use"));
 
 	/* With the handle, the queues notice a worker that never attaches. */
 	shm_mq_set_handle(offload->to_worker, offload->worker);
@@ -236,11 +236,11 @@ run_without_worker(Exchange *exchange, const ErrorData *why)
 		next_log = monotonic_now() + NO_WORKER_LOG_INTERVAL;
 		ereport(
 			LOG,
-			(errmsg(
-				 "errand could not start a worker for a long HTTP request: %s",
-				 why->message),
-			 errdetail(
-				 "The HTTP worker runs it, and other clients wait meanwhile.")));
+			errmsg(
+				"errand could not start a worker for a long HTTP request: %s",
+				why->message),
+			errdetail(
+				"The HTTP worker runs it, and other clients wait meanwhile."));
 	}
 	exchange->mode = RUN_TO_END;
 	exchange_set_state(exchange, EXCHANGE_QUEUED);

@@ -182,11 +182,11 @@ join_lists(Exchange *exchange, const char **queues, int count, WaitFor what)
 	parking_leave(exchange);
 	if (exchange->request.body.len + count * BYTES_PER_WAIT >
 		buffers_room(exchange))
-		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
-						errmsg_plural("server has no room to wait on %d queue",
-									  "server has no room to wait on %d queues",
-									  count, count),
-						errhint(BUFFERS_HINT)));
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
+				errmsg_plural("server has no room to wait on %d queue",
+							  "server has no room to wait on %d queues", count,
+							  count),
+				errhint(BUFFERS_HINT));
 	if (!buffers_may_park(exchange))
 		ereport(
 			ERROR, errcode(ERRCODE_TOO_MANY_CONNECTIONS),
@@ -199,8 +199,8 @@ join_lists(Exchange *exchange, const char **queues, int count, WaitFor what)
 	nwatched++;
 	if (epoll_ctl(hangups, EPOLL_CTL_ADD, exchange->client->socket, &event) !=
 		0)
-		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),
-						errmsg("could not watch the connection: %m")));
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+				errmsg("could not watch the connection: %m"));
 
 	for (int i = 0; i < count; i++)
 	{
@@ -254,8 +254,8 @@ request_claim(Request *request, Claim *claim, TimestampTz deadline)
 	if (any_client_has_left(&request, 1))
 	{
 		if (request->next_note == NULL)
-			ereport(ERROR,
-					(errcode(ERRCODE_CONNECTION_FAILURE), errmsg(CLIENT_LEFT)));
+			ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+					errmsg(CLIENT_LEFT));
 		claim->njobs = 0;
 		return true;
 	}

@@ -297,9 +297,8 @@ become(Oid role, int security)
 		return;
 	require_utf8_database();
 	if (!SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(role)))
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
-				 errmsg("the role of these credentials has been dropped")));
+		ereport(ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				errmsg("the role of these credentials has been dropped"));
 	SetUserIdAndSecContext(role, security | SECURITY_LOCAL_USERID_CHANGE |
 									 SECURITY_RESTRICTED_OPERATION);
 }
@@ -313,9 +312,9 @@ check_reply(const Exchange *exchange)
 		elog(ERROR, "handler made no reply");
 	if (request->reply.len > SMALL_MESSAGE &&
 		buffers_room(exchange) <= SMALL_MESSAGE)
-		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY),
-						errmsg("server has no room for the reply"),
-						errhint(BUFFERS_HINT)));
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
+				errmsg("server has no room for the reply"),
+				errhint(BUFFERS_HINT));
 }
 
 bool

@@ -95,7 +95,7 @@ endpoint_has_changed(const Endpoint *endpoint)
 	if (endpoint->certificate == NULL ||
 		strcmp(endpoint->address, wanted.address) != 0)
 		return true;
-	ereport(LOG, (errmsg("errand keeps its TLS certificate: %s", problem)));
+	ereport(LOG, errmsg("errand keeps its TLS certificate: %s", problem));
 	return false;
 }
 

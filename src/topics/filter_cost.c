@@ -21,6 +21,7 @@
 
 #include "compat.h"
 #include "topics/filter_cost.h"
+#include "util/check.h"
 
 /* A step is roughly 50 ns and 30 bytes of the server's work. */
 #define FREE_STEPS 1000000
@@ -326,12 +327,12 @@ check_regex(Walk *walk, JsonPathItem *item)
 	if (list_length(walk->regexes) > MAX_REGEXES ||
 		walk->regex_length > MAX_REGEX_LENGTH ||
 		(compile_regex(item)->re_info & (REG_UBACKREF | REG_ULOOKAROUND)) != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("filter has regular expressions that could be too slow"),
-				errhint("Use at most %d, of %d characters in all with their "
-						"repetitions written out, and no back reference, "
-						"lookahead or lookbehind.",
-						MAX_REGEXES, MAX_REGEX_LENGTH));
+		raise_invalid(
+			errmsg("filter has regular expressions that could be too slow"),
+			errhint("Use at most %d, of %d characters in all with their "
+					"repetitions written out, and no back reference, "
+					"lookahead or lookbehind.",
+					MAX_REGEXES, MAX_REGEX_LENGTH));
 }
 
 static void
@@ -370,9 +371,8 @@ static void
 check_number(Numeric number)
 {
 	if (strlen(numeric_normalize(number)) > MAX_NUMBER_LENGTH)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("filter has a number of more than %d digits",
-					   MAX_NUMBER_LENGTH));
+		raise_invalid(errmsg("filter has a number of more than %d digits",
+							 MAX_NUMBER_LENGTH));
 }
 
 static int64
@@ -433,8 +433,7 @@ follow(Walk *walk, JsonPathItem *item, Value value)
 			count_like_regex(walk, item);
 			break;
 		case jpiVariable:
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			raise_invalid(
 				errmsg("filter must not use a variable"),
 				errhint("Write a key of the payload as $.key, not as $key."));
 			break;
@@ -515,8 +514,7 @@ filter_check_cost(JsonPath *filter)
 								   Min(VARSIZE(filter), MAX_STEPS_PER_ELEMENT)};
 
 		if (!is_within_budget(&walk, filter, make_sample(sample_depths[i])))
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			raise_invalid(
 				errmsg("filter could cost far more than the payload's size"),
 				errdetail("It goes through an array once for each element of "
 						  "another, or chooses the same values many times."));

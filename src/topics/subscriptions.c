@@ -23,10 +23,10 @@ check_pattern(const char *pattern)
 	char *star = strchr(name, '*');
 
 	if (star != NULL && star[1] != '\0')
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("invalid topic \"%s\"", excerpt(pattern)),
-				errdetail("A pattern can have a \"*\" only at its end."),
-				errhint("Subscribe to a prefix, and narrow it with a filter."));
+		raise_invalid(
+			errmsg("invalid topic \"%s\"", excerpt(pattern)),
+			errdetail("A pattern can have a \"*\" only at its end."),
+			errhint("Subscribe to a prefix, and narrow it with a filter."));
 
 	/* A prefix is sound if it begins some name. */
 	if (star != NULL)

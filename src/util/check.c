@@ -62,20 +62,19 @@ check_queue_name(const char *name, const char *queue)
 		queue[length - 1] == ' ' || strchr(queue, '*') ||
 		has_control_character(queue) || strcmp(queue, ".") == 0 ||
 		strcmp(queue, "..") == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("invalid %s \"%s\"", name, excerpt(queue)),
-				errdetail("A queue name is 1 to %d bytes, has no control "
-						  "characters, no \"*\" and no space at either end, "
-						  "and is not \".\" or \"..\".",
-						  MAX_QUEUE_NAME));
+		raise_invalid(
+			errmsg("invalid %s \"%s\"", name, excerpt(queue)),
+			errdetail("A queue name is 1 to %d bytes, has no control "
+					  "characters, no \"*\" and no space at either end, "
+					  "and is not \".\" or \"..\".",
+					  MAX_QUEUE_NAME));
 }
 
 void
 check_queue_names(const char **queues, int count)
 {
 	if (count == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("queues must name at least one queue"));
+		raise_invalid(errmsg("queues must name at least one queue"));
 	if (count > MAX_CLAIM_QUEUES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("queues may name at most %d queues, not %d",
@@ -90,19 +89,17 @@ check_key(const char *name, const char *key)
 	size_t length = strlen(key);
 
 	if (length == 0 || length > MAX_KEY_LENGTH)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s must be 1 to %d bytes, not %zu", name,
-					   MAX_KEY_LENGTH, length),
-				errdetail("It is \"%s\".", excerpt(key)));
+		raise_invalid(errmsg("%s must be 1 to %d bytes, not %zu", name,
+							 MAX_KEY_LENGTH, length),
+					  errdetail("It is \"%s\".", excerpt(key)));
 }
 
 void
 check_at_least(const char *name, int64 value, int64 least)
 {
 	if (value < least)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s must be at least %lld, not %lld", name,
-					   (long long) least, (long long) value));
+		raise_invalid(errmsg("%s must be at least %lld, not %lld", name,
+							 (long long) least, (long long) value));
 }
 
 /* 1e100000 is stored in a few bytes, but every reader gets all its digits. */
@@ -153,9 +150,8 @@ void
 check_time(const char *name, TimestampTz time)
 {
 	if (TIMESTAMP_NOT_FINITE(time))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s must be a finite time, not %sinfinity", name,
-					   time == DT_NOBEGIN ? "-" : ""));
+		raise_invalid(errmsg("%s must be a finite time, not %sinfinity", name,
+							 time == DT_NOBEGIN ? "-" : ""));
 }
 
 /* A month counts 30 days, as it does when intervals are compared. */
@@ -178,9 +174,8 @@ refuse_duration(const char *name, const Interval *duration, const char *allowed)
 	Datum text = DirectFunctionCall1(interval_out,
 									 IntervalPGetDatum((Interval *) duration));
 
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("%s must be %s, not \"%s\"", name, allowed,
-				   DatumGetCString(text)));
+	raise_invalid(errmsg("%s must be %s, not \"%s\"", name, allowed,
+						 DatumGetCString(text)));
 }
 
 void
@@ -205,8 +200,7 @@ check_positive_duration(const char *name, const Interval *duration)
 {
 	check_duration(name, duration);
 	if (duration_usecs(duration) == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s must be more than zero, not zero", name));
+		raise_invalid(errmsg("%s must be more than zero, not zero", name));
 }
 
 TimestampTz

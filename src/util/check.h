@@ -8,6 +8,10 @@
 #include "errand.h"
 #include "utils/jsonb.h"
 
+/* Raises 22023.  Takes errmsg() and the rest, as ereport() does. */
+#define raise_invalid(...) \
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
+
 extern void check_queue_name(const char *name, const char *queue);
 extern void check_queue_names(const char **queues, int count);
 extern void check_key(const char *name, const char *key);

@@ -18,10 +18,9 @@ refuse_because(const char *name, const JsonbValue *value, const char *allowed,
 {
 	Jsonb *json = JsonbValueToJsonb((JsonbValue *) value);
 
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("%s must be %s, not %s", name, allowed,
-				   excerpt(JsonbToCString(NULL, &json->root, 0))),
-			detail ? errdetail("%s", detail) : 0);
+	raise_invalid(errmsg("%s must be %s, not %s", name, allowed,
+						 excerpt(JsonbToCString(NULL, &json->root, 0))),
+				  detail ? errdetail("%s", detail) : 0);
 }
 
 static void
@@ -38,10 +37,10 @@ refuse_unknown(const JsonbValue *key, const char *const *names, int count)
 	initStringInfo(&known);
 	for (int i = 0; i < count; i++)
 		appendStringInfo(&known, "%s%s", i > 0 ? ", " : "", names[i]);
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("unknown field \"%s\"", excerpt(field_text("field", key))),
-			count > 0 ? errhint("The fields are: %s.", known.data)
-					  : errhint("This takes no fields."));
+	raise_invalid(
+		errmsg("unknown field \"%s\"", excerpt(field_text("field", key))),
+		count > 0 ? errhint("The fields are: %s.", known.data)
+				  : errhint("This takes no fields."));
 }
 
 uint32
@@ -53,9 +52,8 @@ fields_read(JsonbContainer *object, const char *const *names, int count,
 	JsonbValue key;
 
 	if (JsonbIteratorNext(&iterator, &key, true) != WJB_BEGIN_OBJECT)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("expected a JSON object, not %s",
-					   excerpt(JsonbToCString(NULL, object, 0))));
+		raise_invalid(errmsg("expected a JSON object, not %s",
+							 excerpt(JsonbToCString(NULL, object, 0))));
 
 	for (int i = 0; i < count; i++)
 		values[i].type = jbvNull;
@@ -241,7 +239,6 @@ choice_from_text(const char *name, const char *text, const char *const *choices)
 						 : choices[i + 1] ? ", "
 										  : " or ",
 						 choices[i]);
-	ereport(
-		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	raise_invalid(
 		errmsg("%s must be %s, not \"%s\"", name, list.data, excerpt(text)));
 }

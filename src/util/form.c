@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
+#include "util/check.h"
 #include "util/form.h"
 
 #define MAX_TEXT_FIELDS 10000
@@ -79,8 +80,7 @@ form_parse(Bytes form, int max_fields, List **fields)
 static void
 report_bad_escape(void)
 {
-	ereport(
-		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	raise_invalid(
 		errmsg("\"%%\" in a URL must be followed by two hexadecimal digits"),
 		errhint("Write a percent sign as \"%%25\"."));
 }
@@ -90,10 +90,8 @@ check_text(Bytes bytes)
 {
 	if (pg_encoding_verifymbstr(PG_UTF8, bytes.data, bytes.length) !=
 		bytes.length)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg(
-				"percent-encoded text is not valid UTF-8, or has a zero byte"));
+		raise_invalid(errmsg(
+			"percent-encoded text is not valid UTF-8, or has a zero byte"));
 }
 
 List *

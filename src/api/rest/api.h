@@ -65,6 +65,6 @@ extern const FrontEnd api_front_end;
 
 /* Raises the error that is a 404. */
 #define not_found(...) \
-	ereport(ERROR, (errcode(ERRCODE_NO_DATA_FOUND), errmsg(__VA_ARGS__)))
+	ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND), errmsg(__VA_ARGS__))
 
 #endif /* ERRAND_API_H */

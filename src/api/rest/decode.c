@@ -30,9 +30,9 @@ body_text(const Request *request, int *length)
 	int mark = strncmp(request->body.data, UTF8_BOM, 3) == 0 ? 3 : 0;
 
 	if (coding != NULL && pg_strcasecmp(coding, "identity") != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("Content-Encoding \"%s\" is not supported", coding),
-				errhint("Send the body uncompressed."));
+		raise_invalid(
+			errmsg("Content-Encoding \"%s\" is not supported", coding),
+			errhint("Send the body uncompressed."));
 	*length = request->body.len - mark;
 	return request->body.data + mark;
 }
@@ -67,8 +67,7 @@ body_object(Call *call)
 	if (call->body == NULL)
 		call->body = &body_json(call)->root;
 	if (!JsonContainerIsObject(call->body))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		raise_invalid(
 			errmsg("request body must be a JSON object"),
 			errhint(
 				"Its members are the call's arguments, as in {\"payload\": [1, 2]}."));
@@ -113,8 +112,8 @@ query_text(Call *call, const char *name)
 		if (strcmp(parameter->name.data, name) != 0)
 			continue;
 		if (text != NULL)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("query parameter \"%s\" is given twice", name));
+			raise_invalid(
+				errmsg("query parameter \"%s\" is given twice", name));
 		if (parameter->value.length > 0)
 			text = parameter->value.data;
 	}
@@ -138,8 +137,7 @@ query_end(Call *call)
 		for (i = 0; i < list_length(call->parameters); i++)
 			known = psprintf("%s%s", i > 0 ? psprintf("%s, ", known) : "",
 							 (char *) list_nth(call->parameters, i));
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		raise_invalid(
 			errmsg("unknown query parameter \"%s\"", excerpt(name)),
 			known != NULL
 				? errhint("The parameters are: %s.", known)
@@ -174,9 +172,8 @@ text_to_int64(const char *name, const char *text)
 	errno = 0;
 	value = strtoi64(text, &end, 10);
 	if (errno != 0 || end == text || *end != '\0')
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s must be a 64-bit integer, not \"%s\"", name,
-					   excerpt(text)));
+		raise_invalid(errmsg("%s must be a 64-bit integer, not \"%s\"", name,
+							 excerpt(text)));
 	return value;
 }
 
@@ -207,8 +204,7 @@ text_to_value(const char *name, Oid type, const char *text)
 	TimestampTz time;
 
 	if (type == TIMESTAMPTZOID && !time_from_text(text, &time, &cause))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		raise_invalid(
 			errmsg("%s must be an RFC 3339 time with an offset, not \"%s\"",
 				   name, excerpt(text)),
 			cause != NULL ? errdetail("%s", cause) : 0,
@@ -242,8 +238,7 @@ input_value(Call *call, const char *name, Oid type)
 	if (call->route->flags & BODY)
 		field = body_value(call, name);
 	if (text != NULL && field != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		raise_invalid(
 			errmsg("\"%s\" is given both in the query and in the body", name));
 	return text != NULL ? text_to_value(name, type, text) : field;
 }
@@ -253,8 +248,7 @@ value_to_array(const char *name, const JsonbValue *value, const char *elements)
 {
 	if (value->type != jbvBinary ||
 		!JsonContainerIsArray(value->val.binary.data))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s must be an array of %s", name, elements));
+		raise_invalid(errmsg("%s must be an array of %s", name, elements));
 	return value->val.binary.data;
 }
 
@@ -306,8 +300,7 @@ text_to_path(const char *name, const char *text)
 	if (error != NULL && error_is_passing(error->sqlerrcode))
 		ReThrowError(error);
 	if (error != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		raise_invalid(
 			errmsg("%s must be a JSON path, not \"%s\"", name, excerpt(text)),
 			errdetail_internal("%s", error->message),
 			errhint("Write, for example, $.total > 100."));
@@ -360,9 +353,8 @@ wait_deadline(Call *call)
 	wait = field_duration("wait", value);
 	check_duration("wait", wait);
 	if (duration_usecs(wait) > MAX_WAIT_SECONDS * USECS_PER_SEC)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("wait must be at most %d seconds, not %g",
-					   MAX_WAIT_SECONDS,
-					   (double) duration_usecs(wait) / USECS_PER_SEC));
+		raise_invalid(errmsg("wait must be at most %d seconds, not %g",
+							 MAX_WAIT_SECONDS,
+							 (double) duration_usecs(wait) / USECS_PER_SEC));
 	return call->request->arrived_at + duration_usecs(wait);
 }

@@ -333,10 +333,9 @@ read_ids(const JsonbValue *value, int *count)
 	array = value_to_array("ids", value, "integers");
 	*count = (int) JsonContainerSize(array);
 	if (*count > MAX_IDS)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("ids must have at most %d elements, not %d", MAX_IDS,
-					   *count),
-				errhint("Send them in several requests."));
+		raise_invalid(errmsg("ids must have at most %d elements, not %d",
+							 MAX_IDS, *count),
+					  errhint("Send them in several requests."));
 
 	ids = palloc(*count * sizeof(int64));
 	for (int i = 0; i < *count; i++)

@@ -19,6 +19,7 @@
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "queue/claim.h"
+#include "util/check.h"
 
 /* A parked poll keeps a place in each. */
 #define MAX_POLL_QUEUES 100
@@ -61,9 +62,8 @@ read_call(ClaimCall *call, Call *input, const char **queues, int nqueues)
 		.worker = worker ? field_text("worker", worker) : api_token_name()};
 
 	if (call->nreceipts > MAX_CLAIM_JOBS)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("complete must have at most %d receipts, not %d",
-					   MAX_CLAIM_JOBS, call->nreceipts));
+		raise_invalid(errmsg("complete must have at most %d receipts, not %d",
+							 MAX_CLAIM_JOBS, call->nreceipts));
 }
 
 /* Completes the jobs of all the calls, and leaves each request its note. */
@@ -243,9 +243,8 @@ route_claim_any(Call *input)
 	read_call(&call, input, queues, count);
 	require_field("queues", names);
 	if (count < 1 || count > MAX_POLL_QUEUES)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("queues must have 1 to %d names, not %d",
-					   MAX_POLL_QUEUES, count));
+		raise_invalid(errmsg("queues must have 1 to %d names, not %d",
+							 MAX_POLL_QUEUES, count));
 	complete_and_claim(&call);
 }
 

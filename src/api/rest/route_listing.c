@@ -26,9 +26,8 @@ read_limit(Call *call, int absent)
 	int64 limit = text != NULL ? text_to_int64("limit", text) : absent;
 
 	if (limit < 1 || limit > MAX_PAGE)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("limit must be 1 to %d, not %lld", MAX_PAGE,
-					   (long long) limit));
+		raise_invalid(errmsg("limit must be 1 to %d, not %lld", MAX_PAGE,
+							 (long long) limit));
 	return (int) limit;
 }
 

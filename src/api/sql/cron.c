@@ -73,9 +73,8 @@ SQL_FUNCTION(errand_cron_times)
 	cron_report_warnings(&schedule);
 	check_time("after", time);
 	if (count < 0 || count > MAX_CRON_TIMES)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("count must be from 0 to %d, not %d",
-							   MAX_CRON_TIMES, count)));
+		raise_invalid(errmsg("count must be from 0 to %d, not %d",
+							 MAX_CRON_TIMES, count));
 
 	result_begin(fcinfo, 1);
 	while (count-- > 0 && cron_next_tick(&schedule, time, &time))

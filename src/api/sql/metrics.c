@@ -45,9 +45,8 @@ SQL_FUNCTION(errand_metrics)
 SQL_FUNCTION(errand_jobs_removed)
 {
 	if (!CALLED_AS_TRIGGER(fcinfo))
-		ereport(ERROR,
-				(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				 errmsg("errand._jobs_removed() must be called as a trigger")));
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("errand._jobs_removed() must be called as a trigger"));
 	if (errand_preloaded)
 		stats_note_external_write();
 	return PointerGetDatum(NULL);

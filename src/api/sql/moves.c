@@ -97,8 +97,7 @@ SQL_FUNCTION(errand_move)
 	while (i < lengthof(steps) && strcmp(steps[i], step) != 0)
 		i++;
 	if (i == lengthof(steps))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a move has no step \"%s\"", excerpt(step)));
+		raise_invalid(errmsg("a move has no step \"%s\"", excerpt(step)));
 	if (IsolationUsesXactSnapshot())
 		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
 				errmsg("a move needs isolation level READ COMMITTED"),

@@ -39,15 +39,13 @@ check_credentials(const char *access_key_id, const char *secret)
 
 	if (length == 0 || length > MAX_ACCESS_KEY_ID ||
 		access_key_id[length] != '\0')
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		raise_invalid(
 			errmsg("invalid access_key_id \"%s\"", excerpt(access_key_id)),
 			errdetail(
 				"It must be 1 to %d letters, digits, dots, hyphens or underscores.",
 				MAX_ACCESS_KEY_ID));
 	if (secret[0] == '\0' || strlen(secret) > MAX_SECRET)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("secret must be 1 to %d bytes long", MAX_SECRET));
+		raise_invalid(errmsg("secret must be 1 to %d bytes long", MAX_SECRET));
 }
 
 static const char *

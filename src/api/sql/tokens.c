@@ -25,11 +25,9 @@ SQL_FUNCTION(errand_create_token)
 	token = token_create(name, role);
 	if (token == NULL)
 		ereport(
-			ERROR,
-			(errcode(ERRCODE_UNIQUE_VIOLATION),
-			 errmsg("token \"%s\" already exists", excerpt(name)),
-			 errhint(
-				 "Choose another name, or call errand.drop_token() first.")));
+			ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("token \"%s\" already exists", excerpt(name)),
+			errhint("Choose another name, or call errand.drop_token() first."));
 	PG_RETURN_TEXT_P(cstring_to_text(token));
 }
 

@@ -56,6 +56,7 @@ fault_party(const Fault *fault)
 #define refuse(kind, ...) \
 	ereport(ERROR, errcode(fault_sqlstate(kind)), errmsg(__VA_ARGS__))
 
+#define refuse_parameter(...) refuse(FAULT_INVALID_PARAMETER, __VA_ARGS__)
 #define refuse_missing(name) \
 	refuse(FAULT_MISSING_PARAMETER, \
 		   "the request must contain the parameter %s", name)

@@ -148,8 +148,8 @@ fold(Parameter *param, const Flattened *shape)
 					   "each %s must have a %s and a Value", shape->item,
 					   shape->key);
 			if (param_find(param, key) != NULL)
-				refuse(FAULT_INVALID_PARAMETER, "%s \"%s\" is repeated",
-					   shape->item, excerpt(key));
+				refuse_parameter("%s \"%s\" is repeated", shape->item,
+								 excerpt(key));
 			item->name = key;
 		}
 		else

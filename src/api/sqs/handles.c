@@ -73,7 +73,7 @@ delete_message(void *arg)
 
 	if (entry->queue->fifo &&
 		(job != NULL ? !message_in_flight(job) : still_queued(entry, handle)))
-		refuse(FAULT_INVALID_PARAMETER, "the receipt handle has expired");
+		refuse_parameter("the receipt handle has expired");
 	if (job != NULL)
 		queue_complete(handle, NULL, false);
 }
@@ -95,8 +95,8 @@ change_visibility(void *arg)
 	if (job == NULL && !entry->queue->fifo && still_queued(entry, handle))
 		return;
 	if (job == NULL)
-		refuse(FAULT_INVALID_PARAMETER,
-			   "the message does not exist, or has been received again");
+		refuse_parameter(
+			"the message does not exist, or has been received again");
 	if (entry->queue->fifo && !message_in_flight(job))
 		refuse(FAULT_NOT_IN_FLIGHT, "the message is no longer in flight");
 
@@ -107,8 +107,7 @@ change_visibility(void *arg)
 	}
 	else if (GetCurrentTimestamp() - job->started_at >
 			 (MAX_VISIBILITY_SECONDS - timeout) * USECS_PER_SEC)
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"a message cannot stay hidden for more than %d seconds after it was received",
 			MAX_VISIBILITY_SECONDS);
 	else if (queue_extend(handle, seconds_interval(timeout), NULL, true) ==

@@ -90,16 +90,14 @@ sqs_create_queue(SqsCall *call)
 	Parameter *attributes;
 
 	if (!name_is_valid(name))
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"QueueName must be 1 to 80 letters, digits, hyphens or underscores, which \".fifo\" may end");
 	sqs_queue_check_visible(name);
 	sqs_queue_check_policy(call, name, call->action);
 	attributes = attributes_check(
 		call, name, param_children(call->params, "Attributes", PARAM_MAP));
 	if (!type_agrees(name, attributes))
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"a queue's name must end in \".fifo\" if and only if FifoQueue is true");
 
 	if (sqs_queue_find(name) != NULL)
@@ -235,8 +233,7 @@ page_start(const SqsCall *call)
 	if (token == NULL)
 		return "";
 	if (!base64_bytes(token, &name) || !name_is_valid(text_from_bytes(name)))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "NextToken is not one that this server gave out");
+		refuse_parameter("NextToken is not one that this server gave out");
 	return text_from_bytes(name);
 }
 

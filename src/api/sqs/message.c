@@ -56,9 +56,9 @@ message_token(const Parameter *params, const char *name)
 
 	if (token != NULL &&
 		!text_is_word(token, ALPHANUMERICS PUNCTUATION, MAX_TOKEN))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "%s must be 1 to %d ASCII letters, digits or punctuation marks",
-			   name, MAX_TOKEN);
+		refuse_parameter(
+			"%s must be 1 to %d ASCII letters, digits or punctuation marks",
+			name, MAX_TOKEN);
 	return token;
 }
 
@@ -85,15 +85,13 @@ check_attribute_name(const char *name)
 	if (name[0] == '\0' || pg_mbstrlen(name) > MAX_ATTRIBUTE_NAME ||
 		!has_only_name_characters(name) || name[0] == '.' ||
 		name[strlen(name) - 1] == '.' || strstr(name, "..") != NULL)
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"message attribute name \"%s\" must be 1 to %d letters, digits, hyphens, underscores or single inner dots",
 			excerpt(name), MAX_ATTRIBUTE_NAME);
 	if (pg_strncasecmp(name, "AWS.", 4) == 0 ||
 		pg_strncasecmp(name, "Amazon.", 7) == 0)
-		refuse(FAULT_INVALID_PARAMETER,
-			   "message attribute name \"%s\" has a reserved prefix",
-			   excerpt(name));
+		refuse_parameter("message attribute name \"%s\" has a reserved prefix",
+						 excerpt(name));
 }
 
 /* Whether a data type is that one, with or without a suffix of the sender's. */
@@ -143,32 +141,30 @@ check_attribute(const Parameter *given, Parameter *checked)
 		!text_is_legal(type) ||
 		!(type_is(type, "String") || type_is(type, "Number") ||
 		  type_is(type, "Binary")))
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"the DataType of message attribute \"%s\" must be String, Number or Binary, with an optional .suffix",
 			name);
 	member = type_is(type, "Binary") ? "BinaryValue" : "StringValue";
 	value = param_text(given, member);
 	if (value == NULL || value[0] == '\0')
-		refuse(FAULT_INVALID_PARAMETER,
-			   "message attribute \"%s\" must have a %s that is not empty",
-			   name, member);
+		refuse_parameter(
+			"message attribute \"%s\" must have a %s that is not empty", name,
+			member);
 
 	if (type_is(type, "Binary"))
 	{
 		if (!base64_bytes(value, &bytes) || bytes.length == 0)
-			refuse(FAULT_INVALID_PARAMETER,
-				   "the BinaryValue of message attribute \"%s\" is not base64",
-				   name);
+			refuse_parameter(
+				"the BinaryValue of message attribute \"%s\" is not base64",
+				name);
 		value = base64_text(bytes);
 	}
 	else if (!text_is_legal(value))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "message attribute \"%s\" holds a character that is not allowed",
-			   name);
+		refuse_parameter(
+			"message attribute \"%s\" holds a character that is not allowed",
+			name);
 	else if (type_is(type, "Number") && !is_number(value))
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"message attribute \"%s\" must be a number of at most %d digits, from 1e-128 to 1e126 in size",
 			name, MAX_NUMBER_DIGITS);
 	param_set(checked, "DataType", type);
@@ -181,8 +177,8 @@ message_attributes_check(List *given)
 	Parameter *checked = param_new(PARAM_MAP, META_ATTRIBUTES);
 
 	if (list_length(given) > MAX_ATTRIBUTES)
-		refuse(FAULT_INVALID_PARAMETER,
-			   "a message can have at most %d attributes", MAX_ATTRIBUTES);
+		refuse_parameter("a message can have at most %d attributes",
+						 MAX_ATTRIBUTES);
 	foreach_ptr (const Parameter, attribute, given)
 		check_attribute(attribute,
 						param_add(checked, PARAM_MAP, attribute->name));

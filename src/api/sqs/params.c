@@ -63,9 +63,8 @@ read_container(Parameter *parent, JsonbContainer *container, int depth,
 		if (token != WJB_VALUE && token != WJB_ELEM)
 			continue;
 		if (++*count > MAX_PARAMS || depth > MAX_PARAM_DEPTH)
-			refuse(FAULT_INVALID_PARAMETER,
-				   "the JSON has more than %d values or %d levels", MAX_PARAMS,
-				   MAX_PARAM_DEPTH);
+			refuse_parameter("the JSON has more than %d values or %d levels",
+							 MAX_PARAMS, MAX_PARAM_DEPTH);
 
 		if (value.type == jbvString)
 			param_add(parent, PARAM_TEXT, name)->text =
@@ -95,7 +94,7 @@ params_from_jsonb(Jsonb *object)
 	int count = 0;
 
 	if (!JB_ROOT_IS_OBJECT(object))
-		refuse(FAULT_INVALID_PARAMETER, "the JSON must be an object");
+		refuse_parameter("the JSON must be an object");
 	read_container(root, &object->root, 1, &count);
 	return root;
 }
@@ -154,11 +153,10 @@ static void
 expect_kind(const Parameter *param, ParameterKind kind)
 {
 	if (param->kind != kind)
-		refuse(FAULT_INVALID_PARAMETER, "parameter %s must be %s",
-			   excerpt(param->name),
-			   kind == PARAM_TEXT	? "a string"
-			   : kind == PARAM_LIST ? "a list"
-									: "a map");
+		refuse_parameter("parameter %s must be %s", excerpt(param->name),
+						 kind == PARAM_TEXT	  ? "a string"
+						 : kind == PARAM_LIST ? "a list"
+											  : "a map");
 }
 
 Parameter *
@@ -226,8 +224,7 @@ param_int(const Parameter *map, const char *name, int least, int most,
 	int value = absent;
 
 	if (param != NULL && !param_as_int(param, least, most, &value))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "parameter %s must be a whole number from %d to %d", name, least,
-			   most);
+		refuse_parameter("parameter %s must be a whole number from %d to %d",
+						 name, least, most);
 	return value;
 }

@@ -48,9 +48,9 @@ edit_policy(SqsCall *call, const char *name, const char *label,
 	had_label = spi_text(edited, 0, 1) != NULL;
 	has_statements = statement != NULL || spi_text(edited, 0, 2) != NULL;
 	if (statement != NULL && had_label)
-		refuse(FAULT_INVALID_PARAMETER, "label \"%s\" already exists", label);
+		refuse_parameter("label \"%s\" already exists", label);
 	if (statement == NULL && !had_label)
-		refuse(FAULT_INVALID_PARAMETER, "label \"%s\" does not exist", label);
+		refuse_parameter("label \"%s\" does not exist", label);
 	param_set(changes, "Policy", has_statements ? spi_text(edited, 0, 0) : "");
 	attributes_write(call, name,
 					 attributes_check(call, name, changes->children), false);
@@ -62,9 +62,9 @@ read_label(const SqsCall *call)
 	const char *label = param_required(call->params, "Label");
 
 	if (!text_is_word(label, ALPHANUMERICS "_-", MAX_LABEL))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "Label must be 1 to %d letters, digits, hyphens or underscores",
-			   MAX_LABEL);
+		refuse_parameter(
+			"Label must be 1 to %d letters, digits, hyphens or underscores",
+			MAX_LABEL);
 	return label;
 }
 

@@ -33,17 +33,15 @@ read_policy(const Parameter *policy, int *limit)
 	const Parameter *count = param_find(policy, "maxReceiveCount");
 
 	if (target == NULL)
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"RedrivePolicy must have the ARN of a queue as its deadLetterTargetArn");
 	*limit = DEFAULT_RECEIVE_COUNT;
 	if (count != NULL && !param_as_int(count, 1, MAX_RECEIVE_COUNT, limit))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "the maxReceiveCount of RedrivePolicy must be from 1 to %d",
-			   MAX_RECEIVE_COUNT);
+		refuse_parameter(
+			"the maxReceiveCount of RedrivePolicy must be from 1 to %d",
+			MAX_RECEIVE_COUNT);
 	if (list_length(policy->children) > (count != NULL ? 2 : 1))
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"RedrivePolicy can have only deadLetterTargetArn and maxReceiveCount");
 	return target;
 }
@@ -58,20 +56,18 @@ redrive_allow_check(const Parameter *policy)
 	if (permission == NULL ||
 		(!by_queue && strcmp(permission, "allowAll") != 0 &&
 		 strcmp(permission, "denyAll") != 0))
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"RedriveAllowPolicy must have a redrivePermission of allowAll, denyAll or byQueue");
 	if (by_queue != (sources != NIL) ||
 		list_length(sources) > MAX_ALLOWED_SOURCES)
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"RedriveAllowPolicy must have 1 to %d sourceQueueArns for byQueue, and otherwise none",
 			MAX_ALLOWED_SOURCES);
 	foreach_ptr (const Parameter, arn, sources)
 	{
 		if (queue_of(arn) == NULL)
-			refuse(FAULT_INVALID_PARAMETER,
-				   "each of sourceQueueArns must be the ARN of a queue");
+			refuse_parameter(
+				"each of sourceQueueArns must be the ARN of a queue");
 	}
 }
 
@@ -114,15 +110,15 @@ redrive_check(const SqsCall *call, const char *name, const Parameter *policy)
 
 	sqs_queue_check_visible(target);
 	if (sqs_queue_find(target) == NULL)
-		refuse(FAULT_INVALID_PARAMETER,
-			   "the dead-letter target \"%s\" does not exist", target);
+		refuse_parameter("the dead-letter target \"%s\" does not exist",
+						 target);
 	if (name_is_fifo(target) != name_is_fifo(name) || strcmp(target, name) == 0)
-		refuse(FAULT_INVALID_PARAMETER,
-			   "the dead-letter target must be another queue of the same type");
+		refuse_parameter(
+			"the dead-letter target must be another queue of the same type");
 	if (!target_allows(target, name))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "the RedriveAllowPolicy of \"%s\" does not allow \"%s\"", target,
-			   name);
+		refuse_parameter(
+			"the RedriveAllowPolicy of \"%s\" does not allow \"%s\"", target,
+			name);
 	return redrive_report(call, target, limit);
 }
 

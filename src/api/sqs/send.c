@@ -43,8 +43,7 @@ require_fifo_ids(const SqsQueue *queue, const Parameter *entry,
 			"a message to a FIFO queue must have the parameter MessageGroupId");
 	if (!queue->dedup_by_content &&
 		param_find(entry, "MessageDeduplicationId") == NULL)
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"the queue must have ContentBasedDeduplication, or the message a MessageDeduplicationId");
 }
 
@@ -58,9 +57,9 @@ read_content(NewMessage *message)
 	message->size += message_attributes_size(message->attributes->children);
 
 	if (message->size > message->queue->max_size)
-		refuse(FAULT_INVALID_PARAMETER,
-			   "the message, with its attributes, can be at most %d bytes long",
-			   message->queue->max_size);
+		refuse_parameter(
+			"the message, with its attributes, can be at most %d bytes long",
+			message->queue->max_size);
 	if (!text_is_legal(message->body))
 		refuse(
 			FAULT_INVALID_CONTENTS,
@@ -82,10 +81,10 @@ read_trace_header(NewMessage *message)
 		if (strcmp(attribute->name, TRACE_ATTRIBUTE) != 0 ||
 			strcmp(param_text(attribute, "DataType"), "String") != 0 ||
 			strlen(header) > MAX_TRACE_HEADER)
-			refuse(FAULT_INVALID_PARAMETER,
-				   "the only message system attribute is " TRACE_ATTRIBUTE
-				   ", a String of at most %d bytes",
-				   MAX_TRACE_HEADER);
+			refuse_parameter(
+				"the only message system attribute is " TRACE_ATTRIBUTE
+				", a String of at most %d bytes",
+				MAX_TRACE_HEADER);
 	}
 	return header == NULL ? NULL : text_from_bytes(bytes_of(header));
 }
@@ -101,8 +100,7 @@ read_ids(const NewMessage *message, Parameter *meta)
 	if (!queue->fifo)
 	{
 		if (dedup != NULL)
-			refuse(FAULT_INVALID_PARAMETER,
-				   "MessageDeduplicationId is only for FIFO queues");
+			refuse_parameter("MessageDeduplicationId is only for FIFO queues");
 		if (group != NULL)
 			param_set(meta, META_GROUP_ID, group);
 		message->spec->tenant = group;
@@ -127,8 +125,7 @@ read_delay(const NewMessage *message)
 		param_int(message->entry, "DelaySeconds", 0, MAX_DELAY_SECONDS, -1);
 
 	if (queue->fifo && delay > 0)
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"DelaySeconds of a FIFO queue can be set only for the whole queue");
 	return queue->fifo || delay < 0 ? queue->delay : delay;
 }

@@ -23,14 +23,13 @@ check_tag(const char *key, const char *value)
 {
 	if (key[0] == '\0' || pg_mbstrlen(key) > MAX_TAG_KEY ||
 		!text_is_legal(key) || pg_strncasecmp(key, "aws:", 4) == 0)
-		refuse(
-			FAULT_INVALID_PARAMETER,
+		refuse_parameter(
 			"a tag's key must be 1 to %d characters, and not begin with \"aws:\"",
 			MAX_TAG_KEY);
 	if (pg_mbstrlen(value) > MAX_TAG_VALUE || !text_is_legal(value))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "the value of tag \"%s\" must be at most %d characters of text",
-			   excerpt(key), MAX_TAG_VALUE);
+		refuse_parameter(
+			"the value of tag \"%s\" must be at most %d characters of text",
+			excerpt(key), MAX_TAG_VALUE);
 }
 
 void
@@ -39,8 +38,7 @@ tags_add(const SqsCall *call, const char *name, const Parameter *tags)
 	SpiRows *count;
 
 	if (tags->kind != PARAM_MAP)
-		refuse(FAULT_INVALID_PARAMETER, "parameter %s must be a map",
-			   tags->name);
+		refuse_parameter("parameter %s must be a map", tags->name);
 	foreach_ptr (const Parameter, tag, tags->children)
 		check_tag(tag->name, param_as_text(tag));
 	count = spi_query(
@@ -50,8 +48,7 @@ tags_add(const SqsCall *call, const char *name, const Parameter *tags)
 		" RETURNING (SELECT count(*) FROM jsonb_object_keys(tags))",
 		spi_texts(name, param_to_json(tags)));
 	if (spi_int64(count, 0, 0) > MAX_TAGS)
-		refuse(FAULT_INVALID_PARAMETER, "a queue can have at most %d tags",
-			   MAX_TAGS);
+		refuse_parameter("a queue can have at most %d tags", MAX_TAGS);
 }
 
 void

@@ -28,8 +28,7 @@ queue_of_arn(const SqsCall *call, const char *parameter, Access access)
 	const char *name = name_from_arn(param_required(call->params, parameter));
 
 	if (name == NULL)
-		refuse(FAULT_INVALID_PARAMETER, "%s must be the ARN of a queue",
-			   parameter);
+		refuse_parameter("%s must be the ARN of a queue", parameter);
 	if (access == ACCESS_READ)
 		sqs_queue_check_visible(name);
 	else
@@ -50,8 +49,7 @@ allowed_destinations(const SqsCall *call, const char *source,
 	List *origins = queue_dead_letter_sources(source);
 
 	if (origins == NIL)
-		refuse(FAULT_INVALID_PARAMETER,
-			   "the source queue must be a dead-letter queue");
+		refuse_parameter("the source queue must be a dead-letter queue");
 	if (destination != NULL)
 		return list_make1(unconstify(char *, destination));
 	foreach_ptr (const char, origin, origins)
@@ -81,8 +79,8 @@ sqs_start_move(SqsCall *call)
 	if (destination != NULL &&
 		(name_is_fifo(destination) != name_is_fifo(source) ||
 		 strcmp(destination, source) == 0))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "the destination must be another queue of the same type");
+		refuse_parameter(
+			"the destination must be another queue of the same type");
 	params = spi_texts(source, destination);
 	spi_add(params, TEXTARRAYOID,
 			PointerGetDatum(strlist_to_textarray(
@@ -96,8 +94,8 @@ sqs_start_move(SqsCall *call)
 		" ON CONFLICT DO NOTHING RETURNING handle",
 		params);
 	if (task->count == 0)
-		refuse(FAULT_INVALID_PARAMETER,
-			   "there is already a task running for queue \"%s\"", source);
+		refuse_parameter("there is already a task running for queue \"%s\"",
+						 source);
 	spi_query(
 		call->action,
 		"DELETE FROM errand._sqs_move WHERE handle IN (SELECT handle FROM errand._sqs_move"
@@ -153,8 +151,7 @@ sqs_cancel_move(SqsCall *call)
 
 	if (strlen(handle) != HANDLE_LENGTH ||
 		!text_is_word(handle, DIGITS "abcdef-", HANDLE_LENGTH))
-		refuse(FAULT_INVALID_PARAMETER,
-			   "TaskHandle is not one that this server gave out");
+		refuse_parameter("TaskHandle is not one that this server gave out");
 	task = spi_query(
 		call->action,
 		"UPDATE errand._sqs_move SET status = 'CANCELLED'"
