@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
@@ -17,6 +16,7 @@
 #include "cron/cron_row.h"
 #include "store/key_lock.h"
 #include "store/scan.h"
+#include "util/text.h"
 
 /* What errors call the operation, as in a read-only transaction. */
 #define WRITER "a cron change"
@@ -27,8 +27,7 @@
 static int64
 name_hash(const char *name)
 {
-	return (int64) hash_bytes_extended((const unsigned char *) name,
-									   (int) strlen(name), 0);
+	return (int64) text_hash(name, 0);
 }
 
 static void

@@ -13,6 +13,7 @@
 #include "policy/access.h"
 #include "store/handler_row.h"
 #include "util/check.h"
+#include "util/text.h"
 #include "wakeup/pending_wakeups.h"
 
 static void
@@ -132,8 +133,7 @@ same_definition(const Cron *a, const Cron *b)
 		   memcmp(a->payload, b->payload, VARSIZE(a->payload)) == 0 &&
 		   a->priority == b->priority && strcmp(a->missed, b->missed) == 0 &&
 		   a->overlap == b->overlap && same_timeout(a, b) &&
-		   strcmp(a->tenant ? a->tenant : "", b->tenant ? b->tenant : "") ==
-			   0 &&
+		   same_text(a->tenant, b->tenant) &&
 		   a->has_max_attempts == b->has_max_attempts &&
 		   (!a->has_max_attempts || a->max_attempts == b->max_attempts);
 }

@@ -10,11 +10,10 @@
 
 #include "cron/field.h"
 #include "util/check.h"
+#include "util/text.h"
 
 #define MAX_DAYS_BEFORE_LAST 30
 #define MAX_PLACE 5
-#define DIGITS "0123456789"
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 typedef struct FieldRules
 {
@@ -66,16 +65,6 @@ typedef struct FieldReader
 		errhint( \
 			"The %s field takes %s; also \"*\", lists, ranges and steps, without spaces.", \
 			(reader)->rules->name, (reader)->rules->allowed))
-
-/* Steps over the next character if it is one of these. */
-static bool
-skip_one_of(FieldReader *reader, const char *characters)
-{
-	if (*reader->next == '\0' || strchr(characters, *reader->next) == NULL)
-		return false;
-	reader->next++;
-	return true;
-}
 
 /* Reads a number from min to max; "what" names it in errors. */
 static int
@@ -143,7 +132,7 @@ read_range_from(FieldReader *reader, int *first, int *last)
 	if (from_next_sunday)
 		*first = rules->min;
 
-	if (!skip_one_of(reader, "-"))
+	if (!skip_one_of(&reader->next, "-"))
 	{
 		*last = *reader->next == '/' ? rules->max : *first;
 		return;
@@ -174,9 +163,9 @@ stored_value(const FieldReader *reader, int value)
 static void
 read_last_day(FieldReader *reader, CronSchedule *schedule)
 {
-	if (skip_one_of(reader, "Ww"))
+	if (skip_one_of(&reader->next, "Ww"))
 		schedule->nearest_workdays |= CRON_LAST;
-	else if (skip_one_of(reader, "-"))
+	else if (skip_one_of(&reader->next, "-"))
 		schedule->days_before_last |= CRON_BIT(
 			read_number(reader, "number of days", 0, MAX_DAYS_BEFORE_LAST));
 	else
@@ -190,13 +179,13 @@ read_day_suffix(FieldReader *reader, int value, CronSchedule *schedule)
 {
 	bool weekdays = reader->field == CRON_WEEKDAY;
 
-	if (reader->field == CRON_DAY && skip_one_of(reader, "Ww"))
+	if (reader->field == CRON_DAY && skip_one_of(&reader->next, "Ww"))
 		schedule->nearest_workdays |= CRON_BIT(value);
-	else if (weekdays && skip_one_of(reader, "Ll"))
+	else if (weekdays && skip_one_of(&reader->next, "Ll"))
 		schedule->places[value] |= CRON_LAST;
-	else if (weekdays && skip_one_of(reader, "#"))
+	else if (weekdays && skip_one_of(&reader->next, "#"))
 		schedule->places[value] |=
-			skip_one_of(reader, "Ll")
+			skip_one_of(&reader->next, "Ll")
 				? CRON_LAST
 				: CRON_BIT(
 					  read_number(reader, "place in the month", 1, MAX_PLACE));
@@ -214,7 +203,7 @@ read_item(FieldReader *reader, CronSchedule *schedule)
 	int last = rules->max;
 	int step = 1;
 
-	if (reader->field == CRON_DAY && skip_one_of(reader, "Ll$"))
+	if (reader->field == CRON_DAY && skip_one_of(&reader->next, "Ll$"))
 	{
 		read_last_day(reader, schedule);
 		return;
@@ -223,14 +212,14 @@ read_item(FieldReader *reader, CronSchedule *schedule)
 	if (*reader->next == '?' && reader->field != CRON_DAY &&
 		reader->field != CRON_WEEKDAY)
 		field_error(reader, "only the two day fields take \"?\"");
-	if (!skip_one_of(reader, "*?"))
+	if (!skip_one_of(&reader->next, "*?"))
 	{
 		first = read_value(reader);
 		if (read_day_suffix(reader, stored_value(reader, first), schedule))
 			return;
 		read_range_from(reader, &first, &last);
 	}
-	if (skip_one_of(reader, "/"))
+	if (skip_one_of(&reader->next, "/"))
 		step = read_number(reader, "step", 1, rules->max - rules->min + 1);
 
 	for (int value = first; value <= last; value += step)
@@ -249,11 +238,11 @@ cron_parse_field(CronField field, const char *text, WeekNumbering numbering,
 
 	/* The caller sees to what this means: both day fields must match. */
 	if (field == CRON_WEEKDAY)
-		(void) skip_one_of(&reader, "+");
+		(void) skip_one_of(&reader.next, "+");
 
 	do
 		read_item(&reader, schedule);
-	while (skip_one_of(&reader, ","));
+	while (skip_one_of(&reader.next, ","));
 
 	if (*reader.next != '\0')
 		field_error(&reader, "unexpected \"%s\"", reader.next);

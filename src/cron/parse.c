@@ -16,6 +16,7 @@
 #include "cron/crons.h"
 #include "cron/field.h"
 #include "util/check.h"
+#include "util/text.h"
 #include "util/time_text.h"
 
 /* Leaves room to list every value of every field. */
@@ -89,15 +90,6 @@ squeeze_spaces(const char *spec)
 		after_space = space > 0;
 	}
 	return words.data;
-}
-
-/* What follows a prefix in any letter case, or NULL if the text lacks it. */
-static const char *
-after_prefix(const char *text, const char *prefix)
-{
-	size_t length = strlen(prefix);
-
-	return pg_strncasecmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
 /* The words in the parentheses of "name(...)", or NULL for any other spec. */

@@ -16,7 +16,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/hashfn.h"
 #include "lib/stringinfo.h"
 #include "storage/fd.h"
 
@@ -24,6 +23,7 @@
 #include "http/clients.h"
 #include "http/listener.h"
 #include "http/settings.h"
+#include "util/text.h"
 #include "workers/roster.h"
 
 /* Descriptors left to PostgreSQL's file cache, and to all but connections. */
@@ -94,12 +94,6 @@ endpoint_read(Endpoint *endpoint)
 	return problem ? problem : read_pem(http_tls_key_file, &endpoint->key);
 }
 
-static bool
-same_text(const char *a, const char *b)
-{
-	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
-}
-
 bool
 endpoint_equal(const Endpoint *a, const Endpoint *b)
 {
@@ -121,10 +115,7 @@ endpoint_describe(const Endpoint *endpoint)
 static int64
 address_note(const Endpoint *endpoint)
 {
-	return (
-		int64) (hash_bytes_extended((const unsigned char *) endpoint->address,
-									(int) strlen(endpoint->address), 0) |
-				1);
+	return (int64) (text_hash(endpoint->address, 0) | 1);
 }
 
 void

@@ -10,7 +10,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "storage/ipc.h"
@@ -18,6 +17,7 @@
 
 #include "metrics/last_claim.h"
 #include "util/shmem.h"
+#include "util/text.h"
 
 /* With a set for every two queues, a full one is very rare. */
 #define SET_SIZE 16
@@ -56,13 +56,6 @@ last_claim_shmem_init(void)
 	}
 }
 
-static uint64
-key_of(const char *queue)
-{
-	return hash_bytes_extended((const unsigned char *) queue,
-							   (int) strlen(queue), MyDatabaseId);
-}
-
 /* The entry with that key, or else the one of its set to replace. */
 static Entry *
 entry_for(uint64 key)
@@ -84,7 +77,7 @@ entry_for(uint64 key)
 void
 last_claim_note(const char *queue, TimestampTz now)
 {
-	uint64 key = key_of(queue);
+	uint64 key = text_hash(queue, MyDatabaseId);
 	Entry *entry = entry_for(key);
 
 	/* The time goes first, so that no reader pairs our key with an old one. */
@@ -96,7 +89,7 @@ last_claim_note(const char *queue, TimestampTz now)
 TimestampTz
 last_claim_time(const char *queue)
 {
-	uint64 key = key_of(queue);
+	uint64 key = text_hash(queue, MyDatabaseId);
 	Entry *entry = entry_for(key);
 
 	if (pg_atomic_read_u64(&entry->key) != key)

@@ -15,10 +15,10 @@
 #include "utils/datetime.h"
 #include "utils/timestamp.h"
 
+#include "util/text.h"
 #include "util/time_text.h"
 
 #define MAX_DURATION_BYTES 1024
-#define DIGITS "0123456789"
 #define SPACES " \t\r\n\f\v"
 
 /* A duration as the server splits it: numbers, units and clocks ("12:30"). */

@@ -12,9 +12,9 @@
 #include "utils/datetime.h"
 #include "utils/timestamp.h"
 
+#include "util/text.h"
 #include "util/time_text.h"
 
-#define DIGITS "0123456789"
 #define SPACES " \t\r\n"
 
 /* A time as it is written, not yet checked against the calendar. */
@@ -29,16 +29,6 @@ typedef struct WrittenTime
 	double fraction;
 	int offset; /* seconds east of UTC */
 } WrittenTime;
-
-/* Steps over the next character if it is one of these. */
-static bool
-skip_one_of(const char **next, const char *characters)
-{
-	if (**next == '\0' || strchr(characters, **next) == NULL)
-		return false;
-	(*next)++;
-	return true;
-}
 
 /* Reads exactly this many digits, or leaves *next and *value alone. */
 static bool

@@ -10,12 +10,11 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
-
 #include "api/rest/bearer.h"
 #include "store/catalog.h"
 #include "store/token.h"
 #include "util/secret.h"
+#include "util/text.h"
 
 #define CACHED_TOKENS 8
 
@@ -55,8 +54,7 @@ look_up(const char *token)
 	next = (next + 1) % CACHED_TOKENS;
 	known->generation = cache_generation();
 	known->role = role;
-	known->credential = hash_bytes_extended((const unsigned char *) name,
-											(int) strlen(name), 0);
+	known->credential = text_hash(name, 0);
 	memcpy(known->token, token, TOKEN_LENGTH);
 	strlcpy(known->name, name, sizeof(known->name));
 	return known;
@@ -71,11 +69,11 @@ api_token_name(void)
 void
 bearer_identify(Request *request)
 {
-	const char *header = request_header(request, "Authorization");
+	const char *header =
+		after_prefix(request_header(request, "Authorization"), "Bearer ");
 	size_t length;
 
-	if (header == NULL ||
-		pg_strncasecmp(header, "Bearer ", strlen("Bearer ")) != 0)
+	if (header == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
 			errmsg("request has no bearer token"),
@@ -83,7 +81,6 @@ bearer_identify(Request *request)
 				"Send \"Authorization: Bearer TOKEN\", with a token from errand.create_token()."));
 
 	catalog_require();
-	header += strlen("Bearer");
 	header += strspn(header, " \t");
 	length = strlen(header);
 	while (length > 0 && isspace((unsigned char) header[length - 1]))

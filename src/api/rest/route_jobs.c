@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type_d.h"
-#include "common/hashfn.h"
 #include "utils/lsyscache.h"
 
 #include "api/rest/json.h"
@@ -14,6 +13,7 @@
 #include "policy/access.h"
 #include "queue/lookup.h"
 #include "topics/topics.h"
+#include "util/text.h"
 
 /* The id of a job that was enqueued: 201, or 200 if its key was held. */
 static void
@@ -148,8 +148,7 @@ reply_job_row(Request *request, const SpiRows *row)
 
 	put_columns(out, row, 0);
 	return psprintf("\"%016llx\"",
-					(unsigned long long) hash_bytes_extended(
-						(const unsigned char *) out->data, out->len, 0));
+					(unsigned long long) text_hash(out->data, 0));
 }
 
 /* For a job that the request has seen in that queue, and that is now gone. */
@@ -186,7 +185,7 @@ route_get_job(Call *call)
 		if (!state_is_final(job->state) &&
 			request_await_finish(request, job->queue, deadline))
 		{
-			if (seen_in == NULL || strcmp(seen_in, job->queue) != 0)
+			if (!same_text(seen_in, job->queue))
 				request->next_note = job->queue;
 			return;
 		}

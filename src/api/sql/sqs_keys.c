@@ -10,14 +10,12 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
+#include "api/sqs/text.h"
 #include "policy/access.h"
 #include "util/check.h"
 #include "api/sql/args.h"
 #include "api/sqs/tables.h"
 #include "store/spi.h"
-
-#define ID_CHARACTERS \
-	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 
 /* Five random bits a character, none of which needs escaping in a URL. */
 static char *
@@ -35,10 +33,7 @@ random_word(int length)
 static void
 check_credentials(const char *access_key_id, const char *secret)
 {
-	size_t length = strspn(access_key_id, ID_CHARACTERS);
-
-	if (length == 0 || length > MAX_ACCESS_KEY_ID ||
-		access_key_id[length] != '\0')
+	if (!text_is_word(access_key_id, ALPHANUMERICS "_.-", MAX_ACCESS_KEY_ID))
 		raise_invalid(
 			errmsg("invalid access_key_id \"%s\"", excerpt(access_key_id)),
 			errdetail(

@@ -10,7 +10,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "common/pg_prng.h"
 
 #include "util/check.h"
@@ -73,17 +72,11 @@ typedef struct Key
 static XactCache keys;
 
 static bool
-begins_with(const char *text, const char *prefix)
-{
-	return text != NULL && pg_strncasecmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static bool
 speaks_json(const Request *request)
 {
 	return request_header(request, "X-Amz-Target") != NULL ||
-		   begins_with(request_header(request, "Content-Type"),
-					   JSON_PROTOCOL_TYPE);
+		   after_prefix(request_header(request, "Content-Type"),
+						JSON_PROTOCOL_TYPE);
 }
 
 /* Accepts unsigned requests too, so that their clients can read the refusal. */
@@ -92,15 +85,15 @@ accepts(const Request *request)
 {
 	const char *authorization;
 
-	if (begins_with(request->path, "/v1/"))
+	if (after_prefix(request->path, "/v1/"))
 		return false;
 	authorization = request_header(request, "Authorization");
 	if (authorization != NULL)
-		return begins_with(authorization, "AWS") || speaks_json(request);
+		return after_prefix(authorization, "AWS") || speaks_json(request);
 	return speaks_json(request) || strstr(request->query, "X-Amz-") != NULL ||
-		   begins_with(request->query, "Action=") ||
+		   after_prefix(request->query, "Action=") ||
 		   strstr(request->query, "&Action=") != NULL ||
-		   (begins_with(request_header(request, "Content-Type"), FORM_TYPE) &&
+		   (after_prefix(request_header(request, "Content-Type"), FORM_TYPE) &&
 			request->body.len > 0 &&
 			strstr(request->body.data, "Action=") != NULL);
 }
@@ -125,15 +118,6 @@ find_key(const char *access_key_id)
 	return key;
 }
 
-static uint64
-credential_of(const Signature *signature, uint64 seed)
-{
-	const char *id = signature->access_key_id;
-
-	return hash_bytes_extended((const unsigned char *) id, (int) strlen(id),
-							   seed);
-}
-
 /* The signature covers the body, so here only the key's id can be checked. */
 static void
 identify(Request *request)
@@ -142,7 +126,8 @@ identify(Request *request)
 
 	signature_read(request, &signature);
 	(void) find_key(signature.access_key_id);
-	request->credential = credential_of(&signature, UNVERIFIED_KEY_SEED);
+	request->credential =
+		text_hash(signature.access_key_id, UNVERIFIED_KEY_SEED);
 }
 
 /* Runs again for a parked request, whose key may have been dropped. */
@@ -155,7 +140,7 @@ authenticate(Request *request)
 	signature_read(request, &signature);
 	key = find_key(signature.access_key_id);
 	signature_verify(request, &signature, key->secret);
-	request->credential = credential_of(&signature, VERIFIED_KEY_SEED);
+	request->credential = text_hash(signature.access_key_id, VERIFIED_KEY_SEED);
 	if (request->state == NULL)
 		request->state =
 			MemoryContextStrdup(request->context, signature.region);
@@ -170,7 +155,7 @@ reply_format(const Request *request)
 
 	if (speaks_json(request))
 		return FORMAT_JSON;
-	return begins_with(accept, "application/json") &&
+	return after_prefix(accept, "application/json") &&
 				   strchr(accept, ',') == NULL
 			   ? FORMAT_QUERY_JSON
 			   : FORMAT_QUERY_XML;
@@ -210,6 +195,7 @@ decode(SqsCall *call)
 	const Request *request = call->request;
 	Bytes body = {request->body.data, request->body.len};
 	const char *target;
+	const char *action;
 
 	if (call->out->format != FORMAT_JSON)
 	{
@@ -219,9 +205,8 @@ decode(SqsCall *call)
 	}
 	call->params = params_from_json(body);
 	target = request_header(request, "X-Amz-Target");
-	if (begins_with(target, TARGET_PREFIX))
-		return target + strlen(TARGET_PREFIX);
-	return target == NULL ? NULL : "";
+	action = after_prefix(target, TARGET_PREFIX);
+	return action == NULL && target != NULL ? "" : action;
 }
 
 static const Action *

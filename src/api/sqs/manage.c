@@ -60,9 +60,8 @@ compute(const char *queue, size_t i)
 static bool
 type_agrees(const char *name, const Parameter *attributes)
 {
-	const char *fifo = param_text(attributes, "FifoQueue");
-
-	return name_is_fifo(name) == (fifo != NULL && strcmp(fifo, "true") == 0);
+	return name_is_fifo(name) ==
+		   same_text(param_text(attributes, "FifoQueue"), "true");
 }
 
 static void
@@ -154,16 +153,6 @@ collect_attribute(const char *queue, const Parameter *stored,
 	return known;
 }
 
-/* Setting KmsMasterKeyId to "" turns KMS off, and its reuse period with it. */
-static bool
-kms_is_turned_off(const char *queue)
-{
-	const char *key =
-		param_text(sqs_queue_stored_attributes(queue), "KmsMasterKeyId");
-
-	return key != NULL && key[0] == '\0';
-}
-
 void
 sqs_get_attributes(SqsCall *call)
 {
@@ -171,7 +160,10 @@ sqs_get_attributes(SqsCall *call)
 	Parameter *stored = attributes_read(call, name);
 	Parameter *found = param_new(PARAM_MAP, "Attributes");
 
-	if (kms_is_turned_off(name))
+	/* Setting KmsMasterKeyId to "" turns KMS off, and its reuse period too. */
+	if (same_text(
+			param_text(sqs_queue_stored_attributes(name), "KmsMasterKeyId"),
+			""))
 		param_set(stored, "KmsDataKeyReusePeriodSeconds", "");
 	param_set(stored, "QueueArn", name_to_arn(call, name));
 	foreach_ptr (const Parameter, item,

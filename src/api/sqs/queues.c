@@ -29,9 +29,7 @@ static XactCache queues;
 bool
 name_is_fifo(const char *name)
 {
-	const char *dot = strrchr(name, '.');
-
-	return dot != NULL && strcmp(dot, FIFO_SUFFIX) == 0;
+	return same_text(strrchr(name, '.'), FIFO_SUFFIX);
 }
 
 bool
@@ -102,14 +100,6 @@ seconds_interval(int seconds)
 	return interval;
 }
 
-static bool
-attribute_is(const Parameter *attributes, const char *name, const char *value)
-{
-	const char *text = param_text(attributes, name);
-
-	return text != NULL && strcmp(text, value) == 0;
-}
-
 Parameter *
 sqs_queue_stored_attributes(const char *name)
 {
@@ -145,9 +135,9 @@ sqs_queue_find(const char *name)
 	attributes = sqs_queue_stored_attributes(name);
 	strlcpy(queue.name, name, sizeof(queue.name));
 	queue.dedup_by_content =
-		attribute_is(attributes, "ContentBasedDeduplication", "true");
+		same_text(param_text(attributes, "ContentBasedDeduplication"), "true");
 	queue.dedup_by_group =
-		attribute_is(attributes, "DeduplicationScope", "messageGroup");
+		same_text(param_text(attributes, "DeduplicationScope"), "messageGroup");
 	queue.delay =
 		param_int(attributes, "DelaySeconds", 0, MAX_DELAY_SECONDS, 0);
 	queue.wait = param_int(attributes, "ReceiveMessageWaitTimeSeconds", 0,

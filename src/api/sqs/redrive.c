@@ -51,11 +51,10 @@ redrive_allow_check(const Parameter *policy)
 {
 	const char *permission = param_text(policy, "redrivePermission");
 	List *sources = param_children(policy, "sourceQueueArns", PARAM_LIST);
-	bool by_queue = permission != NULL && strcmp(permission, "byQueue") == 0;
+	bool by_queue = same_text(permission, "byQueue");
 
-	if (permission == NULL ||
-		(!by_queue && strcmp(permission, "allowAll") != 0 &&
-		 strcmp(permission, "denyAll") != 0))
+	if (!by_queue && !same_text(permission, "allowAll") &&
+		!same_text(permission, "denyAll"))
 		refuse_parameter(
 			"RedriveAllowPolicy must have a redrivePermission of allowAll, denyAll or byQueue");
 	if (by_queue != (sources != NIL) ||

@@ -9,10 +9,9 @@
 #include "common/sha2.h"
 
 #include "util/bytes.h"
+#include "util/text.h"
 
-#define DIGITS "0123456789"
-#define ALPHANUMERICS \
-	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS
+#define ALPHANUMERICS LETTERS DIGITS
 
 /* U+FFFF, which decoding puts for NUL and for whatever is not Unicode. */
 #define NONCHARACTER "\xEF\xBF\xBF"
