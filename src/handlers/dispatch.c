@@ -11,12 +11,12 @@
  */
 #include "postgres.h"
 
-#include "utils/hsearch.h"
 #include "utils/timestamp.h"
 
 #include "handlers/dispatch.h"
 #include "handlers/trust.h"
 #include "queue/queue.h"
+#include "util/local_table.h"
 #include "wakeup/waiters.h"
 #include "workers/pool.h"
 
@@ -30,29 +30,16 @@ typedef struct WatchedQueue
 	Waiter *waiter;
 } WatchedQueue;
 
-static HTAB *watched = NULL;
+static LocalTable watched = {.name = "errand handlers' queues",
+							 .entry_size = sizeof(WatchedQueue)};
 
 static Waiter *
 waiter_of(const char *queue)
 {
-	WatchedQueue *entry;
+	WatchedQueue *entry = local_table_enter_queue(&watched, queue);
 
-	if (watched == NULL)
-	{
-		HASHCTL info = {.keysize = QUEUE_NAME_SIZE,
-						.entrysize = sizeof(WatchedQueue)};
-
-		watched = hash_create("errand handlers' queues", 16, &info,
-							  HASH_ELEM | HASH_STRINGS);
-	}
-	entry = hash_search(watched, queue, HASH_FIND, NULL);
-	if (entry == NULL)
-	{
-		Waiter *waiter = waiter_add(queue, WAIT_AS_LAST_RESORT);
-
-		entry = hash_search(watched, queue, HASH_ENTER, NULL);
-		entry->waiter = waiter;
-	}
+	if (entry->waiter == NULL)
+		entry->waiter = waiter_add(queue, WAIT_AS_LAST_RESORT);
 	return entry->waiter;
 }
 
@@ -60,9 +47,9 @@ static void
 forget_queue(const char *queue)
 {
 	const WatchedQueue *entry =
-		watched ? hash_search(watched, queue, HASH_REMOVE, NULL) : NULL;
+		local_table_search(&watched, queue, HASH_REMOVE);
 
-	if (entry)
+	if (entry && entry->waiter)
 		waiter_remove(entry->waiter);
 	pool_withdraw(queue);
 }

@@ -14,10 +14,9 @@
  */
 #include "postgres.h"
 
-#include "utils/hsearch.h"
-
 #include "http/buffers.h"
 #include "http/settings.h"
+#include "util/local_table.h"
 
 /* One in this many.  It is small, as one token often serves all consumers. */
 #define CONNECTIONS_LEFT_FREE 16
@@ -29,29 +28,11 @@ typedef struct Account
 	int polls;
 } Account;
 
-static HTAB *accounts;
+static LocalTable accounts = {.name = "errand http accounts",
+							  .entry_size = sizeof(Account),
+							  .key_size = sizeof(uint64)};
 static int64 total_bytes;
 static int total_polls;
-
-static Account *
-find_account(uint64 credential, HASHACTION action)
-{
-	Account *account;
-	bool found;
-
-	if (accounts == NULL)
-	{
-		HASHCTL control = {.keysize = sizeof(uint64),
-						   .entrysize = sizeof(Account)};
-
-		accounts = hash_create("errand http accounts", 16, &control,
-							   HASH_ELEM | HASH_BLOBS);
-	}
-	account = hash_search(accounts, &credential, action, &found);
-	if (account != NULL && !found)
-		*account = (Account){.credential = credential};
-	return account;
-}
 
 int64
 buffers_room(const Exchange *exchange)
@@ -63,7 +44,8 @@ buffers_room(const Exchange *exchange)
 	if (exchange->handover != NULL)
 		return exchange->handover->room;
 
-	account = find_account(exchange->request.credential, HASH_FIND);
+	account =
+		local_table_search(&accounts, &exchange->request.credential, HASH_FIND);
 	if (account != NULL)
 		own = account->bytes -
 			  (account == exchange->account ? exchange->charged : 0);
@@ -84,7 +66,7 @@ bool
 buffers_may_park(const Exchange *exchange)
 {
 	const Account *account =
-		find_account(exchange->request.credential, HASH_FIND);
+		local_table_search(&accounts, &exchange->request.credential, HASH_FIND);
 	int own = account != NULL ? account->polls : 0;
 	int available = clients_limit() - (total_polls - own);
 
@@ -106,7 +88,7 @@ buffers_release(Exchange *exchange)
 	account->polls -= exchange->charged_as_poll;
 	Assert(account->bytes >= 0 && total_bytes >= account->bytes);
 	if (account->bytes == 0)
-		hash_search(accounts, &account->credential, HASH_REMOVE, NULL);
+		local_table_search(&accounts, &account->credential, HASH_REMOVE);
 	exchange->account = NULL;
 	exchange->charged = 0;
 	exchange->charged_as_poll = false;
@@ -122,7 +104,8 @@ buffers_charge(Exchange *exchange)
 	if (body <= SMALL_MESSAGE && request->reply.len <= SMALL_MESSAGE &&
 		exchange->nwaits == 0)
 		return;
-	exchange->account = find_account(request->credential, HASH_ENTER);
+	exchange->account =
+		local_table_search(&accounts, &request->credential, HASH_ENTER);
 	exchange->charged =
 		body + request->reply.len + exchange->nwaits * BYTES_PER_WAIT;
 	exchange->account->bytes += exchange->charged;

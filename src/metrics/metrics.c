@@ -156,12 +156,12 @@ read_stats(Metrics *metrics, Store *store, bool may_wait)
 	if (!reading.depths_known && !jobs_are_locked() &&
 		(may_wait || !recount_in_background(store, &reading)))
 	{
-		int count;
-		QueueStats *counted = recount_jobs(store, &count);
+		List *counts = recount_jobs(store);
 
 		shared_stats_read(&reading);
-		for (int i = 0; !reading.depths_known && i < count; i++)
-			parts = add_queue(parts, &counted[i], false);
+		foreach_ptr (const QueueStats, count,
+					 reading.depths_known ? NIL : counts)
+			parts = add_queue(parts, count, false);
 		metrics->depths_known = true;
 	}
 

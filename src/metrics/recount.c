@@ -15,12 +15,12 @@
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "metrics/recount.h"
 #include "store/job.h"
+#include "util/local_table.h"
 #include "workers/worker.h"
 #include "store/subscriber.h"
 
@@ -51,16 +51,16 @@ is_quick(Store *store)
 }
 
 static void
-count_table(Relation table, Snapshot snapshot, HTAB *stats)
+count_table(Relation table, Snapshot snapshot, LocalTable *stats, List **counts)
 {
 	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
 	TupleDesc columns = RelationGetDescr(table);
-	QueueStats *entry = NULL;
 	HeapTuple row;
 
 	while ((row = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		char queue[QUEUE_NAME_SIZE];
+		QueueStats *entry;
 		bool no_queue;
 		bool no_state;
 		Datum name = heap_getattr(row, COL_QUEUE + 1, columns, &no_queue);
@@ -72,61 +72,44 @@ count_table(Relation table, Snapshot snapshot, HTAB *stats)
 			continue;
 		text_to_cstring_buffer((text *) DatumGetPointer(name), queue,
 							   sizeof(queue));
-		if (entry == NULL || strcmp(entry->queue, queue) != 0)
-		{
-			bool found;
-
-			entry = hash_search(stats, queue, HASH_ENTER, &found);
-			if (!found)
-				memset((char *) entry + QUEUE_NAME_SIZE, 0,
-					   sizeof(QueueStats) - QUEUE_NAME_SIZE);
-		}
+		entry = local_table_enter_queue(stats, queue);
+		if (hash_get_num_entries(stats->hash) > list_length(*counts))
+			*counts = lappend(*counts, entry);
 		entry->depths[depth]++;
 	}
 	table_endscan(scan);
 }
 
 /* Unregisters the snapshot. */
-static QueueStats *
-count_tables(Store *store, Snapshot snapshot, int *count)
+static List *
+count_tables(Store *store, Snapshot snapshot)
 {
-	HASHCTL control = {.keysize = QUEUE_NAME_SIZE,
-					   .entrysize = sizeof(QueueStats),
-					   .hcxt = CurrentMemoryContext};
-	HTAB *stats = hash_create("errand recount", 64, &control,
-							  HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
-	HASH_SEQ_STATUS scan;
-	QueueStats *entry;
-	QueueStats *all;
+	LocalTable stats = {.name = "errand recount",
+						.entry_size = sizeof(QueueStats),
+						.context = CurrentMemoryContext};
+	List *counts = NIL;
 
 	/* Our own writes have not committed. */
 	snapshot->curcid = FirstCommandId;
 	for (size_t i = 0; i < lengthof(job_tables); i++)
-		count_table(store_table(store, job_tables[i]), snapshot, stats);
+		count_table(store_table(store, job_tables[i]), snapshot, &stats,
+					&counts);
 	UnregisterSnapshot(snapshot);
-
-	all = palloc_extended(hash_get_num_entries(stats) * sizeof(QueueStats),
-						  MCXT_ALLOC_HUGE);
-	*count = 0;
-	hash_seq_init(&scan, stats);
-	while ((entry = hash_seq_search(&scan)) != NULL)
-		all[(*count)++] = *entry;
-	hash_destroy(stats);
-	return all;
+	return counts;
 }
 
 static void
 abandon_recount(int code, Datum arg)
 {
-	shared_stats_end_recount(NULL, 0);
+	shared_stats_end_recount(NIL, false);
 }
 
-QueueStats *
-recount_jobs(Store *store, int *count)
+List *
+recount_jobs(Store *store)
 {
 	bool can_last = recount_can_last();
 	Snapshot snapshot;
-	QueueStats *volatile stats = NULL;
+	List *volatile counts = NIL;
 
 	/* No snapshot looks past a TRUNCATE of our own, which may roll back. */
 	for (size_t i = 0; i < lengthof(job_tables); i++)
@@ -136,16 +119,15 @@ recount_jobs(Store *store, int *count)
 			can_last = false;
 	}
 	if (!can_last || (snapshot = shared_stats_begin_recount()) == NULL)
-		return count_tables(store, RegisterSnapshot(GetLatestSnapshot()),
-							count);
+		return count_tables(store, RegisterSnapshot(GetLatestSnapshot()));
 
 	PG_ENSURE_ERROR_CLEANUP(abandon_recount, 0);
 	{
-		stats = count_tables(store, snapshot, count);
+		counts = count_tables(store, snapshot);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(abandon_recount, 0);
-	shared_stats_end_recount(stats, *count);
-	return stats;
+	shared_stats_end_recount(counts, true);
+	return counts;
 }
 
 /*
@@ -175,7 +157,6 @@ errand_recount_main(Datum arg)
 {
 	StatsReading reading;
 	Store store;
-	int count;
 
 	worker_prepare();
 	worker_connect_transient(DatumGetObjectId(arg));
@@ -184,7 +165,7 @@ errand_recount_main(Datum arg)
 	store_open(&store, NULL);
 	shared_stats_read(&reading);
 	if (!reading.depths_known && !reading.counting)
-		recount_jobs(&store, &count);
+		recount_jobs(&store);
 	store_close(&store);
 	worker_commit();
 }

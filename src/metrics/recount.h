@@ -17,7 +17,8 @@ extern bool recount_can_last(void);
 extern bool recount_in_background(Store *store, const StatsReading *reading);
 extern PGDLLEXPORT void errand_recount_main(Datum arg);
 
-/* The committed depths of every queue, which shared memory keeps if it can. */
-extern QueueStats *recount_jobs(Store *store, int *count);
+/* Each queue's committed depths, as QueueStats.  Shared memory may keep them.
+ */
+extern List *recount_jobs(Store *store);
 
 #endif /* ERRAND_RECOUNT_H */

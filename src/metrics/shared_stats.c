@@ -509,7 +509,7 @@ shared_stats_begin_recount(void)
 }
 
 void
-shared_stats_end_recount(const QueueStats *counts, int count)
+shared_stats_end_recount(List *counts, bool complete)
 {
 	DatabaseStats *entry;
 
@@ -518,9 +518,9 @@ shared_stats_end_recount(const QueueStats *counts, int count)
 	if (entry != NULL && entry->recount_pid == MyProcPid)
 	{
 		entry->recount_pid = 0;
-		entry->depths_known = counts != NULL;
-		for (int i = 0; counts != NULL && i < count; i++)
-			add_change(MyDatabaseId, &counts[i]);
+		entry->depths_known = complete;
+		foreach_ptr (const QueueStats, count, counts)
+			add_change(MyDatabaseId, count);
 		if (entry->depths_known)
 			entry->refused_at = NO_TIME;
 	}

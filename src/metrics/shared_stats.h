@@ -30,10 +30,10 @@ extern void shared_stats_read(StatsReading *reading);
 
 /*
  * A recount counts the rows that its snapshot sees, with the tables already
- * locked.  It must end even after an error, then with NULL.  Beginning returns
- * a registered snapshot, or NULL if another recount is under way.
+ * locked.  It must end even after an error, as not complete.  Beginning
+ * returns a registered snapshot, or NULL if another recount is under way.
  */
 extern Snapshot shared_stats_begin_recount(void);
-extern void shared_stats_end_recount(const QueueStats *counts, int count);
+extern void shared_stats_end_recount(List *counts, bool complete);
 
 #endif /* ERRAND_SHARED_STATS_H */

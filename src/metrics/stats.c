@@ -15,7 +15,7 @@
 #include "utils/memutils.h"
 
 #include "metrics/shared_stats.h"
-#include "util/queue_table.h"
+#include "util/local_table.h"
 
 typedef struct Frame
 {
@@ -32,7 +32,7 @@ typedef struct KnownQueue
 	Frame *innermost;
 } KnownQueue;
 
-static QueueTable known_queues = {.name = "errand pending stats",
+static LocalTable known_queues = {.name = "errand pending stats",
 								  .entry_size = sizeof(KnownQueue)};
 static Frame *stack; /* in TopTransactionContext */
 static Frame *last_used;
@@ -42,7 +42,7 @@ static bool wrote_outside;
 static pg_noinline Frame *
 find_frame(const char *queue, int level)
 {
-	KnownQueue *known = queue_table_enter(&known_queues, queue);
+	KnownQueue *known = local_table_enter_queue(&known_queues, queue);
 	Frame *frame;
 
 	if (known->innermost != NULL && known->innermost->level == level)
@@ -159,7 +159,7 @@ forget_changes(void)
 	while (stack != NULL)
 		unlink_frame(&stack);
 	wrote_outside = false;
-	queue_table_trim(&known_queues);
+	local_table_trim(&known_queues);
 }
 
 void

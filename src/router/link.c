@@ -15,14 +15,16 @@
 #include "router/link.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/syscache.h"
+#include "util/local_table.h"
 
 /* A session that stays open learns this soon that its router is stale. */
 #define GREETING_USECS (10 * USECS_PER_SEC)
 
-static HTAB *links;
+static LocalTable links = {.name = "errand router links",
+						   .entry_size = sizeof(Link),
+						   .key_size = sizeof(LinkKey)};
 
 /* Runs a query whose parameter is the shard's name. */
 static void
@@ -63,29 +65,16 @@ link_find(const char *shard)
 	LinkKey key = {get_foreign_server_oid(shard, false), GetUserId()};
 	Oid mapping = GetUserMapping(key.role, key.server)->umid;
 	Link *link;
-	bool found;
 
 	if (!DatumGetBool(DirectFunctionCall2(has_server_privilege_id,
 										  ObjectIdGetDatum(key.server),
 										  CStringGetTextDatum("USAGE"))))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_SERVER, shard);
 
-	if (links == NULL)
-	{
-		HASHCTL control = {.keysize = sizeof(LinkKey),
-						   .entrysize = sizeof(Link)};
-
-		links = hash_create("errand router links", 16, &control,
-							HASH_ELEM | HASH_BLOBS);
-	}
-	link = hash_search(links, &key, HASH_ENTER, &found);
-	if (!found)
-		*link = (Link){.key = key, .mapping = mapping};
-	else if (link->mapping != mapping)
-	{
+	link = local_table_search(&links, &key, HASH_ENTER);
+	if (OidIsValid(link->mapping) && link->mapping != mapping)
 		mark_for_closing(link);
-		link->mapping = mapping;
-	}
+	link->mapping = mapping;
 	return link;
 }
 

@@ -12,7 +12,7 @@
 #include "access/xact.h"
 #include "lib/ilist.h"
 
-#include "util/queue_table.h"
+#include "util/local_table.h"
 #include "wakeup/pending_wakeups.h"
 #include "wakeup/waiters.h"
 
@@ -41,7 +41,7 @@ typedef struct PendingTask
 	int64 arg;
 } PendingTask;
 
-static QueueTable queues = {.name = "errand pending wake-ups",
+static LocalTable queues = {.name = "errand pending wake-ups",
 							.entry_size = sizeof(PendingQueue)};
 static slist_head touched_queues = SLIST_STATIC_INIT(touched_queues);
 
@@ -56,7 +56,7 @@ static TransactionId prepared_xid;
 static PendingQueue *
 touch(const char *queue)
 {
-	PendingQueue *pending = queue_table_enter(&queues, queue);
+	PendingQueue *pending = local_table_enter_queue(&queues, queue);
 
 	if (!pending->touched)
 	{
@@ -196,7 +196,7 @@ pending_wakeups_at_xact(XactEvent event)
 		pending->touched = false;
 	}
 	dlist_init(&held_queues);
-	queue_table_trim(&queues);
+	local_table_trim(&queues);
 }
 
 /*

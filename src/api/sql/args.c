@@ -13,12 +13,12 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "compat.h"
+#include "util/local_table.h"
 #include "util/shmem.h"
 #include "api/sql/args.h"
 #include "store/catalog.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -32,14 +32,16 @@ typedef struct Signature
 	char **names;
 } Signature;
 
-static MemoryContext signature_context = NULL;
-static HTAB *signatures = NULL; /* NULL after any function has changed */
+/* Its hash is NULL after any function has changed. */
+static LocalTable signatures = {.name = "errand signatures",
+								.entry_size = sizeof(Signature),
+								.key_size = sizeof(Oid)};
 static Signature *last_signature = NULL;
 
 static void
 forget_signatures(Datum arg, int cache, uint32 hash)
 {
-	signatures = NULL;
+	signatures.hash = NULL;
 	last_signature = NULL;
 }
 
@@ -62,29 +64,21 @@ load_signature(Oid function)
 	modes =
 		SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargmodes, &no_modes);
 
-	if (signature_context == NULL)
+	if (signatures.context == NULL)
 	{
-		signature_context = AllocSetContextCreate(
+		signatures.context = AllocSetContextCreate(
 			CacheMemoryContext, "errand signatures", ALLOCSET_SMALL_SIZES);
 		CacheRegisterSyscacheCallback(PROCOID, forget_signatures, 0);
 	}
-	if (signatures == NULL)
-	{
-		HASHCTL info = {.keysize = sizeof(Oid),
-						.entrysize = sizeof(Signature),
-						.hcxt = signature_context};
-
-		MemoryContextReset(signature_context);
-		signatures = hash_create("errand signatures", 16, &info,
-								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	}
+	if (signatures.hash == NULL)
+		MemoryContextReset(signatures.context);
 
 	/* The cached tuple has no external values, so this reads no table. */
-	old = MemoryContextSwitchTo(signature_context);
+	old = MemoryContextSwitchTo(signatures.context);
 	signature.nargs = get_func_input_arg_names(
 		no_names ? 0 : names, no_modes ? 0 : modes, &signature.names);
 	MemoryContextSwitchTo(old);
-	entry = hash_search(signatures, &function, HASH_ENTER, NULL);
+	entry = local_table_search(&signatures, &function, HASH_ENTER);
 	*entry = signature;
 	ReleaseSysCache(tuple);
 	return entry;
@@ -103,8 +97,7 @@ signature_of(FunctionCallInfo fcinfo)
 	/* In another version of the extension, a name may have another type. */
 	if (errand_preloaded)
 		catalog_require();
-	signature =
-		signatures ? hash_search(signatures, &function, HASH_FIND, NULL) : NULL;
+	signature = local_table_search(&signatures, &function, HASH_FIND);
 	return last_signature = signature ? signature : load_signature(function);
 }
 
