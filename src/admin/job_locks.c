@@ -15,6 +15,7 @@
 
 #include "admin/job_locks.h"
 #include "store/job.h"
+#include "util/scratch.h"
 
 static int
 compare_ids(const void *a, const void *b)
@@ -51,8 +52,6 @@ int
 queue_lock_jobs(const char *function, int64 *ids, int count, Access access,
 				const JobCondition *condition, const char **reasons)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand lock jobs", ALLOCSET_DEFAULT_SIZES);
 	Store store;
 
 	qsort(ids, count, sizeof(int64), compare_ids);
@@ -62,14 +61,12 @@ queue_lock_jobs(const char *function, int64 *ids, int count, Access access,
 	access_check_job(&store, NULL, access);
 	for (int i = 0; i < count; i++)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		MemoryContext scratch = scratch_begin();
 
 		CHECK_FOR_INTERRUPTS();
 		reasons[i] = lock_if_wanted(&store, ids[i], access, condition);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
+		scratch_end(scratch);
 	}
 	store_close(&store);
-	MemoryContextDelete(scratch);
 	return count;
 }

@@ -24,6 +24,7 @@
 #include "queue/lifecycle.h"
 #include "queue/selection.h"
 #include "util/check.h"
+#include "util/scratch.h"
 
 /* The jobs that are inserted together, and whose memory is then reused. */
 #define BATCH_SIZE 200
@@ -201,7 +202,6 @@ queue_redrive(const char *queue, const int64 *max_jobs)
 {
 	Redrive redrive = {.queue = queue};
 	MemoryContext scratch;
-	MemoryContext old;
 
 	store_open(&redrive.store, "redrive");
 	check_queue_name("queue", queue);
@@ -210,18 +210,15 @@ queue_redrive(const char *queue, const int64 *max_jobs)
 	access_check(&redrive.store, queue, ACCESS_ADMIN);
 	sort_dead_letters(&redrive);
 
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "errand redrive",
-									ALLOCSET_DEFAULT_SIZES);
-	old = MemoryContextSwitchTo(scratch);
+	scratch = scratch_begin();
 	while (send_back_batch(&redrive, max_jobs ? *max_jobs : PG_INT64_MAX))
 		MemoryContextReset(scratch);
 	if (redrive.left_groups)
 		admit_remaining(&redrive, scratch);
-	MemoryContextSwitchTo(old);
+	scratch_end(scratch);
 
 	ExecDropSingleTupleTableSlot(redrive.slot);
 	tuplesort_end(redrive.sort);
-	MemoryContextDelete(scratch);
 	key_warn_total(redrive.passed_over);
 	store_close(&redrive.store);
 	return redrive.moved;

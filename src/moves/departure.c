@@ -21,6 +21,7 @@
 #include "policy/workflows/steps.h"
 #include "queue/selection.h"
 #include "store/queue_parts.h"
+#include "util/scratch.h"
 #include "wakeup/pending_wakeups.h"
 
 typedef struct Departure
@@ -128,8 +129,6 @@ departure_take_jobs(const char *queue, int max_jobs, bool all, LineReader *read,
 					void *arg)
 {
 	Departure call = {.queue = queue, .read = read, .arg = arg};
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand departure", ALLOCSET_DEFAULT_SIZES);
 	Job *jobs = palloc(max_jobs * sizeof(Job));
 	int count = 0;
 
@@ -139,16 +138,14 @@ departure_take_jobs(const char *queue, int max_jobs, bool all, LineReader *read,
 
 	for (int i = 0; i < count; i++)
 	{
-		MemoryContext old = MemoryContextSwitchTo(scratch);
+		MemoryContext scratch = scratch_begin();
 
 		CHECK_FOR_INTERRUPTS();
 		take_job(&call, &jobs[i], all);
-		MemoryContextSwitchTo(old);
-		MemoryContextReset(scratch);
+		scratch_end(scratch);
 	}
 	pending_wake_watchers(queue);
 	store_close(&call.store);
-	MemoryContextDelete(scratch);
 }
 
 /* Takes those of the queue's parts that go with its last jobs. */

@@ -18,6 +18,7 @@
 #include "queue/prerequisites.h"
 #include "queue/queue.h"
 #include "util/check.h"
+#include "util/scratch.h"
 
 /* The jobs that are inserted together, and whose memory is then reused. */
 #define BATCH_SIZE 500
@@ -255,8 +256,7 @@ skip_repeats(List *keyed, int first, int end)
 
 /* Takes a batch's keys in one order, so that two batches cannot deadlock. */
 static void
-acquire_keys_in_order(Store *store, JobSpec *specs, int count,
-					  MemoryContext scratch)
+acquire_keys_in_order(Store *store, JobSpec *specs, int count)
 {
 	List *keyed = NIL;
 	int end;
@@ -271,7 +271,7 @@ acquire_keys_in_order(Store *store, JobSpec *specs, int count,
 	for (int first = 0; first < list_length(keyed); first = end)
 	{
 		KeyRequest request = key_request(store, list_nth(keyed, first));
-		MemoryContext old = MemoryContextSwitchTo(scratch);
+		MemoryContext scratch = scratch_begin();
 		int leader = first;
 		KeyOutcome outcome;
 		Job holder;
@@ -296,8 +296,7 @@ acquire_keys_in_order(Store *store, JobSpec *specs, int count,
 		for (int i = first; i < end; i++)
 			((JobSpec *) list_nth(keyed, i))->came_in_time =
 				outcome == KEY_MISSED || outcome == KEY_STARVING;
-		MemoryContextSwitchTo(old);
-		MemoryContextReset(scratch);
+		scratch_end(scratch);
 	}
 }
 
@@ -328,19 +327,14 @@ enqueue_some(Store *store, JobSpec *specs, int first, int count)
 static void
 enqueue_in_batches(Store *store, JobSpec *specs, int count)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand enqueue", ALLOCSET_DEFAULT_SIZES);
-
-	acquire_keys_in_order(store, specs, count, scratch);
+	acquire_keys_in_order(store, specs, count);
 	for (int first = 0; first < count; first += BATCH_SIZE)
 	{
-		MemoryContext old = MemoryContextSwitchTo(scratch);
+		MemoryContext scratch = scratch_begin();
 
 		enqueue_some(store, specs, first, Min(count - first, BATCH_SIZE));
-		MemoryContextSwitchTo(old);
-		MemoryContextReset(scratch);
+		scratch_end(scratch);
 	}
-	MemoryContextDelete(scratch);
 }
 
 static void

@@ -24,6 +24,7 @@
 #include "policy/workflows/waits.h"
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
+#include "util/scratch.h"
 
 /* The edges that are inserted together, and whose memory is then reused. */
 #define BATCH_SIZE 500
@@ -37,6 +38,7 @@ typedef struct Adding
 	char allowed[QUEUE_NAME_SIZE]; /* the last queue whose access was checked */
 	bool has_asked_for_marks;
 	Edge *failed;
+	MemoryContext context; /* the caller's, for "failed" */
 } Adding;
 
 static int
@@ -74,9 +76,7 @@ check_prerequisite(Store *store, int64 id, const Sighting *sighting,
 void
 prerequisites_check(Store *store, const JobIds *after)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand prerequisites", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old = MemoryContextSwitchTo(scratch);
+	MemoryContext scratch = scratch_begin();
 	char allowed[QUEUE_NAME_SIZE] = "";
 
 	for (int i = 0; i < after->count; i++)
@@ -88,8 +88,7 @@ prerequisites_check(Store *store, const JobIds *after)
 		check_prerequisite(store, after->ids[i], &sighting, allowed);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(old);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 }
 
 static bool
@@ -166,7 +165,7 @@ sight_prerequisite(Adding *adding, int64 id, Sighting *sighting)
 }
 
 static void
-add_one(Adding *adding, int64 id, MemoryContext lasting)
+add_one(Adding *adding, int64 id)
 {
 	Job *job = adding->job;
 	Edge edge = {.id = job->id,
@@ -188,7 +187,7 @@ add_one(Adding *adding, int64 id, MemoryContext lasting)
 		job->awaited_rank = Min(job->awaited_rank, edge.rank);
 	else if (ending == ENDED_BADLY && adding->failed == NULL)
 	{
-		adding->failed = MemoryContextAlloc(lasting, sizeof(Edge));
+		adding->failed = MemoryContextAlloc(adding->context, sizeof(Edge));
 		*adding->failed = edge;
 	}
 }
@@ -211,11 +210,12 @@ next_round(const Job *job)
 Edge *
 prerequisites_add(Store *store, Job *job, const JobIds *after)
 {
-	Adding adding = {.store = store, .job = job, .round = next_round(job)};
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand prerequisites", ALLOCSET_DEFAULT_SIZES);
+	Adding adding = {.store = store,
+					 .job = job,
+					 .round = next_round(job),
+					 .context = CurrentMemoryContext};
 	int64 *ids = palloc(after->count * sizeof(int64));
-	MemoryContext old;
+	MemoryContext scratch;
 	int count;
 
 	memcpy(ids, after->ids, after->count * sizeof(int64));
@@ -224,18 +224,17 @@ prerequisites_add(Store *store, Job *job, const JobIds *after)
 
 	job->workflow |= HAS_PREREQUISITES | AWAITS_JOBS;
 	job->awaited_rank = ROUND_END(adding.round);
-	old = MemoryContextSwitchTo(scratch);
+	scratch = scratch_begin();
 	for (int first = 0; first < count; first += BATCH_SIZE)
 	{
 		int end = Min(first + BATCH_SIZE, count);
 
 		edges_insert(store, job->id, adding.round, ids + first, end - first);
 		for (int i = first; i < end; i++)
-			add_one(&adding, ids[i], old);
+			add_one(&adding, ids[i]);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(old);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 	pfree(ids);
 	return adding.failed;
 }

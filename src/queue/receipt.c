@@ -17,6 +17,7 @@
 #include "queue/queue.h"
 #include "queue/receipt.h"
 #include "util/check.h"
+#include "util/scratch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -235,14 +236,12 @@ queue_complete(const char *receipt, Jsonb *result, bool lost_ok)
 void
 queue_complete_many(const char **receipts, int count, bool lost_ok, int64 *ids)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand complete", ALLOCSET_DEFAULT_SIZES);
 	ReceiptCall call;
 
 	call_begin(&call, "complete_many", lost_ok);
 	for (int first = 0; first < count; first += COMPLETE_BATCH)
 	{
-		MemoryContext old = MemoryContextSwitchTo(scratch);
+		MemoryContext scratch = scratch_begin();
 		int end = Min(first + COMPLETE_BATCH, count);
 		JobBatch batch = {palloc((end - first) * sizeof(Job)), 0};
 
@@ -254,11 +253,9 @@ queue_complete_many(const char **receipts, int count, bool lost_ok, int64 *ids)
 			ids[i] = job ? job->id : 0;
 		}
 		job_batch_save(&call.store, &batch);
-		MemoryContextSwitchTo(old);
-		MemoryContextReset(scratch);
+		scratch_end(scratch);
 	}
 	call_end(&call, NULL);
-	MemoryContextDelete(scratch);
 }
 
 Job *

@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "queue/selection.h"
+#include "util/scratch.h"
 
 static bool
 is_selected(const Job *job, const Selection *selection)
@@ -49,19 +50,16 @@ selection_visit_index(Store *store, IndexId index, Snapshot snapshot, int nkeys,
 					  const Datum *keys, void (*visit)(Row *row, void *arg),
 					  void *arg)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand selection", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old;
+	MemoryContext scratch;
 	Lookup lookup;
 	Row row;
 
 	lookup_begin(&lookup, store, index, snapshot, nkeys, keys);
-	old = MemoryContextSwitchTo(scratch);
+	scratch = scratch_begin();
 	for (; lookup_next(&lookup, &row); MemoryContextReset(scratch))
 		visit(&row, arg);
-	MemoryContextSwitchTo(old);
+	scratch_end(scratch);
 	lookup_end(&lookup);
-	MemoryContextDelete(scratch);
 }
 
 void

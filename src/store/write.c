@@ -17,6 +17,7 @@
 #include "store/entries.h"
 #include "store/triggers.h"
 #include "store/verdict.h"
+#include "util/scratch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -284,8 +285,6 @@ int64
 rows_delete(Store *store, IndexId index, int nkeys, const Datum *keys,
 			void (*visit)(Row *row, void *arg), void *arg)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand deletion", ALLOCSET_DEFAULT_SIZES);
 	int64 count = 0;
 	bool missed = true;
 
@@ -293,13 +292,13 @@ rows_delete(Store *store, IndexId index, int nkeys, const Datum *keys,
 	while (missed)
 	{
 		Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-		MemoryContext old;
+		MemoryContext scratch;
 		Lookup lookup;
 		Row row;
 
 		missed = false;
 		lookup_begin(&lookup, store, index, latest, nkeys, keys);
-		old = MemoryContextSwitchTo(scratch);
+		scratch = scratch_begin();
 		for (; lookup_next(&lookup, &row); MemoryContextReset(scratch))
 		{
 			bool deleted =
@@ -310,10 +309,9 @@ rows_delete(Store *store, IndexId index, int nkeys, const Datum *keys,
 			if (deleted && visit)
 				visit(&row, arg);
 		}
-		MemoryContextSwitchTo(old);
+		scratch_end(scratch);
 		lookup_end(&lookup);
 		UnregisterSnapshot(latest);
 	}
-	MemoryContextDelete(scratch);
 	return count;
 }
