@@ -146,47 +146,63 @@ settings_get(Store *store, const char *queue)
 	return settings;
 }
 
-/* Changes nothing if the row must be waited for, and then returns false. */
-static bool
-try_write(Store *store, const char *queue, const SettingsChange *change)
+void
+settings_row_write(Store *store, IndexId index, const char *queue,
+				   int64 key_hash, const Datum *keys, RowChange *apply,
+				   const void *change)
 {
-	Datum key = CStringGetTextDatum(queue);
-	KeyLock lock;
-	Row row;
-	bool found;
+	TableId table = index_definitions[index].table;
 
-	found = key_lock_row(store, &lock, LOCK_SETTINGS, queue, 0, INDEX_QUEUE,
-						 &key, &row);
-	if (!found)
+	for (;;)
 	{
-		row_clear(&row);
-		row_set(&row, 0, key);
+		bool written = true;
+		KeyLock lock;
+		Row row;
+
+		if (key_lock_row(store, &lock, LOCK_SETTINGS, queue, key_hash, index,
+						 keys, &row))
+			written = apply(&row, change)
+						  ? row_update(store, table, &row)
+						  : row_delete(store, table, &row.tid, LockWaitSkip);
+		else
+		{
+			row_clear(&row);
+			for (int i = 0; i < index_definitions[index].ncolumns; i++)
+				row_set(&row, i, keys[i]);
+			if (apply(&row, change))
+				rows_insert(store, table, &row, 1);
+		}
+		key_unlock(&lock);
+		if (written)
+			return;
+
+		/* Nothing has changed, and only now may we wait for the row. */
+		row_lock(store, table, &row.tid, LockTupleExclusive, LockWaitBlock);
+		CHECK_FOR_INTERRUPTS();
 	}
+}
+
+static bool
+apply_change(Row *row, const void *arg)
+{
+	const SettingsChange *change = arg;
+
 	for (int i = FIRST_SETTING; i < NUM_SETTINGS; i++)
 	{
 		if (change->set[i])
-			row_set(&row, i, change->values[i]);
+			row_set(row, i, change->values[i]);
 		else if (change->reset[i])
-			row.nulls[i] = true;
+			row->nulls[i] = true;
 	}
-
-	if (!found)
-		rows_insert(store, TABLE_QUEUE, &row, 1);
-	else if (!row_update(store, TABLE_QUEUE, &row))
-	{
-		key_unlock(&lock);
-		row_lock(store, TABLE_QUEUE, &row.tid, LockTupleExclusive,
-				 LockWaitBlock);
-		return false;
-	}
-	key_unlock(&lock);
 	return true;
 }
 
 void
 settings_write(Store *store, const char *queue, const SettingsChange *change)
 {
-	while (!try_write(store, queue, change))
-		CHECK_FOR_INTERRUPTS();
+	Datum key = CStringGetTextDatum(queue);
+
+	settings_row_write(store, INDEX_QUEUE, queue, 0, &key, apply_change,
+					   change);
 	store->settings = NIL;
 }

@@ -140,4 +140,12 @@ extern const Settings *settings_get(Store *store, const char *queue);
 extern void settings_write(Store *store, const char *queue,
 						   const SettingsChange *change);
 
+/* Changes the row in memory, and returns whether it is to be stored. */
+typedef bool RowChange(Row *row, const void *change);
+
+/* The same for any row of settings.  Its key is its leading columns. */
+extern void settings_row_write(Store *store, IndexId index, const char *queue,
+							   int64 key_hash, const Datum *keys,
+							   RowChange *apply, const void *change);
+
 #endif /* ERRAND_SETTINGS_H */

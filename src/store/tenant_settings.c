@@ -57,14 +57,14 @@ tenant_settings_changing(Store *store, const char *queue, const char *tenant)
 	InitDirtySnapshot(dirty);
 	return row_find_in(store, INDEX_TENANT, &dirty, lengthof(keys), keys,
 					   NULL) &&
-		   (TransactionIdIsValid(dirty.xmin) ||
-			TransactionIdIsValid(dirty.xmax));
+		   TransactionIdIsValid(dirty_writer(&dirty));
 }
 
 /* Returns whether the row still has a setting. */
 static bool
-apply_change(Row *row, const TenantChange *change)
+apply_change(Row *row, const void *arg)
 {
+	const TenantChange *change = arg;
 	bool has_setting = false;
 
 	for (int i = FIRST_TENANT_SETTING; i < NUM_TENANT_COLUMNS; i++)
@@ -81,46 +81,13 @@ apply_change(Row *row, const TenantChange *change)
 	return has_setting;
 }
 
-/* Changes nothing if the row must be waited for, and then returns false. */
-static bool
-try_write(Store *store, const char *queue, const char *tenant,
-		  const TenantChange *change)
-{
-	Datum keys[] = {CStringGetTextDatum(queue), CStringGetTextDatum(tenant)};
-	bool written = true;
-	bool has_setting;
-	KeyLock lock;
-	bool found;
-	Row row;
-
-	found = key_lock_row(store, &lock, LOCK_SETTINGS, queue,
-						 tenant_hash(tenant), INDEX_TENANT, keys, &row);
-	if (!found)
-	{
-		row_clear(&row);
-		row_set(&row, TENANT_QUEUE, keys[0]);
-		row_set(&row, TENANT_NAME, keys[1]);
-	}
-	has_setting = apply_change(&row, change);
-	if (found)
-		written = has_setting
-					  ? row_update(store, TABLE_TENANT, &row)
-					  : row_delete(store, TABLE_TENANT, &row.tid, LockWaitSkip);
-	else if (has_setting)
-		rows_insert(store, TABLE_TENANT, &row, 1);
-	key_unlock(&lock);
-
-	if (!written)
-		row_lock(store, TABLE_TENANT, &row.tid, LockTupleExclusive,
-				 LockWaitBlock);
-	return written;
-}
-
 /* Waits for another transaction that is changing the tenant's settings. */
 void
 tenant_settings_write(Store *store, const char *queue, const char *tenant,
 					  const TenantChange *change)
 {
-	while (!try_write(store, queue, tenant, change))
-		CHECK_FOR_INTERRUPTS();
+	Datum keys[] = {CStringGetTextDatum(queue), CStringGetTextDatum(tenant)};
+
+	settings_row_write(store, INDEX_TENANT, queue, tenant_hash(tenant), keys,
+					   apply_change, change);
 }
