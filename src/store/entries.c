@@ -219,8 +219,9 @@ fill_other_indexes(Store *store, TableId table, Row *rows, int count,
 	}
 }
 
-static void
-fill_indexes(Store *store, TableId table, Row *rows, int count, bool is_new)
+/* "is_new" is false for new versions of rows that the table had before. */
+void
+entries_add(Store *store, TableId table, Row *rows, int count, bool is_new)
 {
 	for (int id = 0; id < NUM_INDEXES; id++)
 		if (index_definitions[id].table == table)
@@ -236,18 +237,6 @@ fill_indexes(Store *store, TableId table, Row *rows, int count, bool is_new)
 		if (index_definitions[id].table == table &&
 			(id < NUM_HINTED_INDEXES || index_definitions[id].grouped))
 			cut_dead_ranges(id, rows, count, is_new);
-}
-
-void
-entries_for_inserts(Store *store, TableId table, Row *rows, int count)
-{
-	fill_indexes(store, table, rows, count, true);
-}
-
-void
-entries_for_updates(Store *store, TableId table, Row *rows, int count)
-{
-	fill_indexes(store, table, rows, count, false);
 }
 
 /* A heap-only update needs no entries, but may widen a summary of its page. */

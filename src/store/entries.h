@@ -7,10 +7,8 @@
 
 #include "store/store.h"
 
-extern void entries_for_inserts(Store *store, TableId table, Row *rows,
-								int count);
-extern void entries_for_updates(Store *store, TableId table, Row *rows,
-								int count);
+extern void entries_add(Store *store, TableId table, Row *rows, int count,
+						bool is_new);
 extern void entries_for_summaries(Store *store, TableId table, Row *row);
 
 extern int64 entry_major(IndexId id, Datum value);

@@ -114,10 +114,7 @@ insert_rows(Store *store, TableId table, Row *rows, int count, bool are_new)
 	}
 	else
 		insert_many(rel, table, rows, count, cid);
-	if (are_new)
-		entries_for_inserts(store, table, rows, count);
-	else
-		entries_for_updates(store, table, rows, count);
+	entries_add(store, table, rows, count, are_new);
 	for (int i = 0; i < count; i++)
 		note_write(store, table, NULL, &rows[i].tid);
 	CommandCounterIncrement();
@@ -216,7 +213,7 @@ row_update(Store *store, TableId table, Row *row)
 	if (!replace_tuple(store, table, row, &needs_entries))
 		return false;
 	if (needs_entries)
-		entries_for_updates(store, table, row, 1);
+		entries_add(store, table, row, 1, false);
 	CommandCounterIncrement();
 	return true;
 }
@@ -238,7 +235,7 @@ rows_update(Store *store, TableId table, Row *rows, int count)
 		if (!needs_entries)
 			elog(ERROR, "an update changed no indexed column");
 	}
-	entries_for_updates(store, table, rows, count);
+	entries_add(store, table, rows, count, false);
 	CommandCounterIncrement();
 }
 
