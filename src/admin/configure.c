@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "policy/access.h"
+#include "queue/lookup.h"
 #include "queue/queue.h"
 #include "store/key_lock.h"
 #include "util/check.h"
@@ -112,14 +113,8 @@ queue_configure(const char *queue, const SettingsChange *change)
 const Settings *
 queue_get_settings(const char *queue)
 {
-	const Settings *settings;
-	Store store;
-
-	store_open(&store, NULL);
 	if (strlen(queue) > MAX_QUEUE_NAME)
 		check_queue_name("queue", queue);
-	access_check(&store, queue, ACCESS_READ);
-	settings = settings_get(&store, queue);
-	store_close(&store);
-	return settings;
+	access_require(queue, ACCESS_READ);
+	return queue_settings(queue);
 }

@@ -9,13 +9,15 @@
 #include "policy/access.h"
 #include "util/check.h"
 #include "store/key_lock.h"
+#include "util/fields.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 static const char *const access_names[] = {[ACCESS_PRODUCE] = "produce",
 										   [ACCESS_CONSUME] = "consume",
 										   [ACCESS_READ] = "read",
-										   [ACCESS_ADMIN] = "admin"};
+										   [ACCESS_ADMIN] = "admin",
+										   NULL};
 
 bool
 access_is_owner(void)
@@ -165,17 +167,6 @@ access_assumable_role(const char *role, const char *action)
 	return oid;
 }
 
-static void
-check_access_name(const char *access)
-{
-	for (size_t i = 0; i < lengthof(access_names); i++)
-		if (strcmp(access_names[i], access) == 0)
-			return;
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("access must be produce, consume, read or admin, not \"%s\"",
-				   excerpt(access)));
-}
-
 /* Takes the * off a pattern, and returns whether it had one. */
 static bool
 strip_pattern(char *pattern)
@@ -205,7 +196,7 @@ access_grant(const char *role, const char *access, const char *pattern,
 
 	store_open(&store, grant ? "grant_access" : "revoke_access");
 	access_require_owner(grant ? "grant access" : "revoke access");
-	check_access_name(access);
+	(void) choice_from_text("access", access, access_names);
 
 	row_clear(&row);
 	row_set(&row, GRANT_IS_PREFIX, BoolGetDatum(strip_pattern(queue)));

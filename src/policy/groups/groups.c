@@ -309,10 +309,7 @@ group_leave(Store *store, const Job *job)
 static int64
 row_id(QueueScan *scan)
 {
-	Row row;
-
-	scan_row(scan, &row);
-	return DatumGetInt64(row.values[COL_ID]);
+	return DatumGetInt64(scan_value(scan, COL_ID));
 }
 
 List *
