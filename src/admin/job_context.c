@@ -11,6 +11,7 @@
 #include "policy/access.h"
 #include "policy/tenants/tenants.h"
 #include "policy/workflows/edges.h"
+#include "policy/workflows/waits.h"
 
 /* The subquery hides the number of ids, so that each is found by its key. */
 #define NEIGHBOURS_SQL \
@@ -23,17 +24,12 @@
 static int64
 awaited_job(Store *store, const Job *job)
 {
-	EdgeScan scan;
-	Edge edge;
 	int64 id;
 	bool in_doubt = false;
 
 	if (job->state != JOB_BLOCKED || !(job->workflow & AWAITS_JOBS))
 		return 0;
-	edges_of_dependent(&scan, store, job->id, job->awaited_rank,
-					   job->awaited_rank);
-	id = edges_next(&scan, &edge) ? edge.after_id : 0;
-	edges_end(&scan);
+	id = wait_awaited_job(store, job);
 
 	/* After the last one has ended, a dependent still waits for its run_at. */
 	if (id != 0 && ending_of(store, id, &in_doubt) != NOT_ENDED)

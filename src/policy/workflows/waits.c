@@ -214,28 +214,37 @@ wait_abandon(Job *job)
 	job->wake_at = NO_TIME;
 }
 
+/* The prerequisite at the job's awaited_rank, which may have ended; or 0. */
+int64
+wait_awaited_job(Store *store, const Job *job)
+{
+	EdgeScan scan;
+	Edge edge;
+	int64 id;
+
+	edges_of_dependent(&scan, store, job->id, job->awaited_rank,
+					   job->awaited_rank);
+	id = edges_next(&scan, &edge) ? edge.after_id : 0;
+	edges_end(&scan);
+	return id;
+}
+
 /* Why a job that has no timeout is blocked, for stall_reason. */
 char *
 wait_describe(Store *store, const Job *job)
 {
-	bool found;
 	bool in_doubt;
-	EdgeScan scan;
-	Edge edge;
+	int64 id;
 
 	if (job->suspension != 0 && suspension_has_signals(job))
 		return psprintf("job %lld waits for a signal", (long long) job->id);
-
-	edges_of_dependent(&scan, store, job->id, job->awaited_rank,
-					   job->awaited_rank);
-	found = edges_next(&scan, &edge);
-	edges_end(&scan);
-	if (!found)
+	id = wait_awaited_job(store, job);
+	if (id == 0)
 		return NULL;
-	if (ending_of(store, edge.after_id, &in_doubt) != NOT_ENDED)
+	if (ending_of(store, id, &in_doubt) != NOT_ENDED)
 		return psprintf(
 			"job %lld waits for the scheduler, as job %lld has ended",
-			(long long) job->id, (long long) edge.after_id);
+			(long long) job->id, (long long) id);
 	return psprintf("job %lld waits for job %lld", (long long) job->id,
-					(long long) edge.after_id);
+					(long long) id);
 }

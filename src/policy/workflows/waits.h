@@ -40,6 +40,7 @@ job_has_wait(const Job *job)
 extern WaitVerdict wait_review(Store *store, Job *job, const Edge *changed,
 							   char **error);
 extern void wait_abandon(Job *job);
+extern int64 wait_awaited_job(Store *store, const Job *job);
 extern char *wait_describe(Store *store, const Job *job);
 
 /* dependents.c */
