@@ -30,8 +30,9 @@
 #define MAX_WARNINGS 10
 
 /*
- * Finds the key's row.  If another open transaction is writing it, this returns
- * that one's id instead.  The caller holds the key's lock.
+ * Finds the key's row, or else makes *row the one to insert for the request.
+ * Returns the id of another open transaction that is writing the row, if there
+ * is one.  The caller holds the key's lock.
  */
 static TransactionId
 find_key(Store *store, const KeyRequest *request, Row *row, bool *found)
@@ -46,6 +47,13 @@ find_key(Store *store, const KeyRequest *request, Row *row, bool *found)
 		writer = scan.holder;
 	if (*found)
 		scan_row(&scan, row);
+	else
+	{
+		row_clear(row);
+		row_set(row, KEY_QUEUE, CStringGetTextDatum(request->queue));
+		row_set(row, KEY_NAME, CStringGetTextDatum(request->key));
+		row_set(row, KEY_ID, Int64GetDatum(request->id));
+	}
 	scan_end(&scan);
 	return writer;
 }
@@ -68,17 +76,10 @@ lock_and_find(Store *store, KeyLock *lock, const KeyRequest *request, Row *row,
 				 group_hash(request->key));
 		writer = find_key(store, request, row, &found);
 		if (!TransactionIdIsValid(writer))
-			break;
+			return found;
 		key_wait(lock, writer);
 		*waited = true;
 	}
-	if (!found)
-	{
-		row_clear(row);
-		row_set(row, KEY_QUEUE, CStringGetTextDatum(request->queue));
-		row_set(row, KEY_NAME, CStringGetTextDatum(request->key));
-	}
-	return found;
 }
 
 static void
@@ -180,7 +181,6 @@ key_acquire(Store *store, const KeyRequest *request, Job *holder)
 		CHECK_FOR_INTERRUPTS();
 		if (!lock_and_find(store, &lock, request, &row, &waited))
 		{
-			row_set(&row, KEY_ID, Int64GetDatum(request->id));
 			set_held_until(store, request, &row);
 			rows_insert(store, TABLE_KEY, &row, 1);
 		}
@@ -314,16 +314,10 @@ key_try_acquire(Store *store, const Job *job, bool *in_doubt)
 	key_lock(store, &lock, LOCK_UNIQUE_KEY, request.queue,
 			 group_hash(request.key));
 	*in_doubt = TransactionIdIsValid(find_key(store, &request, &row, &found));
-	if (!*in_doubt && !found)
-	{
-		row_clear(&row);
-		row_set(&row, KEY_QUEUE, CStringGetTextDatum(request.queue));
-		row_set(&row, KEY_NAME, CStringGetTextDatum(request.key));
-		row_set(&row, KEY_ID, Int64GetDatum(request.id));
+	if (!found)
 		rows_insert(store, TABLE_KEY, &row, 1);
-	}
 	key_unlock(&lock);
-	return !*in_doubt && !found;
+	return !found;
 }
 
 bool
