@@ -235,17 +235,14 @@ run_exchanges(Exchange **members, int count)
 
 /*
  * Whether there is an exchange, and the transaction has room for its
- * subtransactions.  More of their ids than a process can advertise would slow
+ * subtransaction.  More of their ids than a process can advertise would slow
  * down every snapshot in the cluster.
  */
 static bool
-can_run(Exchange *exchange)
+can_run(const Exchange *exchange)
 {
-	int used = MyProc->subxidStatus.count;
-
 	return exchange != NULL &&
-		   (used == 0 || used + exchange_front_end(exchange)->subtransactions <
-							 PGPROC_MAX_CACHED_SUBXIDS);
+		   MyProc->subxidStatus.count < PGPROC_MAX_CACHED_SUBXIDS;
 }
 
 /* Returns whether more requests have come, which can share the commit. */

@@ -108,16 +108,16 @@ exchange_destroy(Exchange *exchange)
 const FrontEnd *
 exchange_front_end(Exchange *exchange)
 {
-	for (int i = 0; exchange->front_end == NULL; i++)
+	for (int i = 0; exchange->request.front_end == NULL; i++)
 	{
 		const FrontEnd *candidate = all_front_ends[i];
 
 		Assert(candidate != NULL);
 		if (candidate->accepts == NULL ||
 			candidate->accepts(&exchange->request))
-			exchange->front_end = candidate;
+			exchange->request.front_end = candidate;
 	}
-	return exchange->front_end;
+	return exchange->request.front_end;
 }
 
 void

@@ -76,11 +76,10 @@ typedef struct Handover
 typedef struct Exchange
 {
 	Request request;
-	const FrontEnd *front_end; /* see exchange_front_end() */
-	MonoTime arrived;		   /* the moment of request.arrived_at */
-	size_t target_length;	   /* as sent, with its query */
-	const char *head_end;	   /* see framing_find_end() */
-	uint64 first_pass;		   /* the one that read its first line */
+	MonoTime arrived;	  /* the moment of request.arrived_at */
+	size_t target_length; /* as sent, with its query */
+	const char *head_end; /* see framing_find_end() */
+	uint64 first_pass;	  /* the one that read its first line */
 	RunMode mode;
 
 	/* An HTTP worker has the first two, and an offload worker the third. */

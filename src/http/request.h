@@ -57,6 +57,7 @@ typedef struct Request
 	const char *query;	 /* the rest, without the "?"; "" if there is none */
 	StringInfoData body; /* may hold zero bytes, and is followed by one */
 
+	const struct FrontEnd *front_end; /* that answers it */
 	bool tls;
 	TimestampTz arrived_at; /* when the last of it came; waits run from here */
 	MemoryContext context;
@@ -136,8 +137,8 @@ typedef struct FrontEnd
 	 */
 	void (*render_error)(Request *request, const ErrorData *error, int status);
 
-	/* The most subtransactions that one run of handle() starts itself. */
-	int subtransactions;
+	/* For those functions, if they serve a table of routes. */
+	const struct Route *routes;
 } FrontEnd;
 
 /* request.c.  Names of headers match in any case; NULL if there is none. */

@@ -33,22 +33,11 @@ accepts(const Request *request)
 		   strncmp(path, "/ui/", strlen("/ui/")) == 0;
 }
 
-static Oid
-authenticate(Request *request)
-{
-	return router_authenticate(routes, request);
-}
-
-static void
-handle(Request *request)
-{
-	router_handle(routes, request);
-}
-
 const FrontEnd dashboard_front_end = {
 	.accepts = accepts,
 	.identify = bearer_identify,
-	.authenticate = authenticate,
-	.handle = handle,
+	.authenticate = router_authenticate,
+	.handle = router_handle,
 	.render_error = router_render_error,
+	.routes = routes,
 };

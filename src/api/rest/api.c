@@ -131,18 +131,6 @@ route_prometheus(Call *call)
 					 metrics);
 }
 
-static Oid
-authenticate(Request *request)
-{
-	return router_authenticate(routes, request);
-}
-
-static void
-handle(Request *request)
-{
-	router_handle(routes, request);
-}
-
 /* NULL for a route whose requests always run alone. */
 static BundleHandler *
 bundle_handler(const Route *route)
@@ -160,7 +148,7 @@ can_bundle(const Request *first, const Request *other)
 	return strcmp(first->path, other->path) == 0 &&
 		   strcmp(first->method, other->method) == 0 &&
 		   strcmp(first->query, other->query) == 0 &&
-		   bundle_handler(router_find(routes, first)) != NULL &&
+		   bundle_handler(router_find(first)) != NULL &&
 		   bearer_is_same(first, other);
 }
 
@@ -180,9 +168,10 @@ handle_bundle(Request **requests, int count)
 
 const FrontEnd api_front_end = {
 	.identify = bearer_identify,
-	.authenticate = authenticate,
-	.handle = handle,
+	.authenticate = router_authenticate,
+	.handle = router_handle,
 	.can_bundle = can_bundle,
 	.handle_bundle = handle_bundle,
 	.render_error = router_render_error,
+	.routes = routes,
 };

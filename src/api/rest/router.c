@@ -47,12 +47,13 @@ path_matches(const char *pattern, const char *path, List **pairs)
 }
 
 const Route *
-router_find(const Route *routes, const Request *request)
+router_find(const Request *request)
 {
 	const char *method =
 		strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
 
-	for (const Route *route = routes; route->method != NULL; route++)
+	for (const Route *route = request->front_end->routes; route->method != NULL;
+		 route++)
 	{
 		if (strcmp(route->method, method) == 0 &&
 			path_matches(route->pattern, request->path, NULL))
@@ -63,9 +64,9 @@ router_find(const Route *routes, const Request *request)
 
 /* Also finds the route, and leaves it or NULL in request->state. */
 Oid
-router_authenticate(const Route *routes, Request *request)
+router_authenticate(Request *request)
 {
-	const Route *route = router_find(routes, request);
+	const Route *route = router_find(request);
 
 	request->state = unconstify(Route *, route);
 	if (route != NULL && (route->flags & PUBLIC))
@@ -114,8 +115,9 @@ router_render_error(Request *request, const ErrorData *error, int status)
 
 /* 405 if the path has routes for other methods, or else 404. */
 static void
-refuse_unrouted(const Route *routes, Request *request)
+refuse_unrouted(Request *request)
 {
+	const Route *routes = request->front_end->routes;
 	bool has_own_route = false;
 	StringInfoData allowed;
 
@@ -156,13 +158,13 @@ router_begin_call(Request *request)
 }
 
 void
-router_handle(const Route *routes, Request *request)
+router_handle(Request *request)
 {
 	Call call;
 
 	if (request->state == NULL)
 	{
-		refuse_unrouted(routes, request);
+		refuse_unrouted(request);
 		return;
 	}
 	call = router_begin_call(request);

@@ -9,16 +9,16 @@
 #include "api/rest/api.h"
 
 /*
- * "routes" ends with a row of zeros, and the first that matches is taken.  A
+ * Its routes end with a row of zeros, and the first that matches is taken.  A
  * request that matches none needs a token, and then gets 404 or 405.
  */
-extern Oid router_authenticate(const Route *routes, Request *request);
-extern void router_handle(const Route *routes, Request *request);
+extern Oid router_authenticate(Request *request);
+extern void router_handle(Request *request);
 extern void router_render_error(Request *request, const ErrorData *error,
 								int status);
 
 /* The request's route, or NULL.  It does not raise or allocate. */
-extern const Route *router_find(const Route *routes, const Request *request);
+extern const Route *router_find(const Request *request);
 
 /* Decodes the address of an authenticated request that has a route. */
 extern Call router_begin_call(Request *request);
