@@ -35,7 +35,6 @@
 #include "handlers/trust.h"
 #include "policy/access.h"
 #include "store/spi.h"
-#include "util/hmac.h"
 #include "util/secret.h"
 
 static uint64 role_changes = 1;

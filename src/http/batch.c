@@ -28,7 +28,6 @@
 
 #include "http/batch.h"
 #include "http/buffers.h"
-#include "http/bundle.h"
 #include "http/connection.h"
 #include "http/errors.h"
 #include "http/offload.h"
@@ -52,6 +51,12 @@
  */
 #define LONG_REQUESTS_TO_DEFER 2
 #define DEFERRED_PAUSE (200 * USECS_PER_MSEC)
+
+/*
+ * The search for a bundle ends after this many misses in a row.  Otherwise,
+ * among requests that all differ, each would be compared with every other.
+ */
+#define MAX_MISSES 8
 
 /* One request, or a bundle. */
 typedef struct Run
@@ -257,6 +262,50 @@ read_more(void)
 	return exchanges_count(EXCHANGE_QUEUED) > 0;
 }
 
+/* Only a small request's first run is worth the risk of being repeated. */
+static bool
+may_join_bundle(const Exchange *exchange)
+{
+	return !exchange->runs_alone && exchange->mode == RUN_WITH_BUDGET &&
+		   exchange->nwaits == 0 && exchange->request.note == NULL &&
+		   exchange->request.body.len <= SMALL_MESSAGE;
+}
+
+/*
+ * Fills "members" with the first queued exchange, and the later ones that can
+ * be bundled with it, in order.  Returns how many: 1 to MAX_BUNDLE.
+ *
+ * A member may overtake other requests.  None of them has been answered, and
+ * each is on a connection of its own, so no client can rely on their order.
+ */
+static int
+collect_bundle(Exchange **members)
+{
+	Exchange *first = exchanges_first(EXCHANGE_QUEUED);
+	const FrontEnd *front_end = exchange_front_end(first);
+	int count = 0;
+	int misses = 0;
+
+	members[count++] = first;
+	if (front_end->can_bundle == NULL || !may_join_bundle(first))
+		return count;
+
+	for (Exchange *other = exchanges_next(first);
+		 other != NULL && count < MAX_BUNDLE && misses < MAX_MISSES;
+		 other = exchanges_next(other))
+	{
+		if (may_join_bundle(other) && exchange_front_end(other) == front_end &&
+			front_end->can_bundle(&first->request, &other->request))
+		{
+			members[count++] = other;
+			misses = 0;
+		}
+		else
+			misses++;
+	}
+	return count;
+}
+
 /* Takes from each source in turn, so that none starves another. */
 static void
 fill_batch(void)
@@ -282,7 +331,7 @@ fill_batch(void)
 
 		if (can_run(exchanges_first(EXCHANGE_QUEUED)))
 		{
-			run_exchanges(bundle, bundle_collect(bundle));
+			run_exchanges(bundle, collect_bundle(bundle));
 			more = true;
 		}
 

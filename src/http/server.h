@@ -11,8 +11,12 @@
 #define ERRAND_HTTP_SERVER_H
 
 #include "http/request.h"
+#include "workers/launcher.h"
 
-/* server.c.  The HTTP worker, which the launcher starts. */
+/* server.c.  Which HTTP workers the launcher should keep running. */
+extern WorkerPlanner http_plan_workers;
+
+/* The HTTP worker, which the launcher starts. */
 extern void http_server_main(Datum arg, const FrontEnd *const *front_ends);
 
 /*

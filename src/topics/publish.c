@@ -11,7 +11,7 @@
 #include "queue/prerequisites.h"
 #include "queue/queue.h"
 #include "topics/filters.h"
-#include "topics/subscribers.h"
+#include "topics/subscriptions.h"
 #include "topics/topics.h"
 #include "util/check.h"
 

@@ -17,7 +17,7 @@
 #include "compat.h"
 #include "policy/access.h"
 #include "store/spi.h"
-#include "topics/subscribers.h"
+#include "topics/subscriptions.h"
 #include "topics/topics.h"
 
 /* Why the subscription has stopped, or NULL if it has not. */

@@ -27,4 +27,7 @@ extern List *subscriptions_all(Store *store);
 extern Subscription *subscription_find(Store *store, const char *queue,
 									   const char *pattern);
 
+/* subscribers.c.  Those of a list of Subscriptions that have not stopped. */
+extern List *subscriptions_delivering(Store *store, List *subscriptions);
+
 #endif /* ERRAND_SUBSCRIPTIONS_H */

@@ -1,12 +1,21 @@
 /*
  * dashboard.h
- *	  The front end for the dashboard.
+ *	  The front end for the dashboard, whose routes are no public interface.
  */
 #ifndef ERRAND_DASHBOARD_H
 #define ERRAND_DASHBOARD_H
 
-#include "http/request.h"
+#include "api/rest/api.h"
 
 extern const FrontEnd dashboard_front_end;
+
+/* ui_overview.c */
+extern RouteHandler route_ui_overview;
+
+/* ui_jobs.c */
+extern RouteHandler route_ui_queue;
+extern RouteHandler route_ui_losses;
+extern RouteHandler route_ui_jobs;
+extern RouteHandler route_ui_job;
 
 #endif /* ERRAND_DASHBOARD_H */

@@ -14,7 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "admin/listing.h"
-#include "api/dashboard/ui.h"
+#include "api/dashboard/dashboard.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
 #include "compat.h"

@@ -16,7 +16,6 @@
 #include "api/sqs/signature.h"
 #include "api/sqs/tables.h"
 #include "compat.h"
-#include "util/hmac.h"
 #include "util/secret.h"
 #include "util/time_text.h"
 
