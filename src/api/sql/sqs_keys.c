@@ -14,7 +14,7 @@
 #include "policy/access.h"
 #include "util/check.h"
 #include "api/sql/args.h"
-#include "api/sqs/tables.h"
+#include "api/sqs/signature.h"
 #include "store/spi.h"
 
 /* Five random bits a character, none of which needs escaping in a URL. */

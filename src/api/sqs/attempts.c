@@ -17,7 +17,7 @@
 #define WINDOW "interval '5 minutes'"
 
 bool
-attempt_repeat(const SqsCall *call, const char *attempt_id, Claim *claim)
+attempt_repeat(const char *attempt_id, Claim *claim)
 {
 	SpiRows *leases = spi_query(
 		NULL,

@@ -38,42 +38,36 @@ typedef struct Attribute
 	const char *name;
 	AttributeKind kind;
 	const char *initial;
-	const char *other;
 	int least;
 	int most; /* the greatest value, or length */
+	const char *other;
 	bool fifo_only;
 } Attribute;
 
-#define INTEGER(name, initial, least, most) \
-	{ \
-		name, KIND_INTEGER, initial, NULL, least, most, false \
-	}
-#define CHOICE(name, initial, other, fifo_only) \
-	{ \
-		name, KIND_CHOICE, initial, other, 0, 0, fifo_only \
-	}
-#define FREE(name, kind, most) \
-	{ \
-		name, kind, "", NULL, 0, most, false \
-	}
-
 static const Attribute attributes[] = {
-	INTEGER("DelaySeconds", "0", 0, MAX_DELAY_SECONDS),
-	INTEGER("MaximumMessageSize", CppAsString2(MAX_MESSAGE_SIZE), 1024,
-			MAX_MESSAGE_SIZE),
-	INTEGER("MessageRetentionPeriod", "345600", 60, MAX_RETENTION_SECONDS),
-	INTEGER("ReceiveMessageWaitTimeSeconds", "0", 0, MAX_WAIT_SECONDS),
-	INTEGER("VisibilityTimeout", "30", 0, MAX_VISIBILITY_SECONDS),
-	FREE("RedrivePolicy", KIND_REDRIVE, MAX_POLICY_SIZE),
-	FREE("RedriveAllowPolicy", KIND_REDRIVE_ALLOW, MAX_POLICY_SIZE),
-	CHOICE("FifoQueue", "true", "false", true),
-	CHOICE("ContentBasedDeduplication", "false", "true", true),
-	CHOICE("DeduplicationScope", "queue", "messageGroup", true),
-	CHOICE("FifoThroughputLimit", "perQueue", "perMessageGroupId", true),
-	FREE("Policy", KIND_POLICY, MAX_POLICY_SIZE),
-	FREE("KmsMasterKeyId", KIND_TEXT, 2048),
-	INTEGER("KmsDataKeyReusePeriodSeconds", "", 60, SECS_PER_DAY),
-	CHOICE("SqsManagedSseEnabled", "false", "true", false),
+	{"DelaySeconds", KIND_INTEGER, "0", 0, .most = MAX_DELAY_SECONDS},
+	{"MaximumMessageSize", KIND_INTEGER, CppAsString2(MAX_MESSAGE_SIZE), 1024,
+	 .most = MAX_MESSAGE_SIZE},
+	{"MessageRetentionPeriod", KIND_INTEGER, "345600", 60,
+	 .most = MAX_RETENTION_SECONDS},
+	{"ReceiveMessageWaitTimeSeconds", KIND_INTEGER, "0", 0,
+	 .most = MAX_WAIT_SECONDS},
+	{"VisibilityTimeout", KIND_INTEGER, "30", 0,
+	 .most = MAX_VISIBILITY_SECONDS},
+	{"RedrivePolicy", KIND_REDRIVE, "", .most = MAX_POLICY_SIZE},
+	{"RedriveAllowPolicy", KIND_REDRIVE_ALLOW, "", .most = MAX_POLICY_SIZE},
+	{"FifoQueue", KIND_CHOICE, "true", .other = "false", .fifo_only = true},
+	{"ContentBasedDeduplication", KIND_CHOICE, "false", .other = "true",
+	 .fifo_only = true},
+	{"DeduplicationScope", KIND_CHOICE, "queue", .other = "messageGroup",
+	 .fifo_only = true},
+	{"FifoThroughputLimit", KIND_CHOICE, "perQueue",
+	 .other = "perMessageGroupId", .fifo_only = true},
+	{"Policy", KIND_POLICY, "", .most = MAX_POLICY_SIZE},
+	{"KmsMasterKeyId", KIND_TEXT, "", .most = 2048},
+	{"KmsDataKeyReusePeriodSeconds", KIND_INTEGER, "", 60,
+	 .most = SECS_PER_DAY},
+	{"SqsManagedSseEnabled", KIND_CHOICE, "false", .other = "true"},
 };
 
 static const Attribute *
@@ -250,6 +244,12 @@ first_retention(const char *name, const char *given)
 	return NULL;
 }
 
+static Datum
+seconds_datum(const char *text)
+{
+	return IntervalPGetDatum(seconds_interval(pg_strtoint32(text)));
+}
+
 static void
 write_settings(const char *name, Parameter *changes, bool create)
 {
@@ -266,15 +266,12 @@ write_settings(const char *name, Parameter *changes, bool create)
 	if (create && name_is_fifo(name))
 		change_setting(&change, SETTING_GROUP_BATCH, BoolGetDatum(true));
 	if (visibility != NULL)
-		change_setting(
-			&change, SETTING_LEASE,
-			IntervalPGetDatum(seconds_interval(pg_strtoint32(visibility))));
+		change_setting(&change, SETTING_LEASE, seconds_datum(visibility));
 	if (retention != NULL)
-		change_setting(
-			&change, SETTING_MAX_AGE,
-			IntervalPGetDatum(seconds_interval(pg_strtoint32(retention))));
-	if (retention != NULL)
+	{
+		change_setting(&change, SETTING_MAX_AGE, seconds_datum(retention));
 		change_setting(&change, SETTING_EXPIRE_IN_PLACE, BoolGetDatum(true));
+	}
 	if (redrive != NULL)
 		redrive_to_settings(redrive, &change);
 	queue_configure(name, &change);

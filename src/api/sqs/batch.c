@@ -66,7 +66,7 @@ batch_reply(SqsCall *call, List *entries, Fault **faults,
 			continue;
 		out_struct(out, NULL);
 		out_text(out, "Id", param_text(list_nth(entries, i), "Id"));
-		out_bool(out, "SenderFault", true);
+		out_literal(out, "SenderFault", "true");
 		out_text(out, "Code", faults[i]->code);
 		out_text(out, "Message", faults[i]->message);
 		out_close(out);

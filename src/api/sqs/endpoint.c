@@ -11,12 +11,13 @@
 #include "postgres.h"
 
 #include "common/pg_prng.h"
+#include "utils/builtins.h"
 
+#include "store/store.h"
 #include "util/check.h"
 #include "api/sqs/endpoint.h"
 #include "api/sqs/xact_cache.h"
 #include "api/sqs/signature.h"
-#include "api/sqs/tables.h"
 
 #define JSON_PROTOCOL_TYPE "application/x-amz-json-1.0"
 #define FORM_TYPE "application/x-www-form-urlencoded"
@@ -98,22 +99,30 @@ accepts(const Request *request)
 			strstr(request->body.data, "Action=") != NULL);
 }
 
+/* Reads the newest committed key, without SQL.  Refuses an unknown id. */
 static const Key *
 find_key(const char *access_key_id)
 {
-	const Key *known = xact_cache_find(&keys, access_key_id);
+	Key *key = xact_cache_find(&keys, access_key_id);
 	char *secret;
-	Oid role;
-	Key *key;
+	Store store;
+	Datum id;
+	Row row;
 
-	if (known != NULL)
-		return known;
+	if (key != NULL)
+		return key;
+	id = CStringGetTextDatum(access_key_id);
+	store_open(&store, NULL);
+
 	/* To the server, no role would mean a superuser. */
-	if (!table_find_key(access_key_id, &secret, &role) || !OidIsValid(role))
+	if (!row_find(&store, INDEX_SQS_KEY, 1, &id, &row) ||
+		!OidIsValid(DatumGetObjectId(row.values[SQS_KEY_ROLE])))
 		refuse(FAULT_UNKNOWN_KEY, "the access key id is not known");
+	secret = TextDatumGetCString(row.values[SQS_KEY_SECRET]);
+	store_close(&store);
 	key =
 		xact_cache_add(&keys, access_key_id, sizeof(Key) + strlen(secret) + 1);
-	key->role = role;
+	key->role = DatumGetObjectId(row.values[SQS_KEY_ROLE]);
 	memcpy(key->secret, secret, strlen(secret) + 1);
 	return key;
 }

@@ -156,7 +156,7 @@ collect_attribute(const char *queue, const Parameter *stored,
 void
 sqs_get_attributes(SqsCall *call)
 {
-	const char *name = addressed_visible_queue(call)->name;
+	const char *name = addressed_queue(call, ANY_ACCESS)->name;
 	Parameter *stored = attributes_read(call, name);
 	Parameter *found = param_new(PARAM_MAP, "Attributes");
 
@@ -286,5 +286,5 @@ void
 sqs_list_source_queues(SqsCall *call)
 {
 	list_urls(call, "queueUrls", queue_names_with_dead_letter,
-			  addressed_visible_queue(call)->name);
+			  addressed_queue(call, ANY_ACCESS)->name);
 }

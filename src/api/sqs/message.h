@@ -46,8 +46,7 @@ extern void batch_reply(SqsCall *call, List *entries, Fault **faults,
  * ReceiveRequestAttemptId.  attempt_repeat() hands out those same jobs again as
  * the results of a claim, or returns false if it cannot.
  */
-extern bool attempt_repeat(const SqsCall *call, const char *attempt_id,
-						   Claim *claim);
+extern bool attempt_repeat(const char *attempt_id, Claim *claim);
 extern void attempt_record(const SqsCall *call, const char *attempt_id,
 						   const Claim *claim);
 

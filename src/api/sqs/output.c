@@ -11,7 +11,7 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
+#include "utils/json.h"
 
 #include "api/sqs/output.h"
 #include "api/sqs/text.h"
@@ -69,54 +69,48 @@ is_json_array(const Output *out, const OutputLevel *level)
 		   (level->key == NULL || out->format == FORMAT_QUERY_JSON);
 }
 
-/* Starts a value of the open level, and returns its name in JSON, if any. */
-static const char *
-begin_json_value(Output *out, const char *name)
+/* Writes what precedes a value of the open level. */
+static void
+begin_value(Output *out, const char *name)
 {
 	OutputLevel *parent = &out->levels[out->depth];
 
 	parent->count++;
-	if (!is_json_array(out, parent))
-		return name;
-	if (parent->key == NULL)
-		return NULL;
-	put_raw(out->buffer, NULL, "{");
-	put_text(out->buffer, parent->key, name);
-	return "Value";
-}
-
-static void
-end_json_value(Output *out)
-{
-	const OutputLevel *parent = &out->levels[out->depth];
-
-	if (is_json_array(out, parent) && parent->key != NULL)
-		appendStringInfoChar(out->buffer, '}');
-}
-
-static void
-begin_xml_value(Output *out, const char *name)
-{
-	OutputLevel *parent = &out->levels[out->depth];
-
-	append_tag(out->buffer, "<", parent->item != NULL ? parent->item : name);
-	if (parent->key != NULL)
+	if (!writes_json(out))
 	{
+		append_tag(out->buffer, "<",
+				   parent->item != NULL ? parent->item : name);
+		if (parent->key == NULL)
+			return;
 		append_tag(out->buffer, "<", parent->key);
 		append_xml_text(out->buffer, name);
 		append_tag(out->buffer, "</", parent->key);
 		append_tag(out->buffer, "<", "Value");
 	}
+	else if (is_json_array(out, parent) && parent->key != NULL)
+	{
+		put_raw(out->buffer, NULL, "{");
+		put_text(out->buffer, parent->key, name);
+		put_raw(out->buffer, "Value", "");
+	}
+	else
+		put_raw(out->buffer, is_json_array(out, parent) ? NULL : name, "");
 }
 
 static void
-end_xml_value(Output *out, const char *name)
+end_value(Output *out, const char *name)
 {
-	OutputLevel *parent = &out->levels[out->depth];
+	const OutputLevel *parent = &out->levels[out->depth];
 
-	if (parent->key != NULL)
-		append_tag(out->buffer, "</", "Value");
-	append_tag(out->buffer, "</", parent->item != NULL ? parent->item : name);
+	if (!writes_json(out))
+	{
+		if (parent->key != NULL)
+			append_tag(out->buffer, "</", "Value");
+		append_tag(out->buffer, "</",
+				   parent->item != NULL ? parent->item : name);
+	}
+	else if (is_json_array(out, parent) && parent->key != NULL)
+		appendStringInfoChar(out->buffer, '}');
 }
 
 void
@@ -124,43 +118,20 @@ out_text(Output *out, const char *name, const char *text)
 {
 	if (text == NULL)
 		return;
+	begin_value(out, name);
 	if (writes_json(out))
-	{
-		put_text(out->buffer, begin_json_value(out, name), text);
-		end_json_value(out);
-		return;
-	}
-	begin_xml_value(out, name);
-	append_xml_text(out->buffer, text);
-	end_xml_value(out, name);
+		escape_json(out->buffer, text);
+	else
+		append_xml_text(out->buffer, text);
+	end_value(out, name);
 }
 
-/* A number or a boolean, which JSON writes without quotes. */
-static void
+void
 out_literal(Output *out, const char *name, const char *literal)
 {
-	if (writes_json(out))
-	{
-		put_raw(out->buffer, begin_json_value(out, name), literal);
-		end_json_value(out);
-	}
-	else
-		out_text(out, name, literal);
-}
-
-void
-out_int(Output *out, const char *name, int64 value)
-{
-	char digits[MAXINT8LEN + 1];
-
-	pg_lltoa(value, digits);
-	out_literal(out, name, digits);
-}
-
-void
-out_bool(Output *out, const char *name, bool value)
-{
-	out_literal(out, name, value ? "true" : "false");
+	begin_value(out, name);
+	appendStringInfoString(out->buffer, literal);
+	end_value(out, name);
 }
 
 void
@@ -169,11 +140,11 @@ out_map(Output *out, const char *name, const char *item, const char *key)
 	OutputLevel level = {name, item, key, out->buffer->len, 0};
 
 	Assert(out->depth + 1 < MAX_OUTPUT_DEPTH);
+	if (writes_json(out) || item == NULL)
+		begin_value(out, name);
 	if (writes_json(out))
-		put_raw(out->buffer, begin_json_value(out, name),
-				is_json_array(out, &level) ? "[" : "{");
-	else if (item == NULL)
-		begin_xml_value(out, name);
+		appendStringInfoChar(out->buffer,
+							 is_json_array(out, &level) ? '[' : '{');
 	out->levels[++out->depth] = level;
 }
 
@@ -194,13 +165,6 @@ out_struct(Output *out, const char *name)
 	out_map(out, name, NULL, NULL);
 }
 
-static void
-truncate_output(Output *out, int length)
-{
-	out->buffer->len = length;
-	out->buffer->data[length] = '\0';
-}
-
 void
 out_close(Output *out)
 {
@@ -209,18 +173,19 @@ out_close(Output *out)
 	if (!writes_json(out))
 	{
 		if (level->item == NULL)
-			end_xml_value(out, level->name);
+			end_value(out, level->name);
 	}
 	else if (level->item == NULL || level->count > 0)
 	{
 		appendStringInfoChar(out->buffer,
 							 is_json_array(out, level) ? ']' : '}');
-		end_json_value(out);
+		end_value(out, level->name);
 	}
 	else
 	{
 		/* Take back the opening of an empty list or map. */
-		truncate_output(out, level->start);
+		out->buffer->len = level->start;
+		out->buffer->data[level->start] = '\0';
 		if (out->format == FORMAT_QUERY_JSON)
 			put_raw(out->buffer, level->name, "null");
 	}

@@ -47,12 +47,13 @@ extern void out_fault(Output *out, const Fault *fault);
  * FORMAT_QUERY_JSON writes null.
  */
 extern void out_text(Output *out, const char *name, const char *text);
-extern void out_int(Output *out, const char *name, int64 value);
-extern void out_bool(Output *out, const char *name, bool value);
 extern void out_struct(Output *out, const char *name);
 extern void out_list(Output *out, const char *name, const char *item);
 extern void out_map(Output *out, const char *name, const char *item,
 					const char *key);
 extern void out_close(Output *out); /* the last of those three */
+
+/* A number or a boolean, which JSON writes without quotes. */
+extern void out_literal(Output *out, const char *name, const char *literal);
 
 #endif /* ERRAND_SQS_OUTPUT_H */

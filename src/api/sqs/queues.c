@@ -11,13 +11,14 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "store/store.h"
 #include "util/check.h"
 #include "api/sqs/xact_cache.h"
 #include "api/sqs/policy.h"
 #include "api/sqs/queues.h"
-#include "api/sqs/tables.h"
 #include "queue/lookup.h"
 
 #define FIFO_SUFFIX ".fifo"
@@ -100,13 +101,24 @@ seconds_interval(int seconds)
 	return interval;
 }
 
+/*
+ * Every request needs these, so it reads the newest committed row without SQL.
+ */
 Parameter *
 sqs_queue_stored_attributes(const char *name)
 {
-	Jsonb *stored = table_find_attributes(name);
+	Datum key = CStringGetTextDatum(name);
+	Parameter *attributes;
+	Store store;
+	Row row;
 
-	return stored != NULL ? params_from_jsonb(stored)
-						  : param_new(PARAM_MAP, "Attributes");
+	store_open(&store, NULL);
+	attributes = row_find(&store, INDEX_SQS_QUEUE, 1, &key, &row)
+					 ? params_from_jsonb(
+						   DatumGetJsonbP(row.values[SQS_QUEUE_ATTRIBUTES]))
+					 : param_new(PARAM_MAP, "Attributes");
+	store_close(&store);
+	return attributes;
 }
 
 /* They are cached with the queue, and so must last as long. */
@@ -232,15 +244,14 @@ addressed_name(const SqsCall *call)
 }
 
 const SqsQueue *
-addressed_visible_queue(const SqsCall *call)
-{
-	return sqs_queue_named(call, addressed_name(call));
-}
-
-const SqsQueue *
 addressed_queue(const SqsCall *call, Access access)
 {
-	SqsQueue *queue = require_queue(addressed_name(call));
+	const char *name = addressed_name(call);
+	SqsQueue *queue;
+
+	if (access == ANY_ACCESS)
+		return sqs_queue_named(call, name);
+	queue = require_queue(name);
 
 	/* The cached queue remembers what one role was found to be allowed. */
 	if (queue->checked_role != GetUserId())

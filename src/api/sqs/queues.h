@@ -15,6 +15,9 @@
 #define MAX_WAIT_SECONDS 20
 #define MAX_VISIBILITY_SECONDS 43200
 
+/* To look at a queue, SQS asks for some access to it, of whatever kind. */
+#define ANY_ACCESS ACCESS_READ
+
 /* What sending and receiving need to know. */
 typedef struct SqsQueue
 {
@@ -60,11 +63,10 @@ extern void sqs_queue_check_policy(const SqsCall *call, const char *name,
 /*
  * A queue by name, or the one that the request's URL names.  Each refuses the
  * request if there is no such queue, if its Policy denies the call, or if the
- * caller lacks the access: any at all for the first two, and the given one for
- * the last.
+ * caller lacks the access: any at all for the first, and the given one for the
+ * second.
  */
 extern const SqsQueue *sqs_queue_named(const SqsCall *call, const char *name);
-extern const SqsQueue *addressed_visible_queue(const SqsCall *call);
 extern const SqsQueue *addressed_queue(const SqsCall *call, Access access);
 
 /* The messages that are neither delayed nor in flight; it stops at "most". */

@@ -183,17 +183,6 @@ write_message(SqsCall *call, const WantedAttributes *wanted,
 	out_close(out);
 }
 
-/* A timeout of 0 hides nothing, not even until the scheduler's next pass. */
-static void
-end_zero_leases(const Claim *claim)
-{
-	for (int i = 0; i < claim->njobs; i++)
-	{
-		if (claim->jobs[i].job.lease == 0)
-			queue_lapse(claim->jobs[i].receipt, false);
-	}
-}
-
 void
 sqs_receive_message(SqsCall *call)
 {
@@ -221,7 +210,7 @@ sqs_receive_message(SqsCall *call)
 		.custom = read_filters(call, "MessageAttributeNames"),
 	};
 
-	if (attempt_id == NULL || !attempt_repeat(call, attempt_id, &claim))
+	if (attempt_id == NULL || !attempt_repeat(attempt_id, &claim))
 		call->parked =
 			!request_claim(call->request, &claim,
 						   call->request->arrived_at +
@@ -235,5 +224,10 @@ sqs_receive_message(SqsCall *call)
 	out_close(call->out);
 	if (attempt_id != NULL && claim.njobs > 0)
 		attempt_record(call, attempt_id, &claim);
-	end_zero_leases(&claim);
+
+	/* A timeout of 0 hides nothing, not even until the scheduler's next pass.
+	 */
+	for (int i = 0; i < claim.njobs; i++)
+		if (claim.jobs[i].job.lease == 0)
+			queue_lapse(claim.jobs[i].receipt, false);
 }

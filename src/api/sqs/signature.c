@@ -14,7 +14,6 @@
 #include "api/sqs/fault.h"
 #include "api/sqs/params.h"
 #include "api/sqs/signature.h"
-#include "api/sqs/tables.h"
 #include "compat.h"
 #include "util/secret.h"
 #include "util/time_text.h"

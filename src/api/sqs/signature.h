@@ -7,6 +7,9 @@
 
 #include "http/request.h"
 
+#define MAX_ACCESS_KEY_ID 128
+#define MAX_SECRET 128
+
 typedef struct Signature
 {
 	const char *access_key_id;

@@ -81,7 +81,7 @@ sqs_untag_queue(SqsCall *call)
 void
 sqs_list_tags(SqsCall *call)
 {
-	const SqsQueue *queue = addressed_visible_queue(call);
+	const SqsQueue *queue = addressed_queue(call, ANY_ACCESS);
 	SpiRows *tags = spi_query(
 		NULL,
 		"SELECT key, value FROM errand._sqs_queue, jsonb_each_text(tags) WHERE queue = $1",

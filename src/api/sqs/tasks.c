@@ -18,10 +18,7 @@
 #define MAX_KEPT 10
 #define HANDLE_LENGTH 36 /* it is the text of a UUID */
 
-/*
- * The queue whose ARN is that parameter.  The caller must have the access,
- * where ACCESS_READ stands for any.
- */
+/* The queue whose ARN is that parameter.  The caller must have the access. */
 static const char *
 queue_of_arn(const SqsCall *call, const char *parameter, Access access)
 {
@@ -29,7 +26,7 @@ queue_of_arn(const SqsCall *call, const char *parameter, Access access)
 
 	if (name == NULL)
 		refuse_parameter("%s must be the ARN of a queue", parameter);
-	if (access == ACCESS_READ)
+	if (access == ANY_ACCESS)
 		sqs_queue_check_visible(name);
 	else
 		access_require(name, access);
@@ -108,7 +105,7 @@ sqs_start_move(SqsCall *call)
 void
 sqs_list_moves(SqsCall *call)
 {
-	const char *source = queue_of_arn(call, "SourceArn", ACCESS_READ);
+	const char *source = queue_of_arn(call, "SourceArn", ANY_ACCESS);
 	int count = param_int(call->params, "MaxResults", 1, MAX_KEPT, 1);
 	SpiRows *tasks = spi_query(
 		NULL,
@@ -132,12 +129,13 @@ sqs_list_moves(SqsCall *call)
 		if (destination != NULL)
 			out_text(out, "DestinationArn", name_to_arn(call, destination));
 		if (rate > 0)
-			out_int(out, "MaxNumberOfMessagesPerSecond", rate);
-		out_int(out, "ApproximateNumberOfMessagesMoved",
-				spi_int64(tasks, row, 5));
-		out_int(out, "ApproximateNumberOfMessagesToMove",
-				spi_int64(tasks, row, 6));
-		out_int(out, "StartedTimestamp", spi_int64(tasks, row, 7));
+			out_literal(out, "MaxNumberOfMessagesPerSecond", int_text(rate));
+		out_literal(out, "ApproximateNumberOfMessagesMoved",
+					int_text(spi_int64(tasks, row, 5)));
+		out_literal(out, "ApproximateNumberOfMessagesToMove",
+					int_text(spi_int64(tasks, row, 6)));
+		out_literal(out, "StartedTimestamp",
+					int_text(spi_int64(tasks, row, 7)));
 		out_close(out);
 	}
 	out_close(out);
@@ -163,6 +161,6 @@ sqs_cancel_move(SqsCall *call)
 	/* Only now is the queue known.  A refusal rolls the update back. */
 	access_require(spi_text(task, 0, 0), ACCESS_CONSUME);
 	sqs_queue_check_policy(call, spi_text(task, 0, 0), call->action);
-	out_int(call->out, "ApproximateNumberOfMessagesMoved",
-			spi_int64(task, 0, 1));
+	out_literal(call->out, "ApproximateNumberOfMessagesMoved",
+				int_text(spi_int64(task, 0, 1)));
 }
