@@ -136,8 +136,7 @@ start_worker(void *argument)
 	offload->segment = dsm_create(OFFLOAD_SEGMENT_SIZE, 0);
 	offload->shared = shared = dsm_segment_address(offload->segment);
 	*shared =
-		(OffloadShared){.database = MyDatabaseId,
-						.tls = request->tls,
+		(OffloadShared){.tls = request->tls,
 						.arrived_at = request->arrived_at,
 						.arrived = exchange->arrived,
 						.room = buffers_room(exchange),

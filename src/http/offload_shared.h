@@ -53,7 +53,6 @@ typedef struct OffloadShared
 	pg_atomic_uint32 decision;
 
 	/* Set before the worker starts.  See Request, Exchange and Handover. */
-	Oid database;
 	bool tls;
 	TimestampTz arrived_at;
 	MonoTime arrived;

@@ -143,7 +143,7 @@ http_offload_main(Datum arg, const FrontEnd *const *front_ends)
 	shm_mq_handle *replies;
 	Exchange *exchange;
 
-	worker_prepare();
+	worker_start_transient();
 	MemoryContextSwitchTo(TopMemoryContext);
 
 	/* The segment is gone if the HTTP worker has given the request up. */
@@ -156,8 +156,6 @@ http_offload_main(Datum arg, const FrontEnd *const *front_ends)
 	shm_mq_set_sender(offload_reply_queue(shared), MyProc);
 	replies = shm_mq_attach(offload_reply_queue(shared), segment, NULL);
 
-	worker_connect_transient(shared->database);
-	MemoryContextSwitchTo(TopMemoryContext);
 	run_init();
 	exchanges_init(front_ends);
 

@@ -145,8 +145,8 @@ recount_in_background(Store *store, const StatsReading *reading)
 	if (reading->counting ||
 		launched_at > now - (reading->crowded ? CROWDED_RETRY : RETRY))
 		return true;
-	if (!worker_launch_transient("errand recount", "errand_recount_main",
-								 ObjectIdGetDatum(MyDatabaseId), NULL))
+	if (!worker_launch_transient("errand recount", "errand_recount_main", 0,
+								 NULL))
 		return false;
 	launched_at = now;
 	return true;
@@ -158,9 +158,7 @@ errand_recount_main(Datum arg)
 	StatsReading reading;
 	Store store;
 
-	worker_prepare();
-	worker_connect_transient(DatumGetObjectId(arg));
-
+	worker_start_transient();
 	worker_begin();
 	store_open(&store, NULL);
 	shared_stats_read(&reading);

@@ -163,10 +163,8 @@ is_entry_for(const RosterEntry *entry, const WantedWorker *wanted)
 static bool
 is_wanted(const Round *round, const RosterEntry *entry)
 {
-	ListCell *cell;
-
-	foreach (cell, round->plan.wanted)
-		if (is_entry_for(entry, lfirst(cell)))
+	foreach_ptr (const WantedWorker, wanted, round->plan.wanted)
+		if (is_entry_for(entry, wanted))
 			return true;
 	return false;
 }
@@ -180,7 +178,7 @@ look_again_at(Round *round, MonoTime when)
 static void
 show_waiting(const WantedWorker *wanted, const char *why)
 {
-	roster_set(wanted->kind, wanted->database, wanted->number, why);
+	(void) roster_enter(wanted->kind, wanted->database, wanted->number, why);
 }
 
 static void
@@ -189,7 +187,7 @@ launch(Round *round, const WantedWorker *wanted)
 	static bool warned = false;
 	const WorkerKindInfo *kind = &kinds[wanted->kind];
 	uint64 ticket =
-		roster_issue_ticket(wanted->kind, wanted->database, wanted->number);
+		roster_enter(wanted->kind, wanted->database, wanted->number, NULL);
 	BackgroundWorker worker;
 
 	look_again_at(round, round->now + RESTART_INTERVAL);
@@ -234,7 +232,7 @@ stop_workers_if_held(Round *round, Oid database)
 		return;
 	if (round->now >= hold.since + HOLD_INTERVAL &&
 		CountDBConnections(database) <= (hold.inside ? 1 : 0))
-		roster_stop_workers(database, WORKER_NONE);
+		roster_stop_workers(database);
 	look_again_at(round, round->now + HOLD_INTERVAL);
 }
 
@@ -290,18 +288,6 @@ stop_unwanted_workers(Round *round)
 	}
 }
 
-static void
-start_wanted_workers(Round *round)
-{
-	foreach_ptr (const WantedWorker, wanted, round->plan.wanted)
-	{
-		if (wanted->obstacle)
-			show_waiting(wanted, wanted->obstacle);
-		else
-			keep_running(round, wanted);
-	}
-}
-
 /* Passes on what the round found of worker slots, and frees one if it must. */
 static void
 relieve_shortage(Round *round)
@@ -340,7 +326,11 @@ make_round(void)
 			kinds[kind].plan(&round.plan);
 
 	stop_unwanted_workers(&round);
-	start_wanted_workers(&round);
+	foreach_ptr (const WantedWorker, wanted, round.plan.wanted)
+		if (wanted->obstacle)
+			show_waiting(wanted, wanted->obstacle);
+		else
+			keep_running(&round, wanted);
 	relieve_shortage(&round);
 
 	/* Nothing wakes the launcher when a standby is promoted. */

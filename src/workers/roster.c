@@ -89,21 +89,6 @@ find_entry(WorkerKind kind, Oid database, int number)
 	return NULL;
 }
 
-/* Returns NULL if the roster is full. */
-static RosterEntry *
-make_entry(WorkerKind kind, Oid database, int number)
-{
-	RosterEntry *entry = find_entry(kind, database, number);
-
-	if (entry == NULL && (entry = find_entry(WORKER_NONE, 0, 0)) != NULL)
-	{
-		entry->kind = kind;
-		entry->database = database;
-		entry->number = number;
-	}
-	return entry;
-}
-
 static void
 set_state(RosterEntry *entry, WorkerState state, const char *detail)
 {
@@ -228,12 +213,18 @@ roster_set_note(int64 note)
 	LWLockRelease(lock);
 }
 
+/* Withdraws what this process has said in its Session, which is number "arg".
+ */
 static void
-withdraw_offer(int code, Datum arg)
+end_session(int code, Datum arg)
 {
+	Session *session = &sessions[DatumGetInt32(arg)];
+
 	LWLockReleaseAll();
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	sessions[DatumGetInt32(arg)].offered_slot_at = 0;
+	roster->nrestoring -= OidIsValid(session->restoring);
+	session->restoring = InvalidOid;
+	session->offered_slot_at = 0;
 	LWLockRelease(lock);
 }
 
@@ -241,7 +232,7 @@ withdraw_offer(int code, Datum arg)
 void
 roster_offer_slot(void)
 {
-	on_shmem_exit(withdraw_offer, Int32GetDatum(MyProcNumber));
+	on_shmem_exit(end_session, Int32GetDatum(MyProcNumber));
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	sessions[MyProcNumber].offered_slot_at = monotonic_now();
 	sessions[MyProcNumber].pid = MyProcPid;
@@ -283,38 +274,31 @@ roster_is_dismissed(void)
 	return own_entry->dismissed;
 }
 
-/* Lists a worker that is not being started, and why. */
-void
-roster_set(WorkerKind kind, Oid database, int number, const char *why_waiting)
-{
-	RosterEntry *entry;
-
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	entry = make_entry(kind, database, number);
-	if (entry && entry->pid == 0)
-	{
-		entry->ticket = 0;
-		entry->launched_at = 0;
-		set_state(entry, WORKER_WAITING, why_waiting);
-	}
-	LWLockRelease(lock);
-}
-
-/* Returns 0 if the worker runs after all, or the roster is full. */
+/*
+ * Lists a worker that is about to be started, and returns its ticket.  Returns
+ * 0 if the worker runs after all, or the roster is full.  With why_waiting, it
+ * lists one that is not being started, and why.
+ */
 uint64
-roster_issue_ticket(WorkerKind kind, Oid database, int number)
+roster_enter(WorkerKind kind, Oid database, int number, const char *why_waiting)
 {
 	MonoTime now = monotonic_now();
 	uint64 ticket = 0;
 	RosterEntry *entry;
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	entry = make_entry(kind, database, number);
+	entry = find_entry(kind, database, number);
+	if (entry == NULL)
+		entry = find_entry(WORKER_NONE, 0, 0);
 	if (entry && entry->pid == 0)
 	{
-		ticket = entry->ticket = ++roster->last_ticket;
-		entry->launched_at = now;
-		set_state(entry, WORKER_STARTING, NULL);
+		entry->kind = kind;
+		entry->database = database;
+		entry->number = number;
+		ticket = entry->ticket = why_waiting ? 0 : ++roster->last_ticket;
+		entry->launched_at = why_waiting ? 0 : now;
+		set_state(entry, why_waiting ? WORKER_WAITING : WORKER_STARTING,
+				  why_waiting);
 	}
 	LWLockRelease(lock);
 	return ticket;
@@ -433,17 +417,16 @@ roster_wake_launcher(void)
 	LWLockRelease(lock);
 }
 
-/* With WORKER_NONE, those of every kind.  The launcher restarts them. */
+/* Dismisses a database's workers.  The launcher restarts them. */
 void
-roster_stop_workers(Oid database, WorkerKind kind)
+roster_stop_workers(Oid database)
 {
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	for (int i = 1; i < num_entries(); i++)
 	{
 		RosterEntry *entry = &roster->entries[i];
 
-		if (entry->pid == 0 || entry->database != database ||
-			(kind != WORKER_NONE && entry->kind != kind))
+		if (entry->pid == 0 || entry->database != database)
 			continue;
 		entry->launched_at = 0; /* this is no failure: restart at once */
 		dismiss(entry->pid);
@@ -464,6 +447,7 @@ roster_has_workers(Oid database)
 	return found;
 }
 
+/* Replaces this session's hold.  InvalidOid releases it. */
 void
 roster_hold(Oid database)
 {
@@ -473,12 +457,6 @@ roster_hold(Oid database)
 	sessions[MyProcNumber].hold = hold;
 	LWLockRelease(lock);
 	roster_wake_launcher();
-}
-
-void
-roster_release_hold(void)
-{
-	roster_hold(InvalidOid);
 }
 
 bool
@@ -494,16 +472,6 @@ roster_find_hold(Oid database, DatabaseHold *copy)
 	return hold != NULL;
 }
 
-static void
-end_restore(int code, Datum arg)
-{
-	LWLockReleaseAll();
-	LWLockAcquire(lock, LW_EXCLUSIVE);
-	sessions[DatumGetInt32(arg)].restoring = InvalidOid;
-	roster->nrestoring--;
-	LWLockRelease(lock);
-}
-
 /* Marks this session as restoring a dump, until it disconnects. */
 void
 roster_begin_restore(void)
@@ -512,7 +480,7 @@ roster_begin_restore(void)
 
 	if (OidIsValid(session->restoring))
 		return;
-	on_shmem_exit(end_restore, Int32GetDatum(MyProcNumber));
+	on_shmem_exit(end_session, Int32GetDatum(MyProcNumber));
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	session->restoring = MyDatabaseId;
 	session->pid = MyProcPid;

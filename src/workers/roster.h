@@ -73,9 +73,8 @@ extern void roster_offer_slot(void);
 extern bool roster_is_dismissed(void);
 
 /* For the launcher. */
-extern void roster_set(WorkerKind kind, Oid database, int number,
-					   const char *why_waiting);
-extern uint64 roster_issue_ticket(WorkerKind kind, Oid database, int number);
+extern uint64 roster_enter(WorkerKind kind, Oid database, int number,
+						   const char *why_waiting);
 extern void roster_repeat_reload(void);
 extern void roster_remove(const RosterEntry *copy);
 extern bool roster_take_requests(List **databases);
@@ -92,12 +91,11 @@ extern bool roster_needs_slot(void);
 extern char *roster_held_up_by(const RosterEntry *copy);
 extern void roster_request_scheduler(Oid database);
 extern void roster_wake_launcher(void);
-extern void roster_stop_workers(Oid database, WorkerKind kind);
+extern void roster_stop_workers(Oid database);
 extern bool roster_has_workers(Oid database);
 
 /* Keeping workers out of a database, for a command that needs it alone. */
 extern void roster_hold(Oid database);
-extern void roster_release_hold(void);
 extern bool roster_find_hold(Oid database, DatabaseHold *copy);
 
 /* Sessions that are restoring a dump into this database. */

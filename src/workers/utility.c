@@ -108,7 +108,7 @@ evict_workers(Oid database)
 {
 	MonoTime deadline = monotonic_now() + EVICTION_TIMEOUT;
 
-	roster_stop_workers(database, WORKER_NONE);
+	roster_stop_workers(database);
 	while (roster_has_workers(database) && monotonic_now() < deadline)
 	{
 		worker_wait(monotonic_now() + USECS_PER_MSEC);
@@ -288,7 +288,7 @@ after_commit(void)
 	if (OidIsValid(pending.dropped))
 		forget_database(pending.dropped);
 	foreach (cell, pending.restart)
-		roster_stop_workers(lfirst_oid(cell), WORKER_NONE);
+		roster_stop_workers(lfirst_oid(cell));
 	if (pending.installed)
 		roster_request_scheduler(MyDatabaseId);
 	if (pending.dropped_role)
@@ -323,7 +323,7 @@ utility_at_xact(XactEvent event)
 	if (event == XACT_EVENT_COMMIT)
 		after_commit();
 	if (pending.holding)
-		roster_release_hold();
+		roster_hold(InvalidOid);
 	memset(&pending, 0, sizeof(pending));
 }
 
@@ -335,7 +335,7 @@ void
 utility_at_subxact(SubXactEvent event)
 {
 	if (event == SUBXACT_EVENT_ABORT_SUB && pending.holding)
-		roster_release_hold();
+		roster_hold(InvalidOid);
 }
 
 void

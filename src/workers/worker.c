@@ -76,6 +76,7 @@ worker_launch_transient(const char *type, const char *function, Datum arg,
 
 	worker_describe(&worker, type, function);
 	worker.bgw_main_arg = arg;
+	memcpy(worker.bgw_extra, &MyDatabaseId, sizeof(Oid));
 	worker.bgw_notify_pid = handle != NULL ? MyProcPid : 0;
 	return !roster_needs_slot() &&
 		   RegisterDynamicBackgroundWorker(&worker, handle);
@@ -109,8 +110,12 @@ worker_pose_as_session(void)
 }
 
 void
-worker_connect_transient(Oid database)
+worker_start_transient(void)
 {
+	Oid database;
+
+	memcpy(&database, MyBgworkerEntry->bgw_extra, sizeof(Oid));
+	worker_prepare();
 	roster_offer_slot();
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
 	worker_pose_as_session();

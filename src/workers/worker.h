@@ -19,12 +19,12 @@ extern void worker_describe(BackgroundWorker *worker, const char *type,
  * Starts a short-lived worker that is not in the roster, so that nothing
  * restarts it.  Returns false if no worker slot can be spared.  With "handle",
  * which is allocated in the current memory context, the caller's latch is set
- * when the worker starts and when it exits.  The function should call
- * worker_prepare(), and then worker_connect_transient().
+ * when the worker starts and when it exits.  The function must begin with
+ * worker_start_transient(), which connects it to the caller's database.
  */
 extern bool worker_launch_transient(const char *type, const char *function,
 									Datum arg, BackgroundWorkerHandle **handle);
-extern void worker_connect_transient(Oid database);
+extern void worker_start_transient(void);
 
 /*
  * Call before connecting.  Overrides the settings that a database's owner could
