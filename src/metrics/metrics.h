@@ -49,15 +49,12 @@ typedef struct Sample
 	const char *suffix; /* of the name */
 	const char *queue;	/* each label may be NULL */
 	const char *state;
-	const double *le;
+	double le; /* a bucket's limit, or 0 */
 	double value;
 } Sample;
 
-typedef void (*SampleReader)(const Sample *sample, void *arg);
-
-/* samples.c.  A family's samples come together. */
-extern void metrics_samples(const Metrics *metrics, SampleReader reader,
-							void *arg);
+/* samples.c.  A list of Sample, in which those of a family come together. */
+extern List *metrics_samples(const Metrics *metrics);
 extern const char *const event_names[NUM_STATS_EVENTS];
 
 /* prometheus.c */

@@ -51,103 +51,97 @@ static const Family crowded = {
 	"errand_max_queues_exceeded", "gauge",
 	"Whether some queue has no counters, for want of errand.max_queues."};
 
-typedef struct Sink
-{
-	SampleReader reader;
-	void *arg;
-} Sink;
-
 static void
-emit(const Sink *sink, const Family *family, const char *queue, double value)
+add(List **samples, Sample sample)
 {
-	Sample sample = {family, "", queue, NULL, NULL, value};
-
-	sink->reader(&sample, sink->arg);
+	*samples = lappend(*samples,
+					   memcpy(palloc(sizeof(Sample)), &sample, sizeof(Sample)));
 }
 
 static void
-emit_depths(const Sink *sink, const QueueStats *stats)
+emit(List **samples, const Family *family, const char *queue, double value)
 {
-	Sample sample = {&depth, "", stats->queue, NULL, NULL, 0};
+	add(samples, (Sample){family, "", queue, NULL, 0, value});
+}
 
+static void
+emit_depths(List **samples, const QueueStats *stats)
+{
 	for (int i = 0; i < NUM_DEPTHS; i++)
-	{
-		sample.state = state_name(depth_states[i]);
-		sample.value = (double) stats->depths[i];
-		sink->reader(&sample, sink->arg);
-	}
+		add(samples,
+			(Sample){&depth, "", stats->queue, state_name(depth_states[i]), 0,
+					 (double) stats->depths[i]});
 }
 
 static void
-emit_histogram(const Sink *sink, const Family *family, const char *queue,
+emit_histogram(List **samples, const Family *family, const char *queue,
 			   const Histogram *histogram)
 {
-	double le;
-	Sample sample = {family, "_bucket", queue, NULL, &le, 0};
+	double count = 0;
 
 	for (int i = 0; i < NUM_BUCKETS; i++)
 	{
-		le = i < NUM_BUCKETS - 1 ? (double) bucket_limits[i] / USECS_PER_SEC
-								 : get_float8_infinity();
-		sample.value += (double) histogram->buckets[i];
-		sink->reader(&sample, sink->arg);
+		double le = i < NUM_BUCKETS - 1
+						? (double) bucket_limits[i] / USECS_PER_SEC
+						: get_float8_infinity();
+
+		count += (double) histogram->buckets[i];
+		add(samples, (Sample){family, "_bucket", queue, NULL, le, count});
 	}
-	sample.le = NULL;
-	sample.suffix = "_count";
-	sink->reader(&sample, sink->arg);
-	sample.suffix = "_sum";
-	sample.value = histogram->usecs / USECS_PER_SEC;
-	sink->reader(&sample, sink->arg);
+	add(samples, (Sample){family, "_count", queue, NULL, 0, count});
+	add(samples, (Sample){family, "_sum", queue, NULL, 0,
+						  histogram->usecs / USECS_PER_SEC});
 }
 
 static void
-emit_queue(const Sink *sink, const Family *family, const QueueMetrics *queue)
+emit_queue(List **samples, const Family *family, const QueueMetrics *queue)
 {
 	const Counters *counters = &queue->stats.counters;
 	const char *name = queue->stats.queue;
 
 	if (family == &depth)
-		emit_depths(sink, &queue->stats);
+		emit_depths(samples, &queue->stats);
 	else if (family == &oldest_ready)
-		emit(sink, family, name, queue->oldest_ready_age);
+		emit(samples, family, name, queue->oldest_ready_age);
 	else if (family == &paused)
-		emit(sink, family, name, queue->paused);
+		emit(samples, family, name, queue->paused);
 	else if (family == &waiters)
-		emit(sink, family, name, queue->waiters);
+		emit(samples, family, name, queue->waiters);
 	else if (queue->has_counters && family == &claim_wait)
-		emit_histogram(sink, family, name, &counters->wait);
+		emit_histogram(samples, family, name, &counters->wait);
 	else if (queue->has_counters)
-		emit(sink, family, name,
+		emit(samples, family, name,
 			 (double) counters->events[family - event_families]);
 }
 
 static void
-emit_queues(const Sink *sink, const Family *family, const Metrics *metrics)
+emit_queues(List **samples, const Family *family, const Metrics *metrics)
 {
 	foreach_ptr (const QueueMetrics, queue, metrics->queues)
-		emit_queue(sink, family, queue);
+		emit_queue(samples, family, queue);
 }
 
-void
-metrics_samples(const Metrics *metrics, SampleReader reader, void *arg)
+List *
+metrics_samples(const Metrics *metrics)
 {
-	Sink sink = {reader, arg};
+	List *samples = NIL;
 
 	if (metrics->depths_known)
-		emit_queues(&sink, &depth, metrics);
+		emit_queues(&samples, &depth, metrics);
 	if (metrics->ages_known)
-		emit_queues(&sink, &oldest_ready, metrics);
-	emit_queues(&sink, &paused, metrics);
-	emit_queues(&sink, &waiters, metrics);
+		emit_queues(&samples, &oldest_ready, metrics);
+	emit_queues(&samples, &paused, metrics);
+	emit_queues(&samples, &waiters, metrics);
 	for (int i = 0; i < NUM_STATS_EVENTS; i++)
-		emit_queues(&sink, &event_families[i], metrics);
-	emit_queues(&sink, &claim_wait, metrics);
+		emit_queues(&samples, &event_families[i], metrics);
+	emit_queues(&samples, &claim_wait, metrics);
 
-	emit_histogram(&sink, &lateness, NULL, &metrics->lateness);
-	emit(&sink, &scheduler_running, NULL, metrics->scheduler_running);
-	emit(&sink, &snapshot_seconds, NULL, metrics->snapshot_seconds);
-	emit(&sink, &snapshot_transactions, NULL,
+	emit_histogram(&samples, &lateness, NULL, &metrics->lateness);
+	emit(&samples, &scheduler_running, NULL, metrics->scheduler_running);
+	emit(&samples, &snapshot_seconds, NULL, metrics->snapshot_seconds);
+	emit(&samples, &snapshot_transactions, NULL,
 		 (double) metrics->snapshot_transactions);
-	emit(&sink, &depths_known, NULL, metrics->depths_known);
-	emit(&sink, &crowded, NULL, metrics->crowded);
+	emit(&samples, &depths_known, NULL, metrics->depths_known);
+	emit(&samples, &crowded, NULL, metrics->crowded);
+	return samples;
 }

@@ -102,31 +102,11 @@ shared_size(void)
 		   mul_size(max_prepared_changes(), sizeof(PreparedChange));
 }
 
-static uint32
-hash_slot(const void *key, Size size)
-{
-	const Slot *slot = key;
-
-	return queue_hash((Oid) slot->database, slot->stats.queue);
-}
-
-static int
-compare_slots(const void *key1, const void *key2, Size size)
-{
-	const Slot *a = key1;
-	const Slot *b = key2;
-
-	return a->database != b->database ||
-		   strcmp(a->stats.queue, b->stats.queue) != 0;
-}
-
 void
 stats_shmem_init(void)
 {
 	HASHCTL slot_control = {.keysize = SLOT_KEY_SIZE,
-							.entrysize = sizeof(Slot),
-							.hash = hash_slot,
-							.match = compare_slots};
+							.entrysize = sizeof(Slot)};
 	HASHCTL database_control = {.keysize = sizeof(Oid),
 								.entrysize = sizeof(DatabaseStats)};
 	bool found;
@@ -138,7 +118,7 @@ stats_shmem_init(void)
 	for (int i = 0; !found && i < MaxBackends; i++)
 		pg_atomic_init_u32(&announced[i], InvalidTransactionId);
 	slots = shmem_table("errand stats slots", errand_max_queues, &slot_control,
-						HASH_FUNCTION | HASH_COMPARE);
+						HASH_BLOBS);
 	databases = shmem_table("errand stats databases", errand_max_queues,
 							&database_control, HASH_BLOBS);
 }
@@ -178,7 +158,8 @@ search_slots(Oid database, const char *queue, HASHACTION action)
 
 	Assert(LWLockHeldByMe(lock));
 	key.database = database;
-	memcpy(key.stats.queue, queue, QUEUE_NAME_SIZE);
+	strncpy(key.stats.queue, queue, MAX_QUEUE_NAME); /* which pads with zeros */
+	key.stats.queue[MAX_QUEUE_NAME] = '\0';
 	return hash_search(slots, &key, action, NULL);
 }
 
@@ -440,17 +421,6 @@ shared_stats_read(StatsReading *reading)
 	LWLockRelease(lock);
 }
 
-static bool
-sees_as_finished(Snapshot snapshot, TransactionId xid)
-{
-	for (uint32 i = 0; i < snapshot->xcnt; i++)
-	{
-		if (snapshot->xip[i] == xid)
-			return false;
-	}
-	return TransactionIdPrecedes(xid, snapshot->xmax);
-}
-
 /* Zeroes the depths, and keeps out the changes that the snapshot sees. */
 static void
 start_depths_from(Snapshot snapshot)
@@ -469,7 +439,7 @@ start_depths_from(Snapshot snapshot)
 		PreparedChange *saved = &shared->prepared[i];
 
 		if (saved->database == MyDatabaseId &&
-			sees_as_finished(snapshot, XidFromFullTransactionId(saved->xid)))
+			!XidInMVCCSnapshot(XidFromFullTransactionId(saved->xid), snapshot))
 			memset(saved->change.depths, 0, sizeof(saved->change.depths));
 	}
 	for (int i = 0; i < MaxBackends; i++)
@@ -477,7 +447,7 @@ start_depths_from(Snapshot snapshot)
 		uint32 xid = pg_atomic_read_u32(&announced[i]);
 
 		if (GetPGProcByNumber(i)->databaseId == MyDatabaseId &&
-			sees_as_finished(snapshot, xid))
+			!XidInMVCCSnapshot(xid, snapshot))
 			pg_atomic_compare_exchange_u32(&announced[i], &xid,
 										   InvalidTransactionId);
 	}

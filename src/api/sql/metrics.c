@@ -10,34 +10,30 @@
 #include "commands/trigger.h"
 #include "utils/builtins.h"
 
+#include "compat.h"
 #include "metrics/metrics.h"
 #include "util/shmem.h"
 #include "api/sql/args.h"
 
 #define METRICS_COLUMNS 5
 
-static void
-add_sample(const Sample *sample, void *fcinfo)
-{
-	bool nulls[METRICS_COLUMNS] = {[3] = sample->le == NULL};
-	Datum values[METRICS_COLUMNS] = {
-		CStringGetTextDatum(
-			psprintf("%s%s", sample->family->name, sample->suffix)),
-		text_or_null(sample->queue, &nulls[1]),
-		text_or_null(sample->state, &nulls[2]),
-		Float8GetDatum(sample->le != NULL ? *sample->le : 0),
-		Float8GetDatum(sample->value)};
-
-	result_add(fcinfo, values, nulls);
-}
-
 SQL_FUNCTION(errand_metrics)
 {
 	Metrics *metrics = metrics_read(true);
 
 	result_begin(fcinfo, METRICS_COLUMNS);
-	if (metrics != NULL)
-		metrics_samples(metrics, add_sample, fcinfo);
+	foreach_ptr (const Sample, sample, metrics ? metrics_samples(metrics) : NIL)
+	{
+		bool nulls[METRICS_COLUMNS] = {[3] = sample->le == 0};
+		Datum values[METRICS_COLUMNS] = {
+			CStringGetTextDatum(
+				psprintf("%s%s", sample->family->name, sample->suffix)),
+			text_or_null(sample->queue, &nulls[1]),
+			text_or_null(sample->state, &nulls[2]), Float8GetDatum(sample->le),
+			Float8GetDatum(sample->value)};
+
+		result_add(fcinfo, values, nulls);
+	}
 	return (Datum) 0;
 }
 
