@@ -24,6 +24,11 @@
 
 #define USECS_PER_MSEC INT64CONST(1000)
 
+/* Begins the definition of the C function that a SQL declaration names. */
+#define SQL_FUNCTION(name) \
+	PG_FUNCTION_INFO_V1(name); \
+	Datum name(PG_FUNCTION_ARGS)
+
 /* The values are stored in the tables. */
 typedef enum JobState
 {

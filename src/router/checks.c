@@ -10,11 +10,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-PG_FUNCTION_INFO_V1(errand_router_check_queue);
-PG_FUNCTION_INFO_V1(errand_router_check_queues);
-
-Datum
-errand_router_check_queue(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_check_queue)
 {
 	if (PG_ARGISNULL(0))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
@@ -23,8 +19,7 @@ errand_router_check_queue(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-Datum
-errand_router_check_queues(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_check_queues)
 {
 	Datum *names;
 	const char **queues;

@@ -9,12 +9,11 @@
 #include "postgres.h"
 
 #include "fmgr.h"
+#include "errand.h"
 #include "router/faults.h"
 #include "router/login.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
-
-PG_FUNCTION_INFO_V1(errand_router_is_outage);
 
 /* The message of the last outage that this session raised. */
 static char *last_outage;
@@ -31,8 +30,7 @@ note_outage(const char *shard, const char *cause)
 	return message;
 }
 
-Datum
-errand_router_is_outage(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_is_outage)
 {
 	PG_RETURN_BOOL(last_outage && strcmp(text_to_cstring(PG_GETARG_TEXT_PP(0)),
 										 last_outage) == 0);

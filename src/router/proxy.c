@@ -58,12 +58,6 @@ static PGFunction plproxy_handler;
 static TimeoutId timer;
 static volatile sig_atomic_t timer_fired;
 
-PG_FUNCTION_INFO_V1(errand_router_call_handler);
-PG_FUNCTION_INFO_V1(errand_router_to_read);
-PG_FUNCTION_INFO_V1(errand_router_to_write);
-PG_FUNCTION_INFO_V1(errand_router_to_manage);
-PG_FUNCTION_INFO_V1(errand_router_skip_if_silent);
-
 /* A signal handler.  A cancel that is already on its way is the caller's. */
 static void
 cancel_call(void)
@@ -167,8 +161,7 @@ fail_call(ProxyCall *call, ErrorData *error)
 	ReThrowError(error);
 }
 
-Datum
-errand_router_call_handler(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_call_handler)
 {
 	ProxyCall call = {.fcinfo = fcinfo, .context = CurrentMemoryContext};
 	ProxyCall *outer = current_call;
@@ -255,8 +248,7 @@ begin_call(FunctionCallInfo fcinfo, bool greet)
 	return PG_GETARG_DATUM(0);
 }
 
-Datum
-errand_router_to_read(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_to_read)
 {
 	return begin_call(fcinfo, true);
 }
@@ -265,8 +257,7 @@ errand_router_to_read(PG_FUNCTION_ARGS)
  * A standby of a router routes writes, although all its transactions are
  * read-only.  There, only a transaction that asked to be is refused.
  */
-Datum
-errand_router_to_write(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_to_write)
 {
 	if (XactReadOnly &&
 		(!RecoveryInProgress() || DefaultXactReadOnly ||
@@ -277,8 +268,7 @@ errand_router_to_write(PG_FUNCTION_ARGS)
 }
 
 /* For the greeting itself, and for the calls that bring a router up to date. */
-Datum
-errand_router_to_manage(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_to_manage)
 {
 	return begin_call(fcinfo, false);
 }
@@ -287,8 +277,7 @@ errand_router_to_manage(PG_FUNCTION_ARGS)
  * _skip_if_silent(shard): raises an outage at once if the shard was silent a
  * short while ago.  After that while it is tried with the short timeout.
  */
-Datum
-errand_router_skip_if_silent(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_skip_if_silent)
 {
 	char *shard = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	Link *link = link_find(shard);

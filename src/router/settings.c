@@ -8,6 +8,7 @@
 #include <limits.h>
 
 #include "fmgr.h"
+#include "errand.h"
 #include "router/settings.h"
 #include "utils/guc.h"
 #include "utils/timestamp.h"
@@ -15,8 +16,6 @@
 int router_timeout = 10000;
 int router_short_timeout = 2000;
 int router_skip_time = 15000;
-
-PG_FUNCTION_INFO_V1(errand_router_shorten_timeout);
 
 void
 router_define_settings(void)
@@ -43,8 +42,7 @@ router_define_settings(void)
  * _shorten_timeout(): gives every call the short timeout until the transaction
  * ends.  Returns the timeout that they had, or NULL if they had none.
  */
-Datum
-errand_router_shorten_timeout(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_shorten_timeout)
 {
 	Interval *former = palloc0(sizeof(Interval));
 

@@ -6,11 +6,9 @@
 
 #include "access/xlog.h"
 #include "fmgr.h"
+#include "errand.h"
 
-PG_FUNCTION_INFO_V1(errand_router_flush_wal);
-
-Datum
-errand_router_flush_wal(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_router_flush_wal)
 {
 	if (!XLogRecPtrIsInvalid(XactLastRecEnd))
 		XLogFlush(XactLastRecEnd);

@@ -35,8 +35,6 @@
 /* However many prepared transactions end, crons are looked at this often. */
 #define CRON_RECHECK (USECS_PER_SEC / 2)
 
-PG_FUNCTION_INFO_V1(errand_installed);
-
 static ProcessUtility_hook_type next_hook = NULL;
 static void (*forget_database)(Oid database);
 static void (*take_over)(const DropSubscriptionStmt *command);
@@ -269,8 +267,7 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 }
 
 /* Called by the install script. */
-Datum
-errand_installed(PG_FUNCTION_ARGS)
+SQL_FUNCTION(errand_installed)
 {
 	if (errand_preloaded)
 	{

@@ -14,11 +14,6 @@
 #include "store/tenant_settings.h"
 #include "utils/jsonb.h"
 
-/* Begins the definition of the C function that a SQL declaration names. */
-#define SQL_FUNCTION(name) \
-	PG_FUNCTION_INFO_V1(name); \
-	Datum name(PG_FUNCTION_ARGS)
-
 /* These raise 22004 for NULL. */
 extern Datum required_arg(FunctionCallInfo fcinfo, const char *name);
 extern char *required_text_arg(FunctionCallInfo fcinfo, const char *name);
