@@ -203,6 +203,19 @@ look_after_commands(TaskStep *step, Store *store)
 }
 
 /* Takes away the rights that DROP ROLE or a restore has left behind. */
+/*
+ * Run as the caller, its writes count as made by hand.  So their commit voids
+ * the dead ranges, wakes the waiters and brings another sweep.
+ */
+static void
+rehash_tenants(TaskStep *step, Store *store)
+{
+	SpiRows *done =
+		spi_query_as_caller("SELECT errand._rehash_tenants()", NULL);
+
+	step->met_held_rows = !DatumGetBool(spi_value(done, 0, 0, 0));
+}
+
 static void
 forget_roles(TaskStep *step, Store *store)
 {
@@ -351,6 +364,8 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TURNS},
 	[DUTY_RESTORE_TURNS] = {"check tenants' turns", restore_turns,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TENANT_LINES},
+	[DUTY_REHASH] = {"check tenants' hashes", rehash_tenants,
+		.always_on = true, .sweep = SWEEP_DATABASE},
 	[DUTY_PRUNE_RATES] = {"prune rates", prune_rates,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_RATE_EXPIRY},
 	[DUTY_WAKE] = {"wake waiting jobs", wake_waiting_jobs,

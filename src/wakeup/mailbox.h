@@ -30,6 +30,7 @@ typedef enum Duty
 	DUTY_FRONT_END,		  /* a front end's own work; the queue is "" */
 	DUTY_DISPATCH,		  /* work that the queue's handler needs a worker for */
 	DUTY_WATCH_COMMANDS,  /* handlers' running jobs; the queue is "" */
+	DUTY_REHASH,		  /* hashes from another encoding; the queue is "" */
 	DUTY_FORGET_ROLES,	  /* rows of dropped roles; the queue is "" */
 	DUTY_RETRY,			  /* tasks that met held rows; the queue is "" */
 	DUTY_ADMIT,			  /* the group whose hash is arg */

@@ -319,13 +319,16 @@ def test_a_tenant_at_its_limit_is_purged_while_another_has_work(db, limit):
 
 def test_tenants_with_one_hash_are_told_apart(db):
     add(db, ["a", "b", "c"], 2)
-    db.run("""UPDATE errand._active SET tenant_line = hashtextextended('a', 0);
-        UPDATE errand._turn SET line = hashtextextended('a', 0)""")
-    db.call("configure_tenant", "q", "b", paused=True)
-    assert db.call("purge_tenant", "q", "a") == 2
-    assert tenants_of(db.claim("q", 10)) == ["c", "c"]
-    db.call("configure_tenant", "q", "b", paused=False)
-    assert tenants_of(db.claim("q", 10)) == ["b", "b"]
+
+    # The scheduler would put these hashes right as soon as they were committed.
+    with db.transaction():
+        db.run("""UPDATE errand._active SET tenant_line = hashtextextended('a', 0);
+            UPDATE errand._turn SET line = hashtextextended('a', 0)""")
+        db.call("configure_tenant", "q", "b", paused=True)
+        assert db.call("purge_tenant", "q", "a") == 2
+        assert tenants_of(db.claim("q", 10)) == ["c", "c"]
+        db.call("configure_tenant", "q", "b", paused=False)
+        assert tenants_of(db.claim("q", 10)) == ["b", "b"]
 
 
 def test_the_views_count_tenants_jobs(db):

@@ -1,0 +1,84 @@
+"""Names keep their meaning when the data moves to a database of another encoding."""
+
+import pytest
+
+from helpers import wait_until
+from ops_helpers import set_scheduler, wait_for_worker
+from tenant_helpers import add, drain, tenants_of, wait_until_nothing_is_left
+
+LATIN1 = "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0"
+
+
+def fill(db):
+    """A paused tenant, one at its limit, one to purge, and others with hashed names."""
+    db.call("configure_queue", "q", lease="1h", tenant_max_running=1, rate_period="1h")
+    db.call("configure_tenant", "q", "müller", paused=True)
+    db.call("configure_tenant", "q", "søren", paused=True)
+    db.call("configure_tenant", "q", "rené", rate_limit=1)
+    add(db, ["müller", "søren", "rené", "josé"], 2, priority=3)
+    first, running = db.claim("q", 10)
+    db.call("complete", first.receipt)
+    assert db.claim("q") == []
+
+    grouped = [db.enqueue("groups", group_key="größe", unique_key=key) for key in "äö"]
+    db.call("set_cron", "täglich", "@daily", "crons")
+    return running, grouped
+
+
+def check(db, running, grouped):
+    assert db.call("purge_tenant", "q", "søren") == 2
+    assert db.claim("q") == []
+    db.call("configure_tenant", "q", "müller", paused=False)
+    assert tenants_of(db.claim("q", 10)) == ["müller"]
+    db.call("complete", running.receipt)
+    assert tenants_of(db.claim("q", 10)) == ["josé"]
+
+    assert db.enqueue("groups", unique_key="ö") == grouped[1]
+    for id in grouped:
+        (job,) = db.claim("groups", 10)
+        assert job.id == id
+        db.call("complete", job.receipt)
+    assert db.call("drop_cron", "täglich")
+
+
+def wait_for_hashes(db):
+    wait_until(lambda: db.value(
+        "SELECT bool_and(line = hashtextextended(tenant, priority)) FROM errand._turn"))
+
+
+@pytest.mark.parametrize("options", ["", "--inserts", "--disable-triggers"])
+def test_a_dump_restores_into_another_encoding(cluster, make_db, tmp_path, options):
+    source, copy = make_db(cluster, LATIN1), make_db(cluster)
+    filled = fill(source)
+    cluster.run("pg_dump", "--data-only", *options.split(), "--file", tmp_path / "dump",
+                source.name)
+    set_scheduler(copy, "off")
+    cluster.run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", tmp_path / "dump",
+                copy.name)
+    wait_for_worker(copy, "scheduler", "off")
+    wait_until(lambda: not copy.rows(
+        "SELECT FROM pg_stat_activity WHERE application_name = 'psql' AND datname = %s", copy.name))
+    if options == "--disable-triggers":
+        wait_for_hashes(copy)
+    check(copy, *filled)
+
+
+def test_a_subscriber_of_another_encoding_takes_over(make_cluster, make_db):
+    publisher = make_db(make_cluster({"wal_level": "logical"}), LATIN1)
+    subscriber = make_db(make_cluster({"wal_retrieve_retry_interval": "100ms"}))
+    publisher.run("CREATE PUBLICATION everything FOR ALL TABLES")
+    subscriber.run(f"CREATE SUBSCRIPTION s CONNECTION $${publisher.dsn}$$ PUBLICATION everything")
+    wait_until(lambda: subscriber.value(
+        "SELECT bool_and(srsubstate IN ('s', 'r')) FROM pg_subscription_rel"), 60, "the copy")
+
+    # Rows that the publisher deletes are deleted here too.
+    add(publisher, ["ä", "ö"], 5)
+    drain(publisher)
+    wait_until_nothing_is_left(publisher)
+    filled = fill(publisher)
+    wait_until(lambda: subscriber.rows("SELECT FROM errand.crons"))
+    assert subscriber.rows("SELECT FROM errand._turn WHERE tenant IN ('ä', 'ö')") == []
+
+    subscriber.run("DROP SUBSCRIPTION s")
+    wait_for_hashes(subscriber)
+    check(subscriber, *filled)
