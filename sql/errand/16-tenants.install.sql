@@ -1,4 +1,4 @@
--- What is stored for tenants.  src/policy/tenants/turns.c explains it.
+-- What is stored for tenants.  src/policy/tenants/tickets.c explains it.
 
 -- A tenant's ready jobs, by priority; its running jobs; and those that are not due.
 CREATE INDEX _tenant_lines ON errand._active (queue, tenant_line, turn) WHERE state = 't';
@@ -6,8 +6,8 @@ CREATE INDEX _tenant_leases ON errand._active (queue, tenant_hash, lease_until)
 	WHERE tenant_hash IS NOT NULL;
 CREATE INDEX _waiting_tenants ON errand._waiting (queue, tenant) WHERE tenant IS NOT NULL;
 
--- The order in which tenants are served: a row for each tenant and priority that
--- has ready jobs.
+-- Tickets, which say in what order tenants are served: one for each tenant and
+-- priority that has ready jobs.
 CREATE TABLE errand._turn (
 	line bigint,				-- the tenant_line of its jobs
 	priority bigint NOT NULL,
@@ -15,7 +15,7 @@ CREATE TABLE errand._turn (
 	tenant_hash bigint NOT NULL,
 	queue text COLLATE "C",
 	tenant text COLLATE "C" NOT NULL,	-- '' for the jobs that have none
-	state "char" NOT NULL,		-- TurnState in src/store/schema.h
+	state "char" NOT NULL,		-- TicketState in src/store/schema.h
 	PRIMARY KEY (queue, line, turn),
 	CONSTRAINT sound CHECK (
 		turn BETWEEN 0 AND 9007199254740991 AND octet_length(queue) BETWEEN 1 AND 128

@@ -286,7 +286,7 @@ static char *
 locked_reason(void)
 {
 	static const TableId tables[] = {TABLE_ACTIVE, TABLE_WAITING, TABLE_SLOT,
-									 TABLE_TURN};
+									 TABLE_TICKET};
 
 	for (size_t i = 0; i < lengthof(tables); i++)
 	{

@@ -110,42 +110,43 @@ queue_purge_tenant(const char *queue, const char *tenant)
 {
 	Purge purge = {.jobs = {queue, PURGED_STATES, has_tenant, tenant}};
 	Store *store = &purge.store;
-	const Turn *previous = NULL;
+	const Ticket *previous = NULL;
 	Snapshot latest;
-	List *turns;
+	List *tickets;
 
 	open_tenant(store, "purge_tenant", queue, tenant);
 	store->bulk_queue = queue;
 
-	/* Any job that this snapshot sees, and that is still ready, has a turn. */
+	/* Any job that this snapshot sees, and that is still ready, has a ticket.
+	 */
 	latest = RegisterSnapshot(GetLatestSnapshot());
-	turns = turns_of_tenant(store, queue, tenant);
+	tickets = tickets_of_tenant(store, queue, tenant);
 	purge_part(&purge, INDEX_WAITING_TENANTS, latest,
 			   CStringGetTextDatum(tenant));
-	foreach_ptr (const Turn, turn, turns)
+	foreach_ptr (const Ticket, ticket, tickets)
 	{
-		if (previous == NULL || previous->line != turn->line)
+		if (previous == NULL || previous->line != ticket->line)
 			purge_part(&purge, INDEX_TENANT_LINES, latest,
-					   Int64GetDatum(turn->line));
-		previous = turn;
+					   Int64GetDatum(ticket->line));
+		previous = ticket;
 	}
 	UnregisterSnapshot(latest);
 
 	/* The scheduler would come only to those at the front of the order. */
-	foreach_ptr (Turn, turn, turns)
+	foreach_ptr (Ticket, ticket, tickets)
 	{
-		if (turn->is_free && turn_line_is_empty(store, turn))
-			turn_retire(store, turn);
+		if (ticket->is_free && ticket_line_is_empty(store, ticket))
+			ticket_retire(store, ticket);
 	}
 	store_close(store);
 	return purge.count;
 }
 
 static char *
-describe_restraint(Store *store, const Turn *turn, const TenantRoom *room)
+describe_restraint(Store *store, const Ticket *ticket, const TenantRoom *room)
 {
-	const char *tenant = excerpt(turn->tenant);
-	const Interval *period = &settings_get(store, turn->queue)->rate_period;
+	const char *tenant = excerpt(ticket->tenant);
+	const Interval *period = &settings_get(store, ticket->queue)->rate_period;
 
 	if (room->restraint == RESTRAINT_PAUSED)
 		return psprintf("tenant \"%s\" is paused", tenant);
@@ -163,24 +164,24 @@ tenants_stall(Store *store, const char *queue)
 {
 	TenantStall stall = {0};
 
-	foreach_ptr (const Turn, turn, turns_sample(store, queue))
+	foreach_ptr (const Ticket, ticket, tickets_sample(store, queue))
 	{
 		TransactionId holder;
 		TenantRoom room;
 		Job job;
 
-		if (!turn_first_job(store, turn, &job, &holder))
+		if (!ticket_first_job(store, ticket, &job, &holder))
 			continue;
 		stall.is_due = true;
-		room = tenant_room(store, queue, turn->tenant);
+		room = tenant_room(store, queue, ticket->tenant);
 		if (room.jobs == 0)
 		{
 			if (stall.restraint == NULL)
-				stall.restraint = describe_restraint(store, turn, &room);
+				stall.restraint = describe_restraint(store, ticket, &room);
 		}
-		else if (turn_count_jobs(store, turn, 1) == 0)
+		else if (ticket_count_jobs(store, ticket, 1) == 0)
 			stall.holder = holder;
-		else if (turn->state != TURN_PARKED)
+		else if (ticket->state != TICKET_PARKED)
 			return (TenantStall){.is_due = true, .is_claimable = true};
 	}
 	return stall;

@@ -71,7 +71,7 @@ report_rows(List *rows, TableId table, const char *invariant,
 	}
 }
 
-/* What can be held back: the blocked jobs of groups, or the turns of tenants.
+/* What can be held back: the blocked jobs of groups, or tenants' tickets.
  */
 typedef struct Holdback
 {

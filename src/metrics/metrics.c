@@ -16,7 +16,7 @@
 #include "metrics/metrics.h"
 #include "metrics/recount.h"
 #include "policy/access.h"
-#include "policy/tenants/turns.h"
+#include "policy/tenants/tickets.h"
 #include "store/job.h"
 #include "store/queue_parts.h"
 #include "store/settings.h"
@@ -45,13 +45,13 @@
 static double
 oldest_ready_age(Store *store, const char *queue)
 {
-	List *sample = turns_sample(store, queue);
+	List *sample = tickets_sample(store, queue);
 	TimestampTz oldest = store->now;
 	Position from = POSITION_MIN;
 	Job job;
 
-	foreach_ptr (Turn, turn, sample)
-		if (turn_first_job(store, turn, &job, NULL))
+	foreach_ptr (Ticket, ticket, sample)
+		if (ticket_first_job(store, ticket, &job, NULL))
 			oldest = Min(oldest, job.run_at);
 	for (int i = 0; i < MAX_PRIORITIES; i++)
 	{
@@ -221,7 +221,7 @@ metrics_read(bool may_wait)
 
 		metrics = palloc0(sizeof(Metrics));
 		metrics->ages_known =
-			!store_locked_by(TABLE_ACTIVE) && !store_locked_by(TABLE_TURN);
+			!store_locked_by(TABLE_ACTIVE) && !store_locked_by(TABLE_TICKET);
 		parts = read_stats(metrics, &store, may_wait);
 		metrics->queues =
 			merge_queues(add_jobless_queues(parts, &store), &store);

@@ -23,7 +23,7 @@
 #include "policy/followups.h"
 #include "policy/groups/slot_bounds.h"
 #include "policy/keys/keys.h"
-#include "policy/tenants/turns.h"
+#include "policy/tenants/tickets.h"
 #include "queue/lifecycle.h"
 #include "queue/selection.h"
 #include "queue/transition.h"
@@ -160,7 +160,7 @@ adopt_job(Store *store, const Arrival *arrival, const Row *row)
 	job.turn = translate_turn(arrival, job.turn);
 	job_write(store, &job);
 	if (job.state == JOB_READY && job.tenant)
-		turn_ensure(store, &job);
+		ticket_ensure(store, &job);
 	stats_count_depth(job.queue, job.state, 1);
 	follow_up_afresh(store, &job);
 }
@@ -347,9 +347,9 @@ void
 arrival_end_hold(const char *queue)
 {
 	static const Duty duties[] = {
-		DUTY_PROMOTE,	 DUTY_REAP,		   DUTY_PRUNE_DONE, DUTY_PRUNE_DEAD,
-		DUTY_PRUNE_KEYS, DUTY_EXPIRE,	   DUTY_ADMIT_ALL,	DUTY_UNPARK_ALL,
-		DUTY_TIDY_TURNS, DUTY_PRUNE_RATES, DUTY_WAKE};
+		DUTY_PROMOTE,	   DUTY_REAP,		 DUTY_PRUNE_DONE, DUTY_PRUNE_DEAD,
+		DUTY_PRUNE_KEYS,   DUTY_EXPIRE,		 DUTY_ADMIT_ALL,  DUTY_UNPARK_ALL,
+		DUTY_TIDY_TICKETS, DUTY_PRUNE_RATES, DUTY_WAKE};
 	Store store;
 
 	store_open(&store, "move_queue");

@@ -24,7 +24,7 @@ typedef enum FollowUpKind
 
 	/* For the group or tenant whose hash is "id". */
 	FOLLOW_ADMIT = 'g', /* give its free slots to its blocked jobs */
-	FOLLOW_UNPARK = 'p' /* put its turns back, if it has room */
+	FOLLOW_UNPARK = 'p' /* put its tickets back, if it has room */
 } FollowUpKind;
 
 typedef struct FollowUp

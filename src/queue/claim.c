@@ -10,7 +10,7 @@
  * The walk only locks its jobs, and their rows are written when it ends.  That
  * keeps it short, so that claims made at once seldom race for the same rows.
  *
- * Each tenant has a line of its own.  In a queue that has any, claim_turns.c
+ * Each tenant has a line of its own.  In a queue that has any, claim_tenants.c
  * decides which line to walk, and how far.
  */
 #include "postgres.h"
@@ -23,7 +23,7 @@
 #include "policy/limits/limits.h"
 #include "policy/tenants/tenants.h"
 #include "queue/claim.h"
-#include "queue/claim_turns.h"
+#include "queue/claim_tenants.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
 #include "queue/receipt.h"
@@ -373,11 +373,11 @@ walk_line(ClaimState *state, QueueScan *scan, const char *tenant, int most)
 }
 
 /*
- * When the queue is next worth a look, as queue_peek() says.  "has_turns" needs
- * the queue's lock.
+ * When the queue is next worth a look, as queue_peek() says.  "has_tickets"
+ * needs the queue's lock.
  */
 static TimestampTz
-peek(Limits *limits, bool has_turns, bool *several)
+peek(Limits *limits, bool has_tickets, bool *several)
 {
 	const char *queue = limits->settings->queue;
 	int wanted = several ? 2 : 1;
@@ -390,7 +390,7 @@ peek(Limits *limits, bool has_turns, bool *several)
 		found++;
 	in_doubt = scan.in_doubt;
 	limits_end_line(&scan);
-	if (has_turns && found < wanted)
+	if (has_tickets && found < wanted)
 		found += tenants_count_claimable(limits->store, queue, wanted - found,
 										 &in_doubt);
 
@@ -424,12 +424,12 @@ claimer_take(void *argument, QueueScan *scan, const char *tenant, int most)
 
 /* For a queue that may have tenants.  It returns what walk_line() would. */
 static TimestampTz
-take_in_turns(ClaimState *state)
+take_for_tenants(ClaimState *state)
 {
 	Claimer claimer = {state, claimer_may_take, claimer_take};
 
 	limits_lock(&state->limits);
-	claim_in_turns(&claimer, &state->limits);
+	claim_for_tenants(&claimer, &state->limits);
 	if (state->too_new)
 		return AT_ONCE;
 	if (state->claim->look_again ||
@@ -481,13 +481,13 @@ claim_from(ClaimState *state, const char *queue)
 
 	do
 	{
-		bool has_turns = turns_may_exist(state->store, queue);
+		bool has_tickets = tickets_may_exist(state->store, queue);
 
 		limits_begin(&state->limits, state->store, queue, true);
 		state->limits.rates_used = &state->rates_used;
 		if (!state->limits.settings->paused)
-			again =
-				has_turns ? take_in_turns(state) : take_in_order(state, queue);
+			again = has_tickets ? take_for_tenants(state)
+								: take_in_order(state, queue);
 		limits_end(&state->limits);
 	} while (catch_up(state));
 
@@ -617,7 +617,7 @@ claim_may_use_rate(const Claim *claim)
 		const char *queue = claim->queues[i];
 
 		found = settings_get(&store, queue)->rate_limit > 0 ||
-				(turns_may_exist(&store, queue) &&
+				(tickets_may_exist(&store, queue) &&
 				 tenants_may_have_rates(&store, queue));
 	}
 	store_close(&store);
@@ -630,16 +630,16 @@ queue_peek(const char *queue, bool *several)
 	TimestampTz again;
 	Limits limits;
 	Store store;
-	bool has_turns;
+	bool has_tickets;
 
 	store_open(&store, NULL);
 	check_queue_name("queue", queue);
 	access_check(&store, queue, ACCESS_CONSUME);
-	has_turns = turns_may_exist(&store, queue);
+	has_tickets = tickets_may_exist(&store, queue);
 	limits_begin(&limits, &store, queue, false);
-	if (has_turns)
+	if (has_tickets)
 		limits_lock(&limits);
-	again = peek(&limits, has_turns, several);
+	again = peek(&limits, has_tickets, several);
 	limits_end(&limits);
 	store_close(&store);
 	return again;

@@ -226,7 +226,7 @@ is_in_tenant_line(const Job *job)
 /*
  * Step 3.  A job that joins a group is written at once, since the next to join
  * must find it there.  So is one that waits, for its prerequisites to find.  A
- * tenant's ready job gets a turn once it is written.
+ * tenant's ready job gets a ticket once it is written.
  */
 static void
 write_row(Store *store, Job *job, bool is_kept, JobBatch *batch)
@@ -239,7 +239,7 @@ write_row(Store *store, Job *job, bool is_kept, JobBatch *batch)
 	else if (!(is_kept ? job_write(store, job) : job_delete(store, job)))
 		elog(ERROR, "job %lld was changed while locked", (long long) job->id);
 	else if (is_in_tenant_line(job))
-		turn_ensure(store, job);
+		ticket_ensure(store, job);
 }
 
 /* Step 4, for the queue and state that the job has left. */
@@ -351,9 +351,9 @@ follow_tenant(Store *store, const Job *job, const char *queue,
 	if (from == JOB_RUNNING && job->state != JOB_RUNNING)
 		tenant_slot_freed(store, queue, tenant);
 
-	/* Its line may be empty now.  A claim sees to the turn itself. */
+	/* Its line may be empty now.  A claim sees to the ticket itself. */
 	if (from == JOB_READY && !is_claim)
-		pending_duty(queue, DUTY_TIDY_TURNS, AT_ONCE);
+		pending_duty(queue, DUTY_TIDY_TICKETS, AT_ONCE);
 }
 
 /*
@@ -558,7 +558,7 @@ job_batch_save(Store *store, JobBatch *batch)
 		if (last == NULL || last->priority != job->priority ||
 			strcmp(last->tenant, job->tenant) != 0 ||
 			strcmp(last->queue, job->queue) != 0)
-			turn_ensure(store, job);
+			ticket_ensure(store, job);
 		last = job;
 	}
 	batch->count = 0;

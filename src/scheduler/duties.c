@@ -202,7 +202,6 @@ look_after_commands(TaskStep *step, Store *store)
 	step->next = watch_commands(store);
 }
 
-/* Takes away the rights that DROP ROLE or a restore has left behind. */
 /*
  * Run as the caller, its writes count as made by hand.  So their commit voids
  * the dead ranges, wakes the waiters and brings another sweep.
@@ -216,6 +215,7 @@ rehash_tenants(TaskStep *step, Store *store)
 	step->met_held_rows = !DatumGetBool(spi_value(done, 0, 0, 0));
 }
 
+/* Takes away the rights that DROP ROLE or a restore has left behind. */
 static void
 forget_roles(TaskStep *step, Store *store)
 {
@@ -274,7 +274,7 @@ unpark_tenant(TaskStep *step, Store *store)
 }
 
 static void
-tidy_turns(TaskStep *step, Store *store)
+tidy_tickets(TaskStep *step, Store *store)
 {
 	report(step, tenants_tidy(store, step->task->queue));
 }
@@ -360,9 +360,9 @@ static DutyInfo duties[NUM_DUTIES] = {
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_BLOCKED},
 	[DUTY_UNPARK_ALL] = {"resume tenants", unpark_all_tenants,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_PARKED},
-	[DUTY_TIDY_TURNS] = {"tidy tenants' turns", tidy_turns,
-		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TURNS},
-	[DUTY_RESTORE_TURNS] = {"check tenants' turns", restore_turns,
+	[DUTY_TIDY_TICKETS] = {"tidy tenants' tickets", tidy_tickets,
+		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TICKETS},
+	[DUTY_RESTORE_TICKETS] = {"check tenants' tickets", restore_tickets,
 		.always_on = true, .sweep = SWEEP_INDEX, .index = INDEX_TENANT_LINES},
 	[DUTY_REHASH] = {"check tenants' hashes", rehash_tenants,
 		.always_on = true, .sweep = SWEEP_DATABASE},

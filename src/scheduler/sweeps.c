@@ -116,11 +116,11 @@ unpark_all_tenants(TaskStep *step, Store *store)
 static bool
 restore_next(TaskStep *step, Store *store, int64 *line)
 {
-	return tenants_restore_turn(store, step->task->queue, line);
+	return tenants_restore_ticket(store, step->task->queue, line);
 }
 
 void
-restore_turns(TaskStep *step, Store *store)
+restore_tickets(TaskStep *step, Store *store)
 {
 	/* The sweep that finds the work for listeners sees no tenant's job. */
 	if (!step->progress->midway)

@@ -10,7 +10,7 @@
 extern StepFunction sweep_for_expired;
 extern StepFunction sweep_for_groups;
 extern StepFunction unpark_all_tenants;
-extern StepFunction restore_turns;
+extern StepFunction restore_tickets;
 
 /* Gives the duty to each queue that has an entry in the index. */
 extern void sweep_index(TaskStep *step, Store *store, IndexId index, Duty duty);

@@ -17,7 +17,7 @@
 /* What the holder of each kind of lock may use.  See also key_lock_row(). */
 static const TableSet tables_under[NUM_KEY_LOCK_KINDS] = {
 	[LOCK_RUNNING] = TABLE_BIT(TABLE_ACTIVE) | TABLE_BIT(TABLE_QUEUE) |
-					 TABLE_BIT(TABLE_TURN) | TABLE_BIT(TABLE_TENANT) |
+					 TABLE_BIT(TABLE_TICKET) | TABLE_BIT(TABLE_TENANT) |
 					 TABLE_BIT(TABLE_RATE),
 	[LOCK_UNIQUE_KEY] = TABLE_BIT(TABLE_KEY),
 	[LOCK_STEPS] = TABLE_BIT(TABLE_STEP),

@@ -43,15 +43,15 @@ enum
 	};
 TABLES(COLUMN_ENUM, SKIP_COLUMN)
 
-StaticAssertDecl((int) TURN_STATE == (int) COL_STATE,
+StaticAssertDecl((int) TICKET_STATE == (int) COL_STATE,
 				 "an IndexFilter finds the state in one column of any table");
 
-typedef enum TurnState
+typedef enum TicketState
 {
-	TURN_NEW = 'n', /* made for a job that arrived, or a slot that was freed */
-	TURN_MOVED = 'm', /* put at the back by a claim */
-	TURN_PARKED = 'p' /* out of the order, while its tenant has no room */
-} TurnState;
+	TICKET_NEW = 'n',	/* made for a new job, or a slot that was freed */
+	TICKET_MOVED = 'm', /* put at the back by a claim */
+	TICKET_PARKED = 'p' /* out of the order, while its tenant has no room */
+} TicketState;
 
 #define FIRST_TENANT_SETTING TENANT_MAX_RUNNING
 

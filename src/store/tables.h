@@ -22,7 +22,7 @@
 	X(TABLE_PAYLOAD, "_payload", PAYLOAD_COLUMNS, "_payload_id_check") \
 	X(TABLE_KEY, "_key", KEY_COLUMNS, "_key_queue_check", "_key_id_check", "_key_held_until_check") \
 	X(TABLE_SLOT, "_slot", SLOT_COLUMNS, "_slot_turn_check", "_slot_queue_check", "_slot_check") \
-	X(TABLE_TURN, "_turn", TURN_COLUMNS, "sound", "written") \
+	X(TABLE_TICKET, "_turn", TICKET_COLUMNS, "sound", "written") \
 	X(TABLE_TENANT, "_tenant", TENANT_COLUMNS, "sound", "written") \
 	X(TABLE_RATE, "_rate", RATE_COLUMNS, "sound", "written") \
 	X(TABLE_EDGE, "_edge", EDGE_COLUMNS, "written") \
@@ -87,14 +87,14 @@
 	X(CRON_TIMEOUT, timeout, INTERVAL, MAY_BE_NULL) \
 	X(CRON_TENANT, tenant, TEXT, MAY_BE_NULL)
 
-#define TURN_COLUMNS(X) \
-	X(TURN_LINE, line, INT8, NOT_NULL) \
-	X(TURN_PRIORITY, priority, INT8, NOT_NULL) \
-	X(TURN_NUMBER, turn, INT8, NOT_NULL) \
-	X(TURN_TENANT_HASH, tenant_hash, INT8, NOT_NULL) \
-	X(TURN_QUEUE, queue, TEXT, NOT_NULL) \
-	X(TURN_TENANT, tenant, TEXT, NOT_NULL) \
-	X(TURN_STATE, state, CHAR, NOT_NULL)
+#define TICKET_COLUMNS(X) \
+	X(TICKET_LINE, line, INT8, NOT_NULL) \
+	X(TICKET_PRIORITY, priority, INT8, NOT_NULL) \
+	X(TICKET_TURN, turn, INT8, NOT_NULL) \
+	X(TICKET_TENANT_HASH, tenant_hash, INT8, NOT_NULL) \
+	X(TICKET_QUEUE, queue, TEXT, NOT_NULL) \
+	X(TICKET_TENANT, tenant, TEXT, NOT_NULL) \
+	X(TICKET_STATE, state, CHAR, NOT_NULL)
 
 #define TENANT_COLUMNS(X) \
 	X(TENANT_QUEUE, queue, TEXT, NOT_NULL) \
@@ -241,8 +241,8 @@
 	X(INDEX_RATE_EXPIRY, "_rate_expiry", TABLE_RATE, KEY(RATE_QUEUE, RATE_UNTIL)) \
 	X(INDEX_CRON_DUE, "_cron_due", TABLE_CRON, KEY(CRON_SCOPE, CRON_DUE_AT, CRON_NAME_HASH)) \
 	X(INDEX_SLOT_GROUPS, "_slot_groups", TABLE_SLOT, KEY(SLOT_QUEUE, SLOT_GROUP_HASH, SLOT_TURN), .grouped = true) \
-	X(INDEX_TURNS, "_turn_order", TABLE_TURN, KEY(TURN_QUEUE, TURN_PRIORITY, TURN_NUMBER), .filter = FILTER_STATE_IS_NOT, .state = TURN_PARKED) \
-	X(INDEX_PARKED, "_turn_parked", TABLE_TURN, KEY(TURN_QUEUE, TURN_TENANT_HASH, TURN_NUMBER), .filter = FILTER_STATE_IS, .state = TURN_PARKED, .grouped = true) \
+	X(INDEX_TICKETS, "_turn_order", TABLE_TICKET, KEY(TICKET_QUEUE, TICKET_PRIORITY, TICKET_TURN), .filter = FILTER_STATE_IS_NOT, .state = TICKET_PARKED) \
+	X(INDEX_PARKED, "_turn_parked", TABLE_TICKET, KEY(TICKET_QUEUE, TICKET_TENANT_HASH, TICKET_TURN), .filter = FILTER_STATE_IS, .state = TICKET_PARKED, .grouped = true) \
 	/* Without, unless for each value of the second column. */ \
 	X(INDEX_ACTIVE_ID, "_active_pkey", TABLE_ACTIVE, KEY(COL_ID), .unique = true) \
 	X(INDEX_WAITING_ID, "_waiting_pkey", TABLE_WAITING, KEY(COL_ID), .unique = true) \
@@ -254,7 +254,7 @@
 	X(INDEX_SLOT_ID, "_slot_pkey", TABLE_SLOT, KEY(SLOT_ID), .unique = true) \
 	X(INDEX_TENANT_LEASES, "_tenant_leases", TABLE_ACTIVE, KEY(COL_QUEUE, COL_TENANT_HASH, COL_LEASE_UNTIL), .filter = FILTER_NOT_NULL, .grouped = true) \
 	X(INDEX_WAITING_TENANTS, "_waiting_tenants", TABLE_WAITING, KEY(COL_QUEUE, COL_TENANT), .filter = FILTER_NOT_NULL) \
-	X(INDEX_TURN_LINES, "_turn_pkey", TABLE_TURN, KEY(TURN_QUEUE, TURN_LINE, TURN_NUMBER), .unique = true, .grouped = true) \
+	X(INDEX_TICKET_LINES, "_turn_pkey", TABLE_TICKET, KEY(TICKET_QUEUE, TICKET_LINE, TICKET_TURN), .unique = true, .grouped = true) \
 	X(INDEX_TENANT, "_tenant_pkey", TABLE_TENANT, KEY(TENANT_QUEUE, TENANT_NAME), .unique = true) \
 	X(INDEX_RATE, "_rate_pkey", TABLE_RATE, KEY(RATE_QUEUE, RATE_TENANT, RATE_ID), .unique = true, .grouped = true) \
 	X(INDEX_EDGE, "_edge_pkey", TABLE_EDGE, KEY(EDGE_AFTER_ID, EDGE_ID, EDGE_RANK), .unique = true) \

@@ -10,20 +10,20 @@
 /* The kinds of work that the scheduler does: see scheduler/duties.c. */
 typedef enum Duty
 {
-	DUTY_PROMOTE,		/* scheduled jobs that are due */
-	DUTY_REAP,			/* lapsed leases */
-	DUTY_PRUNE_DONE,	/* completed and cancelled jobs past keep_completed */
-	DUTY_PRUNE_DEAD,	/* dead jobs past keep_dead */
-	DUTY_PRUNE_KEYS,	/* keys past unique_for */
-	DUTY_EXPIRE,		/* jobs past max_age */
-	DUTY_ADMIT_ALL,		/* blocked jobs of every group */
-	DUTY_UNPARK_ALL,	/* parked turns of every tenant */
-	DUTY_TIDY_TURNS,	/* turns at the front that no claim can use */
-	DUTY_RESTORE_TURNS, /* turns that a write by hand has lost */
-	DUTY_PRUNE_RATES,	/* rows of errand._rate that no longer count */
-	DUTY_WAKE,			/* jobs whose wait has reached its time */
-	DUTY_FOLLOW_UP,		/* a list in errand._followup; the queue is its name */
-	DUTY_CHECK_WAITS,	/* waiting jobs that may be in a cycle */
+	DUTY_PROMOTE,		  /* scheduled jobs that are due */
+	DUTY_REAP,			  /* lapsed leases */
+	DUTY_PRUNE_DONE,	  /* completed and cancelled jobs past keep_completed */
+	DUTY_PRUNE_DEAD,	  /* dead jobs past keep_dead */
+	DUTY_PRUNE_KEYS,	  /* keys past unique_for */
+	DUTY_EXPIRE,		  /* jobs past max_age */
+	DUTY_ADMIT_ALL,		  /* blocked jobs of every group */
+	DUTY_UNPARK_ALL,	  /* parked tickets of every tenant */
+	DUTY_TIDY_TICKETS,	  /* tickets at the front that no claim can use */
+	DUTY_RESTORE_TICKETS, /* tickets that a write by hand has lost */
+	DUTY_PRUNE_RATES,	  /* rows of errand._rate that no longer count */
+	DUTY_WAKE,			  /* jobs whose wait has reached its time */
+	DUTY_FOLLOW_UP,	  /* a list in errand._followup; the queue is its name */
+	DUTY_CHECK_WAITS, /* waiting jobs that may be in a cycle */
 	DUTY_BREAK_DEADLOCKS, /* the search from those; the queue is "" */
 	DUTY_ANNOUNCE,		  /* NOTIFY, if there is claimable work */
 	DUTY_CRON,			  /* due crons; the queue is "" */

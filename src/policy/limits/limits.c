@@ -101,7 +101,7 @@ limits_begin(Limits *limits, Store *store, const char *queue, bool lock)
 
 /*
  * Takes the queue's lock, if limits_begin() did not, until limits_end().  It
- * also covers the limits and the turns of the queue's tenants.
+ * also covers the limits and the tickets of the queue's tenants.
  */
 void
 limits_lock(Limits *limits)

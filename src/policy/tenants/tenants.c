@@ -7,12 +7,12 @@
  * are exact, and there is no counter that a rollback or a crash could upset.
  *
  * A tenant that is paused or at a limit must cost other claims nothing.  So the
- * claim that finds it so parks its turn, in an index that no claim reads.
- * Whoever frees a slot or changes the tenant's settings puts the turn back, and
- * the scheduler does when the rate refills.  Putting one back too soon is
+ * claim that finds it so parks its ticket, in an index that no claim reads.
+ * Whoever frees a slot or changes the tenant's settings puts the ticket back,
+ *and the scheduler does when the rate refills.  Putting one back too soon is
  * harmless, since each claim judges the limits for itself.
  *
- * A transaction that parks a turn and one that frees a slot can miss each
+ * A transaction that parks a ticket and one that frees a slot can miss each
  * other.  So the first has the scheduler look at the tenant, and the scheduler
  * keeps looking while any open transaction may yet give it room.
  */
@@ -32,8 +32,9 @@ limit_room(TenantRoom *room, Restraint restraint, int64 jobs)
 }
 
 /*
- * The answer holds for as long as the caller has the queue's lock.  It points
- * to both names.  The tenant "" has no limits.
+ * How many more of the tenant's jobs may start.  That holds for as long as the
+ * caller has the queue's lock.  The result points to both names.  The tenant ""
+ * has no limits.
  */
 TenantRoom
 tenant_room(Store *store, const char *queue, const char *tenant)
@@ -105,37 +106,41 @@ tenant_refusal(Store *store, const Job *job)
 }
 
 /*
- * Parks the turn if its tenant has no room, and returns whether it did.  While
- * a slot is in doubt the turn stays, so that a rollback needs only a wake-up.
+ * Parks the ticket if its tenant has no room, and returns whether it did.  It
+ * does not while an open transaction may yet give the tenant room, since that
+ * could be by rolling back, and then nobody would put the ticket back.
  */
 bool
-tenant_park(Store *store, Turn *turn, const TenantRoom *room)
+tenant_park(Store *store, Ticket *ticket, const TenantRoom *room)
 {
-	if (room->jobs > 0 || room->in_doubt || !turn_delete(store, turn))
+	if (room->jobs > 0 || room->in_doubt || !ticket_delete(store, ticket))
 		return false;
-	turn_insert(store, turn, TURN_PARKED);
+	ticket_insert(store, ticket, TICKET_PARKED);
 
 	/* This cannot wait for our commit: the claim may now go to sleep. */
-	mailbox_post(DUTY_UNPARK, turn->queue, tenant_hash(turn->tenant), AT_ONCE);
+	mailbox_post(DUTY_UNPARK, ticket->queue, tenant_hash(ticket->tenant),
+				 AT_ONCE);
 	return true;
 }
 
 /*
- * Gives a parked turn's line a turn in the order.  If another transaction has
- * the parked one, it may stay open or roll back, so we cannot rely on it.
+ * Replaces a parked ticket with one at the back of the order.  If another
+ * transaction holds the parked one, the line gets the new one all the same,
+ * since that transaction may stay open or roll back.
  */
 static void
-put_back(Store *store, Turn *parked)
+put_back(Store *store, Ticket *parked)
 {
-	turn_delete(store, parked);
-	if (turn_line_is_empty(store, parked) || turn_exists(store, parked, false))
+	ticket_delete(store, parked);
+	if (ticket_line_is_empty(store, parked) ||
+		ticket_exists(store, parked, false))
 		return;
-	turn_insert(store, parked, TURN_NEW);
+	ticket_insert(store, parked, TICKET_NEW);
 	pending_wake_consumer(parked->queue);
 }
 
 /*
- * Puts back the parked turns of the tenant with this hash, if it has room.  If
+ * Puts back the parked tickets of the tenant with this hash, if it has room. If
  * it waits for its rate, *next is lowered to when that refills.
  */
 Admission
@@ -146,35 +151,39 @@ tenant_unpark(Store *store, const char *queue, int64 hash, TimestampTz *next)
 	bool in_doubt = false;
 	int changed = 0;
 	QueueScan scan;
-	Turn turn;
+	Ticket ticket;
 
 	scan_begin_group(&scan, store, INDEX_PARKED, queue, Int64GetDatum(hash), 0);
-	while (changed < TURN_BATCH && scan_next(&scan))
+	while (changed < TICKET_BATCH && scan_next(&scan))
 	{
-		turn_from_scan(&turn, queue, &scan);
-		if (strcmp(turn.tenant, judged) != 0)
+		ticket_from_scan(&ticket, queue, &scan);
+		if (strcmp(ticket.tenant, judged) != 0)
 		{
-			/* Ask first, or a change could commit unseen between the two. */
-			judged = pstrdup(turn.tenant);
+			/*
+			 * Look for an open change before reading the settings.  In the
+			 * other order, one that committed in between would be missed by
+			 * both.
+			 */
+			judged = pstrdup(ticket.tenant);
 			in_doubt |= tenant_settings_changing(store, queue, judged);
 			room = tenant_room(store, queue, judged);
 		}
-		in_doubt |= room.jobs > 0 ? !turn.is_free : room.in_doubt;
+		in_doubt |= room.jobs > 0 ? !ticket.is_free : room.in_doubt;
 		*next = Min(*next, room.lifts);
 		if (room.jobs > 0)
 		{
-			changed += turn.is_free;
-			put_back(store, &turn);
+			changed += ticket.is_free;
+			put_back(store, &ticket);
 		}
 	}
 	scan_end(&scan);
 
-	if (changed == TURN_BATCH)
+	if (changed == TICKET_BATCH)
 		return ADMIT_MORE;
 	return in_doubt ? ADMIT_IN_DOUBT : ADMIT_DONE;
 }
 
-/* For a transaction that may have given the tenant more room. */
+/* Unparks a tenant to which this transaction may have given more room. */
 void
 tenant_reconsider(Store *store, const char *queue, const char *tenant)
 {
@@ -195,7 +204,7 @@ tenant_slot_freed(Store *store, const char *queue, const char *tenant)
 		tenant_reconsider(store, queue, tenant);
 }
 
-/* Moves on to the first tenant with a parked turn whose hash is at least so. */
+/* Raises *hash to that of the next tenant that has a parked ticket, if any. */
 bool
 tenant_next_parked(Store *store, const char *queue, int64 *hash)
 {
@@ -209,22 +218,22 @@ tenant_next_parked(Store *store, const char *queue, int64 *hash)
 	return found;
 }
 
-/* A job whose turn is parked though its tenant has room, or 0. */
+/* A job whose ticket is parked though its tenant has room, or 0. */
 int64
 tenant_stranded_job(Store *store, const char *queue, int64 hash)
 {
 	int64 id = 0;
 	QueueScan scan;
-	Turn turn;
+	Ticket ticket;
 	Job job;
 
 	scan_begin_group(&scan, store, INDEX_PARKED, queue, Int64GetDatum(hash), 0);
 	scan.only_free = true;
 	while (id == 0 && scan_next(&scan))
 	{
-		turn_from_scan(&turn, queue, &scan);
-		if (turn_first_job(store, &turn, &job, NULL) &&
-			tenant_room(store, queue, turn.tenant).jobs > 0)
+		ticket_from_scan(&ticket, queue, &scan);
+		if (ticket_first_job(store, &ticket, &job, NULL) &&
+			tenant_room(store, queue, ticket.tenant).jobs > 0)
 			id = job.id;
 	}
 	scan_end(&scan);

@@ -7,11 +7,12 @@
 
 #include "policy/groups/groups.h"
 #include "policy/limits/limits.h"
-#include "policy/tenants/turns.h"
+#include "policy/tenants/tickets.h"
 #include "store/tenant_settings.h"
 
-/* The most turns that one call of tenant_unpark() or tenants_tidy() changes. */
-#define TURN_BATCH 500
+/* The most tickets that one call of tenant_unpark() or tenants_tidy() changes.
+ */
+#define TICKET_BATCH 500
 
 /* How many more of a tenant's jobs may start. */
 typedef struct TenantRoom
@@ -31,7 +32,7 @@ extern void tenant_room_use(TenantRoom *room, int64 jobs);
 extern void tenant_limits_begin(Limits *limits, Store *store, const Job *job);
 extern Restraint tenant_refusal(Store *store, const Job *job);
 
-extern bool tenant_park(Store *store, Turn *turn, const TenantRoom *room);
+extern bool tenant_park(Store *store, Ticket *ticket, const TenantRoom *room);
 extern Admission tenant_unpark(Store *store, const char *queue, int64 hash,
 							   TimestampTz *next);
 extern void tenant_reconsider(Store *store, const char *queue,
@@ -41,10 +42,11 @@ extern void tenant_slot_freed(Store *store, const char *queue,
 extern bool tenant_next_parked(Store *store, const char *queue, int64 *hash);
 extern int64 tenant_stranded_job(Store *store, const char *queue, int64 hash);
 
-/* turn_upkeep.c */
+/* ticket_upkeep.c */
 extern int tenants_count_claimable(Store *store, const char *queue, int most,
 								   bool *in_doubt);
 extern Admission tenants_tidy(Store *store, const char *queue);
-extern bool tenants_restore_turn(Store *store, const char *queue, int64 *line);
+extern bool tenants_restore_ticket(Store *store, const char *queue,
+								   int64 *line);
 
 #endif /* ERRAND_TENANTS_H */

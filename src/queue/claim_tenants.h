@@ -1,9 +1,9 @@
 /*
- * claim_turns.h
+ * claim_tenants.h
  *	  Sharing a claim out among a queue's tenants.
  */
-#ifndef ERRAND_CLAIM_TURNS_H
-#define ERRAND_CLAIM_TURNS_H
+#ifndef ERRAND_CLAIM_TENANTS_H
+#define ERRAND_CLAIM_TENANTS_H
 
 #include "policy/limits/limits.h"
 
@@ -24,6 +24,6 @@ typedef struct Claimer
 	int (*take)(void *state, QueueScan *scan, const char *tenant, int most);
 } Claimer;
 
-extern void claim_in_turns(const Claimer *claimer, Limits *limits);
+extern void claim_for_tenants(const Claimer *claimer, Limits *limits);
 
-#endif /* ERRAND_CLAIM_TURNS_H */
+#endif /* ERRAND_CLAIM_TENANTS_H */

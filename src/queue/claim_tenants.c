@@ -1,14 +1,14 @@
 /*
- * claim_turns.c
+ * claim_tenants.c
  *	  Sharing a claim out among a queue's tenants.
  *
  * Priority comes first, so the claim goes through the priorities in order.  At
- * one priority it takes a job for each turn, from the front.  If it wants more
- * when it has met them all, it goes round them again, in memory.  Only at the
- * end does it move each turn that it used, so a batch writes one row for each
- * tenant and not for each job.
+ * one priority it takes a job for each ticket, from the front.  If it wants
+ *more when it has met them all, it goes round them again, in memory.  Only at
+ *the end does it move each ticket that it used, so a batch writes one row for
+ *each tenant and not for each job.
  *
- * policy/tenants/turns.c explains the turns, and claim.c takes the jobs.
+ * policy/tenants/tickets.c explains the tickets, and claim.c takes the jobs.
  */
 #include "postgres.h"
 
@@ -17,16 +17,16 @@
 #include "utils/memutils.h"
 
 #include "policy/tenants/tenants.h"
-#include "queue/claim_turns.h"
+#include "queue/claim_tenants.h"
 
-/* How many turn numbers the scan reads at first: see QueueScan's window. */
+/* How many turns the scan of tickets reads at first: see QueueScan's window. */
 #define TURN_WINDOW 64
 
 /* A line that the claim is taking jobs from. */
 typedef struct Share
 {
 	dlist_node link;
-	Turn turn;
+	Ticket ticket;
 	TenantRoom room;
 	int64 from;	   /* where in the line to go on */
 	bool has_more; /* the line had another job when it was last read */
@@ -38,7 +38,7 @@ typedef struct Rotation
 	Store *store;
 	const char *queue;
 	List **rates_used;
-	TurnScan turns;
+	TicketScan tickets;
 
 	/* The lines that were served, each list from the longest ago. */
 	dlist_head going_on;
@@ -59,14 +59,14 @@ static int
 serve(Rotation *rotation, Share *share, int most)
 {
 	const Claimer *claimer = rotation->claimer;
-	MemoryContext old = MemoryContextSwitchTo(rotation->turns.scratch);
+	MemoryContext old = MemoryContextSwitchTo(rotation->tickets.scratch);
 	QueueScan scan;
 	int taken;
 
 	/* The jobs that are taken must outlast the scratch context. */
-	turn_scan_jobs(&scan, rotation->store, &share->turn, share->from);
+	ticket_scan_jobs(&scan, rotation->store, &share->ticket, share->from);
 	MemoryContextSwitchTo(old);
-	taken = claimer->take(claimer->state, &scan, share->turn.tenant,
+	taken = claimer->take(claimer->state, &scan, share->ticket.tenant,
 						  (int) Min(most, share->room.jobs));
 	share->has_more = !scan.finished;
 	share->from = scan.position.minor;
@@ -84,33 +84,33 @@ line_up(Rotation *rotation, Share *share, int taken)
 					&share->link);
 }
 
-/* A turn that gave no job keeps its place, unless it is of no use there. */
+/* A ticket that gave no job keeps its place, unless it is of no use there. */
 static void
 settle_unused(Store *store, Share *share)
 {
-	Turn *turn = &share->turn;
+	Ticket *ticket = &share->ticket;
 
 	if (share->has_more)
-		tenant_park(store, turn, &share->room);
-	else if (turn->is_free && turn_line_is_empty(store, turn))
-		turn_retire(store, turn);
+		tenant_park(store, ticket, &share->room);
+	else if (ticket->is_free && ticket_line_is_empty(store, ticket))
+		ticket_retire(store, ticket);
 }
 
-/* If another transaction has the turn, a newer one supersedes it. */
+/* If another transaction has the ticket, a newer one supersedes it. */
 static void
 settle_used(Store *store, Share *share)
 {
 	if (!share->has_more)
-		turn_retire(store, &share->turn);
-	else if (!tenant_park(store, &share->turn, &share->room))
+		ticket_retire(store, &share->ticket);
+	else if (!tenant_park(store, &share->ticket, &share->room))
 	{
-		turn_delete(store, &share->turn);
-		turn_insert(store, &share->turn, TURN_MOVED);
+		ticket_delete(store, &share->ticket);
+		ticket_insert(store, &share->ticket, TICKET_MOVED);
 	}
 }
 
 /*
- * Notes that the tenant has a share.  The claim may yet meet another turn of
+ * Notes that the tenant has a share.  The claim may yet meet another ticket of
  * the line, and a second share would use the tenant's room twice.
  */
 static void
@@ -129,24 +129,24 @@ note_share(Rotation *rotation, const char *tenant)
 	hash_search(rotation->tenants, tenant, HASH_ENTER, NULL);
 }
 
-/* Takes the first job for a turn, unless its line has a share already. */
+/* Takes the first job for a ticket, unless its line has a share already. */
 static void
-open_share(Rotation *rotation, const Turn *turn)
+open_share(Rotation *rotation, const Ticket *ticket)
 {
 	MemoryContext old;
 	Share *share;
 	int taken;
 
 	if (rotation->tenants &&
-		hash_search(rotation->tenants, turn->tenant, HASH_FIND, NULL))
+		hash_search(rotation->tenants, ticket->tenant, HASH_FIND, NULL))
 		return;
 
 	share = palloc(sizeof(Share));
-	old = MemoryContextSwitchTo(rotation->turns.scratch);
-	share->turn = *turn;
+	old = MemoryContextSwitchTo(rotation->tickets.scratch);
+	share->ticket = *ticket;
 	share->from = PG_INT64_MIN;
 	share->room =
-		tenant_room(rotation->store, rotation->queue, share->turn.tenant);
+		tenant_room(rotation->store, rotation->queue, share->ticket.tenant);
 	MemoryContextSwitchTo(old);
 
 	taken = serve(rotation, share, 1);
@@ -154,10 +154,10 @@ open_share(Rotation *rotation, const Turn *turn)
 	{
 		line_up(rotation, share, taken);
 		if (may_take(rotation))
-			note_share(rotation, turn->tenant);
+			note_share(rotation, ticket->tenant);
 		return;
 	}
-	MemoryContextSwitchTo(rotation->turns.scratch);
+	MemoryContextSwitchTo(rotation->tickets.scratch);
 	settle_unused(rotation->store, share);
 	MemoryContextSwitchTo(old);
 	pfree(share);
@@ -175,14 +175,14 @@ go_round(Rotation *rotation)
 
 		line_up(rotation, share,
 				serve(rotation, share, dlist_is_empty(lines) ? INT_MAX : 1));
-		MemoryContextReset(rotation->turns.scratch);
+		MemoryContextReset(rotation->tickets.scratch);
 	}
 }
 
 static void
 settle_all(Rotation *rotation, dlist_head *shares)
 {
-	MemoryContext old = MemoryContextSwitchTo(rotation->turns.scratch);
+	MemoryContext old = MemoryContextSwitchTo(rotation->tickets.scratch);
 
 	while (!dlist_is_empty(shares))
 	{
@@ -192,41 +192,43 @@ settle_all(Rotation *rotation, dlist_head *shares)
 		rate_save(&share->room.rate, rotation->store, rotation->rates_used);
 		settle_used(rotation->store, share);
 		pfree(share);
-		MemoryContextReset(rotation->turns.scratch);
+		MemoryContextReset(rotation->tickets.scratch);
 	}
 	MemoryContextSwitchTo(old);
 }
 
 /*
- * Serves the turns of one priority.  "has_plain" says that jobs with no tenant
- * may be waiting at it too.  If they have no turn, they join at the back.
+ * Serves the tickets of one priority.  "has_plain" says that jobs with no
+ * tenant may be waiting at it too.  If they have no ticket, they join at the
+ * back.
  */
 static void
 serve_priority(Rotation *rotation, int64 priority, bool has_plain)
 {
 	Store *store = rotation->store;
 	bool has_joined = false;
-	Turn shared;
-	Turn *turn;
+	Ticket shared;
+	Ticket *ticket;
 
-	turn_init(&shared, rotation->queue, "", priority);
-	if (has_plain && !turn_exists(store, &shared, false) &&
-		!turn_line_is_empty(store, &shared))
+	ticket_init(&shared, rotation->queue, "", priority);
+	if (has_plain && !ticket_exists(store, &shared, false) &&
+		!ticket_line_is_empty(store, &shared))
 	{
-		turn_insert(store, &shared, TURN_MOVED);
+		ticket_insert(store, &shared, TICKET_MOVED);
 		has_joined = true;
 	}
 
 	while (may_take(rotation) &&
-		   (turn = turns_front(&rotation->turns)) != NULL &&
-		   turn->priority == priority)
+		   (ticket = tickets_front(&rotation->tickets)) != NULL &&
+		   ticket->priority == priority)
 	{
-		has_joined &= !turn_is_shared(turn);
-		open_share(rotation, turn);
-		turns_pass(&rotation->turns);
+		has_joined &= !ticket_is_shared(ticket);
+		open_share(rotation, ticket);
+		tickets_pass(&rotation->tickets);
 	}
 
-	/* The scan may have read its page before the shared turn was put there. */
+	/* The scan may have read its page before the shared ticket was put there.
+	 */
 	if (has_joined && may_take(rotation))
 		open_share(rotation, &shared);
 
@@ -263,23 +265,23 @@ serve_plain(Rotation *rotation, int64 from, Position to)
  * caller must hold the queue's lock.
  */
 void
-claim_in_turns(const Claimer *claimer, Limits *limits)
+claim_for_tenants(const Claimer *claimer, Limits *limits)
 {
 	Rotation rotation = {.claimer = claimer,
 						 .store = limits->store,
 						 .queue = limits->settings->queue,
 						 .rates_used = limits->rates_used};
-	TurnScan *turns = &rotation.turns;
+	TicketScan *tickets = &rotation.tickets;
 	int64 from = PG_INT64_MIN;
 
 	Assert(limits->locked);
 	dlist_init(&rotation.going_on);
 	dlist_init(&rotation.stopped);
-	turns_begin(turns, rotation.store, rotation.queue, true);
-	turns->scan.window = TURN_WINDOW;
+	tickets_begin(tickets, rotation.store, rotation.queue, true);
+	tickets->scan.window = TURN_WINDOW;
 	while (may_take(&rotation))
 	{
-		Turn *front = turns_front(turns);
+		Ticket *front = tickets_front(tickets);
 		Position plain;
 
 		if (front == NULL)
@@ -288,11 +290,11 @@ claim_in_turns(const Claimer *claimer, Limits *limits)
 			break;
 		}
 
-		/* The shared turn is not needed once it is alone at its priority. */
-		if (turn_is_shared(front) && turns_front_is_last(turns))
+		/* The shared ticket is not needed once it is alone at its priority. */
+		if (ticket_is_shared(front) && tickets_front_is_last(tickets))
 		{
-			turn_delete(rotation.store, front);
-			turns_pass(turns);
+			ticket_delete(rotation.store, front);
+			tickets_pass(tickets);
 			continue;
 		}
 
@@ -303,5 +305,5 @@ claim_in_turns(const Claimer *claimer, Limits *limits)
 			serve_priority(&rotation, from,
 						   plain.major == from && plain.minor != PG_INT64_MAX);
 	}
-	turns_end(turns);
+	tickets_end(tickets);
 }
