@@ -6,7 +6,11 @@ from helpers import wait_until
 from ops_helpers import set_scheduler, wait_for_worker
 from tenant_helpers import add, drain, tenants_of, wait_until_nothing_is_left
 
-LATIN1 = "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0"
+
+def make_latin1_db(make_db, cluster):
+    db = make_db(cluster, "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    db.run("SET client_encoding = 'UTF8'")
+    return db
 
 
 def fill(db):
@@ -48,7 +52,7 @@ def wait_for_hashes(db):
 
 @pytest.mark.parametrize("options", ["", "--inserts", "--disable-triggers"])
 def test_a_dump_restores_into_another_encoding(cluster, make_db, tmp_path, options):
-    source, copy = make_db(cluster, LATIN1), make_db(cluster)
+    source, copy = make_latin1_db(make_db, cluster), make_db(cluster)
     filled = fill(source)
     cluster.run("pg_dump", "--data-only", *options.split(), "--file", tmp_path / "dump",
                 source.name)
@@ -64,7 +68,7 @@ def test_a_dump_restores_into_another_encoding(cluster, make_db, tmp_path, optio
 
 
 def test_a_subscriber_of_another_encoding_takes_over(make_cluster, make_db):
-    publisher = make_db(make_cluster({"wal_level": "logical"}), LATIN1)
+    publisher = make_latin1_db(make_db, make_cluster({"wal_level": "logical"}))
     subscriber = make_db(make_cluster({"wal_retrieve_retry_interval": "100ms"}))
     publisher.run("CREATE PUBLICATION everything FOR ALL TABLES")
     subscriber.run(f"CREATE SUBSCRIPTION s CONNECTION $${publisher.dsn}$$ PUBLICATION everything")
