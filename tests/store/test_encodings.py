@@ -2,6 +2,7 @@
 
 import pytest
 
+import releases
 from helpers import wait_until
 from ops_helpers import set_scheduler, wait_for_worker
 from tenant_helpers import add, drain, tenants_of, wait_until_nothing_is_left
@@ -45,6 +46,11 @@ def check(db, running, grouped):
     assert db.call("drop_cron", "täglich")
 
 
+def wait_for_restore(db):
+    wait_until(lambda: not db.rows(
+        "SELECT FROM pg_stat_activity WHERE application_name = 'psql' AND datname = %s", db.name))
+
+
 def wait_for_hashes(db):
     wait_until(lambda: db.value(
         "SELECT bool_and(line = hashtextextended(tenant, priority)) FROM errand._turn"))
@@ -60,8 +66,7 @@ def test_a_dump_restores_into_another_encoding(cluster, make_db, tmp_path, optio
     cluster.run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", tmp_path / "dump",
                 copy.name)
     wait_for_worker(copy, "scheduler", "off")
-    wait_until(lambda: not copy.rows(
-        "SELECT FROM pg_stat_activity WHERE application_name = 'psql' AND datname = %s", copy.name))
+    wait_for_restore(copy)
     if options == "--disable-triggers":
         wait_for_hashes(copy)
     check(copy, *filled)
@@ -86,3 +91,22 @@ def test_a_subscriber_of_another_encoding_takes_over(make_cluster, make_db):
     subscriber.run("DROP SUBSCRIPTION s")
     wait_for_hashes(subscriber)
     check(subscriber, *filled)
+
+
+@pytest.mark.parametrize("restored_by", ["this version", "0.2.0"])
+def test_a_dump_of_0_2_0_restores_into_another_encoding(
+        stage, cluster, make_db, make_old_db, restored_by):
+    source = make_old_db("0.2.0", options="ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    source.run("SET client_encoding = 'UTF8'")
+    filled = fill(source)
+    source.call("purge_tenant", "q", "rené")  # 0.2.0 dumps no rates
+    dump = source.cluster.run("pg_dump", "--encoding=UTF8", source.name)
+    if restored_by == "0.2.0":
+        copy = releases.restore(make_db, source.cluster, dump)
+        source.run("DROP EXTENSION errand")
+        releases.update(stage, copy)
+        wait_for_hashes(copy)
+    else:
+        copy = releases.restore(make_db, cluster, dump)
+        wait_for_restore(copy)
+    check(copy, *filled)

@@ -23,7 +23,8 @@ NODES = {"a": 1, "b": 2, "c": 3}
 BACKLOG = int(os.environ.get("ERRAND_MOVE_JOBS", 7000))
 BATCH = 2000  # of errand._pack_next()
 TABLES = ("_active", "_waiting", "_finished", "_payload", "_key", "_slot", "_queue", "_tenant",
-          "_cron", "_edge", "_outcome", "_step", "_sqs_queue", "_departure", "_arrival", "_parcel")
+          "_cron", "_edge", "_outcome", "_step", "_sqs_queue", "_rate",
+          "_departure", "_arrival", "_parcel")
 
 
 @pytest.fixture(scope="module")
@@ -657,3 +658,29 @@ def test_a_move_under_producers_and_consumers(router, shards):
     assert sorted(seen) == sorted(expected)
     place = {id: n for n, id in enumerate(expected)}
     assert all(group == sorted(group, key=place.get) for key, group in order.items() if key)
+
+
+def test_rates_and_hashed_names_move_between_encodings(router, servers, make_db):
+    latin1 = make_db(servers["a"], "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    latin1.call("set_node", 4)
+    declare(router, "latin1", latin1)
+    router.call("add_shard", "latin1")
+    router.call("configure_queue", "q", rate_limit=5, tenant_rate_limit=2, rate_period="1 day")
+    router.call("configure_tenant", "q", "müller", paused=True)
+    paused = router.enqueue("q", tenant="müller")
+    rated = [router.enqueue("q", tenant="rené") for _ in range(3)]
+    assert ids(router.claim("q")) == rated[:1]
+
+    move(router, "latin1")
+    assert ids(router.claim("q", 10)) == rated[1:2]
+    grouped = [router.enqueue("q", group_key="größe") for _ in range(2)]
+    (leader,) = router.claim("q", 10)
+    router.call("set_cron", "täglich", "@daily", "q")
+
+    move(router, "b")
+    router.call("configure_tenant", "q", "müller", paused=False)
+    router.call("complete", leader.receipt)
+    router.enqueue("q", priority=1)
+    assert sorted(ids(router.claim("q", 10))) == [paused, grouped[1]]
+    assert router.call("purge_tenant", "q", "rené") == 1
+    assert leftovers(latin1) == []
