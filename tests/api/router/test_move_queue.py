@@ -675,7 +675,7 @@ def test_rates_and_hashed_names_move_between_encodings(router, servers, make_db)
     assert ids(router.claim("q", 10)) == rated[1:2]
     grouped = [router.enqueue("q", group_key="größe") for _ in range(2)]
     (leader,) = router.claim("q", 10)
-    router.call("set_cron", "täglich", "@daily", "q")
+    latin1.call("set_cron", "täglich", "@daily", "q")
 
     move(router, "b")
     router.call("configure_tenant", "q", "müller", paused=False)
@@ -684,3 +684,4 @@ def test_rates_and_hashed_names_move_between_encodings(router, servers, make_db)
     assert sorted(ids(router.claim("q", 10))) == [paused, grouped[1]]
     assert router.call("purge_tenant", "q", "rené") == 1
     assert leftovers(latin1) == []
+    assert router.rows("SELECT name FROM errand.crons") == [("täglich",)]
