@@ -27,6 +27,7 @@
 #include "admin/job_listing.h"
 #include "policy/access.h"
 #include "util/check.h"
+#include "util/integers.h"
 
 /* The most rows that a walk reads: in a state's order, and in order of id. */
 #define STATE_ORDER_BUDGET 20000
@@ -338,9 +339,7 @@ search_index(IdSearch *search, const IndexDefinition *index)
 static int
 compare_ids(const void *a, const void *b, void *search)
 {
-	int64 left = *(const int64 *) a;
-	int64 right = *(const int64 *) b;
-	int order = (left > right) - (left < right);
+	int order = compare_int64(a, b);
 
 	return ((const IdSearch *) search)->descending ? -order : order;
 }

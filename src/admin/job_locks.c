@@ -9,22 +9,13 @@
  */
 #include "postgres.h"
 
-#include "lib/qunique.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "admin/job_locks.h"
 #include "store/job.h"
+#include "util/integers.h"
 #include "util/scratch.h"
-
-static int
-compare_ids(const void *a, const void *b)
-{
-	int64 left = *(const int64 *) a;
-	int64 right = *(const int64 *) b;
-
-	return (left > right) - (left < right);
-}
 
 /* A job that changes while we wait for its row is judged again. */
 static const char *
@@ -54,8 +45,7 @@ queue_lock_jobs(const char *function, int64 *ids, int count, Access access,
 {
 	Store store;
 
-	qsort(ids, count, sizeof(int64), compare_ids);
-	count = (int) qunique(ids, count, sizeof(int64), compare_ids);
+	count = sort_unique(ids, count);
 
 	store_open(&store, function);
 	access_check_job(&store, NULL, access);

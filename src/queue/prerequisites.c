@@ -12,7 +12,6 @@
  */
 #include "postgres.h"
 
-#include "lib/qunique.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
@@ -24,6 +23,7 @@
 #include "policy/workflows/waits.h"
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
+#include "util/integers.h"
 #include "util/scratch.h"
 
 /* The edges that are inserted together, and whose memory is then reused. */
@@ -40,15 +40,6 @@ typedef struct Adding
 	Edge *failed;
 	MemoryContext context; /* the caller's, for "failed" */
 } Adding;
-
-static int
-compare_ids(const void *a, const void *b)
-{
-	int64 left = *(const int64 *) a;
-	int64 right = *(const int64 *) b;
-
-	return (left > right) - (left < right);
-}
 
 static void
 check_prerequisite(Store *store, int64 id, const Sighting *sighting,
@@ -219,8 +210,7 @@ prerequisites_add(Store *store, Job *job, const JobIds *after)
 	int count;
 
 	memcpy(ids, after->ids, after->count * sizeof(int64));
-	qsort(ids, after->count, sizeof(int64), compare_ids);
-	count = (int) qunique(ids, after->count, sizeof(int64), compare_ids);
+	count = sort_unique(ids, after->count);
 
 	job->workflow |= HAS_PREREQUISITES | AWAITS_JOBS;
 	job->awaited_rank = ROUND_END(adding.round);

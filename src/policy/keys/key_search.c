@@ -9,6 +9,7 @@
 
 #include "policy/keys/keys.h"
 #include "store/entries.h"
+#include "util/integers.h"
 
 /* Adds the rows that are not gone, as Jobs.  A job that is moving has two. */
 static List *
@@ -43,10 +44,7 @@ add_visible_jobs(List *jobs, Store *store, IndexId index, Snapshot snapshot,
 static int
 compare_ids(const ListCell *a, const ListCell *b)
 {
-	int64 left = ((const Job *) lfirst(a))->id;
-	int64 right = ((const Job *) lfirst(b))->id;
-
-	return (left > right) - (left < right);
+	return compare_int64(&((Job *) lfirst(a))->id, &((Job *) lfirst(b))->id);
 }
 
 /* Reads each job once more, as it now is, and keeps the unfinished ones. */

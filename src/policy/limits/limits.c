@@ -9,10 +9,10 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "lib/qunique.h"
 #include "policy/limits/limits.h"
 #include "store/scan.h"
 #include "util/check.h"
+#include "util/integers.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -28,15 +28,6 @@ lease_counts(const Store *store, const QueueScan *scan)
 			   HeapTupleHeaderGetXmin(scan->tuple.t_data));
 }
 
-static int
-compare_ids(const void *a, const void *b)
-{
-	int64 left = *(const int64 *) a;
-	int64 right = *(const int64 *) b;
-
-	return (left > right) - (left < right);
-}
-
 /*
  * Counts the leases of a queue, or of one of its tenants unless that is NULL.
  * It may stop at "enough".  Sets *in_doubt if an open transaction is writing
@@ -46,12 +37,11 @@ int64
 limits_count_running(Store *store, const char *queue, const char *tenant,
 					 int64 enough, bool *in_doubt)
 {
-	size_t capacity = 16;
-	size_t nchanging = 0;
+	int capacity = 16;
+	int nchanging = 0;
 	int64 *changing = palloc(capacity * sizeof(int64));
 	int64 count = 0;
 	QueueScan scan;
-	Row row;
 
 	if (tenant)
 		scan_begin_group(&scan, store, INDEX_TENANT_LEASES, queue,
@@ -74,15 +64,12 @@ limits_count_running(Store *store, const char *queue, const char *tenant,
 			capacity *= 2;
 			changing = repalloc(changing, capacity * sizeof(int64));
 		}
-		scan_row(&scan, &row);
-		changing[nchanging++] = DatumGetInt64(row.values[COL_ID]);
+		changing[nchanging++] = DatumGetInt64(scan_value(&scan, COL_ID));
 	}
 	scan_end(&scan);
 
 	*in_doubt = nchanging > 0;
-	qsort(changing, nchanging, sizeof(int64), compare_ids);
-	return count +
-		   (int64) qunique(changing, nchanging, sizeof(int64), compare_ids);
+	return count + sort_unique(changing, nchanging);
 }
 
 void
