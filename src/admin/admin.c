@@ -50,43 +50,39 @@ queue_set_paused(const char *queue, bool paused)
 	store_close(&store);
 }
 
-typedef struct RetryDead
+static bool
+retry_if_dead(Store *store, Row *row, void *arg)
 {
-	Store store;
-	const char *queue;
-	int64 retried;
-	int64 passed_over;
-} RetryDead;
-
-static void
-retry_if_dead(Row *row, void *arg)
-{
-	RetryDead *call = arg;
-	Selection dead = {.queue = call->queue, .states = STATE_BIT(JOB_DEAD)};
+	Selection dead = {.states = STATE_BIT(JOB_DEAD)};
+	int64 *passed_over = arg;
 	int64 holder;
 	Job job;
 
-	/* A job whose key is held has to stay. */
 	job_from_row(&job, row);
-	if (!job_own(&call->store, &job, &dead, job.unique_key == NULL))
-		return;
-	if (edit_retry_job(&call->store, &job, &holder))
-		call->retried++;
-	else
-		key_warn_held(call->queue, &job, holder, ++call->passed_over);
+	dead.queue = job.queue;
+
+	/* A job whose key is held has to stay. */
+	if (!job_own(store, &job, &dead, job.unique_key == NULL))
+		return false;
+	if (edit_retry_job(store, &job, &holder))
+		return true;
+	key_warn_held(dead.queue, &job, holder, ++*passed_over);
+	return false;
 }
 
 int64
 queue_retry_dead(const char *queue)
 {
-	RetryDead call = {.queue = queue};
+	int64 passed_over = 0;
+	int64 retried;
+	Store store;
 
-	open_queue(&call.store, "retry_dead", queue);
-	selection_visit(&call.store, queue, STATE_BIT(JOB_DEAD), retry_if_dead,
-					&call);
-	key_warn_total(call.passed_over);
-	store_close(&call.store);
-	return call.retried;
+	open_queue(&store, "retry_dead", queue);
+	retried = selection_visit(&store, queue, STATE_BIT(JOB_DEAD), retry_if_dead,
+							  &passed_over);
+	key_warn_total(passed_over);
+	store_close(&store);
+	return retried;
 }
 
 int64
@@ -99,7 +95,7 @@ queue_purge(const char *queue, const JobState *states, int count)
 	open_queue(&store, "purge_queue", queue);
 	for (int i = 0; i < count; i++)
 		set |= STATE_BIT(states[i]);
-	removed = selection_apply(&store, queue, set, job_remove);
+	removed = selection_remove(&store, queue, set);
 	store_close(&store);
 	return removed;
 }
@@ -144,8 +140,8 @@ queue_drop(const char *queue, bool force)
 	for_each_part (part)
 		if (force && part->rank == PART_ACTIVE)
 			removed += part_remove(&store, part, queue);
-	removed += selection_apply(&store, queue, force ? ALL_STATES : FINAL_STATES,
-							   job_remove);
+	removed +=
+		selection_remove(&store, queue, force ? ALL_STATES : FINAL_STATES);
 	for_each_part (part)
 		if (part->rank < PART_ACTIVE)
 			removed += part_remove(&store, part, queue);

@@ -53,19 +53,20 @@ typedef struct Redrive
 	bool left_groups; /* it has moved a job that was in a group */
 } Redrive;
 
-static void
-add_to_sort(Row *row, void *arg)
+static bool
+add_to_sort(Store *store, Row *row, void *arg)
 {
 	Redrive *redrive = arg;
 	TupleTableSlot *slot = redrive->slot;
 
 	if (row->nulls[COL_SOURCE_QUEUE])
-		return;
+		return false;
 	ExecClearTuple(slot);
 	slot->tts_values[SORT_ID] = row->values[COL_ID];
 	slot->tts_values[SORT_TID] = PointerGetDatum(&row->tid);
 	slot->tts_isnull[SORT_ID] = slot->tts_isnull[SORT_TID] = false;
 	tuplesort_puttupleslot(redrive->sort, ExecStoreVirtualTuple(slot));
+	return true;
 }
 
 static void

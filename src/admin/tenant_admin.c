@@ -68,13 +68,6 @@ queue_configure_tenant(const char *queue, const char *tenant,
 	return settings;
 }
 
-typedef struct Purge
-{
-	Store store;
-	Selection jobs;
-	int64 count;
-} Purge;
-
 /* A job that we wait for may be given to another tenant. */
 static bool
 has_tenant(const Job *job, const void *tenant)
@@ -82,52 +75,40 @@ has_tenant(const Job *job, const void *tenant)
 	return job->tenant && strcmp(job->tenant, tenant) == 0;
 }
 
-static void
-purge_row(Row *row, void *argument)
+static int64
+purge_part(Store *store, Selection *jobs, IndexId index, Snapshot snapshot,
+		   Datum part)
 {
-	Purge *purge = argument;
-	Job job;
+	Datum keys[] = {CStringGetTextDatum(jobs->queue), part};
 
-	job_from_row(&job, row);
-	if (job_own(&purge->store, &job, &purge->jobs, true))
-	{
-		job_remove(&purge->store, &job);
-		purge->count++;
-	}
-}
-
-static void
-purge_part(Purge *purge, IndexId index, Snapshot snapshot, Datum part)
-{
-	Datum keys[] = {CStringGetTextDatum(purge->jobs.queue), part};
-
-	selection_visit_index(&purge->store, index, snapshot, lengthof(keys), keys,
-						  purge_row, purge);
+	return selection_visit_index(store, index, snapshot, lengthof(keys), keys,
+								 selection_remove_row, jobs);
 }
 
 int64
 queue_purge_tenant(const char *queue, const char *tenant)
 {
-	Purge purge = {.jobs = {queue, PURGED_STATES, has_tenant, tenant}};
-	Store *store = &purge.store;
+	Selection jobs = {queue, PURGED_STATES, has_tenant, tenant};
+	Store store;
+	int64 count;
 	const Ticket *previous = NULL;
 	Snapshot latest;
 	List *tickets;
 
-	open_tenant(store, "purge_tenant", queue, tenant);
-	store->bulk_queue = queue;
+	open_tenant(&store, "purge_tenant", queue, tenant);
+	store.bulk_queue = queue;
 
 	/* Any job that this snapshot sees, and that is still ready, has a ticket.
 	 */
 	latest = RegisterSnapshot(GetLatestSnapshot());
-	tickets = tickets_of_tenant(store, queue, tenant);
-	purge_part(&purge, INDEX_WAITING_TENANTS, latest,
-			   CStringGetTextDatum(tenant));
+	tickets = tickets_of_tenant(&store, queue, tenant);
+	count = purge_part(&store, &jobs, INDEX_WAITING_TENANTS, latest,
+					   CStringGetTextDatum(tenant));
 	foreach_ptr (const Ticket, ticket, tickets)
 	{
 		if (previous == NULL || previous->line != ticket->line)
-			purge_part(&purge, INDEX_TENANT_LINES, latest,
-					   Int64GetDatum(ticket->line));
+			count += purge_part(&store, &jobs, INDEX_TENANT_LINES, latest,
+								Int64GetDatum(ticket->line));
 		previous = ticket;
 	}
 	UnregisterSnapshot(latest);
@@ -135,11 +116,11 @@ queue_purge_tenant(const char *queue, const char *tenant)
 	/* The scheduler would come only to those at the front of the order. */
 	foreach_ptr (Ticket, ticket, tickets)
 	{
-		if (ticket->is_free && ticket_line_is_empty(store, ticket))
-			ticket_retire(store, ticket);
+		if (ticket->is_free && ticket_line_is_empty(&store, ticket))
+			ticket_retire(&store, ticket);
 	}
-	store_close(store);
-	return purge.count;
+	store_close(&store);
+	return count;
 }
 
 static char *

@@ -325,18 +325,19 @@ arrival_give_way(int64 id, int64 turn)
 }
 
 /* Its holder's calls may have been waiting for the move. */
-static void
-renew_lease(Row *row, void *arg)
+static bool
+renew_lease(Store *store, Row *row, void *arg)
 {
-	Store *store = arg;
 	TimestampTz until;
 	Job job;
 
 	job_from_row(&job, row);
 	until = store->now + Min(job.lease, LEASE_AFTER_MOVE);
-	if (job.lease_until < until &&
-		job_lock(store, &job, LockTupleExclusive, LockWaitSkip))
-		job_extend(store, &job, until);
+	if (job.lease_until >= until ||
+		!job_lock(store, &job, LockTupleExclusive, LockWaitSkip))
+		return false;
+	job_extend(store, &job, until);
+	return true;
 }
 
 /*
@@ -353,7 +354,7 @@ arrival_end_hold(const char *queue)
 	Store store;
 
 	store_open(&store, "move_queue");
-	selection_visit(&store, queue, STATE_BIT(JOB_RUNNING), renew_lease, &store);
+	selection_visit(&store, queue, STATE_BIT(JOB_RUNNING), renew_lease, NULL);
 	store_close(&store);
 
 	for (size_t i = 0; i < lengthof(duties); i++)

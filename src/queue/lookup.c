@@ -176,40 +176,29 @@ queue_count_jobs(const char *queue, JobState state, int64 most)
 		0, 0);
 }
 
-typedef struct AgeCount
+static bool
+is_older(Store *store, Row *row, void *age)
 {
-	const Interval *age;
-	TimestampTz now;
-	int64 count;
-} AgeCount;
-
-static void
-count_if_older(Row *row, void *arg)
-{
-	AgeCount *call = arg;
 	TimestampTz since;
 	Job job;
 
 	job_from_row(&job, row);
-	since = (STATE_BIT(job.state) & FINAL_STATES) ? job.finished_at
-												  : job.first_due_at;
-	call->count +=
-		since != NO_TIME && time_after(since, call->age) <= call->now;
+	since = state_is_final(job.state) ? job.finished_at : job.first_due_at;
+	return since != NO_TIME && time_after(since, age) <= store->now;
 }
 
 int64
 queue_count_older(const char *queue, StateSet states, const Interval *age)
 {
-	AgeCount call = {.age = age};
+	int64 count;
 	Store store;
 
 	store_open(&store, NULL);
 	check_queue_name("queue", queue);
 	access_check(&store, queue, ACCESS_READ);
-	call.now = store.now;
-	selection_scan(&store, queue, states, count_if_older, &call);
+	count = selection_scan(&store, queue, states, is_older, (void *) age);
 	store_close(&store);
-	return call.count;
+	return count;
 }
 
 List *

@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "queue/lifecycle.h"
 #include "queue/selection.h"
 #include "util/scratch.h"
 
@@ -45,11 +46,11 @@ job_own(Store *store, Job *job, const Selection *selection, bool moves)
 	return false;
 }
 
-void
+int64
 selection_visit_index(Store *store, IndexId index, Snapshot snapshot, int nkeys,
-					  const Datum *keys, void (*visit)(Row *row, void *arg),
-					  void *arg)
+					  const Datum *keys, RowVisitor *visit, void *arg)
 {
+	int64 count = 0;
 	MemoryContext scratch;
 	Lookup lookup;
 	Row row;
@@ -57,33 +58,36 @@ selection_visit_index(Store *store, IndexId index, Snapshot snapshot, int nkeys,
 	lookup_begin(&lookup, store, index, snapshot, nkeys, keys);
 	scratch = scratch_begin();
 	for (; lookup_next(&lookup, &row); MemoryContextReset(scratch))
-		visit(&row, arg);
+		count += visit(store, &row, arg);
 	scratch_end(scratch);
 	lookup_end(&lookup);
+	return count;
 }
 
-void
+int64
 selection_visit(Store *store, const char *queue, StateSet states,
-				void (*visit)(Row *row, void *arg), void *arg)
+				RowVisitor *visit, void *arg)
 {
 	Datum key = CStringGetTextDatum(queue);
 
 	/* One snapshot finds each job once, however it moves meanwhile. */
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	int64 count = 0;
 
 	store->bulk_queue = queue;
 
 	for_each_job_index (index, states)
-		selection_visit_index(store, index, latest, 1, &key, visit, arg);
+		count +=
+			selection_visit_index(store, index, latest, 1, &key, visit, arg);
 	UnregisterSnapshot(latest);
+	return count;
 }
 
-void
+int64
 selection_scan(Store *store, const char *queue, StateSet states,
-			   void (*visit)(Row *row, void *arg), void *arg)
+			   RowVisitor *visit, void *arg)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand selection", ALLOCSET_DEFAULT_SIZES);
+	int64 count = 0;
 
 	for_each_job_index (index, states)
 	{
@@ -93,47 +97,33 @@ selection_scan(Store *store, const char *queue, StateSet states,
 		scan.only_committed = true;
 		while (scan_next(&scan))
 		{
-			MemoryContext old = MemoryContextSwitchTo(scratch);
+			MemoryContext scratch = scratch_begin();
 			Row row;
 
 			scan_row(&scan, &row);
-			visit(&row, arg);
-			MemoryContextSwitchTo(old);
-			MemoryContextReset(scratch);
+			count += visit(store, &row, arg);
+			scratch_end(scratch);
 		}
 		scan_end(&scan);
 	}
-	MemoryContextDelete(scratch);
+	return count;
 }
 
-typedef struct Application
+bool
+selection_remove_row(Store *store, Row *row, void *selection)
 {
-	Store *store;
-	Selection selection;
-	void (*act)(Store *store, Job *job);
-	int64 count;
-} Application;
-
-static void
-apply_to_row(Row *row, void *arg)
-{
-	Application *call = arg;
 	Job job;
 
 	job_from_row(&job, row);
-	if (job_own(call->store, &job, &call->selection, true))
-	{
-		call->act(call->store, &job);
-		call->count++;
-	}
+	if (!job_own(store, &job, selection, true))
+		return false;
+	job_remove(store, &job);
+	return true;
 }
 
 int64
-selection_apply(Store *store, const char *queue, StateSet states,
-				void (*act)(Store *store, Job *job))
+selection_remove(Store *store, const char *queue, StateSet states)
 {
-	Application call = {store, {.queue = queue, .states = states}, act, 0};
-
-	selection_visit(store, queue, states, apply_to_row, &call);
-	return call.count;
+	return selection_visit(store, queue, states, selection_remove_row,
+						   &(Selection){.queue = queue, .states = states});
 }

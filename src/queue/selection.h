@@ -17,6 +17,9 @@ typedef struct Selection
 	const void *arg;
 } Selection;
 
+/* The functions that call one return how many times it returned true. */
+typedef bool RowVisitor(Store *store, Row *row, void *arg);
+
 /* Whether there is such a job, as of now. */
 extern bool selection_exists(Store *store, const char *queue, StateSet states);
 
@@ -24,23 +27,22 @@ extern bool selection_exists(Store *store, const char *queue, StateSet states);
  * Passes "visit" the row of each such job, as of now and not locked.  The
  * memory that it allocates is freed after each job.
  */
-extern void selection_visit(Store *store, const char *queue, StateSet states,
-							void (*visit)(Row *row, void *arg), void *arg);
+extern int64 selection_visit(Store *store, const char *queue, StateSet states,
+							 RowVisitor *visit, void *arg);
 
 /*
  * The same, at a cost that does not grow with the dead rows.  But it has no
  * snapshot, so a job that is changed meanwhile may be visited twice or not at
  * all, and "visit" must change no job itself.
  */
-extern void selection_scan(Store *store, const char *queue, StateSet states,
-						   void (*visit)(Row *row, void *arg), void *arg);
+extern int64 selection_scan(Store *store, const char *queue, StateSet states,
+							RowVisitor *visit, void *arg);
 
 /* The same for the rows of one index whose leading columns equal the keys. */
-extern void selection_visit_index(Store *store, IndexId index,
-								  Snapshot snapshot, int nkeys,
-								  const Datum *keys,
-								  void (*visit)(Row *row, void *arg),
-								  void *arg);
+extern int64 selection_visit_index(Store *store, IndexId index,
+								   Snapshot snapshot, int nkeys,
+								   const Datum *keys, RowVisitor *visit,
+								   void *arg);
 
 /*
  * Owns a job, waiting for it if need be.  The caller's copy may be out of date,
@@ -52,12 +54,13 @@ extern void selection_visit_index(Store *store, IndexId index,
 extern bool job_own(Store *store, Job *job, const Selection *selection,
 					bool moves);
 
+/* Removes the row's job, if job_own() finds it in that Selection. */
+extern RowVisitor selection_remove_row;
+
 /*
- * Owns each such job in turn, waiting for it if need be, and passes it to
- * "act", which must move or remove it.  Returns how many there were.  The
- * memory that "act" allocates is freed after each job.
+ * Removes each such job in turn, waiting for it if need be, and returns how
+ * many there were.  Its memory does not grow with their number.
  */
-extern int64 selection_apply(Store *store, const char *queue, StateSet states,
-							 void (*act)(Store *store, Job *job));
+extern int64 selection_remove(Store *store, const char *queue, StateSet states);
 
 #endif /* ERRAND_SELECTION_H */
