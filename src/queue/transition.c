@@ -23,6 +23,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "metrics/stats.h"
 #include "policy/followups.h"
 #include "policy/keys/keys.h"
@@ -317,13 +318,12 @@ add_admitted(Store *store, const char *queue, int64 hash, Worklist *worklist)
 {
 	List *admitted = NIL;
 	Admission admission = group_admit(store, queue, hash, &admitted);
-	ListCell *cell;
 
-	foreach (cell, admitted)
+	foreach_ptr (Job, job, admitted)
 	{
 		Move *move = palloc(sizeof(Move));
 
-		*move = (Move){lfirst(cell), {.to = JOB_READY, .is_admitted = true}};
+		*move = (Move){job, {.to = JOB_READY, .is_admitted = true}};
 		worklist->moves = lappend(worklist->moves, move);
 	}
 	list_free(admitted);

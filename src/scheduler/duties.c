@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "cron/firing.h"
 #include "handlers/dispatch.h"
 #include "metrics/stats.h"
@@ -183,17 +184,11 @@ serve_front_end(TaskStep *step, Store *store)
 static void
 dispatch(TaskStep *step, Store *store)
 {
-	List *queues;
-	ListCell *cell;
-
 	if (step->task->queue[0] != '\0')
-	{
 		step->next = dispatch_queue(step->task->queue);
-		return;
-	}
-	queues = handler_queues();
-	foreach (cell, queues)
-		task_add(DUTY_DISPATCH, lfirst(cell), 0);
+	else
+		foreach_ptr (char, queue, handler_queues())
+			task_add(DUTY_DISPATCH, queue, 0);
 }
 
 static void

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "compat.h"
 #include "util/shmem.h"
 #include "store/key_lock.h"
 #include "store/settings.h"
@@ -124,15 +125,11 @@ settings_get(Store *store, const char *queue)
 {
 	Settings *settings;
 	MemoryContext old;
-	ListCell *cell;
 	Row row;
 
-	foreach (cell, store->settings)
-	{
-		settings = lfirst(cell);
-		if (strcmp(settings->queue, queue) == 0)
-			return settings;
-	}
+	foreach_ptr (Settings, cached, store->settings)
+		if (strcmp(cached->queue, queue) == 0)
+			return cached;
 
 	old = MemoryContextSwitchTo(store->context);
 	settings = palloc(sizeof(Settings));

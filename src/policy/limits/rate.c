@@ -24,6 +24,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "policy/limits/rate.h"
 #include "store/job.h"
 #include "store/scan.h"
@@ -281,14 +282,8 @@ rate_save(Rate *rate, Store *store, List **used)
 void
 rates_give_back(List *used)
 {
-	ListCell *cell;
-
-	foreach (cell, used)
-	{
-		const RateUse *use = lfirst(cell);
-
+	foreach_ptr (const RateUse, use, used)
 		rate_cache_give_back(&use->key, use->since, use->claims);
-	}
 }
 
 /*

@@ -83,17 +83,16 @@ lock_entry(const RateKey *key, LWLockMode mode, CacheSet **set, int *way)
 	return false;
 }
 
-bool
+/* Leaves *log as it is if the key has none. */
+void
 rate_cache_get(const RateKey *key, RateLog *log)
 {
 	CacheSet *set;
 	int way;
-	bool found = lock_entry(key, LW_SHARED, &set, &way);
 
-	if (found)
+	if (lock_entry(key, LW_SHARED, &set, &way))
 		*log = set->logs[way];
 	LWLockRelease(&lock->lock);
-	return found;
 }
 
 void

@@ -17,7 +17,7 @@ typedef struct RateKey
 
 /* None of these can fail. */
 extern RateKey rate_key(const char *queue, const char *tenant);
-extern bool rate_cache_get(const RateKey *key, RateLog *log);
+extern void rate_cache_get(const RateKey *key, RateLog *log);
 extern void rate_cache_put(const RateKey *key, const RateLog *log);
 extern void rate_cache_give_back(const RateKey *key, MonoTime since,
 								 int64 claims);

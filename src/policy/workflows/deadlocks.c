@@ -461,11 +461,10 @@ List *
 deadlock_search_stuck_jobs(DeadlockSearch *search)
 {
 	List *ids = NIL;
-	ListCell *cell;
 
-	foreach (cell, search->nodes)
-		if (is_stuck(lfirst(cell)) && !is_group(lfirst(cell)))
-			ids = lappend(ids, &((WaitNode *) lfirst(cell))->key);
+	foreach_ptr (WaitNode, node, search->nodes)
+		if (is_stuck(node) && !is_group(node))
+			ids = lappend(ids, &node->key);
 	return ids;
 }
 
