@@ -25,6 +25,7 @@
 #include "policy/followups.h"
 #include "store/mark_counter.h"
 #include "store/scan.h"
+#include "util/text.h"
 #include "wakeup/pending_wakeups.h"
 
 #define MARK_LIST "*"
@@ -92,9 +93,7 @@ followup_store(Store *store, const char *queue, FollowUp work)
 static bool
 look_is_stored(const char *queue, FollowUp work)
 {
-	uint64 look = hash_combine64(
-		work.id, hash_bytes_extended((const unsigned char *) queue,
-									 (int) strlen(queue), work.kind));
+	uint64 look = hash_combine64(work.id, text_hash(queue, work.kind));
 	HASHCTL info = {.keysize = sizeof(look),
 					.entrysize = sizeof(StoredLook),
 					.hcxt = TopTransactionContext};

@@ -19,6 +19,7 @@
 #include "queue/queue.h"
 #include "util/check.h"
 #include "util/scratch.h"
+#include "util/text.h"
 
 /* The jobs that are inserted together, and whose memory is then reused. */
 #define BATCH_SIZE 500
@@ -104,8 +105,7 @@ replace_job(Store *store, Job *holder, const JobSpec *spec)
 	TimestampTz run_at = spec->on_conflict == CONFLICT_REPLACE
 							 ? run_at_of(store, spec)
 							 : holder->run_at;
-	bool changes_group = strcmp(holder->group_key ? holder->group_key : "",
-								spec->group_key ? spec->group_key : "") != 0;
+	bool changes_group = !same_text(holder->group_key, spec->group_key);
 
 	apply_spec(store, holder, spec);
 	if (changes_group)

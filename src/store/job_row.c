@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "store/job.h"
+#include "util/text.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
@@ -13,8 +13,7 @@
 int64
 group_hash(const char *group_key)
 {
-	return (int64) hash_bytes_extended((const unsigned char *) group_key,
-									   (int) strlen(group_key), 0);
+	return (int64) text_hash(group_key, 0);
 }
 
 /*
@@ -24,8 +23,7 @@ group_hash(const char *group_key)
 int64
 tenant_line(const char *tenant, int64 priority)
 {
-	return (int64) hash_bytes_extended((const unsigned char *) tenant,
-									   (int) strlen(tenant), priority);
+	return (int64) text_hash(tenant, priority);
 }
 
 int64

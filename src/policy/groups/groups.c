@@ -24,6 +24,7 @@
 #include "util/budget.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
+#include "util/text.h"
 #include "wakeup/pending_wakeups.h"
 
 #define ADMIT_BATCH 500
@@ -237,9 +238,8 @@ group_has_overdue(Store *store, const Job *job)
 	{
 		job_from_scan(&other, &scan);
 		found = seen == MAX_OVERDUE_SEARCH ||
-				(scan.verdict != ROW_ARRIVING && other.group_key &&
-				 !has_started(&other) &&
-				 strcmp(other.group_key, job->group_key) == 0);
+				(scan.verdict != ROW_ARRIVING && !has_started(&other) &&
+				 same_text(other.group_key, job->group_key));
 	}
 	scan_end(&scan);
 	return found;
@@ -328,8 +328,7 @@ group_unstarted_before(Store *store, const Job *job, const Job *started)
 		return NIL;
 
 	to_turn = DatumGetInt64(slot.values[SLOT_TURN]);
-	if (started && started->group_key &&
-		strcmp(started->group_key, job->group_key) == 0 &&
+	if (started && same_text(started->group_key, job->group_key) &&
 		strcmp(started->queue, job->queue) == 0 &&
 		find_slot(store, started, &slot))
 		from_turn = DatumGetInt64(slot.values[SLOT_TURN]);

@@ -21,6 +21,7 @@
 #include "policy/groups/slot_bounds.h"
 #include "store/dead_ranges.h"
 #include "util/shmem.h"
+#include "util/text.h"
 
 #define NUM_BOUNDS 1024
 
@@ -51,9 +52,7 @@ slot_bounds_shmem_init(void)
 static uint64
 identify(const char *queue, int64 hash)
 {
-	return hash_bytes_extended((const unsigned char *) queue,
-							   (int) strlen(queue),
-							   hash_combine64(hash, MyDatabaseId));
+	return text_hash(queue, hash_combine64(hash, MyDatabaseId));
 }
 
 static uint64

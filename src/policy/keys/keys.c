@@ -24,6 +24,7 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
+#include "util/text.h"
 #include "wakeup/pending_wakeups.h"
 
 /* How many of the jobs that one call passes over are named in warnings. */
@@ -73,7 +74,7 @@ lock_and_find(Store *store, KeyLock *lock, const KeyRequest *request, Row *row,
 	for (;;)
 	{
 		key_lock(store, lock, LOCK_UNIQUE_KEY, request->queue,
-				 group_hash(request->key));
+				 text_hash(request->key, 0));
 		writer = find_key(store, request, row, &found);
 		if (!TransactionIdIsValid(writer))
 			return found;
@@ -312,7 +313,7 @@ key_try_acquire(Store *store, const Job *job, bool *in_doubt)
 	Row row;
 
 	key_lock(store, &lock, LOCK_UNIQUE_KEY, request.queue,
-			 group_hash(request.key));
+			 text_hash(request.key, 0));
 	*in_doubt = TransactionIdIsValid(find_key(store, &request, &row, &found));
 	if (!found)
 		rows_insert(store, TABLE_KEY, &row, 1);

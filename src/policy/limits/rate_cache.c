@@ -7,13 +7,13 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
 #include "policy/limits/rate_cache.h"
 #include "util/shmem.h"
+#include "util/text.h"
 
 #define NAME "errand rates"
 #define LOGS_PER_QUEUE 4
@@ -50,8 +50,7 @@ rate_cache_shmem_init(void)
 static uint64
 hash_name(const char *name)
 {
-	return hash_bytes_extended((const unsigned char *) name, (int) strlen(name),
-							   PgStartTime);
+	return text_hash(name, PgStartTime);
 }
 
 RateKey

@@ -20,7 +20,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/hsearch.h"
@@ -32,6 +31,7 @@
 #include "policy/workflows/deadlocks.h"
 #include "policy/workflows/steps.h"
 #include "store/settings.h"
+#include "util/text.h"
 #include "wakeup/pending_wakeups.h"
 
 /* One visit to a node reads this many of its prerequisites or holders. */
@@ -131,11 +131,8 @@ add_node(DeadlockSearch *search, WaitNode contents)
 static int64
 key_of_group(const Job *job)
 {
-	uint64 hash = hash_bytes_extended((const unsigned char *) job->queue,
-									  (int) strlen(job->queue),
-									  group_hash(job->group_key));
-
-	return (int64) hash | PG_INT64_MIN;
+	return (int64) text_hash(job->queue, group_hash(job->group_key)) |
+		   PG_INT64_MIN;
 }
 
 /* A group is stuck once as many of its holders are as it has slots. */

@@ -16,6 +16,7 @@
 #include "policy/followups.h"
 #include "store/settings.h"
 #include "store/verdict.h"
+#include "util/text.h"
 
 #define REMOVED_ERROR "the job was removed before it ended"
 
@@ -81,12 +82,9 @@ job_sight(Store *store, int64 id, Sighting *sighting)
 bool
 job_is_dead_letter(Store *store, const Job *job)
 {
-	const char *target =
-		job->source_queue
-			? settings_get(store, job->source_queue)->dead_letter_queue
-			: NULL;
-
-	return target != NULL && strcmp(target, job->queue) == 0;
+	return job->source_queue &&
+		   same_text(settings_get(store, job->source_queue)->dead_letter_queue,
+					 job->queue);
 }
 
 /*
