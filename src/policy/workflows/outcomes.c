@@ -195,19 +195,11 @@ describe_failure(Store *store, int64 id)
 static void
 set_last_error(Row *row, const Job *job)
 {
-	JsonbContainer *errors = &DatumGetJsonbP(job->errors)->root;
-	JsonbValue *last =
-		getIthJsonbValueFromContainer(errors, JsonContainerSize(errors) - 1);
-	JsonbValue text;
+	Datum path[] = {CStringGetTextDatum("-1"), CStringGetTextDatum("error")};
 
-	if (last && last->type == jbvBinary &&
-		JsonContainerIsObject(last->val.binary.data) &&
-		getKeyJsonValueFromContainer(last->val.binary.data, "error",
-									 strlen("error"), &text) &&
-		text.type == jbvString)
-		row_set(row, OUTCOME_LAST_ERROR,
-				PointerGetDatum(cstring_to_text_with_len(text.val.string.val,
-														 text.val.string.len)));
+	row->values[OUTCOME_LAST_ERROR] =
+		jsonb_get_element(DatumGetJsonbP(job->errors), path, lengthof(path),
+						  &row->nulls[OUTCOME_LAST_ERROR], true);
 }
 
 /*
