@@ -20,6 +20,7 @@
 #include "queue/selection.h"
 #include "queue/maintenance.h"
 #include "util/check.h"
+#include "util/scratch.h"
 #include "wakeup/pending_wakeups.h"
 
 /* The jobs that one scan reads, and whose memory is then reused. */
@@ -129,9 +130,7 @@ advance_job(FastForward *state, const Timer *timer, Job *job)
 static void
 advance_all(FastForward *state, const Timer *timer)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand fast_forward", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old = MemoryContextSwitchTo(scratch);
+	MemoryContext scratch = scratch_begin();
 	Position from = POSITION_MIN;
 	int count;
 
@@ -144,8 +143,7 @@ advance_all(FastForward *state, const Timer *timer)
 			advance_job(state, timer, &jobs[i]);
 		MemoryContextReset(scratch);
 	} while (count == BATCH_SIZE);
-	MemoryContextSwitchTo(old);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 }
 
 /*
@@ -185,9 +183,7 @@ follow_up_own(Store *store, const char *list)
 static void
 follow_up_all_own(Store *store)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand fast_forward", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old = MemoryContextSwitchTo(scratch);
+	MemoryContext scratch = scratch_begin();
 	bool did_any;
 
 	do
@@ -197,8 +193,7 @@ follow_up_all_own(Store *store)
 			did_any |= follow_up_own(store, list);
 		MemoryContextReset(scratch);
 	} while (did_any);
-	MemoryContextSwitchTo(old);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 }
 
 int64

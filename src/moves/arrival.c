@@ -27,10 +27,12 @@
 #include "queue/lifecycle.h"
 #include "queue/selection.h"
 #include "queue/transition.h"
-#include "store/external_writes.h"
 #include "store/key_lock.h"
 #include "store/queue_parts.h"
+#include "store/triggers.h"
 #include "util/check.h"
+#include "util/integers.h"
+#include "util/scratch.h"
 #include "wakeup/pending_wakeups.h"
 
 #define STRETCH_LENGTH (INT64CONST(1) << STRETCH_BITS)
@@ -55,15 +57,6 @@ arrival_reserve_stretches(int count)
 	return first;
 }
 
-static int
-compare_stretches(const void *a, const void *b)
-{
-	int64 left = *(const int64 *) a;
-	int64 right = *(const int64 *) b;
-
-	return (left > right) - (left < right);
-}
-
 /*
  * The turn here for one from the other shard.  A turn in no known stretch was
  * given after the move began, or belongs to a job that stands in no line.
@@ -77,7 +70,7 @@ translate_turn(const Arrival *arrival, int64 turn)
 	if (arrival->nstretches == 0)
 		return turn;
 	known = bsearch(&stretch, arrival->stretches, arrival->nstretches,
-					sizeof(int64), compare_stretches);
+					sizeof(int64), compare_int64);
 	if (known == NULL)
 		return store_next_id();
 	stretch = arrival->first_stretch + (known - arrival->stretches);
@@ -91,14 +84,9 @@ check_constraints(EState *estate, Relation rel, HeapTuple tuple)
 	ResultRelInfo *info =
 		ExecGetTriggerResultRel(estate, RelationGetRelid(rel), NULL);
 	TupleTableSlot *slot = ExecGetTriggerNewSlot(estate, info);
-	Oid user;
-	int security;
 
 	ExecForceStoreHeapTuple(tuple, slot, false);
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(user, security | SECURITY_OWN_SQL);
-	ExecConstraints(info, slot, estate);
-	SetUserIdAndSecContext(user, security);
+	row_check_constraints(info, slot, estate);
 	ExecClearTuple(slot);
 	ResetPerTupleExprContext(estate);
 }
@@ -270,14 +258,12 @@ adopt_row(Store *store, const Arrival *arrival, TableId table, Row *row)
 void
 arrival_adopt(const Arrival *arrival, const char **lines, int count)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand arrival", ALLOCSET_DEFAULT_SIZES);
 	EState *estate = CreateExecutorState();
-	MemoryContext old;
+	MemoryContext scratch;
 	Store store;
 
 	store_open(&store, "move_queue");
-	old = MemoryContextSwitchTo(scratch);
+	scratch = scratch_begin();
 	for (int i = 0; i < count; i++)
 	{
 		Row row;
@@ -287,12 +273,11 @@ arrival_adopt(const Arrival *arrival, const char **lines, int count)
 		adopt_row(&store, arrival, table, &row);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(old);
+	scratch_end(scratch);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	ExecCloseResultRelations(estate);
 	FreeExecutorState(estate);
 	store_close(&store);
-	MemoryContextDelete(scratch);
 }
 
 /*

@@ -175,15 +175,15 @@ before_triggers_agree(Target *target, EState *estate, Change *change)
 }
 
 /* This runs errand._written() too, which must not report an external write. */
-static void
-check_constraints(Target *target, EState *estate)
+void
+row_check_constraints(ResultRelInfo *table, TupleTableSlot *row, EState *estate)
 {
 	Oid user;
 	int security;
 
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(user, security | SECURITY_OWN_SQL);
-	ExecConstraints(target->info, target->stored, estate);
+	ExecConstraints(table, row, estate);
 	SetUserIdAndSecContext(user, security);
 }
 
@@ -222,7 +222,7 @@ process_change(Store *store, Target *target, EState *estate, Change *change)
 	}
 	fetch_version(target, &change->new);
 	if (store->additions[change->table].constraints)
-		check_constraints(target, estate);
+		row_check_constraints(target->info, target->stored, estate);
 	if (kind == CHANGE_INSERT)
 		ExecARInsertTriggers(estate, target->info, target->stored, NIL,
 							 target->transitions[kind]);
