@@ -14,7 +14,6 @@
 #include "handlers/dispatch.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
-#include "queue/receipt.h"
 #include "workers/commands.h"
 
 /* A shorter lease would keep the scheduler busy renewing it. */

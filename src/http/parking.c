@@ -23,7 +23,7 @@
 #include "http/buffers.h"
 #include "http/parking.h"
 #include "http/run.h"
-#include "queue/claim.h"
+#include "queue/queue.h"
 #include "wakeup/waiters.h"
 
 /* How long a wait list rests after one of its polls has met a lock. */

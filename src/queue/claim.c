@@ -22,11 +22,9 @@
 #include "policy/groups/groups.h"
 #include "policy/limits/limits.h"
 #include "policy/tenants/tenants.h"
-#include "queue/claim.h"
 #include "queue/claim_tenants.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
-#include "queue/receipt.h"
 #include "store/passed_over.h"
 #include "util/check.h"
 #include "utils/builtins.h"
@@ -63,9 +61,8 @@ typedef struct ClaimState
 	int written;  /* how many of those have had their rows written */
 	int64 bytes_left;
 	Datum worker;
-	const char **workers; /* one for each job, or NULL */
-	Snapshot snapshot;	  /* jobs must be visible to it, if there is one */
-	bool too_new;		  /* it met a job that was not */
+	Snapshot snapshot; /* jobs must be visible to it, if there is one */
+	bool too_new;	   /* it met a job that was not */
 	Limits limits;
 	List *rates_used; /* of every queue and tenant so far */
 
@@ -217,8 +214,9 @@ take(ClaimState *state, Job *job)
 		passed_over_note_job(job);
 		return false;
 	}
-	if (state->workers)
-		state->worker = worker_datum(state->workers[state->claim->njobs]);
+	if (state->claim->workers)
+		state->worker =
+			worker_datum(state->claim->workers[state->claim->njobs]);
 	if (state->claim->sqs_timing)
 		job->lapses = 0;
 	job_start(store, job, lease_until, state->worker);
@@ -240,7 +238,7 @@ take_with_followers(ClaimState *state, Job *job)
 	if (!take(state, job))
 		return false;
 	while (last.group_key && state->limits.settings->group_batch &&
-		   !state->workers && may_take(state))
+		   !state->claim->workers && may_take(state))
 	{
 		Job follower;
 
@@ -457,10 +455,9 @@ static bool
 catch_up(ClaimState *state)
 {
 	TableSet tables = state->locked_tables;
-	ListCell *cell;
 
-	foreach (cell, state->expired)
-		job_expire(state->store, lfirst(cell));
+	foreach_ptr (Job, job, state->expired)
+		job_expire(state->store, job);
 	state->expired = NIL;
 	if (tables == 0)
 		return false;
@@ -535,32 +532,27 @@ check_claim(Store *store, const Claim *claim)
 	if (claim->lease)
 		check_duration("lease", claim->lease);
 	check_worker(claim->worker);
+	for (int i = 0; claim->workers && i < claim->max_jobs; i++)
+		check_worker(claim->workers[i]);
 	for (int i = 0; i < claim->nqueues; i++)
 		access_check(store, claim->queues[i], ACCESS_CONSUME);
 }
 
-static void
-claim_jobs(Claim *claim, const char **workers)
+void
+queue_claim(Claim *claim)
 {
 	const char *worker = claim->worker ? claim->worker : application_name;
 	Store store;
-	ClaimState state;
+	ClaimState state = {.store = &store, .claim = claim};
 
 	store_open(&store, "claim");
 	check_claim(&store, claim);
 	claim->jobs = NULL;
 	claim->njobs = 0;
 
-	state.store = &store;
-	state.claim = claim;
-	state.capacity = state.written = 0;
 	state.bytes_left =
 		claim->max_bytes > 0 ? claim->max_bytes : MAX_CLAIM_BYTES;
 	state.worker = worker_datum(worker);
-	state.workers = workers;
-	state.too_new = false;
-	state.locked_tables = 0;
-	state.expired = state.rates_used = NIL;
 
 	/*
 	 * In a REPEATABLE READ block, a job newer than the snapshot must be left:
@@ -588,20 +580,6 @@ claim_jobs(Claim *claim, const char **workers)
 				errdetail("The only ready jobs were committed after this "
 						  "transaction's snapshot was taken."),
 				errhint("The transaction might succeed if retried."));
-}
-
-void
-queue_claim(Claim *claim)
-{
-	claim_jobs(claim, NULL);
-}
-
-void
-queue_claim_for_each(Claim *claim, const char **workers)
-{
-	for (int i = 0; i < claim->max_jobs; i++)
-		check_worker(workers[i]);
-	claim_jobs(claim, workers);
 }
 
 bool

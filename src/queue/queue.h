@@ -42,6 +42,13 @@ typedef struct Claim
 	const char *worker;
 	int64 max_bytes; /* 0 for MAX_CLAIM_BYTES */
 
+	/*
+	 * Optional.  The claim then stands for max_jobs claims of one job each, by
+	 * these workers in turn.  The jobs part ways, so group_batch does not
+	 * apply.
+	 */
+	const char **workers;
+
 	/* A queue's lease of 0 counts, and no lapse is followed by a backoff. */
 	bool sqs_timing;
 
@@ -55,6 +62,12 @@ typedef struct Claim
 
 /* claim.c.  One pass, which never sleeps. */
 extern void queue_claim(Claim *claim);
+
+/*
+ * Whether the claim may count against the rate limit of a queue or a tenant.
+ * A rollback does not undo that, so such a claim should not be made twice.
+ */
+extern bool claim_may_use_rate(const Claim *claim);
 
 /* When a claim could succeed: AT_ONCE, a time to look again, or NEVER. */
 extern TimestampTz queue_peek(const char *queue, bool *several);
@@ -83,6 +96,9 @@ extern Job *queue_release(const char *receipt, const Interval *delay,
 						  bool lost_ok);
 extern Job *queue_extend(const char *receipt, const Interval *lease,
 						 Jsonb *progress, bool lost_ok);
+
+/* For a job that was just claimed.  text holds RECEIPT_LENGTH + 1 bytes. */
+extern void receipt_format(const Job *job, char *text);
 
 /* The id in a receipt, whether or not that has ended. */
 extern int64 receipt_job_id(const char *receipt);

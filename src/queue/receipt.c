@@ -15,7 +15,6 @@
 #include "policy/tenants/tenants.h"
 #include "queue/lifecycle.h"
 #include "queue/queue.h"
-#include "queue/receipt.h"
 #include "util/check.h"
 #include "util/scratch.h"
 #include "utils/memutils.h"

@@ -22,7 +22,6 @@
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
 #include "queue/queue.h"
-#include "queue/receipt.h"
 #include "queue/workflow.h"
 #include "util/check.h"
 

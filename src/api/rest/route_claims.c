@@ -18,7 +18,7 @@
 #include "api/rest/bearer.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"
-#include "queue/claim.h"
+#include "queue/queue.h"
 #include "util/check.h"
 
 /* A parked poll keeps a place in each. */
@@ -216,7 +216,8 @@ route_claim_bundle(Call *inputs, int count)
 	all.max_bytes = reply_room();
 
 	complete_receipts(calls, count);
-	queue_claim_for_each(&all, workers);
+	all.workers = workers;
+	queue_claim(&all);
 	for (int i = 0; i < count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
