@@ -25,6 +25,7 @@ extern bool queue_drop(const char *queue, bool force);
 
 /* listing.c and stall_reason.c */
 extern List *queue_names(void); /* the readable ones, in order */
+extern List *queue_names_among(List *candidates);
 extern char *queue_stall_reason(const char *queue);
 
 /*

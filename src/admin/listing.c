@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "admin/admin.h"
-#include "admin/listing.h"
 #include "miscadmin.h"
 #include "compat.h"
 #include "policy/access.h"

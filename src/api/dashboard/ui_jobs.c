@@ -14,7 +14,6 @@
 
 #include "admin/job_context.h"
 #include "admin/job_listing.h"
-#include "admin/listing.h"
 #include "api/dashboard/dashboard.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"

@@ -13,7 +13,6 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
-#include "admin/listing.h"
 #include "api/dashboard/dashboard.h"
 #include "api/rest/json.h"
 #include "api/rest/routes.h"

@@ -11,7 +11,6 @@
 #include "postgres.h"
 
 #include "admin/admin.h"
-#include "admin/listing.h"
 #include "api/sql/args.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
