@@ -188,7 +188,7 @@ admit_remaining(Redrive *redrive, MemoryContext scratch)
 	Store *store = &redrive->store;
 
 	for (int64 hash = PG_INT64_MIN;
-		 group_next_blocked(store, redrive->queue, &hash); hash++)
+		 scan_next_group(store, INDEX_BLOCKED, redrive->queue, &hash); hash++)
 	{
 		if (job_admit_group(store, redrive->queue, hash) != ADMIT_DONE)
 			group_admit_later(store, redrive->queue, hash);

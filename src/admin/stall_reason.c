@@ -247,7 +247,7 @@ stall_reason(Store *store, const char *queue)
 	bool late = has_due(store, INDEX_DUE, queue, &late_holder) ||
 				has_due(store, INDEX_LEASES, queue, &late_holder) ||
 				has_due(store, INDEX_AWAITING, queue, &late_holder);
-	bool blocked = group_next_blocked(store, queue, &hash);
+	bool blocked = scan_next_group(store, INDEX_BLOCKED, queue, &hash);
 	char *reason = NULL;
 	TenantStall tenants = tenants_stall(store, queue);
 

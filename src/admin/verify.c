@@ -75,14 +75,14 @@ report_rows(List *rows, TableId table, const char *invariant,
  */
 typedef struct Holdback
 {
-	bool (*next)(Store *store, const char *queue, int64 *hash);
+	IndexId index;
 	int64 (*stranded_job)(Store *store, const char *queue, int64 hash);
 	const char *invariant;
 } Holdback;
 
-static const Holdback groups = {group_next_blocked, group_stranded_job,
+static const Holdback groups = {INDEX_BLOCKED, group_stranded_job,
 								"a group with a free slot has no blocked job"};
-static const Holdback tenants = {tenant_next_parked, tenant_stranded_job,
+static const Holdback tenants = {INDEX_PARKED, tenant_stranded_job,
 								 "a tenant with room has no parked turn"};
 
 static void
@@ -91,7 +91,8 @@ verify_holdback(Store *store, const char *queue, const Holdback *holdback,
 {
 	TimestampTz patience = GetCurrentTimestamp() + PATIENCE;
 
-	for (int64 hash = PG_INT64_MIN; holdback->next(store, queue, &hash); hash++)
+	for (int64 hash = PG_INT64_MIN;
+		 scan_next_group(store, holdback->index, queue, &hash); hash++)
 	{
 		int64 id;
 

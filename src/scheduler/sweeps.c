@@ -73,7 +73,7 @@ admit_next(TaskStep *step, Store *store, int64 *hash)
 {
 	const char *queue = step->task->queue;
 
-	if (!group_next_blocked(store, queue, hash))
+	if (!scan_next_group(store, INDEX_BLOCKED, queue, hash))
 		return false;
 	if (step->careful || job_admit_group(store, queue, *hash) != ADMIT_DONE)
 		task_add(DUTY_ADMIT, queue, *hash);
@@ -99,7 +99,7 @@ unpark_next(TaskStep *step, Store *store, int64 *hash)
 	const char *queue = step->task->queue;
 	TimestampTz next = NEVER;
 
-	if (!tenant_next_parked(store, queue, hash))
+	if (!scan_next_group(store, INDEX_PARKED, queue, hash))
 		return false;
 	if (tenant_unpark(store, queue, *hash, &next) != ADMIT_DONE ||
 		next != NEVER)

@@ -44,6 +44,13 @@ typedef enum EntryUse
 	ENTRY_RETURNED
 } EntryUse;
 
+/* Whether rows that this transaction has taken may go uncounted. */
+static bool
+scan_skips_taken(const QueueScan *scan)
+{
+	return scan->survey.condition.taker != 0;
+}
+
 static bool
 has_minor(const QueueScan *scan)
 {
@@ -393,13 +400,6 @@ scan_is_free(const QueueScan *scan)
 			TransactionIdIsCurrentTransactionId(scan->holder));
 }
 
-/* Whether rows that this transaction has taken may go uncounted. */
-bool
-scan_skips_taken(const QueueScan *scan)
-{
-	return scan->survey.condition.taker != 0;
-}
-
 /*
  * Judges the current entry.  A row that is taken or rejected counts as gone
  * only if the survey's ranges are kept under a condition that says so.
@@ -574,6 +574,23 @@ scan_known_empty(Store *store, IndexId id, const char *queue)
 	Assert(id < NUM_HINTED_INDEXES);
 	return dead_ranges_cover_all(&(HintKey){.index = id, .queue = queue},
 								 RelationFileNumber(index));
+}
+
+/*
+ * Moves on to the first group, in an index that is "grouped", that has a row in
+ * the queue and whose value is at least *group.  Returns false if none has.
+ */
+bool
+scan_next_group(Store *store, IndexId id, const char *queue, int64 *group)
+{
+	QueueScan scan;
+	bool found;
+
+	scan_begin(&scan, store, id, queue, (Position){*group, 0});
+	found = scan_next(&scan);
+	*group = scan.position.major;
+	scan_end(&scan);
+	return found;
 }
 
 /* Ends the scan, and publishes the dead ranges that it found. */

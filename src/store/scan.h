@@ -89,12 +89,13 @@ extern void scan_begin_filtered(QueueScan *scan, Store *store, IndexId id,
 extern void scan_begin_group(QueueScan *scan, Store *store, IndexId id,
 							 const char *queue, Datum group, int64 from_minor);
 extern bool scan_next(QueueScan *scan);
-extern bool scan_skips_taken(const QueueScan *scan);
 extern bool scan_is_free(const QueueScan *scan);
 extern void scan_row(QueueScan *scan, Row *row);
 extern Datum scan_value(QueueScan *scan, int column);
 extern void scan_end_held_run(QueueScan *scan);
 extern void scan_end(QueueScan *scan);
+extern bool scan_next_group(Store *store, IndexId id, const char *queue,
+							int64 *group);
 extern bool scan_known_empty(Store *store, IndexId id, const char *queue);
 
 #endif /* ERRAND_SCAN_H */

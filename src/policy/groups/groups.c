@@ -424,16 +424,3 @@ group_stranded_job(Store *store, const char *queue, int64 hash)
 	scan_end(&scan);
 	return id;
 }
-
-bool
-group_next_blocked(Store *store, const char *queue, int64 *hash)
-{
-	QueueScan scan;
-	bool found;
-
-	scan_begin(&scan, store, INDEX_BLOCKED, queue, (Position){*hash, 0});
-	found = scan_next(&scan);
-	*hash = scan.position.major;
-	scan_end(&scan);
-	return found;
-}

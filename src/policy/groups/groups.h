@@ -61,7 +61,4 @@ extern int64 group_leader(Store *store, const char *queue, int64 hash,
 /* A job that is blocked though nothing holds it back, or 0. */
 extern int64 group_stranded_job(Store *store, const char *queue, int64 hash);
 
-/* Moves on to the first group with blocked jobs whose hash is at least so. */
-extern bool group_next_blocked(Store *store, const char *queue, int64 *hash);
-
 #endif /* ERRAND_GROUPS_H */

@@ -204,20 +204,6 @@ tenant_slot_freed(Store *store, const char *queue, const char *tenant)
 		tenant_reconsider(store, queue, tenant);
 }
 
-/* Raises *hash to that of the next tenant that has a parked ticket, if any. */
-bool
-tenant_next_parked(Store *store, const char *queue, int64 *hash)
-{
-	QueueScan scan;
-	bool found;
-
-	scan_begin(&scan, store, INDEX_PARKED, queue, (Position){*hash, 0});
-	found = scan_next(&scan);
-	*hash = scan.position.major;
-	scan_end(&scan);
-	return found;
-}
-
 /* A job whose ticket is parked though its tenant has room, or 0. */
 int64
 tenant_stranded_job(Store *store, const char *queue, int64 hash)

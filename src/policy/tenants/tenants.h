@@ -39,7 +39,6 @@ extern void tenant_reconsider(Store *store, const char *queue,
 							  const char *tenant);
 extern void tenant_slot_freed(Store *store, const char *queue,
 							  const char *tenant);
-extern bool tenant_next_parked(Store *store, const char *queue, int64 *hash);
 extern int64 tenant_stranded_job(Store *store, const char *queue, int64 hash);
 
 /* ticket_upkeep.c */
