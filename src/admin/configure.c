@@ -24,10 +24,9 @@ setting_from_name(const char *name)
 	if (setting != SETTING_NONE &&
 		!(setting_info[setting].flags & SETTING_NO_RESET))
 		return setting;
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("unknown setting \"%s\" in reset", excerpt(name)),
-			errhint("The settings are the other arguments of "
-					"errand.configure_queue(), and expire_in_place."));
+	raise_invalid(errmsg("unknown setting \"%s\" in reset", excerpt(name)),
+				  errhint("The settings are the other arguments of "
+						  "errand.configure_queue(), and expire_in_place."));
 }
 
 static void
@@ -50,8 +49,7 @@ check_dead_letter_queue(Store *store, const char *queue, const char *target)
 		 next = settings_get(store, next)->dead_letter_queue)
 	{
 		if (strcmp(next, queue) == 0)
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			raise_invalid(
 				errmsg("dead_letter_queue \"%s\" would make a cycle", target),
 				errdetail("Its dead jobs would come back to queue \"%s\".",
 						  queue));
@@ -97,9 +95,8 @@ queue_configure(const char *queue, const SettingsChange *change)
 	for (Setting i = FIRST_SETTING; i < NUM_SETTINGS; i++)
 	{
 		if (change->set[i] && change->reset[i])
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("%s cannot be both set and reset",
-						   setting_info[i].name));
+			raise_invalid(errmsg("%s cannot be both set and reset",
+								 setting_info[i].name));
 		if (change->set[i])
 			check_setting(&store, queue, i, change);
 		if (change->set[i] || change->reset[i])

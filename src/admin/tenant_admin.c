@@ -27,10 +27,9 @@ tenant_setting_from_name(const char *name)
 	for (int i = FIRST_TENANT_SETTING; i < NUM_TENANT_COLUMNS; i++)
 		if (strcmp(columns[i].name, name) == 0)
 			return i;
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("unknown setting \"%s\" in reset", excerpt(name)),
-			errhint("A tenant's settings are max_running, rate_limit and "
-					"paused."));
+	raise_invalid(errmsg("unknown setting \"%s\" in reset", excerpt(name)),
+				  errhint("A tenant's settings are max_running, rate_limit and "
+						  "paused."));
 }
 
 static void
@@ -55,8 +54,8 @@ queue_configure_tenant(const char *queue, const char *tenant,
 	for (int i = FIRST_TENANT_SETTING; i < NUM_TENANT_COLUMNS; i++)
 	{
 		if (change->set[i] && change->reset[i])
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("%s cannot be both set and reset", columns[i].name));
+			raise_invalid(
+				errmsg("%s cannot be both set and reset", columns[i].name));
 		if (change->set[i] && columns[i].type == INT4OID)
 			check_at_least(columns[i].name, DatumGetInt32(change->values[i]),
 						   0);

@@ -113,8 +113,7 @@ parse_line(Store *store, EState *estate, const char *line, Row *row)
 		row_from_tuple(row, table, rel, &tuple);
 		return table;
 	}
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("\"%s\" is not a row of a queue", excerpt(line)));
+	raise_invalid(errmsg("\"%s\" is not a row of a queue", excerpt(line)));
 }
 
 /* Whatever follow-ups the other shard had yet to do for the job are redone. */
@@ -213,9 +212,8 @@ adopt_part(Store *store, const Arrival *arrival, TableId table, Row *row)
 		adopt_or_keep(store, part->index, row, arrival->prevails);
 		return;
 	}
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("the rows of table \"%s\" do not move",
-				   table_definitions[table].name));
+	raise_invalid(errmsg("the rows of table \"%s\" do not move",
+						 table_definitions[table].name));
 }
 
 static void

@@ -143,8 +143,7 @@ find_role(const char *role)
 	Oid oid = get_role_oid(role, true);
 
 	if (!OidIsValid(oid))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("role \"%s\" does not exist", excerpt(role)));
+		raise_invalid(errmsg("role \"%s\" does not exist", excerpt(role)));
 	return oid;
 }
 

@@ -526,9 +526,8 @@ check_claim(Store *store, const Claim *claim)
 {
 	check_queue_names(claim->queues, claim->nqueues);
 	if (claim->max_jobs < 1 || claim->max_jobs > MAX_CLAIM_JOBS)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("max_jobs must be 1 to %d, not %d", MAX_CLAIM_JOBS,
-					   claim->max_jobs));
+		raise_invalid(errmsg("max_jobs must be 1 to %d, not %d", MAX_CLAIM_JOBS,
+							 claim->max_jobs));
 	if (claim->lease)
 		check_duration("lease", claim->lease);
 	check_worker(claim->worker);

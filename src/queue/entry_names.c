@@ -28,9 +28,8 @@ sort_named(JobSpec *specs, int count, int *nnamed)
 	qsort(named, *nnamed, sizeof(JobSpec *), compare_names);
 	for (int i = 1; i < *nnamed; i++)
 		if (compare_names(&named[i - 1], &named[i]) == 0)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("two entries have the name \"%s\"",
-						   excerpt(named[i]->name)));
+			raise_invalid(errmsg("two entries have the name \"%s\"",
+								 excerpt(named[i]->name)));
 	return named;
 }
 
@@ -55,12 +54,12 @@ entry_names_resolve(JobSpec *specs, int count)
 			found = bsearch(&wanted, named, nnamed, sizeof(JobSpec *),
 							compare_names);
 			if (found == NULL || *found >= spec)
-				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("after names \"%s\", which is not the name of "
-							   "an earlier entry",
-							   excerpt(wanted->name)),
-						errhint("List each job after those that it waits for, "
-								"and write an id as a number."));
+				raise_invalid(
+					errmsg("after names \"%s\", which is not the name of "
+						   "an earlier entry",
+						   excerpt(wanted->name)),
+					errhint("List each job after those that it waits for, "
+							"and write an id as a number."));
 			after->entries[i] = (int) (*found - specs);
 			(*found)->is_prerequisite = true;
 		}

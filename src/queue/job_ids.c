@@ -52,8 +52,7 @@ job_ids_from_json(const JsonbValue *array, bool names_ok)
 
 	if (array->type != jbvBinary ||
 		!JsonContainerIsArray(array->val.binary.data))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("after must be an array"));
+		raise_invalid(errmsg("after must be an array"));
 
 	list = make_list((int) JsonContainerSize(array->val.binary.data));
 	iterator = JsonbIteratorInit(array->val.binary.data);

@@ -24,10 +24,10 @@ text_to_state(const char *name, const char *text)
 	JobState state = state_from_name(text);
 
 	if (state == JOB_NONE)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown state \"%s\" in %s", excerpt(text), name),
-				errhint("The states are scheduled, blocked, ready, running, "
-						"completed, dead and cancelled."));
+		raise_invalid(
+			errmsg("unknown state \"%s\" in %s", excerpt(text), name),
+			errhint("The states are scheduled, blocked, ready, running, "
+					"completed, dead and cancelled."));
 	return state;
 }
 

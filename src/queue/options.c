@@ -177,9 +177,8 @@ specs_from_json(JsonbContainer *array, int *count)
 	JobSpec *specs;
 
 	if (!JsonContainerIsArray(array) || JsonContainerIsScalar(array))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("jobs must be an array of objects, not %s",
-					   excerpt(JsonbToCString(NULL, array, 0))));
+		raise_invalid(errmsg("jobs must be an array of objects, not %s",
+							 excerpt(JsonbToCString(NULL, array, 0))));
 
 	specs = MemoryContextAllocHuge(
 		CurrentMemoryContext, (JsonContainerSize(array) + 1) * sizeof(JobSpec));
@@ -263,13 +262,13 @@ static void
 check_metadata(Jsonb *metadata, bool reserved_ok)
 {
 	if (!JB_ROOT_IS_OBJECT(metadata))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("metadata must be a JSON object, not %s",
-					   excerpt(JsonbToCString(NULL, &metadata->root, 0))));
+		raise_invalid(
+			errmsg("metadata must be a JSON object, not %s",
+				   excerpt(JsonbToCString(NULL, &metadata->root, 0))));
 	if (!reserved_ok && reserved_part(metadata))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("metadata must not have the key \"%s\"", reserved_key),
-				errdetail("That key is reserved for %s.", reserved_for));
+		raise_invalid(
+			errmsg("metadata must not have the key \"%s\"", reserved_key),
+			errdetail("That key is reserved for %s.", reserved_for));
 }
 
 Jsonb *
@@ -292,25 +291,21 @@ void
 spec_check(const JobSpec *spec)
 {
 	if (spec->delay && spec->has_run_at)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a job may have delay or run_at, but not both"));
+		raise_invalid(errmsg("a job may have delay or run_at, but not both"));
 	if (spec->unique_for && spec->unique_key == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unique_for needs a unique_key"));
+		raise_invalid(errmsg("unique_for needs a unique_key"));
 	if (spec->unique_until == UNTIL_FINISHED && spec->unique_key == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unique_until \"finished\" needs a unique_key"));
+		raise_invalid(errmsg("unique_until \"finished\" needs a unique_key"));
 	if (spec->unique_until == UNTIL_FINISHED && spec->unique_for)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		raise_invalid(
 			errmsg("a job may have unique_for or unique_until \"finished\", "
 				   "but not both"));
 	if (spec->timeout)
 		check_positive_duration("timeout", spec->timeout);
 	if (spec->tenant && spec->group_key)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a job may have tenant or group_key, but not both"),
-				errhint("Groups already take turns."));
+		raise_invalid(
+			errmsg("a job may have tenant or group_key, but not both"),
+			errhint("Groups already take turns."));
 	for (int i = 0; i < NUM_OPTIONS; i++)
 		check_option(spec, &job_options[i]);
 	if (spec->name)

@@ -23,6 +23,7 @@
 #include "policy/workflows/waits.h"
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
+#include "util/check.h"
 #include "util/integers.h"
 #include "util/scratch.h"
 
@@ -48,11 +49,11 @@ check_prerequisite(Store *store, int64 id, const Sighting *sighting,
 	const char *queue = sighting->job.queue;
 
 	if (!sighting->exists)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("after names job %lld, which does not exist",
-					   (long long) id),
-				errdetail("A finished job exists only for as long as its queue "
-						  "keeps it."));
+		raise_invalid(
+			errmsg("after names job %lld, which does not exist",
+				   (long long) id),
+			errdetail("A finished job exists only for as long as its queue "
+					  "keeps it."));
 	if (strcmp(queue, allowed) == 0)
 		return;
 	if (!access_allowed(store, queue, ACCESS_PRODUCE) &&
@@ -166,9 +167,9 @@ add_one(Adding *adding, int64 id)
 	Ending ending;
 
 	if (id == job->id)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("job %lld cannot wait for itself: that would be a cycle",
-					   (long long) id));
+		raise_invalid(
+			errmsg("job %lld cannot wait for itself: that would be a cycle",
+				   (long long) id));
 	sight_prerequisite(adding, id, &sighting);
 	if (TransactionIdIsValid(sighting.writer))
 		dependent_tell_later(adding->store, job->queue, &edge);

@@ -81,9 +81,9 @@ parse_receipt(const char *text)
 
 	if (strspn(text, "0123456789abcdef") != RECEIPT_LENGTH ||
 		text[RECEIPT_LENGTH] != '\0')
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("malformed receipt \"%s\"", excerpt(text)),
-				errhint("Pass the receipt exactly as the claim returned it."));
+		raise_invalid(
+			errmsg("malformed receipt \"%s\"", excerpt(text)),
+			errhint("Pass the receipt exactly as the claim returned it."));
 	receipt.id = (int64) get_hex(&text, ID_DIGITS);
 	receipt.token = (int64) get_hex(&text, TOKEN_DIGITS);
 	block = (BlockNumber) get_hex(&text, BLOCK_DIGITS);

@@ -68,8 +68,7 @@ check_suspension(const Suspension *suspension)
 	check_key("step", suspension->step);
 	if (suspension->after == NULL && suspension->nsignals == 0 &&
 		suspension->timeout == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("suspend needs after, signals or timeout"));
+		raise_invalid(errmsg("suspend needs after, signals or timeout"));
 	if (suspension->nsignals > MAX_STEPS_AND_SIGNALS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("signals may have at most %d names, not %d",

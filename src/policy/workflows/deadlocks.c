@@ -31,6 +31,7 @@
 #include "policy/workflows/deadlocks.h"
 #include "policy/workflows/steps.h"
 #include "store/settings.h"
+#include "util/check.h"
 #include "util/text.h"
 #include "wakeup/pending_wakeups.h"
 
@@ -564,10 +565,10 @@ deadlock_refuse(Store *store, const Job *job)
 	node = hash_search(search->by_key, &job->id, HASH_FIND, NULL);
 	jobs = node && is_stuck(node) ? find_cycle(node) : NIL;
 	if (list_member_ptr(jobs, node))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("that would be a cycle: %s",
-					   describe_cycle(node, list_length(jobs))),
-				errhint("A job cannot wait for its own dependent, or for a job "
-						"that is behind it in its group."));
+		raise_invalid(
+			errmsg("that would be a cycle: %s",
+				   describe_cycle(node, list_length(jobs))),
+			errhint("A job cannot wait for its own dependent, or for a job "
+					"that is behind it in its group."));
 	deadlock_search_free(search);
 }
