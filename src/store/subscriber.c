@@ -14,13 +14,13 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_subscription.h"
 #include "catalog/pg_subscription_rel.h"
+#include "executor/spi.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "store/as_owner.h"
 #include "store/catalog.h"
-#include "store/spi.h"
 #include "store/subscriber.h"
 
 static uint64 subscription_changes = 1;
@@ -123,7 +123,10 @@ restore_key_identity(void)
 									  get_namespace_oid("errand", false))))
 		return;
 	as_owner_begin(&scope, 0);
-	spi_query_as_caller(sql, NULL);
+	SPI_connect();
+	if (SPI_execute(sql, false, 0) != SPI_OK_UTILITY)
+		elog(ERROR, "could not run \"%s\"", sql);
+	SPI_finish();
 	as_owner_end(&scope);
 }
 
