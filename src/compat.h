@@ -31,10 +31,6 @@
 #include "utils/rel.h"
 #include "utils/wait_event.h"
 
-#if PG_VERSION_NUM >= 160000
-#include "varatt.h"
-#endif
-
 /* libpq/libpq.h declares these, but needs the Kerberos headers to compile. */
 #ifndef LIBPQ_H
 extern PGDLLIMPORT WaitEventSet *FeBeWaitSet;
@@ -44,33 +40,67 @@ extern bool pq_check_connection(void);
 #endif
 
 #if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+
 #define RelationFileNumber(rel) ((rel)->rd_locator.relNumber)
 #define owns_database(db, role) object_ownercheck(DatabaseRelationId, db, role)
 #define index_is_summarizing(index) ((index)->rd_indam->amsummarizing)
+#define may_connect(db, role) \
+	(object_aclcheck(DatabaseRelationId, db, role, ACL_CONNECT) == ACLCHECK_OK)
 #define bypasses_kernel_cache() ((io_direct_flags & IO_DIRECT_DATA) != 0)
+
+/* The next of a sort of values that are passed by value. */
+#define next_sorted_datum(sort, value, isnull) \
+	tuplesort_getdatum(sort, true, false, value, isnull, NULL)
 #else
 #define RelationFileNumber(rel) ((rel)->rd_node.relNode)
 #define owns_database(db, role) pg_database_ownercheck(db, role)
 #define member_can_set_role(member, role) is_member_of_role(member, role)
 #define index_is_summarizing(index) false
 #define bypasses_kernel_cache() false
+#define next_sorted_datum(sort, value, isnull) \
+	tuplesort_getdatum(sort, true, value, isnull, NULL)
+#define may_connect(db, role) \
+	(pg_database_aclcheck(db, role, ACL_CONNECT) == ACLCHECK_OK)
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#define MyLocalTransactionId (MyProc->vxid.lxid)
+#define fire_login_triggers() EventTriggerOnLogin()
 #define create_wait_event_set(n) CreateWaitEventSet(NULL, n)
+
+/* For the parameters of a dshash table whose keys are plain bytes. */
+#define dshash_copy_keys_as_bytes(parameters) \
+	((parameters)->copy_function = dshash_memcpy)
+
+/* Which methods of a JSON path can have arguments. */
+#define path_method_has_one_argument(type) \
+	((type) == jpiDatetime || ((type) >= jpiTime && (type) <= jpiTimestampTz))
+#define path_method_has_two_arguments(type) ((type) == jpiDecimal)
 #else
 #define create_wait_event_set(n) CreateWaitEventSet(TopMemoryContext, n)
 #define MyProcNumber (MyProc->pgprocno)
 #define TransamVariables ShmemVariableCache
 #define index_insert_cleanup(index, info) ((void) 0)
+#define dshash_copy_keys_as_bytes(parameters) ((void) 0)
+#define path_method_has_one_argument(type) ((type) == jpiDatetime)
+#define path_method_has_two_arguments(type) false
+#define fire_login_triggers() ((void) 0)
+#define MyLocalTransactionId (MyProc->lxid)
 #endif
 
 #if PG_VERSION_NUM >= 180000
 #define begin_index_scan(table, index, snapshot, nkeys) \
 	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
+
+/* At top level, as a client's statement is run. */
+#define run_portal_to_end(portal, dest) \
+	((void) PortalRun(portal, FETCH_ALL, true, dest, dest, NULL))
 #else
 #define begin_index_scan(table, index, snapshot, nkeys) \
 	index_beginscan(table, index, snapshot, nkeys, 0)
+#define run_portal_to_end(portal, dest) \
+	((void) PortalRun(portal, FETCH_ALL, true, true, dest, dest, NULL))
 #endif
 
 /* A loop over a List of pointers, which declares its variable. */
@@ -84,15 +114,6 @@ extern bool pq_check_connection(void);
 			 (var = list_nth(var##__state.l, var##__state.i), true); \
 			 var##__state.i++)
 /* NOLINTEND(bugprone-macro-parentheses) */
-#endif
-
-/* The next of a sort of values that are passed by value. */
-#if PG_VERSION_NUM >= 160000
-#define next_sorted_datum(sort, value, isnull) \
-	tuplesort_getdatum(sort, true, false, value, isnull, NULL)
-#else
-#define next_sorted_datum(sort, value, isnull) \
-	tuplesort_getdatum(sort, true, value, isnull, NULL)
 #endif
 
 /* BEFORE ROW triggers, given the old row itself, so that they lock nothing. */
@@ -139,37 +160,6 @@ update_locked_tuple(Relation rel, ItemPointer tid, HeapTuple tuple,
 #endif
 }
 
-/* For the parameters of a dshash table whose keys are plain bytes. */
-#if PG_VERSION_NUM >= 170000
-#define dshash_copy_keys_as_bytes(parameters) \
-	((parameters)->copy_function = dshash_memcpy)
-#else
-#define dshash_copy_keys_as_bytes(parameters) ((void) 0)
-#endif
-
-#if PG_VERSION_NUM >= 160000
-#define may_connect(db, role) \
-	(object_aclcheck(DatabaseRelationId, db, role, ACL_CONNECT) == ACLCHECK_OK)
-#else
-#define may_connect(db, role) \
-	(pg_database_aclcheck(db, role, ACL_CONNECT) == ACLCHECK_OK)
-#endif
-
-#if PG_VERSION_NUM >= 170000
-#define MyLocalTransactionId (MyProc->vxid.lxid)
-#else
-#define MyLocalTransactionId (MyProc->lxid)
-#endif
-
-/* At top level, as a client's statement is run. */
-#if PG_VERSION_NUM >= 180000
-#define run_portal_to_end(portal, dest) \
-	((void) PortalRun(portal, FETCH_ALL, true, dest, dest, NULL))
-#else
-#define run_portal_to_end(portal, dest) \
-	((void) PortalRun(portal, FETCH_ALL, true, true, dest, dest, NULL))
-#endif
-
 /*
  * Connects a background worker as a role that may lack LOGIN.  Before version
  * 17, only a parallel worker is spared that check, so this starts as one does:
@@ -199,22 +189,6 @@ connect_without_login(Oid database, Oid role)
 	BackgroundWorkerInitializeConnectionByOid(database, role, 0);
 #endif
 }
-
-#if PG_VERSION_NUM >= 170000
-#define fire_login_triggers() EventTriggerOnLogin()
-#else
-#define fire_login_triggers() ((void) 0)
-#endif
-
-/* Which methods of a JSON path can have arguments. */
-#if PG_VERSION_NUM >= 170000
-#define path_method_has_one_argument(type) \
-	((type) == jpiDatetime || ((type) >= jpiTime && (type) <= jpiTimestampTz))
-#define path_method_has_two_arguments(type) ((type) == jpiDecimal)
-#else
-#define path_method_has_one_argument(type) ((type) == jpiDatetime)
-#define path_method_has_two_arguments(type) false
-#endif
 
 /* The regex engine's flags for those of a like_regex. */
 static inline int
