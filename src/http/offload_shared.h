@@ -25,6 +25,7 @@
 #include "port/atomics.h"
 #include "storage/shm_mq.h"
 
+#include "compat.h"
 #include "http/request.h"
 #include "util/clock.h"
 
@@ -113,12 +114,8 @@ offload_get_note(StringInfo message, Request *request)
 static inline void
 offload_put_headers(StringInfo message, List *headers)
 {
-	ListCell *cell;
-
-	foreach (cell, headers)
+	foreach_ptr (const Pair, header, headers)
 	{
-		const Pair *header = lfirst(cell);
-
 		offload_put_string(message, header->name);
 		offload_put_string(message, header->value);
 	}

@@ -15,6 +15,7 @@
 #include "storage/latch.h"
 #include "utils/wait_event.h"
 
+#include "compat.h"
 #include "router/login.h"
 #include "router/settings.h"
 #include "util/clock.h"
@@ -32,16 +33,15 @@ start_connection(const char *shard)
 	const char **values = palloc0((list_length(mapping) + 3) * sizeof(char *));
 	PQconninfoOption *parsed;
 	int count = 2;
-	ListCell *cell;
 
 	/* Later values win, and "dbname" may be a whole connection string. */
 	names[0] = "user";
 	values[0] = GetUserNameFromId(GetUserId(), false);
 	names[1] = "dbname";
-	foreach (cell, server->options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, "p0") == 0 ||
-			strcmp(lfirst_node(DefElem, cell)->defname, "partition_0") == 0)
-			values[1] = defGetString(lfirst(cell));
+	foreach_ptr (DefElem, option, server->options)
+		if (strcmp(option->defname, "p0") == 0 ||
+			strcmp(option->defname, "partition_0") == 0)
+			values[1] = defGetString(option);
 	parsed = values[1] ? PQconninfoParse(values[1], NULL) : NULL;
 	if (parsed == NULL)
 		return NULL;
@@ -50,10 +50,10 @@ start_connection(const char *shard)
 	/* PL/Proxy ignores the user mapping if the string names a user. */
 	if (strstr(values[1], "user=") != NULL)
 		mapping = NIL;
-	foreach (cell, mapping)
+	foreach_ptr (DefElem, option, mapping)
 	{
-		names[count] = lfirst_node(DefElem, cell)->defname;
-		values[count++] = defGetString(lfirst(cell));
+		names[count] = option->defname;
+		values[count++] = defGetString(option);
 	}
 	return PQconnectStartParams(names, values, true);
 }
@@ -62,8 +62,7 @@ start_connection(const char *shard)
 static void
 await_login(PGconn *connection)
 {
-	MonoTime deadline =
-		monotonic_now() + router_short_timeout * INT64CONST(1000);
+	MonoTime deadline = monotonic_now() + router_short_timeout * USECS_PER_MSEC;
 	PostgresPollingStatusType status = PGRES_POLLING_WRITING;
 
 	while (PQstatus(connection) != CONNECTION_BAD &&
@@ -75,8 +74,7 @@ await_login(PGconn *connection)
 		if (WaitLatchOrSocket(MyLatch,
 							  ready | WL_LATCH_SET | WL_TIMEOUT |
 								  WL_EXIT_ON_PM_DEATH,
-							  PQsocket(connection),
-							  Max(deadline - monotonic_now(), 0) / 1000 + 1,
+							  PQsocket(connection), monotonic_timeout(deadline),
 							  PG_WAIT_EXTENSION) &
 			ready)
 			status = PQconnectPoll(connection);

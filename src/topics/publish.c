@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "compat.h"
 #include "policy/access.h"
 #include "queue/prerequisites.h"
@@ -14,6 +12,7 @@
 #include "topics/subscriptions.h"
 #include "topics/topics.h"
 #include "util/check.h"
+#include "util/scratch.h"
 
 static int
 compare_queues(const ListCell *a, const ListCell *b)
@@ -52,20 +51,17 @@ plan_copies(List *subscriptions, Jsonb *payload)
 static void
 enqueue_copies(List *copies, const JobSpec *original)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand publish", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch = scratch_begin();
 
 	foreach_ptr (PublishedJob, copy, copies)
 	{
 		JobSpec spec = *original;
-		MemoryContext old = MemoryContextSwitchTo(scratch);
 
 		queue_enqueue(copy->queue, &spec, 1);
 		copy->id = spec.id;
-		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 }
 
 List *

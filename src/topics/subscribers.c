@@ -44,17 +44,14 @@ subscriptions_delivering(Store *store, List *subscriptions)
 {
 	const Subscription *last = NULL;
 	List *delivering = NIL;
-	ListCell *cell;
 
-	foreach (cell, subscriptions)
+	foreach_ptr (Subscription, next, subscriptions)
 	{
-		const Subscription *next = lfirst(cell);
-
 		if ((last != NULL && last->has_role && last->role == next->role &&
 			 strcmp(last->pattern, next->pattern) == 0) ||
 			subscription_obstacle(store, next) == NULL)
 		{
-			delivering = lappend(delivering, lfirst(cell));
+			delivering = lappend(delivering, next);
 			last = next;
 		}
 	}

@@ -70,11 +70,9 @@ may_create_database(void)
 static const DefElem *
 option_named(List *options, const char *name)
 {
-	ListCell *cell;
-
-	foreach (cell, options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
+	foreach_ptr (const DefElem, option, options)
+		if (strcmp(option->defname, name) == 0)
+			return option;
 	return NULL;
 }
 

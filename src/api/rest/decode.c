@@ -125,20 +125,18 @@ query_end(Call *call)
 {
 	foreach_ptr (const FormField, parameter, call->query)
 	{
-		const char *name = parameter->name.data;
 		const char *known = NULL;
-		int i = 0;
+		bool is_known = false;
 
-		while (i < list_length(call->parameters) &&
-			   strcmp(list_nth(call->parameters, i), name) != 0)
-			i++;
-		if (i < list_length(call->parameters))
+		foreach_ptr (const char, name, call->parameters)
+			is_known |= strcmp(name, parameter->name.data) == 0;
+		if (is_known)
 			continue;
-		for (i = 0; i < list_length(call->parameters); i++)
-			known = psprintf("%s%s", i > 0 ? psprintf("%s, ", known) : "",
-							 (char *) list_nth(call->parameters, i));
+		foreach_ptr (const char, name, call->parameters)
+			known = known != NULL ? psprintf("%s, %s", known, name) : name;
 		raise_invalid(
-			errmsg("unknown query parameter \"%s\"", excerpt(name)),
+			errmsg("unknown query parameter \"%s\"",
+				   excerpt(parameter->name.data)),
 			known != NULL
 				? errhint("The parameters are: %s.", known)
 				: errhint("This route takes any arguments in a JSON body."));

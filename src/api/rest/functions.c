@@ -18,7 +18,6 @@
 #include "catalog/pg_type_d.h"
 #include "miscadmin.h"
 #include "utils/catcache.h"
-#include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "admin/job_locks.h"
@@ -30,6 +29,7 @@
 #include "cron/crons.h"
 #include "queue/lookup.h"
 #include "util/check.h"
+#include "util/scratch.h"
 
 #define MAX_IDS 10000
 
@@ -355,9 +355,7 @@ static void
 run_for_each(Function *function, const int64 *ids, int count, bool skip_held,
 			 const char **reasons)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand change jobs", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	MemoryContext scratch = scratch_begin();
 	Datum *id = &function->fcinfo->args[0].value;
 	ErrorContextCallback callback = {error_context_stack, name_job, id};
 	bool held;
@@ -375,8 +373,7 @@ run_for_each(Function *function, const int64 *ids, int count, bool skip_held,
 	}
 	error_context_stack = callback.previous;
 	function->report.key_held = NULL;
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 }
 
 static void

@@ -6,10 +6,10 @@
 
 #include "access/htup_details.h"
 #include "admin/workflow_pages.h"
-#include "utils/memutils.h"
 
 #include "api/sql/args.h"
 #include "queue/workflow.h"
+#include "util/scratch.h"
 
 #define PAGE_SIZE 1000
 #define INPUTS_COLUMNS 5
@@ -64,14 +64,12 @@ static Datum
 return_pages(FunctionCallInfo fcinfo, WorkflowPage *read_page, int ncolumns)
 {
 	int64 id = int64_arg(fcinfo, "id");
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "errand page", ALLOCSET_DEFAULT_SIZES);
 	int64 after = 0;
 	bool more = true;
-	MemoryContext old;
+	MemoryContext scratch;
 
 	result_begin(fcinfo, ncolumns);
-	old = MemoryContextSwitchTo(scratch);
+	scratch = scratch_begin();
 	while (more)
 	{
 		const SpiRows *rows = read_page(id, after, PAGE_SIZE);
@@ -88,8 +86,7 @@ return_pages(FunctionCallInfo fcinfo, WorkflowPage *read_page, int ncolumns)
 		more = rows && rows->count == PAGE_SIZE;
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(old);
-	MemoryContextDelete(scratch);
+	scratch_end(scratch);
 	return 0;
 }
 

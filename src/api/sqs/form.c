@@ -127,16 +127,13 @@ static void
 fold(Parameter *param, const Flattened *shape)
 {
 	List *items = items_of(param);
-	ListCell *cell;
 
 	param->kind = shape->key != NULL ? PARAM_MAP : PARAM_LIST;
 	param->name = shape->member;
 	param->text = NULL;
 	param->children = NIL;
-	foreach (cell, items)
+	foreach_ptr (Parameter, item, items)
 	{
-		Parameter *item = lfirst(cell);
-
 		item->name = shape->item;
 		if (shape->key != NULL)
 		{

@@ -62,11 +62,9 @@ says(const Parameter *param, const char *text)
 static bool
 any_matches(const Parameter *patterns, const char *name, int flags)
 {
-	ListCell *cell;
-
-	foreach (cell, items_of(patterns))
+	foreach_ptr (const Parameter, item, items_of(patterns))
 	{
-		const char *pattern = ((const Parameter *) lfirst(cell))->text;
+		const char *pattern = item->text;
 		const char *colon = pattern != NULL ? strrchr(pattern, ':') : NULL;
 
 		if (pattern == NULL ||
@@ -80,15 +78,13 @@ any_matches(const Parameter *patterns, const char *name, int flags)
 static void
 read_principal(Denial *denial, const Parameter *principal, bool *everyone)
 {
-	ListCell *cell;
-
 	if (says(principal, "*") || says(principal, SQS_ACCOUNT) ||
 		says(principal, "arn:aws:iam::" SQS_ACCOUNT ":root"))
 		*everyone = true;
 	else if (principal->children == NIL)
 		denial->unjudged = "Principal";
-	foreach (cell, principal->children)
-		read_principal(denial, lfirst(cell), everyone);
+	foreach_ptr (const Parameter, child, principal->children)
+		read_principal(denial, child, everyone);
 }
 
 /* One of a Condition's tests, such as "Bool": {"aws:SecureTransport": false}.
@@ -117,7 +113,6 @@ read_statement(const Parameter *statement, const char *queue)
 {
 	Denial *denial = palloc0(sizeof(Denial));
 	bool denies = false;
-	ListCell *test;
 
 	denial->applies_here = true;
 	foreach_ptr (const Parameter, element, statement->children)
@@ -137,8 +132,8 @@ read_statement(const Parameter *statement, const char *queue)
 		}
 		else if (is_named(element, "Condition") && element->kind == PARAM_MAP)
 		{
-			foreach (test, element->children)
-				read_test(denial, lfirst(test));
+			foreach_ptr (const Parameter, test, element->children)
+				read_test(denial, test);
 		}
 		else if (!is_named(element, "Sid"))
 			denial->unjudged = element->name;
@@ -151,16 +146,14 @@ List *
 policy_denials(const Parameter *policy, const char *queue)
 {
 	List *denials = NIL;
-	ListCell *member;
-	ListCell *cell;
 
-	foreach (member, policy->children)
+	foreach_ptr (const Parameter, member, policy->children)
 	{
-		if (!is_named(lfirst(member), "Statement"))
+		if (!is_named(member, "Statement"))
 			continue;
-		foreach (cell, items_of(lfirst(member)))
+		foreach_ptr (const Parameter, statement, items_of(member))
 		{
-			Denial *denial = read_statement(lfirst(cell), queue);
+			Denial *denial = read_statement(statement, queue);
 
 			if (denial != NULL)
 				denials = lappend(denials, denial);

@@ -94,12 +94,8 @@ query_value(List *query, const char *name)
 static const char *
 member_value(List *members, const char *name)
 {
-	ListCell *cell;
-
-	foreach (cell, members)
+	foreach_ptr (const char, member, members)
 	{
-		const char *member = lfirst(cell);
-
 		member += strspn(member, BLANKS);
 		if (strncmp(member, name, strlen(name)) == 0)
 		{
