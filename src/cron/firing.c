@@ -169,21 +169,16 @@ typedef struct Firing
 {
 	Row *row;
 	TimestampTz now;
-	const ErrorData *error; /* of an attempt to fire it, if that has failed */
 } Firing;
 
-/* Fires the cron, or sets it aside if that has been tried and has failed. */
+/* Does nothing if the cron has changed meanwhile, or is held. */
 static void
 run_firing(void *argument)
 {
 	Firing *firing = argument;
 	Cron cron;
 
-	if (!cron_try_lock(firing->row, &cron))
-		return;
-	if (firing->error != NULL)
-		set_aside(&cron, firing->error, firing->now);
-	else
+	if (cron_try_lock(firing->row, &cron))
 		fire(&cron, firing->now);
 }
 
@@ -193,13 +188,14 @@ try_to_fire(Row *row, TimestampTz now)
 {
 	Firing firing = {.row = row, .now = now};
 	ErrorData *error = try_in_subxact(run_firing, &firing);
+	Cron cron;
 
 	if (error == NULL)
 		return;
 	if (error_is_passing(error->sqlerrcode))
 		ReThrowError(error);
-	firing.error = error;
-	run_firing(&firing);
+	if (cron_try_lock(row, &cron))
+		set_aside(&cron, error, now);
 }
 
 TimestampTz

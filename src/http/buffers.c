@@ -68,7 +68,7 @@ buffers_may_park(const Exchange *exchange)
 	const Account *account =
 		local_table_search(&accounts, &exchange->request.credential, HASH_FIND);
 	int own = account != NULL ? account->polls : 0;
-	int available = clients_limit() - (total_polls - own);
+	int available = clients_limit - (total_polls - own);
 
 	/* The first is never refused, or a small limit would allow no poll. */
 	return exchange->charged_as_poll || own == 0 ||

@@ -30,21 +30,10 @@
  */
 #define PROTECTED_NEWCOMERS (SPARE_CONNECTIONS / 2)
 
+int clients_limit;
+
 static dlist_head lists[NUM_CLIENT_STATES];
 static int counts[NUM_CLIENT_STATES];
-static int limit;
-
-void
-clients_set_limit(int max_connections)
-{
-	limit = max_connections;
-}
-
-int
-clients_limit(void)
-{
-	return limit;
-}
 
 static void
 enter_state(Client *client, ClientState state)
@@ -120,7 +109,8 @@ busy_clients(void)
 bool
 client_is_over_limit(const Client *client)
 {
-	return busy_clients() - (client->state == CLIENT_TRANSFERRING) >= limit;
+	return busy_clients() - (client->state == CLIENT_TRANSFERRING) >=
+		   clients_limit;
 }
 
 void
@@ -128,10 +118,10 @@ clients_make_room(void)
 {
 	while (counts[CLIENT_ANONYMOUS] > PROTECTED_NEWCOMERS &&
 		   counts[CLIENT_ANONYMOUS] + counts[CLIENT_IDLE] + busy_clients() >
-			   limit)
+			   clients_limit)
 		client_disconnect(oldest(CLIENT_ANONYMOUS));
 	while (counts[CLIENT_IDLE] > 0 &&
-		   counts[CLIENT_IDLE] + busy_clients() > limit)
+		   counts[CLIENT_IDLE] + busy_clients() > clients_limit)
 		client_disconnect(oldest(CLIENT_IDLE));
 }
 

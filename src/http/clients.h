@@ -40,8 +40,8 @@ typedef struct Client
 	dlist_node link; /* among the clients in that state, oldest first */
 } Client;
 
-extern void clients_set_limit(int max_connections);
-extern int clients_limit(void);
+/* How many connections this worker serves at once. */
+extern int clients_limit;
 
 /* Returns NULL if there is no memory. */
 extern Client *client_open(int socket);

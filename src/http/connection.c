@@ -301,7 +301,7 @@ connections_start(const Endpoint *endpoint, int listener, int *poll_fd)
 		{MHD_OPTION_END, 0, NULL}};
 
 	tls = endpoint->certificate != NULL;
-	clients_set_limit(endpoint->max_connections);
+	clients_limit = endpoint->max_connections;
 	library_message[0] = '\0';
 	MHD_set_panic_func(on_panic, NULL);
 	server = MHD_start_daemon(

@@ -41,14 +41,6 @@
 #define UNCLEAR_LENGTH \
 	"Send either one Content-Length or, with HTTP/1.1, \"Transfer-Encoding: chunked\"."
 
-/* A walk over the fields of a head. */
-typedef struct Walk
-{
-	Framing framing;
-	size_t record_bytes;
-	int length_fields; /* how many say where the body ends */
-} Walk;
-
 /* Whether the text can be a method or a field's name: RFC 9110's "token". */
 static bool
 is_token(const char *text)
@@ -98,10 +90,9 @@ static enum MHD_Result
 check_field(void *state, enum MHD_ValueKind kind, const char *name,
 			const char *value)
 {
-	Walk *walk = state;
-	Framing *framing = &walk->framing;
+	Framing *framing = state;
 
-	walk->record_bytes += FIELD_RECORD_SIZE;
+	framing->record_bytes += FIELD_RECORD_SIZE;
 	if (kind != MHD_HEADER_KIND || framing->problem != NULL)
 		return MHD_YES;
 
@@ -112,18 +103,19 @@ check_field(void *state, enum MHD_ValueKind kind, const char *name,
 	else if (pg_strcasecmp(name, "Content-Length") == 0)
 	{
 		framing->length = strtou64(value, NULL, 10);
-		if (++walk->length_fields > 1 || value[0] == '\0' ||
+		if (++framing->length_fields > 1 || value[0] == '\0' ||
 			value[strspn(value, "0123456789")] != '\0')
 			framing->problem = UNCLEAR_LENGTH;
 	}
 	else if (pg_strcasecmp(name, "Transfer-Encoding") == 0)
 	{
 		framing->chunked = true;
-		if (++walk->length_fields > 1 || pg_strcasecmp(value, "chunked") != 0)
+		if (++framing->length_fields > 1 ||
+			pg_strcasecmp(value, "chunked") != 0)
 			framing->problem = UNCLEAR_LENGTH;
 	}
 	else if (pg_strcasecmp(name, "Cookie") == 0)
-		walk->record_bytes += strlen(value); /* the library copies it */
+		framing->record_bytes += strlen(value); /* the library copies it */
 	return MHD_YES;
 }
 
@@ -166,23 +158,22 @@ framing_read(const Exchange *exchange, const char *method, const char *version,
 	size_t size = MHD_get_connection_info(
 					  exchange->handle, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
 					  ->header_size;
-	Walk walk = {0};
-	Framing *framing = &walk.framing;
+	Framing framing = {0};
 
 	if (!request_line_is_clear(exchange, method, version))
-		framing->problem =
+		framing.problem =
 			"The first line is a method, a target and a version, with one space between each.";
 	MHD_get_connection_values(exchange->handle,
 							  MHD_HEADER_KIND | MHD_COOKIE_KIND |
 								  MHD_GET_ARGUMENT_KIND,
-							  check_field, &walk);
+							  check_field, &framing);
 	if (!library_is_strict())
-		check_end(exchange, method + size, came_whole, framing);
-	if (framing->chunked && strcmp(version, MHD_HTTP_VERSION_1_0) == 0)
-		framing->problem = UNCLEAR_LENGTH;
-	framing->too_large = size > MAX_HEAD_SIZE ||
-						 size + walk.record_bytes > MAX_HEAD_WITH_RECORDS;
-	return *framing;
+		check_end(exchange, method + size, came_whole, &framing);
+	if (framing.chunked && strcmp(version, MHD_HTTP_VERSION_1_0) == 0)
+		framing.problem = UNCLEAR_LENGTH;
+	framing.too_large = size > MAX_HEAD_SIZE ||
+						size + framing.record_bytes > MAX_HEAD_WITH_RECORDS;
+	return framing;
 }
 
 bool

@@ -13,7 +13,9 @@ typedef struct Framing
 	const char *problem; /* a hint on what is unclear, or NULL */
 	bool must_close;	 /* what follows might be part of this request */
 	bool chunked;
-	uint64 length; /* the Content-Length, or 0 */
+	uint64 length;		 /* the Content-Length, or 0 */
+	int length_fields;	 /* how many fields say where the body ends */
+	size_t record_bytes; /* what the library needs for the fields */
 } Framing;
 
 /*

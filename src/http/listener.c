@@ -218,7 +218,6 @@ endpoint_listen(const Endpoint *endpoint, int *listener)
 							 .ai_socktype = SOCK_STREAM};
 	bool first = !sibling_listens(endpoint);
 	struct addrinfo *found;
-	int families[2] = {AF_INET, AF_INET6};
 	int failure = EAFNOSUPPORT;
 	char *host;
 	char *port;
@@ -234,19 +233,16 @@ endpoint_listen(const Endpoint *endpoint, int *listener)
 						gai_strerror(code));
 
 	/* A name means its IPv4 address, but only IPv6's wildcard covers both. */
-	if (host == NULL)
-	{
-		families[0] = AF_INET6;
-		families[1] = AF_INET;
-	}
 	*listener = -1;
-	for (size_t i = 0; i < lengthof(families); i++)
+	for (int round = 0; round < 2; round++)
 	{
+		int family = (round == 0) == (host == NULL) ? AF_INET6 : AF_INET;
+
 		for (struct addrinfo *address = found; address;
 			 address = address->ai_next)
 		{
 			if (*listener < 0 && failure == EAFNOSUPPORT &&
-				address->ai_family == families[i])
+				address->ai_family == family)
 			{
 				*listener = listen_at(address, first);
 				failure = errno;

@@ -98,7 +98,7 @@ check_head(Exchange *exchange, const Framing *framing)
 	else if (client_is_over_limit(exchange->client))
 		reply_refusal(
 			request, 503, ERRCODE_TOO_MANY_CONNECTIONS,
-			psprintf("server already has %d connections", clients_limit()),
+			psprintf("server already has %d connections", clients_limit),
 			"The limits are errand.http_max_connections and the system's on open files.");
 	else if (ProcDiePending)
 		reply_stopping(request);

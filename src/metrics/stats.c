@@ -153,38 +153,29 @@ stats_at_subxact(SubXactEvent event)
 	}
 }
 
-static void
-forget_changes(void)
-{
-	while (stack != NULL)
-		unlink_frame(&stack);
-	wrote_outside = false;
-	local_table_trim(&known_queues);
-}
-
 void
 stats_at_xact(XactEvent event)
 {
 	if (stack == NULL && !wrote_outside)
 		return;
 
-	switch (event)
+	if (event == XACT_EVENT_PRE_COMMIT)
 	{
-		case XACT_EVENT_PRE_COMMIT:
-			shared_stats_announce(GetTopTransactionIdIfAny());
-			break;
-		case XACT_EVENT_PRE_PREPARE:
-			shared_stats_prepare(pop_change, nframes, wrote_outside);
-			forget_changes();
-			break;
-		case XACT_EVENT_COMMIT:
-			shared_stats_commit(pop_change);
-			if (wrote_outside)
-				stats_distrust_depths();
-			forget_changes();
-			break;
-		default:
-			forget_changes();
-			break;
+		shared_stats_announce(GetTopTransactionIdIfAny());
+		return;
 	}
+	if (event == XACT_EVENT_PRE_PREPARE)
+		shared_stats_prepare(pop_change, nframes, wrote_outside);
+	else if (event == XACT_EVENT_COMMIT)
+	{
+		shared_stats_commit(pop_change);
+		if (wrote_outside)
+			stats_distrust_depths();
+	}
+
+	/* Whatever is left does not count. */
+	while (stack != NULL)
+		unlink_frame(&stack);
+	wrote_outside = false;
+	local_table_trim(&known_queues);
 }

@@ -43,8 +43,6 @@ open_subscription(Store *store, const char *function, const char *queue,
 	check_pattern(pattern);
 	access_check(store, queue, ACCESS_ADMIN);
 
-	/* Opening it can wait, which the holder of a key lock must not. */
-	store_index(store, INDEX_SUBSCRIPTION);
 	row_clear(row);
 	row_set(row, SUBSCRIPTION_TOPIC, CStringGetTextDatum(pattern));
 	row_set(row, SUBSCRIPTION_QUEUE, CStringGetTextDatum(queue));

@@ -13,20 +13,14 @@
 
 /* The detail may be NULL. */
 static void
-refuse_because(const char *name, const JsonbValue *value, const char *allowed,
-			   const char *detail)
+refuse(const char *name, const JsonbValue *value, const char *allowed,
+	   const char *detail)
 {
 	Jsonb *json = JsonbValueToJsonb((JsonbValue *) value);
 
 	raise_invalid(errmsg("%s must be %s, not %s", name, allowed,
 						 excerpt(JsonbToCString(NULL, &json->root, 0))),
 				  detail ? errdetail("%s", detail) : 0);
-}
-
-static void
-refuse(const char *name, const JsonbValue *value, const char *allowed)
-{
-	refuse_because(name, value, allowed, NULL);
 }
 
 static void
@@ -93,7 +87,8 @@ field_integer(const char *name, const JsonbValue *value, int64 least,
 	}
 	refuse(name, value,
 		   psprintf("an integer from %lld to %lld", (long long) least,
-					(long long) most));
+					(long long) most),
+		   NULL);
 	return 0;
 }
 
@@ -113,7 +108,7 @@ bool
 field_bool(const char *name, const JsonbValue *value)
 {
 	if (value->type != jbvBool)
-		refuse(name, value, "true or false");
+		refuse(name, value, "true or false", NULL);
 	return value->val.boolean;
 }
 
@@ -121,7 +116,7 @@ char *
 field_text(const char *name, const JsonbValue *value)
 {
 	if (value->type != jbvString)
-		refuse(name, value, "a string");
+		refuse(name, value, "a string", NULL);
 	return pnstrdup(value->val.string.val, value->val.string.len);
 }
 
@@ -141,25 +136,16 @@ field_duration(const char *name, const JsonbValue *value)
 									  NumericGetDatum(value->val.numeric))),
 								  duration);
 
-	switch (result)
-	{
-		case DURATION_OK:
-			break;
-		case DURATION_AMBIGUOUS:
-			refuse_because(
-				name, value, allowed,
-				"It can be read in more than one way. Give each number one unit, as in \"1h30m\" or \"1.5h\".");
-			break;
-		case DURATION_NEGATIVE:
-			refuse(name, value, "zero or more");
-			break;
-		case DURATION_TOO_LONG:
-			refuse(name, value, "under 146,000 years");
-			break;
-		case DURATION_INVALID:
-			refuse(name, value, allowed);
-			break;
-	}
+	if (result == DURATION_AMBIGUOUS)
+		refuse(
+			name, value, allowed,
+			"It can be read in more than one way. Give each number one unit, as in \"1h30m\" or \"1.5h\".");
+	else if (result == DURATION_NEGATIVE)
+		refuse(name, value, "zero or more", NULL);
+	else if (result == DURATION_TOO_LONG)
+		refuse(name, value, "under 146,000 years", NULL);
+	else if (result != DURATION_OK)
+		refuse(name, value, allowed, NULL);
 	return duration;
 }
 
@@ -191,7 +177,7 @@ field_time(const char *name, const JsonbValue *value)
 
 	if (value->type != jbvString ||
 		!time_from_text(field_text(name, value), &time, &cause))
-		refuse_because(
+		refuse(
 			name, value,
 			"an RFC 3339 time with an offset, such as \"2031-05-01T09:00:00Z\"",
 			cause);

@@ -150,18 +150,6 @@ int64_arg(FunctionCallInfo fcinfo, const char *name)
 	return DatumGetInt64(required_arg(fcinfo, name));
 }
 
-int32 *
-optional_int32_arg(FunctionCallInfo fcinfo, const char *name)
-{
-	int32 *copy = palloc(sizeof(int32));
-	Datum value;
-
-	if (!optional_arg(fcinfo, name, &value))
-		return NULL;
-	*copy = DatumGetInt32(value);
-	return copy;
-}
-
 int64 *
 optional_int64_arg(FunctionCallInfo fcinfo, const char *name)
 {

@@ -30,8 +30,7 @@ extern Interval *interval_arg(FunctionCallInfo fcinfo, const char *name);
 extern bool bool_arg(FunctionCallInfo fcinfo, const char *name, bool absent);
 extern int32 int32_arg(FunctionCallInfo fcinfo, const char *name, int32 absent);
 
-/* The value of an integer, or of a bigint or timestamptz; NULL for NULL. */
-extern int32 *optional_int32_arg(FunctionCallInfo fcinfo, const char *name);
+/* The value of a bigint or a timestamptz; NULL for NULL. */
 extern int64 *optional_int64_arg(FunctionCallInfo fcinfo, const char *name);
 
 /* A NULL array gives NULL and a count of 0.  A NULL element is refused. */

@@ -18,13 +18,14 @@
 #include "store/queue_parts.h"
 #include "store/spi.h"
 #include "util/check.h"
+#include "util/fields.h"
 
 /* The jobs that are taken at once. */
 #define MAX_JOBS_TAKEN 10000
 
 static const char *const steps[] = {
-	"survey",  "recall",		"depart", "expect", "send",
-	"receive", "count_running", "close",  "leave",	"open"};
+	"survey",		 "recall", "depart", "expect", "send", "receive",
+	"count_running", "close",  "leave",	 "open",   NULL};
 
 static const char *
 queue_arg(FunctionCallInfo fcinfo)
@@ -92,12 +93,8 @@ SQL_FUNCTION(errand_move)
 	const char *queue = queue_arg(fcinfo);
 	const char *step = required_text_arg(fcinfo, "step");
 	const char *result;
-	size_t i = 0;
 
-	while (i < lengthof(steps) && strcmp(steps[i], step) != 0)
-		i++;
-	if (i == lengthof(steps))
-		raise_invalid(errmsg("a move has no step \"%s\"", excerpt(step)));
+	(void) choice_from_text("step", step, steps);
 	if (IsolationUsesXactSnapshot())
 		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
 				errmsg("a move needs isolation level READ COMMITTED"),

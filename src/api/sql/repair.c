@@ -9,11 +9,14 @@
 
 SQL_FUNCTION(errand_update_job)
 {
+	Datum value = 0;
+	bool given = optional_arg(fcinfo, "max_attempts", &value);
+	int32 max_attempts = DatumGetInt32(value);
+
 	PG_RETURN_BOOL(
 		queue_update_job(int64_arg(fcinfo, "id"), jsonb_arg(fcinfo, "payload"),
 						 jsonb_arg(fcinfo, "metadata"),
-						 optional_int32_arg(fcinfo, "max_attempts")) ==
-		OUTCOME_DONE);
+						 given ? &max_attempts : NULL) == OUTCOME_DONE);
 }
 
 SQL_FUNCTION(errand_move_job)

@@ -54,9 +54,8 @@ SQL_FUNCTION(errand_publish)
 
 SQL_FUNCTION(errand_subscription_problem)
 {
-	return text_or_null(topics_problem(required_text_arg(fcinfo, "queue"),
-									   required_text_arg(fcinfo, "topic")),
-						&fcinfo->isnull);
+	RETURN_TEXT(topics_problem(required_text_arg(fcinfo, "queue"),
+							   required_text_arg(fcinfo, "topic")));
 }
 
 SQL_FUNCTION(errand_filter_text)
@@ -74,7 +73,5 @@ SQL_FUNCTION(errand_filter_path)
 
 SQL_FUNCTION(errand_filter_flaw)
 {
-	return text_or_null(
-		filter_read(TextDatumGetCString(PG_GETARG_DATUM(0))).flaw,
-		&fcinfo->isnull);
+	RETURN_TEXT(filter_read(TextDatumGetCString(PG_GETARG_DATUM(0))).flaw);
 }

@@ -92,7 +92,7 @@ sqs_create_queue(SqsCall *call)
 		refuse_parameter(
 			"QueueName must be 1 to 80 letters, digits, hyphens or underscores, which \".fifo\" may end");
 	sqs_queue_check_visible(name);
-	sqs_queue_check_policy(call, name, call->action);
+	sqs_queue_check_policy(call, sqs_queue_find(name), call->action);
 	attributes = attributes_check(
 		call, name, param_children(call->params, "Attributes", PARAM_MAP));
 	if (!type_agrees(name, attributes))

@@ -178,8 +178,9 @@ sqs_queue_check_visible(const char *name)
 }
 
 /* As an account's root can in AWS, the owner can always undo a lock-out. */
-static void
-check_policy(const SqsCall *call, const SqsQueue *queue, const char *action)
+void
+sqs_queue_check_policy(const SqsCall *call, const SqsQueue *queue,
+					   const char *action)
 {
 	const char *batch;
 
@@ -192,13 +193,6 @@ check_policy(const SqsCall *call, const SqsQueue *queue, const char *action)
 	policy_enforce(queue->denials,
 				   batch != NULL ? pnstrdup(action, batch - action) : action,
 				   is_secure(call->request));
-}
-
-void
-sqs_queue_check_policy(const SqsCall *call, const char *name,
-					   const char *action)
-{
-	check_policy(call, sqs_queue_find(name), action);
 }
 
 /* Only a role with access to a name learns whether it is in use. */
@@ -221,7 +215,7 @@ sqs_queue_named(const SqsCall *call, const char *name)
 	const SqsQueue *queue = require_queue(name);
 
 	sqs_queue_check_visible(name);
-	check_policy(call, queue, call->action);
+	sqs_queue_check_policy(call, queue, call->action);
 	return queue;
 }
 
@@ -262,6 +256,6 @@ addressed_queue(const SqsCall *call, Access access)
 	if ((queue->granted & (1 << access)) == 0)
 		access_require(queue->name, access);
 	queue->granted |= 1 << access;
-	check_policy(call, queue, call->action);
+	sqs_queue_check_policy(call, queue, call->action);
 	return queue;
 }

@@ -56,8 +56,8 @@ extern Parameter *sqs_queue_stored_attributes(const char *name);
 /* Refuses the request unless the caller has some access to the queue. */
 extern void sqs_queue_check_visible(const char *name);
 
-/* Refuses the request if the queue exists, and its Policy denies the action. */
-extern void sqs_queue_check_policy(const SqsCall *call, const char *name,
+/* Refuses the request if the queue is not NULL, and its Policy denies that. */
+extern void sqs_queue_check_policy(const SqsCall *call, const SqsQueue *queue,
 								   const char *action);
 
 /*

@@ -33,8 +33,9 @@ queue_of_arn(const SqsCall *call, const char *parameter, Access access)
 	if (sqs_queue_find(name) == NULL)
 		refuse(FAULT_NO_RESOURCE, "the resource that %s names does not exist",
 			   parameter);
-	sqs_queue_check_policy(
-		call, name, access == ACCESS_PRODUCE ? "SendMessage" : call->action);
+	sqs_queue_check_policy(call, sqs_queue_find(name),
+						   access == ACCESS_PRODUCE ? "SendMessage"
+													: call->action);
 	return name;
 }
 
@@ -52,7 +53,7 @@ allowed_destinations(const SqsCall *call, const char *source,
 	foreach_ptr (const char, origin, origins)
 	{
 		access_require(origin, ACCESS_PRODUCE);
-		sqs_queue_check_policy(call, origin, "SendMessage");
+		sqs_queue_check_policy(call, sqs_queue_find(origin), "SendMessage");
 	}
 	return origins;
 }
@@ -71,8 +72,8 @@ sqs_start_move(SqsCall *call)
 	SpiParams *params;
 	SpiRows *task;
 
-	sqs_queue_check_policy(call, source, "ReceiveMessage");
-	sqs_queue_check_policy(call, source, "DeleteMessage");
+	sqs_queue_check_policy(call, sqs_queue_find(source), "ReceiveMessage");
+	sqs_queue_check_policy(call, sqs_queue_find(source), "DeleteMessage");
 	if (destination != NULL &&
 		(name_is_fifo(destination) != name_is_fifo(source) ||
 		 strcmp(destination, source) == 0))
@@ -160,7 +161,8 @@ sqs_cancel_move(SqsCall *call)
 
 	/* Only now is the queue known.  A refusal rolls the update back. */
 	access_require(spi_text(task, 0, 0), ACCESS_CONSUME);
-	sqs_queue_check_policy(call, spi_text(task, 0, 0), call->action);
+	sqs_queue_check_policy(call, sqs_queue_find(spi_text(task, 0, 0)),
+						   call->action);
 	out_literal(call->out, "ApproximateNumberOfMessagesMoved",
 				int_text(spi_int64(task, 0, 1)));
 }
