@@ -16,7 +16,7 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
-#include "api/sqs/moves.h"
+#include "api/sqs/message_moves.h"
 #include "errand.h"
 #include "handlers/handlers.h"
 #include "http/server.h"

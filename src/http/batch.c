@@ -133,7 +133,7 @@ handle_failure(Exchange *exchange, const ErrorData *error)
 		exchange_set_state(exchange, EXCHANGE_AWAITING_WORKER);
 		return;
 	}
-	if (!error_is_transient(error))
+	if (!error_is_conflict(error))
 		reply_with_error(request, error);
 	else if (exchange_retry_later(exchange))
 		return;

@@ -292,24 +292,24 @@ on_request(void *unused, struct MHD_Connection *handle, const char *path,
 }
 
 char *
-connections_start(const Endpoint *endpoint, int listener, int *poll_fd)
+connections_start(const Listener *listener, int listen_fd, int *poll_fd)
 {
 	struct MHD_OptionItem tls_options[] = {
-		{MHD_OPTION_HTTPS_MEM_CERT, 0, endpoint->certificate},
-		{MHD_OPTION_HTTPS_MEM_KEY, 0, endpoint->key},
+		{MHD_OPTION_HTTPS_MEM_CERT, 0, listener->certificate},
+		{MHD_OPTION_HTTPS_MEM_KEY, 0, listener->key},
 		{MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
 		{MHD_OPTION_END, 0, NULL}};
 
-	tls = endpoint->certificate != NULL;
-	clients_limit = endpoint->max_connections;
+	tls = listener->certificate != NULL;
+	clients_limit = listener->max_connections;
 	library_message[0] = '\0';
 	MHD_set_panic_func(on_panic, NULL);
 	server = MHD_start_daemon(
 		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_ERROR_LOG |
 			(tls ? MHD_USE_TLS : 0),
 		0, NULL, NULL, on_request, NULL, MHD_OPTION_EXTERNAL_LOGGER, on_log,
-		NULL, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-		(unsigned int) endpoint->max_connections + SPARE_CONNECTIONS,
+		NULL, MHD_OPTION_LISTEN_SOCKET, listen_fd, MHD_OPTION_CONNECTION_LIMIT,
+		(unsigned int) listener->max_connections + SPARE_CONNECTIONS,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
 		MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL,
 		MHD_OPTION_UNESCAPE_CALLBACK, on_unescape, NULL,
@@ -320,8 +320,8 @@ connections_start(const Endpoint *endpoint, int listener, int *poll_fd)
 	if (server == NULL)
 	{
 		/* Whether the library has closed it depends on where it failed. */
-		if (fcntl(listener, F_GETFD) != -1)
-			close(listener);
+		if (fcntl(listen_fd, F_GETFD) != -1)
+			close(listen_fd);
 		library_message[strcspn(library_message, "\n")] = '\0';
 		return psprintf("could not start %s: %s",
 						tls ? "TLS with this certificate and key"

@@ -12,7 +12,7 @@
  * Starts the library on the listening socket, which it takes over, and sets the
  * descriptor to wait on.  Returns NULL, or the reason why it failed.
  */
-extern char *connections_start(const Endpoint *endpoint, int listener,
+extern char *connections_start(const Listener *listener, int listen_fd,
 							   int *poll_fd);
 
 /*

@@ -133,7 +133,7 @@ reply_stopping(Request *request)
 }
 
 bool
-error_is_transient(const ErrorData *error)
+error_is_conflict(const ErrorData *error)
 {
 	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||

@@ -10,7 +10,7 @@
 /* Sets the reply, with the status that the SQLSTATE implies. */
 extern void reply_with_error(Request *request, const ErrorData *error);
 
-/* Sets the reply for a request that transient errors have held up too long. */
+/* Sets the reply for a request that conflicts have held up too long. */
 extern void reply_held_up(Request *request, int sqlstate);
 
 /* Sets the reply for a request that the server will not run as it stops. */

@@ -50,7 +50,7 @@ health_update(const char *listening)
 
 	if (error == NULL)
 		health_report(WORKER_RUNNING, listening);
-	else if (!error_is_transient(error))
+	else if (!error_is_conflict(error))
 		health_report(WORKER_WAITING,
 					  psprintf("%s, but %s", listening, error->message));
 }

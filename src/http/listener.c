@@ -79,23 +79,23 @@ connection_limit(void)
 }
 
 char *
-endpoint_read(Endpoint *endpoint)
+listener_read(Listener *listener)
 {
 	char *problem;
 
-	*endpoint = (Endpoint){.address = pstrdup(errand_http_listen),
+	*listener = (Listener){.address = pstrdup(errand_http_listen),
 						   .max_connections = connection_limit()};
 	if (http_tls_cert_file[0] == '\0' && http_tls_key_file[0] == '\0')
 		return NULL;
 	if (http_tls_cert_file[0] == '\0' || http_tls_key_file[0] == '\0')
 		return pstrdup(
 			"TLS needs both errand.http_tls_cert_file and errand.http_tls_key_file");
-	problem = read_pem(http_tls_cert_file, &endpoint->certificate);
-	return problem ? problem : read_pem(http_tls_key_file, &endpoint->key);
+	problem = read_pem(http_tls_cert_file, &listener->certificate);
+	return problem ? problem : read_pem(http_tls_key_file, &listener->key);
 }
 
 bool
-endpoint_equal(const Endpoint *a, const Endpoint *b)
+listener_equal(const Listener *a, const Listener *b)
 {
 	return same_text(a->address, b->address) &&
 		   same_text(a->certificate, b->certificate) &&
@@ -104,29 +104,29 @@ endpoint_equal(const Endpoint *a, const Endpoint *b)
 }
 
 char *
-endpoint_describe(const Endpoint *endpoint)
+listener_describe(const Listener *listener)
 {
 	return psprintf("listening on %s for up to %d %s connections",
-					endpoint->address, endpoint->max_connections,
-					endpoint->certificate ? "HTTPS" : "HTTP");
+					listener->address, listener->max_connections,
+					listener->certificate ? "HTTPS" : "HTTP");
 }
 
 /* What a worker notes in the roster while it has the address.  Never 0. */
 static int64
-address_note(const Endpoint *endpoint)
+address_note(const Listener *listener)
 {
-	return (int64) (text_hash(endpoint->address, 0) | 1);
+	return (int64) (text_hash(listener->address, 0) | 1);
 }
 
 void
-endpoint_announce(const Endpoint *endpoint)
+listener_announce(const Listener *listener)
 {
-	roster_set_note(address_note(endpoint));
+	roster_set_note(address_note(listener));
 }
 
 /* Has another worker of this cluster announced the same address? */
 static bool
-sibling_listens(const Endpoint *endpoint)
+sibling_listens(const Listener *listener)
 {
 	int count;
 	RosterEntry *entries = roster_copy(&count);
@@ -134,7 +134,7 @@ sibling_listens(const Endpoint *endpoint)
 	for (int i = 0; i < count; i++)
 	{
 		if (entries[i].kind == WORKER_HTTP && entries[i].pid != 0 &&
-			entries[i].note == address_note(endpoint))
+			entries[i].note == address_note(listener))
 			return true;
 	}
 	return false;
@@ -212,28 +212,28 @@ listen_at(const struct addrinfo *address, bool first)
 }
 
 char *
-endpoint_listen(const Endpoint *endpoint, int *listener)
+listener_open(const Listener *listener, int *listen_fd)
 {
 	struct addrinfo hints = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV,
 							 .ai_socktype = SOCK_STREAM};
-	bool first = !sibling_listens(endpoint);
+	bool first = !sibling_listens(listener);
 	struct addrinfo *found;
 	int failure = EAFNOSUPPORT;
 	char *host;
 	char *port;
 	int code;
 
-	if (!split_address(pstrdup(endpoint->address), &host, &port))
+	if (!split_address(pstrdup(listener->address), &host, &port))
 		return psprintf(
 			"errand.http_listen must be like \"127.0.0.1:8432\" or \"[::1]:8432\", not \"%s\"",
-			endpoint->address);
+			listener->address);
 	code = getaddrinfo(host, port, &hints, &found);
 	if (code != 0)
-		return psprintf("could not resolve \"%s\": %s", endpoint->address,
+		return psprintf("could not resolve \"%s\": %s", listener->address,
 						gai_strerror(code));
 
 	/* A name means its IPv4 address, but only IPv6's wildcard covers both. */
-	*listener = -1;
+	*listen_fd = -1;
 	for (int round = 0; round < 2; round++)
 	{
 		int family = (round == 0) == (host == NULL) ? AF_INET6 : AF_INET;
@@ -241,17 +241,17 @@ endpoint_listen(const Endpoint *endpoint, int *listener)
 		for (struct addrinfo *address = found; address;
 			 address = address->ai_next)
 		{
-			if (*listener < 0 && failure == EAFNOSUPPORT &&
+			if (*listen_fd < 0 && failure == EAFNOSUPPORT &&
 				address->ai_family == family)
 			{
-				*listener = listen_at(address, first);
+				*listen_fd = listen_at(address, first);
 				failure = errno;
 			}
 		}
 	}
 	freeaddrinfo(found);
-	if (*listener >= 0)
+	if (*listen_fd >= 0)
 		return NULL;
-	return psprintf("could not listen on %s: %s", endpoint->address,
+	return psprintf("could not listen on %s: %s", listener->address,
 					strerror(failure));
 }

@@ -5,22 +5,22 @@
 #ifndef ERRAND_HTTP_LISTENER_H
 #define ERRAND_HTTP_LISTENER_H
 
-typedef struct Endpoint
+typedef struct Listener
 {
 	char *address;
 	char *certificate; /* the files' contents, or NULL without TLS */
 	char *key;
 	int max_connections;
-} Endpoint;
+} Listener;
 
 /* Both return NULL, or the reason why they failed. */
-extern char *endpoint_read(Endpoint *endpoint);
-extern char *endpoint_listen(const Endpoint *endpoint, int *listener);
+extern char *listener_read(Listener *listener);
+extern char *listener_open(const Listener *listener, int *listen_fd);
 
 /* Tells the other HTTP workers that they may share this worker's address. */
-extern void endpoint_announce(const Endpoint *endpoint);
+extern void listener_announce(const Listener *listener);
 
-extern bool endpoint_equal(const Endpoint *a, const Endpoint *b);
-extern char *endpoint_describe(const Endpoint *endpoint);
+extern bool listener_equal(const Listener *a, const Listener *b);
+extern char *listener_describe(const Listener *listener);
 
 #endif /* ERRAND_HTTP_LISTENER_H */

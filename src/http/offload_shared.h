@@ -45,7 +45,7 @@ typedef enum OffloadDecision
 typedef enum OffloadOutcome
 {
 	OFFLOAD_REPLIED,
-	OFFLOAD_TRY_AGAIN, /* it failed with a transient error */
+	OFFLOAD_TRY_AGAIN, /* it failed with a conflict */
 	OFFLOAD_MUST_WAIT  /* it is a poll that found nothing */
 } OffloadOutcome;
 

@@ -91,7 +91,7 @@ run_and_commit(Exchange *exchange)
 	run_begin();
 	exchange_set_state(exchange, EXCHANGE_RUNNING);
 	error = run_guarded(authenticate_and_handle, exchange, http_lock_timeout);
-	if (error != NULL && error_is_transient(error))
+	if (error != NULL && error_is_conflict(error))
 	{
 		outcome = OFFLOAD_TRY_AGAIN;
 		shared->sqlstate = error->sqlerrcode;

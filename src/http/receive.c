@@ -138,7 +138,7 @@ check_credentials(Exchange *exchange)
 		exchange->client->identified = true;
 		client_set_state(exchange->client, CLIENT_TRANSFERRING);
 	}
-	else if (!error_is_transient(error))
+	else if (!error_is_conflict(error))
 		reply_with_error(&exchange->request, error);
 	return exchange->request.status == 0;
 }

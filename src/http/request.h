@@ -17,7 +17,7 @@
  *	 reply is cleared, and render_error() makes another.  But after a lock
  *	 timeout (55P03; a run waits 1 ms at most) the request is run again, until
  *	 errand.http_lock_timeout.  So a handler that catches errors must rethrow
- *	 those for which error_is_transient() holds.
+ *	 those for which error_is_conflict() holds.
  * - The run takes more than a few tens of milliseconds.  It is cancelled and
  *	 rolled back, and the request is run again in a process of its own.  So a
  *	 handler may take as long as it needs, provided that its loops call
@@ -161,8 +161,9 @@ extern void reply_clear(Request *request);
 extern void reply_refusal(Request *request, int status, int sqlstate,
 						  const char *message, const char *hint);
 
-/* Whether a request that failed so may well succeed if it is run again. */
-extern bool error_is_transient(const ErrorData *error);
+/* Whether the error came of another transaction, so that a retry may succeed.
+ */
+extern bool error_is_conflict(const ErrorData *error);
 
 /* run.c.  Roughly how many bytes a reply should stop at, to keep memory
  * bounded. */

@@ -46,11 +46,11 @@ begin_cycle(void)
 
 /* Keeps trying until the server listens.  Returns the descriptor to poll. */
 static int
-start_listening(Endpoint *endpoint)
+start_listening(Listener *listener)
 {
 	for (;;)
 	{
-		int listener = -1;
+		int listen_fd = -1;
 		int poll_fd = -1;
 		char *problem;
 
@@ -59,16 +59,16 @@ start_listening(Endpoint *endpoint)
 		if (errand_http_listen[0] == '\0')
 			proc_exit(0);
 
-		problem = endpoint_read(endpoint);
+		problem = listener_read(listener);
 		if (problem == NULL)
-			problem = endpoint_listen(endpoint, &listener);
+			problem = listener_open(listener, &listen_fd);
 		if (problem == NULL)
-			problem = connections_start(endpoint, listener, &poll_fd);
+			problem = connections_start(listener, listen_fd, &poll_fd);
 		if (problem == NULL)
 		{
-			endpoint_announce(endpoint);
+			listener_announce(listener);
 
-			/* The endpoint points into this context, so it is never reset. */
+			/* The listener points into this context, so it is never reset. */
 			cycle_context = AllocSetContextCreate(
 				TopMemoryContext, "errand http cycle", ALLOCSET_DEFAULT_SIZES);
 			return poll_fd;
@@ -85,15 +85,15 @@ start_listening(Endpoint *endpoint)
  * to stop serving.
  */
 static bool
-endpoint_has_changed(const Endpoint *endpoint)
+listener_has_changed(const Listener *listener)
 {
-	Endpoint wanted;
-	char *problem = endpoint_read(&wanted);
+	Listener wanted;
+	char *problem = listener_read(&wanted);
 
 	if (problem == NULL)
-		return !endpoint_equal(endpoint, &wanted);
-	if (endpoint->certificate == NULL ||
-		strcmp(endpoint->address, wanted.address) != 0)
+		return !listener_equal(listener, &wanted);
+	if (listener->certificate == NULL ||
+		strcmp(listener->address, wanted.address) != 0)
 		return true;
 	ereport(LOG, errmsg("errand keeps its TLS certificate: %s", problem));
 	return false;
@@ -134,7 +134,7 @@ void
 http_server_main(Datum arg, const FrontEnd *const *front_ends)
 {
 	RosterEntry entry;
-	Endpoint endpoint;
+	Listener listener;
 	WaitEventSet *events;
 	MonoTime next_check = AT_ONCE;
 	int poll_fd;
@@ -144,8 +144,8 @@ http_server_main(Datum arg, const FrontEnd *const *front_ends)
 	exchanges_init(front_ends);
 	batch_init();
 	cycle_context = AllocSetContextCreate(
-		TopMemoryContext, "errand http endpoint", ALLOCSET_DEFAULT_SIZES);
-	poll_fd = start_listening(&endpoint);
+		TopMemoryContext, "errand http listener", ALLOCSET_DEFAULT_SIZES);
+	poll_fd = start_listening(&listener);
 
 	events = create_wait_event_set(4);
 	AddWaitEventToSet(events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
@@ -161,12 +161,12 @@ http_server_main(Datum arg, const FrontEnd *const *front_ends)
 
 		begin_cycle();
 		if (ProcDiePending ||
-			(worker_handle_signals() && endpoint_has_changed(&endpoint)))
+			(worker_handle_signals() && listener_has_changed(&listener)))
 			break;
 
 		if (monotonic_now() >= next_check)
 		{
-			health_update(endpoint_describe(&endpoint));
+			health_update(listener_describe(&listener));
 			next_check = monotonic_now() + HEALTH_INTERVAL;
 		}
 

@@ -21,7 +21,7 @@
 #include "access/xlog.h"
 #include "catalog/pg_language.h"
 #include "compat.h"
-#include "router/faults.h"
+#include "router/outages.h"
 #include "router/link.h"
 #include "router/settings.h"
 #include "util/check.h"
@@ -145,7 +145,7 @@ fail_call(ProxyCall *call, ErrorData *error)
 	if (timed_out)
 	{
 		skip_from_now(call->link);
-		fault_timed_out(call->shard, call->timeout);
+		outage_timed_out(call->shard, call->timeout);
 	}
 
 	/*
@@ -154,7 +154,7 @@ fail_call(ProxyCall *call, ErrorData *error)
 	 */
 	if (canceled)
 		call->link->silent = true;
-	else if (!fault_explain(error, call->shard))
+	else if (!outage_explain(error, call->shard))
 		call->link->silent = false;
 	else if (monotonic_now() - call->due >= SLOW_FAILURE_USECS)
 		skip_from_now(call->link);
@@ -286,7 +286,7 @@ SQL_FUNCTION(errand_router_skip_if_silent)
 	if (!link->silent)
 		PG_RETURN_VOID();
 	if (monotonic_now() < link->skip_until)
-		fault_skipped(shard);
+		outage_skipped(shard);
 
 	/* This stands if the try is cancelled, and is undone if it succeeds. */
 	skip_from_now(link);

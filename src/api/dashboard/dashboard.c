@@ -13,7 +13,7 @@
 #include "api/rest/bearer.h"
 #include "api/rest/embedded.h"
 #include "api/rest/json.h"
-#include "api/rest/router.h"
+#include "api/rest/routing.h"
 
 /* Only our own files run, and no script may turn a string into markup. */
 #define CONTENT_SECURITY_POLICY \
@@ -83,8 +83,8 @@ accepts(const Request *request)
 const FrontEnd dashboard_front_end = {
 	.accepts = accepts,
 	.identify = bearer_identify,
-	.authenticate = router_authenticate,
-	.handle = router_handle,
-	.render_error = router_render_error,
+	.authenticate = routing_authenticate,
+	.handle = routing_handle,
+	.render_error = routing_render_error,
 	.routes = routes,
 };

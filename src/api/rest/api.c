@@ -18,7 +18,7 @@
 #include "api/rest/bearer.h"
 #include "api/rest/embedded.h"
 #include "api/rest/json.h"
-#include "api/rest/router.h"
+#include "api/rest/routing.h"
 #include "api/rest/routes.h"
 #include "http/health.h"
 #include "http/run.h"
@@ -148,14 +148,14 @@ can_bundle(const Request *first, const Request *other)
 	return strcmp(first->path, other->path) == 0 &&
 		   strcmp(first->method, other->method) == 0 &&
 		   strcmp(first->query, other->query) == 0 &&
-		   bundle_handler(router_find(first)) != NULL &&
+		   bundle_handler(routing_find(first)) != NULL &&
 		   bearer_is_same(first, other);
 }
 
 static bool
 handle_bundle(Request **requests, int count)
 {
-	Call first = router_begin_call(requests[0]);
+	Call first = routing_begin_call(requests[0]);
 	Call *calls = palloc(count * sizeof(Call));
 
 	for (int i = 0; i < count; i++)
@@ -168,10 +168,10 @@ handle_bundle(Request **requests, int count)
 
 const FrontEnd api_front_end = {
 	.identify = bearer_identify,
-	.authenticate = router_authenticate,
-	.handle = router_handle,
+	.authenticate = routing_authenticate,
+	.handle = routing_handle,
 	.can_bundle = can_bundle,
 	.handle_bundle = handle_bundle,
-	.render_error = router_render_error,
+	.render_error = routing_render_error,
 	.routes = routes,
 };

@@ -32,7 +32,7 @@ typedef bool BundleHandler(Call *calls, int count);
 
 /*
  * A route's flags.  A handler with QUERY or BODY refuses what it has not asked
- * for, with input_end().  With neither, the router does that first.
+ * for, with input_end().  With neither, routing.c does that first.
  */
 #define PUBLIC 1 /* needs no token */
 #define QUERY 2	 /* it may take query parameters */

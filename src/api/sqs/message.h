@@ -42,12 +42,12 @@ extern void batch_reply(SqsCall *call, List *entries, Fault **faults,
 						ResultWriter *write_result, void *results);
 
 /*
- * attempts.c.  attempt_record() remembers a claim's jobs under the request's
- * ReceiveRequestAttemptId.  attempt_repeat() hands out those same jobs again as
+ * repeats.c.  record_receive() remembers a claim's jobs under the request's
+ * ReceiveRequestAttemptId.  repeat_receive() hands out those same jobs again as
  * the results of a claim, or returns false if it cannot.
  */
-extern bool attempt_repeat(const char *attempt_id, Claim *claim);
-extern void attempt_record(const SqsCall *call, const char *attempt_id,
+extern bool repeat_receive(const char *attempt_id, Claim *claim);
+extern void record_receive(const SqsCall *call, const char *attempt_id,
 						   const Claim *claim);
 
 #endif /* ERRAND_SQS_MESSAGE_H */

@@ -210,7 +210,7 @@ sqs_receive_message(SqsCall *call)
 		.custom = read_filters(call, "MessageAttributeNames"),
 	};
 
-	if (attempt_id == NULL || !attempt_repeat(attempt_id, &claim))
+	if (attempt_id == NULL || !repeat_receive(attempt_id, &claim))
 		call->parked =
 			!request_claim(call->request, &claim,
 						   call->request->arrived_at +
@@ -223,7 +223,7 @@ sqs_receive_message(SqsCall *call)
 		write_message(call, &wanted, &claim.jobs[i]);
 	out_close(call->out);
 	if (attempt_id != NULL && claim.njobs > 0)
-		attempt_record(call, attempt_id, &claim);
+		record_receive(call, attempt_id, &claim);
 
 	/* A timeout of 0 hides nothing, not even until the scheduler's next pass.
 	 */

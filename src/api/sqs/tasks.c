@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * tasks.c
- *	  The actions on message-move tasks, which moves.c carries out.
+ *	  The actions on message-move tasks, which message_moves.c carries out.
  *
  *-------------------------------------------------------------------------
  */

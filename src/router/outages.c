@@ -1,5 +1,5 @@
 /*
- * faults.c
+ * outages.c
  *	  Telling a shard that is out of reach from one that refuses.
  *
  * Calls that span shards leave out one that is out of reach, and fail for any
@@ -10,7 +10,7 @@
 
 #include "fmgr.h"
 #include "errand.h"
-#include "router/faults.h"
+#include "router/outages.h"
 #include "router/login.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -47,7 +47,7 @@ ends_connection(int code)
 }
 
 bool
-fault_explain(ErrorData *error, const char *shard)
+outage_explain(ErrorData *error, const char *shard)
 {
 	bool is_outage = ends_connection(error->sqlerrcode);
 
@@ -79,7 +79,7 @@ fault_explain(ErrorData *error, const char *shard)
 }
 
 void
-fault_timed_out(const char *shard, int timeout)
+outage_timed_out(const char *shard, int timeout)
 {
 	ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR),
 			errmsg_internal(
@@ -91,7 +91,7 @@ fault_timed_out(const char *shard, int timeout)
 }
 
 void
-fault_skipped(const char *shard)
+outage_skipped(const char *shard)
 {
 	ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR),
 			errmsg_internal(

@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * router.c
+ * routing.c
  *	  Finding a request in a table of routes, and calling its handler.
  *
  *-------------------------------------------------------------------------
@@ -9,7 +9,7 @@
 
 #include "api/rest/bearer.h"
 #include "api/rest/json.h"
-#include "api/rest/router.h"
+#include "api/rest/routing.h"
 #include "util/form.h"
 
 /* Also appends a Pair for each name to *pairs, unless that is NULL. */
@@ -47,7 +47,7 @@ path_matches(const char *pattern, const char *path, List **pairs)
 }
 
 const Route *
-router_find(const Request *request)
+routing_find(const Request *request)
 {
 	const char *method =
 		strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
@@ -64,9 +64,9 @@ router_find(const Request *request)
 
 /* Also finds the route, and leaves it or NULL in request->state. */
 Oid
-router_authenticate(Request *request)
+routing_authenticate(Request *request)
 {
-	const Route *route = router_find(request);
+	const Route *route = routing_find(request);
 
 	request->state = unconstify(Route *, route);
 	if (route != NULL && (route->flags & PUBLIC))
@@ -93,7 +93,7 @@ part_at_fault(const ErrorData *error)
 }
 
 void
-router_render_error(Request *request, const ErrorData *error, int status)
+routing_render_error(Request *request, const ErrorData *error, int status)
 {
 	StringInfo out = reply_object(request, status);
 	const char *part = part_at_fault(error);
@@ -147,7 +147,7 @@ refuse_unrouted(Request *request)
 }
 
 Call
-router_begin_call(Request *request)
+routing_begin_call(Request *request)
 {
 	Call call = {.request = request, .route = request->state};
 
@@ -158,7 +158,7 @@ router_begin_call(Request *request)
 }
 
 void
-router_handle(Request *request)
+routing_handle(Request *request)
 {
 	Call call;
 
@@ -167,7 +167,7 @@ router_handle(Request *request)
 		refuse_unrouted(request);
 		return;
 	}
-	call = router_begin_call(request);
+	call = routing_begin_call(request);
 	if (call.route->flags == 0)
 		input_end(&call);
 	call.route->handler(&call);

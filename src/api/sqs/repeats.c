@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * attempts.c
+ * repeats.c
  *	  Repeating a receive whose reply was lost: ReceiveRequestAttemptId.
  *
  * A receive is recorded as a list of "RECEIPT@LEASE_END".  It can be repeated
@@ -17,7 +17,7 @@
 #define WINDOW "interval '5 minutes'"
 
 bool
-attempt_repeat(const char *attempt_id, Claim *claim)
+repeat_receive(const char *attempt_id, Claim *claim)
 {
 	SpiRows *leases = spi_query(
 		NULL,
@@ -52,7 +52,7 @@ attempt_repeat(const char *attempt_id, Claim *claim)
 }
 
 void
-attempt_record(const SqsCall *call, const char *attempt_id, const Claim *claim)
+record_receive(const SqsCall *call, const char *attempt_id, const Claim *claim)
 {
 	StringInfo leases = makeStringInfo();
 

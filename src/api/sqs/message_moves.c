@@ -1,6 +1,6 @@
 /*-------------------------------------------------------------------------
  *
- * moves.c
+ * message_moves.c
  *	  The scheduler's part in SQS message-move tasks.
  *
  * As in SQS, a moved message is a new one.  So a move is a claim, an enqueue
@@ -12,7 +12,7 @@
 
 #include "compat.h"
 #include "queue/lookup.h"
-#include "api/sqs/moves.h"
+#include "api/sqs/message_moves.h"
 #include "api/sqs/queues.h"
 #include "util/subxact.h"
 

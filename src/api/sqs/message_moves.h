@@ -1,9 +1,9 @@
 /*
- * moves.h
+ * message_moves.h
  *	  The scheduler's part in SQS message-move tasks.
  */
-#ifndef ERRAND_SQS_MOVES_H
-#define ERRAND_SQS_MOVES_H
+#ifndef ERRAND_SQS_MESSAGE_MOVES_H
+#define ERRAND_SQS_MESSAGE_MOVES_H
 
 #include "errand.h"
 
@@ -13,4 +13,4 @@
  */
 extern TimestampTz sqs_move_step(TimestampTz now);
 
-#endif /* ERRAND_SQS_MOVES_H */
+#endif /* ERRAND_SQS_MESSAGE_MOVES_H */
