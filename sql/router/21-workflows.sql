@@ -12,7 +12,10 @@ BEGIN
 	END IF;
 	FOR job IN SELECT * FROM errand._shards_of_ids(ids, settled => true) ORDER BY id <> ids[1] LOOP
 		home := coalesce(home, job.shard);
-		IF job.shard <> home THEN
+		CONTINUE WHEN job.shard = home;
+
+		-- A job that is gone is on no shard, and its outcome may have moved with its dependent.
+		IF EXISTS (SELECT FROM errand._find_jobs_at(job.shard, ARRAY[job.id])) THEN
 			RAISE feature_not_supported USING MESSAGE =
 				format('a job on shard "%s" cannot wait for job %s, which is on shard "%s"',
 					home, job.id, job.shard),

@@ -337,6 +337,19 @@ def test_a_job_can_suspend_as_its_queue_starts_to_move(router, shards):
     assert target.state(job.id) == "blocked"
 
 
+def test_a_moved_job_finds_the_outcome_of_a_prerequisite_that_is_gone(router, shards):
+    router.call("configure_queue", "q", keep_completed="0")
+    router.enqueue("q")
+    parent, child = router.claim_one("q"), router.enqueue("q")
+    assert router.call("suspend", parent.receipt, "s", after=[child]) is None
+    router.call("complete", router.claim_one("q").receipt)
+    router.wait_for_state(parent.id, "ready")
+    move(router, "a")
+    assert router.call("suspend", router.claim_one("q").receipt, "s", after=[child])["by"] == "jobs"
+    with raises("22023"):
+        router.enqueue("q", after=[child + 1000])
+
+
 def test_a_split_queue_is_joined_and_strays_are_collected(router, shards):
     router.call("configure_queue", "q", max_attempts=3, lease="1 min")
     old = [router.enqueue("q", group_key="g") for _ in range(2)]
