@@ -13,8 +13,7 @@
 #define FRIDAY 5
 #define SATURDAY 6
 
-/* These 28 years start on every day of the week, with and without a leap day.
- */
+/* Among these 28 years, a leap year and another start on each weekday. */
 #define CYCLE_START POSTGRES_EPOCH_JDATE
 #define CYCLE_DAYS (28 * 365 + 7)
 

@@ -172,8 +172,7 @@ read_last_day(FieldReader *reader, CronSchedule *schedule)
 		schedule->days_before_last |= CRON_BIT(0);
 }
 
-/* Reads the "W" of "15W", the "#2" of "5#2" or the "L" of "5L", if it is next.
- */
+/* Reads the "W" of "15W", the "#2" of "5#2" or the "L" of "5L", if any. */
 static bool
 read_day_suffix(FieldReader *reader, int value, CronSchedule *schedule)
 {

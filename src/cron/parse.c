@@ -142,6 +142,7 @@ fields_from_words(const char *prefix, const char *const *words, bool has_second)
 	return fields;
 }
 
+/* Whether the field, as it is written, rules out some values. */
 static bool
 restricts(const char *field)
 {
@@ -149,6 +150,7 @@ restricts(const char *field)
 		   strcmp(field, "*/1") != 0;
 }
 
+/* Also refuses fields that no date ever matches. */
 static void
 parse_fields(const char *spec, const CronFields *fields,
 			 WeekNumbering numbering, CronSchedule *schedule)

@@ -44,6 +44,7 @@ floor_divide(int64 dividend, int64 divisor)
 	return dividend / divisor - (dividend % divisor < 0 ? 1 : 0);
 }
 
+/* The span from that instant to the zone's next change of offset, if any. */
 static Span
 span_from(const pg_tz *zone, pg_time_t start)
 {

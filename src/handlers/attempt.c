@@ -61,8 +61,7 @@ cancel_if_stopped(void)
 		cancel();
 }
 
-/* Unlike SIGINT, a signal that comes late cannot stop the next job's command.
- */
+/* Unlike SIGINT, this cannot stop the next job's command if it comes late. */
 void
 attempt_handle_stop(SIGNAL_ARGS)
 {
@@ -73,7 +72,9 @@ attempt_handle_stop(SIGNAL_ARGS)
 	errno = saved_errno;
 }
 
-/* as_owner_end() ends them. */
+/*
+ * Becomes the extension's owner, with errand's settings, until as_owner_end().
+ */
 static void
 begin_own_steps(OwnerScope *scope)
 {

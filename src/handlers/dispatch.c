@@ -20,8 +20,7 @@
 #include "wakeup/waiters.h"
 #include "workers/pool.h"
 
-/* Nothing reports a GRANT, so a refused handler that has work is tried again.
- */
+/* Nothing reports a GRANT, so a refused handler with work is tried again. */
 #define RECHECK_INTERVAL USECS_PER_SEC
 
 typedef struct WatchedQueue

@@ -16,8 +16,7 @@ extern TimestampTz dispatch_queue(const char *queue);
 /* watch.c.  Renews the leases of running commands, or stops them. */
 extern TimestampTz watch_commands(Store *store);
 
-/* maintenance_reap(), but a job whose command is running has its lease renewed.
- */
+/* maintenance_reap(), but renews the lease of a job whose command runs. */
 extern Maintenance watch_reap;
 
 /* When the lease of a job whose command is running should be renewed. */

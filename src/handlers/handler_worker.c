@@ -5,7 +5,7 @@
  * It is a session of that role from the start, so RESET ROLE and RESET SESSION
  * AUTHORIZATION lead nowhere else.  It exits when it has been idle for a while,
  * when its time slice ends, or when its handler changes.  The scheduler asks
- *for another if the queue still has work.
+ * for another if the queue still has work.
  */
 #include "postgres.h"
 
@@ -44,6 +44,7 @@ wants_another(void)
 	return !must_yield_now() && !ConfigReloadPending && !ProcDiePending;
 }
 
+/* Joins the roster and the pool, or exits, and connects as the role. */
 static void
 connect_to_database(Datum arg, Consumer *consumer)
 {
@@ -68,8 +69,7 @@ connect_to_database(Datum arg, Consumer *consumer)
 	worker_pose_as_session();
 }
 
-/* Claims a job, sleeping until there is one.  False if the worker should exit.
- */
+/* Claims a job, sleeping until there is one.  False if the worker must exit. */
 static bool
 wait_for_job(Consumer *consumer)
 {

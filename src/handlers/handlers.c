@@ -17,8 +17,7 @@
 #include "util/check.h"
 #include "workers/pool.h"
 
-/* A syntax error's position is in the command, not in the caller's statement.
- */
+/* A syntax error's position is in the command, not the caller's statement. */
 static void
 place_syntax_error(void *command)
 {

@@ -51,6 +51,7 @@ renew(Store *store, Job *job)
 	return renewed != NULL;
 }
 
+/* Renews the job's lease or stops its command.  Returns when to look again. */
 static TimestampTz
 watch(Store *store, const RunningCommand *command)
 {

@@ -80,6 +80,7 @@ batch_init(void)
 										ALLOCSET_DEFAULT_SIZES);
 }
 
+/* Takes a Run, and leaves it unhandled if the request must be deferred. */
 static void
 authenticate_and_handle(void *argument)
 {
@@ -142,6 +143,7 @@ handle_failure(Exchange *exchange, const ErrorData *error)
 	await_commit(exchange);
 }
 
+/* Keeps the run's note for later runs.  settle_notes() may yet take it back. */
 static void
 keep_note(Exchange *exchange)
 {

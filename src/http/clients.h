@@ -29,7 +29,7 @@ typedef struct Client
 {
 	int socket;
 	struct Exchange *exchange; /* the current one, or NULL */
-	bool authenticated;		   /* one of its requests has been */
+	bool authenticated;		   /* one of its requests had good credentials */
 	bool identified;		   /* the current one has passed identify() */
 	bool close_after_reply;
 	bool pipelines;		 /* it has sent a request before the last reply */

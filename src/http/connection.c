@@ -5,8 +5,8 @@
  *
  * Each call of MHD_run() is a "pass" over the connections that have something
  * to do.  It reads from each at most once, before it parses or writes.  No
- *error may unwind through the library, so the callbacks catch them and close
- *the connection.
+ * error may unwind through the library, so the callbacks catch them and close
+ * the connection.
  *
  * A request that waits for the next batch is not suspended: the library
  * offers it again on its next pass.  That matters because each pass that
@@ -73,6 +73,7 @@ pg_attribute_printf(2, 0) static void on_log(void *unused, const char *format,
 		vsnprintf(library_message, sizeof(library_message), format, arguments);
 }
 
+/* Frees the client's exchange, if it has one, in whatever state that is. */
 static void
 end_exchange(Client *client)
 {
@@ -185,6 +186,7 @@ on_completed(void *unused, struct MHD_Connection *handle, void **state,
 	progress = true;
 }
 
+/* Gives the reply to the library, which does not copy it.  False on failure. */
 static bool
 queue_reply(Exchange *exchange)
 {

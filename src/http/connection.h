@@ -24,8 +24,7 @@ extern void connections_serve(void);
 /* Reads what has come by now.  Call it in a batch, between two runs. */
 extern void connections_read_more(void);
 
-/* When to call connections_serve(), if the descriptor is not readable before.
- */
+/* When to call connections_serve(), unless the descriptor is readable first. */
 extern MonoTime connections_next_due(void);
 
 /* Before exiting: answers 503 to every waiting client that can take it now. */

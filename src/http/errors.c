@@ -74,6 +74,7 @@ presentable(const char *text)
 	return copy;
 }
 
+/* Replaces any reply with the error, as the request's front end writes it. */
 static void
 render(Request *request, const ErrorData *error, int status)
 {

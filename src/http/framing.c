@@ -13,11 +13,11 @@
  *   zero byte or a colon for the end of the head.
  *
  * The last leaves no trace, because the library overwrites the line.  So we
- *find the end of the head ourselves, before the library has parsed its fields,
- *and the two must agree.  That look sees only what has arrived with the first
- *line, and never sees a chunked body's trailers, which are parsed as loosely.
- *Where it cannot vouch for a request, the connection closes after the reply, so
- *that nothing left over can run.
+ * find the end of the head ourselves, before the library has parsed its fields,
+ * and the two must agree.  That look sees only what has arrived with the first
+ * line, and never sees a chunked body's trailers, which are parsed as loosely.
+ * Where it cannot vouch for a request, the connection closes after the reply,
+ * so that nothing left over can run.
  *
  *-------------------------------------------------------------------------
  */
@@ -86,6 +86,9 @@ framing_find_end(struct MHD_Connection *handle, const char *target)
 	return NULL;
 }
 
+/*
+ * The library calls this with a Framing for each header, cookie or parameter.
+ */
 static enum MHD_Result
 check_field(void *state, enum MHD_ValueKind kind, const char *name,
 			const char *value)

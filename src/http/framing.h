@@ -9,7 +9,7 @@
 
 typedef struct Framing
 {
-	bool too_large;		 /* the head is */
+	bool too_large;		 /* the head exceeds a limit */
 	const char *problem; /* a hint on what is unclear, or NULL */
 	bool must_close;	 /* what follows might be part of this request */
 	bool chunked;

@@ -32,6 +32,7 @@
 
 #define MAX_PEM_SIZE (1024 * 1024)
 
+/* Returns NULL, or the reason why the file cannot be used. */
 static char *
 read_pem(const char *path, char **contents)
 {

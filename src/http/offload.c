@@ -244,6 +244,11 @@ run_without_worker(Exchange *exchange, const ErrorData *why)
 	exchange_set_state(exchange, EXCHANGE_QUEUED);
 }
 
+/*
+ * Starts workers for waiting requests.  A launch that fails is tried again
+ * after a pause.  If it fails again and we have no worker whose slot will come
+ * free, the request runs in a batch.
+ */
 static void
 launch_waiting(void)
 {
@@ -280,6 +285,7 @@ copy_reply(Request *request, const OffloadShared *shared, StringInfo message)
 						   message->len - message->cursor);
 }
 
+/* Moves the exchange on from EXCHANGE_OFFLOADED, as its worker has reported. */
 static void
 accept_outcome(const Offload *offload, StringInfo message)
 {
@@ -378,8 +384,7 @@ offload_advance(void)
 		}
 	}
 
-	/* A new worker sets our latch as it starts, and is then sent its request.
-	 */
+	/* A new worker sets our latch as it starts, and then gets its request. */
 	launch_waiting();
 }
 

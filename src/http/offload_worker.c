@@ -81,6 +81,7 @@ authenticate_and_handle(void *argument)
 	run_handler(&exchange, 1, role);
 }
 
+/* Exits without a commit if the HTTP worker has given the request up. */
 static OffloadOutcome
 run_and_commit(Exchange *exchange)
 {

@@ -91,6 +91,7 @@ parking_init(void)
 	return hangups;
 }
 
+/* The list whose poll is running stays until parking_end_look(). */
 static void
 remove_list_if_empty(WaitList *list)
 {
@@ -295,6 +296,7 @@ request_await_finish(Request *request, const char *queue, TimestampTz deadline)
 	return park(exchange_of(request), &queue, 1, WAIT_FOR_FINISH, deadline);
 }
 
+/* Ends the polls whose clients have closed their side of the connection. */
 static void
 answer_departed_clients(void)
 {

@@ -106,10 +106,10 @@ typedef struct FrontEnd
 
 	/*
 	 * Sets request->credential and returns the role to act as, or raises if the
-	 * credentials are bad.  The extension
-	 * may be missing, so call catalog_require() or spi_query() first.  The
-	 * server refuses a role that has been dropped, with 28000.  InvalidOid is
-	 * for public pages: their handler stays a superuser.
+	 * credentials are bad.  The extension may be missing, so call
+	 * catalog_require() or spi_query() first.  The server refuses a role that
+	 * has been dropped, with 28000.  InvalidOid is for public pages: their
+	 * handler stays a superuser.
 	 */
 	Oid (*authenticate)(Request *request);
 
@@ -161,12 +161,10 @@ extern void reply_clear(Request *request);
 extern void reply_refusal(Request *request, int status, int sqlstate,
 						  const char *message, const char *hint);
 
-/* Whether the error came of another transaction, so that a retry may succeed.
- */
+/* Whether another transaction caused the error, so that a retry may succeed. */
 extern bool error_is_conflict(const ErrorData *error);
 
-/* run.c.  Roughly how many bytes a reply should stop at, to keep memory
- * bounded. */
+/* run.c.  Roughly the most bytes that the running request's reply may take. */
 extern int64 reply_room(void);
 
 /*

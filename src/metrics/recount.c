@@ -50,6 +50,7 @@ is_quick(Store *store)
 	return blocks <= QUICK_BLOCKS;
 }
 
+/* Adds to the depths in "stats", and appends each new entry to *counts. */
 static void
 count_table(Relation table, Snapshot snapshot, LocalTable *stats, List **counts)
 {

@@ -8,17 +8,14 @@
 #include "metrics/shared_stats.h"
 #include "store/store.h"
 
-/* Whether shared memory can keep depths: not if another server writes the rows.
- */
+/* Shared memory cannot keep depths while another server writes the rows. */
 extern bool recount_can_last(void);
 
-/* Leaves a long count to a worker.  False if the caller must count after all.
- */
+/* Leaves a long count to a worker.  False if the caller must count. */
 extern bool recount_in_background(Store *store, const StatsReading *reading);
 extern PGDLLEXPORT void errand_recount_main(Datum arg);
 
-/* Each queue's committed depths, as QueueStats.  Shared memory may keep them.
- */
+/* Each queue's committed QueueStats, which shared memory keeps if it can. */
 extern List *recount_jobs(Store *store);
 
 #endif /* ERRAND_RECOUNT_H */

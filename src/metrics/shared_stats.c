@@ -59,9 +59,8 @@ typedef struct DatabaseStats
 {
 	Oid database;
 	bool depths_known;
-	int recount_pid; /* 0 if none is under way, or its result is to be ignored
-					  */
-	bool unsaved;	 /* the next recount must set a horizon */
+	int recount_pid;	   /* 0 if there is no recount, or it is void */
+	bool unsaved;		   /* the next recount must set a horizon */
 	TransactionId horizon; /* unsaved transactions are before it */
 	int64 unfinished;	   /* before the horizon, at the recount */
 	MonoTime refused_at;
@@ -138,6 +137,7 @@ enter_database(Oid database)
 	return entry;
 }
 
+/* Also voids a recount that is under way.  NULL if there is no room. */
 static DatabaseStats *
 invalidate_depths(Oid database)
 {
@@ -214,6 +214,7 @@ sweep_slots(void)
 	}
 }
 
+/* Finds or adds the queue's slot.  NULL if there is no room. */
 static Slot *
 make_slot(Oid database, const char *queue)
 {
@@ -233,6 +234,7 @@ make_slot(Oid database, const char *queue)
 	return slot;
 }
 
+/* Whether the database's depths are known, or are being counted. */
 static bool
 keeps_depths(Oid database)
 {
@@ -254,6 +256,7 @@ is_unused(const Slot *slot)
 	return is_empty(&slot->stats) || !keeps_depths((Oid) slot->database);
 }
 
+/* If a change of depths finds no slot, the database's depths become unknown. */
 static void
 add_change(Oid database, const QueueStats *change)
 {
@@ -375,8 +378,7 @@ count_unfinished(Snapshot snapshot, TransactionId horizon)
 {
 	int64 count = 0;
 
-	/* A horizon that seems to be in the future is so old that it has wrapped.
-	 */
+	/* A horizon that seems to be in the future is so old that it wrapped. */
 	if (!TransactionIdIsValid(horizon) ||
 		TransactionIdFollows(horizon, ReadNextTransactionId()))
 		return 0;

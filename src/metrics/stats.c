@@ -39,6 +39,7 @@ static Frame *last_used;
 static int nframes;
 static bool wrote_outside;
 
+/* The queue's frame at that level, which is pushed if it has none. */
 static pg_noinline Frame *
 find_frame(const char *queue, int level)
 {

@@ -7,8 +7,7 @@
 
 #include "utils/jsonpath.h"
 
-/* Raises 22023 for a filter that uses a variable, or is too costly by design.
- */
+/* Raises 22023 for a filter that uses a variable, or is costly by design. */
 extern void filter_check_cost(JsonPath *filter);
 
 /* Whether running it on this payload costs in proportion to the payload. */

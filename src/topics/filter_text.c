@@ -178,6 +178,7 @@ write_operation(StringInfo out, JsonPathItem *item)
 	appendStringInfoChar(out, ')');
 }
 
+/* Writes the item with its operands, but not the items that follow it. */
 static void
 write_item(StringInfo out, JsonPathItem *item)
 {
@@ -239,8 +240,7 @@ write_path(StringInfo out, JsonPathItem *item, Precedence outer)
 		write_path(out, &next, PRECEDENCE_NONE);
 }
 
-/* Like the server, this puts an operation that is the whole path in brackets.
- */
+/* As the server does, this brackets an operation that is the whole path. */
 char *
 filter_to_text(JsonPath *filter)
 {

@@ -4,8 +4,8 @@
  *
  * A filter is one role's, and runs in another's transaction.  So nothing that
  * is wrong with it may fail that transaction, or make it slow.  A filter that
- *is too costly to run lets the copy through, since a consumer can discard a job
- * but could not recover one.
+ * is too costly to run lets the copy through, since a consumer can discard a
+ * job but could not recover one.
  */
 #include "postgres.h"
 
@@ -122,6 +122,7 @@ wants_copy(const Subscription *subscription, Jsonb *payload, Jsonb *variables)
 	return true;
 }
 
+/* Takes a Filtering.  After an error, "next" is the filter that raised it. */
 static void
 run_filters(void *argument)
 {

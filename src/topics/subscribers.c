@@ -6,9 +6,9 @@
  * and a new grant starts the subscription again.
  *
  * A subscription can come from a dump that did not record its role.  The
- * database's owner may have made it, so it delivers.  But once a revoke leaves
- * no other role that could have made it, it is taken to be the last such
- *role's.
+ * database's owner may have made it, so it delivers.  But when a revoke takes
+ * away the access of the last other role that could have made it, it is
+ * recorded as that role's, and so stops.
  */
 #include "postgres.h"
 
@@ -37,8 +37,7 @@ subscription_obstacle(Store *store, const Subscription *subscription)
 	return psprintf("role \"%s\" lacks consume access to the topic", name);
 }
 
-/* One role often makes all the subscriptions to a pattern, and is checked once.
- */
+/* One role often makes all of a pattern's subscriptions, so check it once. */
 List *
 subscriptions_delivering(Store *store, List *subscriptions)
 {

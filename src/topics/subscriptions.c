@@ -34,6 +34,7 @@ check_pattern(const char *pattern)
 	check_queue_name("topic", name);
 }
 
+/* Opens the store, checks names and access, and puts the key in the row. */
 static void
 open_subscription(Store *store, const char *function, const char *queue,
 				  const char *pattern, Row *row)

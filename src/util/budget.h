@@ -10,8 +10,7 @@
 /* Starts a step's budget.  A process that never calls this has no limit. */
 extern void budget_begin(void);
 
-/* Whether this process has a budget, and so whether bytes are worth counting.
- */
+/* Whether this process has a budget.  If not, bytes need not be counted. */
 extern bool budget_applies;
 
 /* Counts bytes that the step has written, or has committed itself to write. */

@@ -127,6 +127,7 @@ digits_in(const Jsonb *value, int64 enough)
 	return digits;
 }
 
+/* Refuses a value, which may be NULL, that is too large as jsonb or as text. */
 void
 check_size(const char *name, const Jsonb *value)
 {
@@ -178,6 +179,7 @@ refuse_duration(const char *name, const Interval *duration, const char *allowed)
 						 DatumGetCString(text)));
 }
 
+/* Refuses one that is negative, or too long to add to a time. */
 void
 check_duration(const char *name, const Interval *duration)
 {

@@ -70,8 +70,7 @@ put_time(StringInfo out, const char *name, TimestampTz time)
 	char text[MAXDATELEN + 1];
 	int utc = 0;
 
-	/* SQL or a long delay can give a time that no client's parser would take.
-	 */
+	/* SQL or a long delay can give a time that no client could parse. */
 	if (time != NO_TIME)
 		time = Max(FIRST_RFC3339_TIME, Min(time, LAST_RFC3339_TIME));
 

@@ -43,6 +43,7 @@ shmem_zeroed(const char *name, Size size, bool *found)
 	return memory;
 }
 
+/* That many locks, in a tranche of their own. */
 LWLockPadded *
 shmem_locks(const char *name, int count)
 {

@@ -8,7 +8,7 @@
 /* Returns the function's error, in the current context, or NULL. */
 extern ErrorData *try_in_subxact(void (*function)(void *), void *argument);
 
-/* Whether an error comes of the server's state, and would meet any work. */
+/* Whether an error is due to the server's state, and not to the work done. */
 extern bool error_is_passing(int sqlerrcode);
 
 #endif /* ERRAND_SUBXACT_H */

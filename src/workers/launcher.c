@@ -93,6 +93,7 @@ plan_worker(WorkerPlan *plan, WorkerKind kind, Oid database, int number,
 	plan->wanted = lappend(plan->wanted, wanted);
 }
 
+/* The databases that a worker could connect to, as LauncherDatabase. */
 static List *
 list_databases(void)
 {
@@ -181,6 +182,7 @@ show_waiting(const WantedWorker *wanted, const char *why)
 	(void) roster_enter(wanted->kind, wanted->database, wanted->number, why);
 }
 
+/* Asks the postmaster for the worker, or notes that no worker slot is free. */
 static void
 launch(Round *round, const WantedWorker *wanted)
 {
@@ -269,6 +271,7 @@ keep_running(Round *round, const WantedWorker *wanted)
 		launch(round, wanted);
 }
 
+/* Also notes whether a worker that probes has yet to report. */
 static void
 stop_unwanted_workers(Round *round)
 {

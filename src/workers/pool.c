@@ -226,6 +226,7 @@ advise(HandlerWorker *worker, const HandlerWorker *request, bool too_many)
 		too_many || (others_wait && share_of(request) < share_of(worker));
 }
 
+/* The WorkerPlanner for handlers.  It also tells workers when to leave. */
 void
 pool_plan_workers(WorkerPlan *plan)
 {

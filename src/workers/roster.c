@@ -195,6 +195,7 @@ roster_report(WorkerState state, const char *detail)
 		roster_wake_launcher();
 }
 
+/* Shows a lock that this worker keeps giving up on; NoLock for none. */
 void
 roster_report_lockout(const LockWait *wait)
 {
@@ -213,8 +214,7 @@ roster_set_note(int64 note)
 	LWLockRelease(lock);
 }
 
-/* Withdraws what this process has said in its Session, which is number "arg".
- */
+/* Withdraws the offer or the restore of the Session that has number "arg". */
 static void
 end_session(int code, Datum arg)
 {
@@ -357,6 +357,7 @@ roster_take_requests(List **databases)
 	return count > MAX_REQUESTS;
 }
 
+/* A copy of the entries in use.  The launcher's is always the first. */
 RosterEntry *
 roster_copy(int *count)
 {

@@ -112,6 +112,7 @@ evict_workers(Oid database)
 	}
 }
 
+/* Does what must precede the command, above all to hold its database. */
 static void
 before_command(Node *node, bool top_level)
 {
@@ -190,14 +191,14 @@ after_prepared(void)
 		roster_request_scheduler(MyDatabaseId);
 	mailbox_post(DUTY_RETRY, "", 0, AT_ONCE);
 
-	/* The scheduler may not know of a cron that was prepared before a restart.
-	 */
+	/* The scheduler may not know of a cron prepared before a restart. */
 	mailbox_post(DUTY_CRON, "", 0, GetCurrentTimestamp() + CRON_RECHECK);
 
 	/* With no scheduler to say which queues it touched, all must look. */
 	waiters_wake_database(entry.pid != 0);
 }
 
+/* Notes what the command has changed, for the most part to act on at commit. */
 static void
 after_command(Node *node)
 {

@@ -194,6 +194,7 @@ text_to_jsonb(const char *name, const char *text)
 	return value;
 }
 
+/* What a body would have for that type.  Other text stays a string. */
 static const JsonbValue *
 text_to_value(const char *name, Oid type, const char *text)
 {

@@ -323,6 +323,7 @@ route_change_job(Call *call)
 		change_job(call, reschedule);
 }
 
+/* The ids in the order given, with any repeats. */
 static int64 *
 read_ids(const JsonbValue *value, int *count)
 {

@@ -119,6 +119,7 @@ put_claimed(StringInfo out, const ClaimedJob *claimed)
 	appendStringInfoChar(out, '}');
 }
 
+/* Releases the claimed jobs for which the reply turns out to have no room. */
 static void
 reply_claimed(const ClaimCall *call)
 {
@@ -159,6 +160,7 @@ claim_or_park(ClaimCall *call)
 		reply_claimed(call);
 }
 
+/* A request that has a note completed its receipts in an earlier run. */
 static void
 complete_and_claim(ClaimCall *call)
 {

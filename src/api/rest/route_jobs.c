@@ -25,6 +25,7 @@ reply_enqueued(Request *request, const JobSpec *spec)
 	appendStringInfoChar(out, '}');
 }
 
+/* For a body of the form {"jobs": [...]}. */
 static void
 enqueue_many(Call *call)
 {

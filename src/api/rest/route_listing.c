@@ -163,6 +163,7 @@ route_list_jobs(Call *call)
 	appendStringInfoChar(out, '}');
 }
 
+/* {NAME: [some rows], "next"}, or 404 if there is no such job. */
 static void
 reply_workflow_page(Call *call, const char *name, WorkflowPage *read_page)
 {

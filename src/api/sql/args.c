@@ -2,9 +2,9 @@
  * args.c
  *	  Taking the arguments of a SQL function, and returning a set.
  *
- * Arguments are found by the names that the function was declared with.  So
- * one C function serves each signature that a release has had for it, and an
- * argument that an older signature lacks reads as NULL.
+ * Arguments are found by the names that the function was declared with, so
+ * their order is written only in SQL.  One C function can serve several
+ * declarations: an argument that one of them lacks reads as NULL.
  */
 #include "postgres.h"
 
@@ -45,6 +45,7 @@ forget_signatures(Datum arg, int cache, uint32 hash)
 	last_signature = NULL;
 }
 
+/* Reads the names into the cache.  This may free every earlier Signature. */
 static pg_noinline Signature *
 load_signature(Oid function)
 {

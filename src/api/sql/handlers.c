@@ -62,8 +62,7 @@ SQL_FUNCTION(errand_may_set_handler)
 		access_is_held(required_text_arg(fcinfo, "queue"), ACCESS_ADMIN));
 }
 
-/* The random value in the control file, with which 0.2.0 signed handlers too.
- */
+/* The random value in the control file, with which 0.2.0 signed handlers. */
 SQL_FUNCTION(errand_cluster_secret)
 {
 	PG_RETURN_TEXT_P(cstring_to_text_with_len(GetMockAuthenticationNonce(),

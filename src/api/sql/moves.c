@@ -27,6 +27,7 @@ static const char *const steps[] = {
 	"survey",		 "recall", "depart", "expect", "send", "receive",
 	"count_running", "close",  "leave",	 "open",   NULL};
 
+/* The queue argument.  It also refuses a caller who may not move queues. */
 static const char *
 queue_arg(FunctionCallInfo fcinfo)
 {

@@ -81,6 +81,7 @@ find_attribute(const char *name)
 	return NULL;
 }
 
+/* Reports any flaw in the JSON as SQS does, as a bad attribute value. */
 static Parameter *
 parse_policy(const Attribute *attribute, const char *text)
 {
@@ -250,6 +251,7 @@ seconds_datum(const char *text)
 	return IntervalPGetDatum(seconds_interval(pg_strtoint32(text)));
 }
 
+/* Takes the attributes that are errand's settings out of "changes". */
 static void
 write_settings(const char *name, Parameter *changes, bool create)
 {

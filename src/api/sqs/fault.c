@@ -64,6 +64,7 @@ fault_sqlstate(FaultKind kind)
 	return MAKE_SQLSTATE('E', 'S', '1', '0' + kind / 10, '0' + kind % 10);
 }
 
+/* The kind that refuse() was given, or the nearest for any other error. */
 static FaultKind
 kind_of(int sqlstate, int status)
 {

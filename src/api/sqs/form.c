@@ -54,6 +54,7 @@ form_fields(Bytes form)
 	return fields;
 }
 
+/* Adds the field's value, under a map for each earlier segment of its name. */
 static void
 add_field(Parameter *parent, const FormField *field)
 {
@@ -123,6 +124,7 @@ items_of(const Parameter *param)
 
 static void fold_members(Parameter *structure);
 
+/* Turns numbered items, in place, into the list or map that JSON would have. */
 static void
 fold(Parameter *param, const Flattened *shape)
 {

@@ -64,6 +64,7 @@ still_queued(const HandleEntry *entry, const char *handle)
 		   strcmp(job->queue, entry->queue->name) == 0;
 }
 
+/* Takes a HandleEntry.  It refuses before it writes, as fault_catch() needs. */
 static void
 delete_message(void *arg)
 {
@@ -78,6 +79,7 @@ delete_message(void *arg)
 		queue_complete(handle, NULL, false);
 }
 
+/* Takes a HandleEntry, and likewise refuses only before it has written. */
 static void
 change_visibility(void *arg)
 {

@@ -127,6 +127,7 @@ is_number(const char *text)
 								size >= 1e-128 && size <= 1e126);
 }
 
+/* Fills in "checked" with the attribute as it is to be stored. */
 static void
 check_attribute(const Parameter *given, Parameter *checked)
 {

@@ -74,6 +74,7 @@ move_job(const ClaimedJob *claimed, const char *destination)
 	queue_complete(claimed->receipt, param_to_jsonb(result), false);
 }
 
+/* Takes a Task.  Once that has failed, the rest of the claim is released. */
 static void
 move_batch(void *argument)
 {

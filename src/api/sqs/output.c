@@ -21,6 +21,7 @@
 #define XML_NAMESPACE " xmlns=\"http://queue.amazonaws.com/doc/2012-11-05/\""
 #define REPLACEMENT_CHARACTER "\xEF\xBF\xBD"
 
+/* A character that XML cannot hold at all becomes U+FFFD. */
 static void
 append_xml_text(StringInfo buffer, const char *text)
 {

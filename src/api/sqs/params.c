@@ -47,6 +47,7 @@ param_set(Parameter *map, const char *name, const char *text)
 	param_add(map, PARAM_TEXT, name)->text = text;
 }
 
+/* Leaves out nulls.  *count is the number of values in the tree so far. */
 static void
 read_container(Parameter *parent, JsonbContainer *container, int depth,
 			   int *count)

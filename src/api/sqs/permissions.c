@@ -30,6 +30,7 @@ static const char *const edit_sql =
 	" FROM (SELECT $1::jsonb AS policy, jsonb_build_object('label', $2) AS label) p,"
 	" jsonb_path_query_array(policy, '$.Statement[*] ? (!exists(@ ? (@.Sid == $label)))', label) kept";
 
+/* Adds the statement under a new label, or with NULL removes that label's. */
 static void
 edit_policy(SqsCall *call, const char *name, const char *label,
 			const char *statement)

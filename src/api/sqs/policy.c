@@ -87,7 +87,8 @@ read_principal(Denial *denial, const Parameter *principal, bool *everyone)
 		read_principal(denial, child, everyone);
 }
 
-/* One of a Condition's tests, such as "Bool": {"aws:SecureTransport": false}.
+/*
+ * Reads a test of a Condition, such as "Bool": {"aws:SecureTransport": false}.
  */
 static void
 read_test(Denial *denial, const Parameter *test)

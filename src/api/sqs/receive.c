@@ -22,6 +22,7 @@ typedef struct WantedAttributes
 	List *custom;
 } WantedAttributes;
 
+/* A filter is a name, "All", "*", or a prefix followed by ".*". */
 static bool
 is_wanted(List *filters, const char *name)
 {
@@ -225,8 +226,7 @@ sqs_receive_message(SqsCall *call)
 	if (attempt_id != NULL && claim.njobs > 0)
 		record_receive(call, attempt_id, &claim);
 
-	/* A timeout of 0 hides nothing, not even until the scheduler's next pass.
-	 */
+	/* A timeout of 0 hides nothing, not even until the scheduler looks. */
 	for (int i = 0; i < claim.njobs; i++)
 		if (claim.jobs[i].job.lease == 0)
 			queue_lapse(claim.jobs[i].receipt, false);

@@ -70,6 +70,7 @@ redrive_allow_check(const Parameter *policy)
 	}
 }
 
+/* Whether the target's RedriveAllowPolicy, if any, admits the source queue. */
 static bool
 target_allows(const char *target, const char *source)
 {

@@ -66,6 +66,7 @@ read_content(NewMessage *message)
 			"the body can hold only tab, line feed, carriage return, U+0020 to U+D7FF, U+E000 to U+FFFD and U+10000 to U+10FFFF");
 }
 
+/* The message's own trace attribute, or else the request's header, or NULL. */
 static const char *
 read_trace_header(NewMessage *message)
 {

@@ -142,6 +142,7 @@ read_time(const char *text)
 	return time;
 }
 
+/* Refuses a signature from the future, or one whose lifetime has ended. */
 static void
 check_freshness(const Signature *signature, TimestampTz now)
 {
@@ -288,6 +289,7 @@ append_query(StringInfo canonical, List *query)
 						 pair->value);
 }
 
+/* Appends the header's line, with the values of a repeated one joined. */
 static void
 append_header(StringInfo canonical, List *headers, const char *name)
 {
@@ -335,6 +337,7 @@ append_headers(StringInfo canonical, const Request *request,
 	appendStringInfoString(canonical, signed_headers);
 }
 
+/* A client may leave the body unsigned only if TLS protects it. */
 static const char *
 payload_digest(const Request *request)
 {
@@ -352,6 +355,7 @@ payload_digest(const Request *request)
 	return digest;
 }
 
+/* The result is in the cache, and lasts until the next call. */
 static Bytes
 signing_key(const Signature *signature, const char *secret)
 {
