@@ -4,13 +4,13 @@
  *
  * The server runs a path with no limit on time or memory, and the path alone
  * does not tell its cost: $.a == $.b compares every pair if both turn out to be
- * arrays.  So we first walk the path over the payload ourselves.  The walk
- *takes every branch, computes no result, and counts the steps that the server
- *could take.  It ends when a budget is spent.
+ * arrays.  So we first walk the path over the payload ourselves.  The
+ * walk takes every branch, computes no result, and counts the steps that the
+ * server could take.  It ends when a budget is spent.
  *
- * A new filter is put through a trial: the same walk, over samples that are
- *made of arrays.  There a key leads back to the value that it is looked up in,
- *so each of the filter's wildcards meets a long array in one of the samples.
+ * A new filter is put through a trial: the same walk, over samples that
+ * are made of arrays.  There a key leads back to the value that it is looked up
+ * in, so each of the filter's wildcards meets a long array in some sample.
  */
 #include "postgres.h"
 
@@ -38,6 +38,8 @@
 #define MAX_REGEX_LENGTH \
 	1000 /* of them all, with their repetitions written out */
 #define MAX_NUMBER_LENGTH 400
+#define MIN_NUMERIC_BYTES 8
+#define MAX_NUMERIC_BYTES 65536
 
 #define SAMPLE_WIDTH 1024
 #define MAX_STEPS_PER_ELEMENT 8192
@@ -58,8 +60,9 @@ typedef struct Walk
 	Value root;
 	Value current;
 	int64 steps_left;
-	int64 bytes_found;	/* in all the values at which a path has ended */
-	int64 number_bytes; /* in the constants that a result may be made of */
+	int64 bytes_found;	  /* in all the values at which a path has ended */
+	int64 number_bytes;	  /* in the numbers that a result may be made of */
+	int64 longest_number; /* in bytes, of the payload's that have been met */
 
 	/* The patterns that a trial has met, and their length. */
 	List *regexes;
@@ -109,6 +112,9 @@ follow_next(Walk *walk, JsonPathItem *item, Value value)
 	JsonPathItem next;
 	int64 count = 1;
 
+	if (value.json.type == jbvNumeric)
+		walk->longest_number =
+			Max(walk->longest_number, VARSIZE(value.json.val.numeric));
 	if (jspGetNext(item, &next))
 		return follow(walk, &next, value);
 	if (walk->unwraps && is_array(value))
@@ -350,18 +356,26 @@ count_like_regex(Walk *walk, JsonPathItem *item)
 							STATE_BYTES_PER_STEP);
 }
 
-/* A result can be as long as all the constants that went into it. */
+/* Follows an operand of arithmetic, which may be any number that it meets. */
+static int64
+operand_bytes(Walk *walk, JsonPathItem *item, int32 offset)
+{
+	int64 before = walk->number_bytes;
+
+	follow_operand(walk, item, offset);
+	walk->number_bytes =
+		Max(walk->number_bytes,
+			before + Max(walk->longest_number, MIN_NUMERIC_BYTES));
+	return walk->number_bytes - before;
+}
+
+/* A result can be as long as all the numbers that went into it. */
 static void
 count_arithmetic(Walk *walk, JsonPathItem *item)
 {
-	int64 before = walk->number_bytes;
-	int64 left;
-	int64 right;
+	int64 left = operand_bytes(walk, item, item->content.args.left);
+	int64 right = operand_bytes(walk, item, item->content.args.right);
 
-	follow_operand(walk, item, item->content.args.left);
-	left = walk->number_bytes - before;
-	follow_operand(walk, item, item->content.args.right);
-	right = walk->number_bytes - before - left;
 	spend(walk, (left + right) / BYTES_PER_COPY +
 					left * right / BYTE_PRODUCTS_PER_STEP);
 }
@@ -442,8 +456,12 @@ follow(Walk *walk, JsonPathItem *item, Value value)
 			if (walk->trial)
 				check_number(jspGetNumeric(item));
 			break;
-		case jpiNull:
 		case jpiString:
+			/* A method may turn it into a number, as "1e9000".number() does. */
+			if (jspHasNext(item))
+				walk->number_bytes += MAX_NUMERIC_BYTES;
+			break;
+		case jpiNull:
 		case jpiBool:
 		case jpiLast:
 		case jpiType:

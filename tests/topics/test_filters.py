@@ -97,6 +97,8 @@ def test_any_filter_is_stored_as_text_that_reads_back(db):
     r'$.a like_regex "(a*)*\\1"', '$.a like_regex "(?=a*b)"', '$.a like_regex "(a{200}){200}"',
     '$.a like_regex "(?x)(a{200}) {200}"', '$.a like_regex "((a{200}){200}){0}"',
     " || ".join(f'$.a like_regex "x{n}"' for n in range(40)), "$.a * 1e4000 > 0",
+    "$.a[*] ? (" + " * ".join("@" * 600) + " < 0)",
+    '$.a[*] ? (@ > ("1e300".double() + 1) * ("1e300".double() + 1))',
     "$.a[*] ? (@ > " + " * ".join(["9" * 390] * 20) + ")"], ids=lambda filter: filter[:40])
 def test_a_filter_that_is_costly_by_design_is_refused(db, filter):
     with raises("22023", "filter"):
@@ -125,6 +127,12 @@ def test_a_filter_that_is_costly_for_one_payload_lets_that_through(cluster, db, 
     position = cluster.log_position()
     assert publish(db, "t", payload(100)) == [] and publish(db, "t", payload(6000)) == ["q"]
     assert cluster.log(position).count('skipped the filter of queue "q" on topic "t"') == 1
+
+
+def test_arithmetic_on_the_payloads_long_numbers_counts_as_costly(db):
+    db.call("subscribe", "q", "t", "$[*] ? (" + " * ".join("@" * 30) + " < 0)")
+    assert publish(db, "t", [9] * 100) == []
+    assert publish(db, "t", [int("9" * 1000)] * 100) == ["q"]
 
 
 def test_a_filter_reads_times_in_utc(db):
