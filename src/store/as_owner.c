@@ -150,8 +150,12 @@ around_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
 		if (OidIsValid(call->caller))
 			SetUserIdAndSecContext(call->caller, security);
 
-		/* Otherwise it could choose what the next function's names mean. */
-		set_safe_search_path(GUC_ACTION_LOCAL);
+		/*
+		 * Otherwise it could choose what the next function's names mean.  A
+		 * caller that is confined itself keeps the path that it has set.
+		 */
+		if (superuser())
+			set_safe_search_path(GUC_ACTION_LOCAL);
 	}
 }
 
@@ -161,6 +165,7 @@ objection_to(HeapTuple tuple, TupleDesc columns)
 {
 	Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(tuple);
 	Oid extension = get_extension_oid("errand", true);
+	const char *table = get_rel_name(trigger->tgrelid);
 
 	if (!OidIsValid(extension) ||
 		getExtensionOfObject(RelationRelationId, trigger->tgrelid) != extension)
@@ -171,9 +176,12 @@ objection_to(HeapTuple tuple, TupleDesc columns)
 		return "Only a superuser can add a trigger with a WHEN condition.";
 
 	/* It could change the role in a row that set_handler() is writing. */
-	if (TRIGGER_FOR_BEFORE(trigger->tgtype) &&
-		strcmp(get_rel_name(trigger->tgrelid), "_handler") == 0)
+	if (TRIGGER_FOR_BEFORE(trigger->tgtype) && strcmp(table, "_handler") == 0)
 		return "Only a superuser can add a BEFORE trigger to this table.";
+
+	/* errand writes these as its caller, who may be a superuser. */
+	if (strcmp(table, "_node") == 0 || strcmp(table, "_router_layout") == 0)
+		return "Only a superuser can add a trigger to this table.";
 	return NULL;
 }
 

@@ -4,6 +4,7 @@ import pytest
 
 from handler_helpers import run
 from helpers import raises
+from releases import update
 
 NOTE = "INSERT INTO own.seen VALUES (current_user)"
 
@@ -15,6 +16,10 @@ def role(db, make_role):
 
 @pytest.fixture
 def analyst(db, role):
+    return connect_analyst(db, role)
+
+
+def connect_analyst(db, role):
     """The session of a role with every privilege on the tables. Its functions note their user."""
     db.run(f"""CREATE SCHEMA own AUTHORIZATION {role};
         GRANT ALL ON ALL TABLES IN SCHEMA errand TO {role}""")
@@ -86,6 +91,30 @@ def test_a_trigger_cannot_choose_the_next_ones_search_path(db, analyst):
     assert (seen(db), db.value("SHOW search_path")) == (["pg_catalog, pg_temp"], before)
 
 
+def test_a_trigger_keeps_its_own_search_path_after_it_calls_a_function(db, analyst, role):
+    analyst.run("""CREATE FUNCTION own.f() RETURNS trigger LANGUAGE plpgsql SET search_path = own AS
+            'BEGIN PERFORM noted(); INSERT INTO seen VALUES (user); RETURN NULL; END';
+        CREATE TRIGGER t AFTER INSERT ON errand._active EXECUTE FUNCTION own.f()""")
+    db.enqueue("q")
+    assert db.column("SELECT who FROM own.seen") == [role, role]
+
+
+def test_an_update_lends_its_rights_to_no_trigger_that_it_finds(stage, make_old_db):
+    db = make_old_db("0.2.0")
+    db.run("CREATE ROLE analyst LOGIN")
+    connect_analyst(db, "analyst").run("""
+        CREATE TRIGGER t AFTER UPDATE ON errand._queue EXECUTE FUNCTION own.note();
+        CREATE TRIGGER t AFTER INSERT ON errand._node EXECUTE FUNCTION own.note();
+        CREATE TRIGGER t AFTER INSERT ON errand._active EXECUTE FUNCTION own.note();
+        CREATE TRIGGER u AFTER INSERT ON errand._active FOR EACH ROW WHEN (user::text::int = 0)
+            EXECUTE FUNCTION own.note()""")
+    update(stage, db)
+    db.call("set_node", 1)
+    assert seen(db) == []
+    db.enqueue("q")
+    assert seen(db) == ["analyst"]
+
+
 def test_after_an_error_the_callers_own_functions_run_as_usual(db, analyst):
     db.run("ALTER TABLE errand._active ADD CHECK (NOT own.noted())")
     db.run("""DO $$ BEGIN PERFORM errand.enqueue('q');
@@ -99,6 +128,8 @@ def test_after_an_error_the_callers_own_functions_run_as_usual(db, analyst):
     """CREATE TRIGGER t BEFORE UPDATE ON errand._active FOR EACH ROW
         EXECUTE FUNCTION suppress_redundant_updates_trigger()""",
     "CREATE TRIGGER t BEFORE INSERT ON errand._handler FOR EACH ROW EXECUTE FUNCTION own.note()",
+    "CREATE TRIGGER t AFTER INSERT ON errand._node EXECUTE FUNCTION own.note()",
+    "CREATE TRIGGER t AFTER INSERT ON errand._router_layout EXECUTE FUNCTION own.note()",
     "CREATE TABLE own.t (id bigint REFERENCES errand._active ON DELETE CASCADE)"])
 def test_only_a_superuser_adds_what_would_run_as_one(db, analyst, statement):
     with raises("42501", "add this trigger"):
