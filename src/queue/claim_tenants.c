@@ -4,9 +4,9 @@
  *
  * Priority comes first, so the claim goes through the priorities in order.  At
  * one priority it takes a job for each ticket, from the front.  If it wants
- *more when it has met them all, it goes round them again, in memory.  Only at
- *the end does it move each ticket that it used, so a batch writes one row for
- *each tenant and not for each job.
+ * more when it has met them all, it goes round them again, in memory.  Only at
+ * the end does it move each ticket that it used, so a batch writes one row for
+ * each tenant and not for each job.
  *
  * policy/tenants/tickets.c explains the tickets, and claim.c takes the jobs.
  */

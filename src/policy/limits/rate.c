@@ -144,7 +144,7 @@ rate_read(Rate *rate, Store *store, const char *queue, const char *tenant,
 
 	/* Rows can also come from a restore, or from another shard. */
 	rate_cache_get(&rate->key, &rate->log);
-	if (newest.number > rate->log.written)
+	if (newest.number > 0 && newest.number > rate->log.written)
 		load_log(rate, &row);
 }
 

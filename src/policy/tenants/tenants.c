@@ -9,7 +9,7 @@
  * A tenant that is paused or at a limit must cost other claims nothing.  So the
  * claim that finds it so parks its ticket, in an index that no claim reads.
  * Whoever frees a slot or changes the tenant's settings puts the ticket back,
- *and the scheduler does when the rate refills.  Putting one back too soon is
+ * and the scheduler does when the rate refills.  Putting one back too soon is
  * harmless, since each claim judges the limits for itself.
  *
  * A transaction that parks a ticket and one that frees a slot can miss each

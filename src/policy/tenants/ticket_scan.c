@@ -12,8 +12,8 @@
  * long a claim stays open.
  *
  * Moving a ticket is a delete and an insert, and a scan that ran meanwhile
- *could miss both rows.  So whoever needs the true order, or moves a ticket,
- *holds the queue's lock: see limits_lock().
+ * could miss both rows.  So whoever needs the true order, or moves a ticket,
+ * holds the queue's lock: see limits_lock().
  */
 #include "postgres.h"
 

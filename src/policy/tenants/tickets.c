@@ -5,11 +5,11 @@
  * A tenant's ready jobs of one priority are its "line".  They are not in the
  * queue's own line, but in an index of their own.  Each line that has a job has
  * a "ticket", which is a row of errand._turn.  Tickets stand in order of turn,
- *as jobs do.  A claim takes a job from the line whose ticket is first, and
- *moves that ticket to the back.  So a tenant's backlog has no bearing on when
- *another is served, and nothing is kept about a tenant that has no work.  The
- *jobs that have no tenant share one ticket, which exists only while they
- *compete with a tenant.
+ * as jobs do.  A claim takes a job from the line whose ticket is first, and
+ * moves that ticket to the back.  So a tenant's backlog has no bearing on when
+ * another is served, and nothing is kept about a tenant that has no work.  The
+ * jobs that have no tenant share one ticket, which exists only while they
+ * compete with a tenant.
  *
  * No job may be left without a ticket.  Two rules ensure that, with no lock:
  *
