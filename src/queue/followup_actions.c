@@ -15,6 +15,7 @@
 #include "policy/followups.h"
 #include "policy/keys/keys.h"
 #include "policy/tenants/tenants.h"
+#include "policy/workflows/deadlocks.h"
 #include "policy/workflows/steps.h"
 #include "queue/lifecycle.h"
 #include "queue/maintenance.h"
@@ -36,8 +37,14 @@ mark_prerequisite(Store *store, const EdgeChange *change)
 {
 	Job job;
 
-	return !job_find(store, change->edge.after_id, &job) ||
-		   (job.workflow & HAS_DEPENDENTS) || prerequisite_mark(store, &job);
+	if (!job_find(store, change->edge.after_id, &job))
+		return true;
+	if (!(job.workflow & HAS_DEPENDENTS))
+		return prerequisite_mark(store, &job);
+
+	/* Another dependent may have marked it only after it began its own wait. */
+	deadlock_check_later(&job);
+	return true;
 }
 
 static bool

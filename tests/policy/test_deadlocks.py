@@ -159,6 +159,31 @@ def test_two_transactions_close_a_cycle_together(db):
     assert complete(db, "q") == first.id
 
 
+def test_a_cycle_whose_jobs_are_given_other_dependents_as_it_forms(db):
+    first, second = start(db), start(db)
+    one, other = db.connect(), db.connect()
+    with one.transaction(), other.transaction():
+        suspend(one, first, second.id)
+        suspend(other, second, first.id)
+        one.enqueue("dependents", after=[first.id])
+        other.enqueue("dependents", after=[second.id])
+    assert error_of(db, second.id).startswith("deadlock:")
+
+
+def test_a_held_job_hears_late_that_its_prerequisite_was_retried(db):
+    failed = db.enqueue("q", group_key="g")
+    kill(db, "q")
+    delayed = db.enqueue("other", after=[failed], on_failure="run", delay="1h")
+    job = start(db, group_key="g")
+    suspend(db, job, delayed)
+    holder = db.connect()
+    with holder.transaction():
+        holder.call("update_job", delayed, metadata={"edited": True})
+        db.call("retry", failed)
+        let_a_search_pass(db)
+    assert error_of(db, job.id).startswith("deadlock:")
+
+
 def test_a_replace_closes_a_long_cycle(db):
     head = db.enqueue("q", unique_key="k")
     ids = chain(db, head)

@@ -19,6 +19,7 @@
 #include "postgres.h"
 
 #include "policy/followups.h"
+#include "policy/workflows/deadlocks.h"
 #include "policy/workflows/steps.h"
 #include "policy/workflows/waits.h"
 
@@ -138,7 +139,10 @@ review_prerequisites(Store *store, Job *job, const Edge *changed, char **error)
 
 		/* A prerequisite that had ended has been retried. */
 		if (ending == NOT_ENDED)
+		{
 			job->awaited_rank = Min(job->awaited_rank, changed->rank);
+			deadlock_check_later(job);
+		}
 	}
 	return walk_on(store, job, error);
 }
