@@ -2,7 +2,7 @@
  * followup_pass.c
  *	  The scheduler's pass through a list of follow-ups.
  *
- * A pass goes through the list once, in as many steps as it takes.  A follow-up
+ * A pass goes through the list from its front, a step at a time.  A follow-up
  * that must wait for an open transaction brings another pass.
  *
  * One idle transaction can hold up any number of them, and they must cost
@@ -24,6 +24,12 @@
 
 /* After so many that can be neither done nor moved, the pass rests. */
 #define TRIED_PER_RETRY 32
+
+/*
+ * A large fan-out keeps adding to its list.  After so many steps that got work
+ * done, the pass starts again, for the sake of what it has had to pass over.
+ */
+#define STEPS_PER_PASS 10
 
 /*
  * Moves the pass on, and reads the follow-up that it comes to.  Returns false
@@ -64,6 +70,7 @@ pass_through_followups(TaskStep *step, Store *store)
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "errand follow-up", ALLOCSET_DEFAULT_SIZES);
 	TaskProgress *progress = step->progress;
+	int held_before = progress->held;
 	Row row;
 
 	do
@@ -85,7 +92,15 @@ pass_through_followups(TaskStep *step, Store *store)
 	MemoryContextDelete(scratch);
 
 	if (progress->held == TRIED_PER_RETRY)
+	{
+		/* Having rested, it goes on to the end: it was slow to get this far. */
 		progress->held = 0;
+		progress->stage = STEPS_PER_PASS;
+	}
 	else if (progress->midway)
+	{
 		step->next = AT_ONCE;
+		if (step->rows_done > progress->held - held_before)
+			progress->midway = ++progress->stage != STEPS_PER_PASS;
+	}
 }

@@ -237,3 +237,23 @@ def test_dependents_do_not_wait_for_the_clean_up_after_a_purge(db):
         complete(db, "q")
     settle(db)
     assert db.value("SELECT avg(was_late::int) FROM cleaned") > 0.5
+
+
+def test_work_that_a_pass_met_uncommitted_does_not_wait_for_a_large_fan_out(db):
+    large, small = enqueue(db, "p", 2)
+    enqueue(db, "q", 15000, after=f"'[{large}]'::jsonb")
+    *_, last = enqueue(db, "other", 40, after=f"'[{small}]'::jsonb")
+    db.run("""CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM pg_sleep(0.05); RETURN NULL; END $$;
+        CREATE TRIGGER linger AFTER INSERT ON errand._followup FOR EACH ROW
+            EXECUTE FUNCTION linger()""")
+    first, second = db.claim("p", 2, "1h")
+    holder = begin(db)
+    holder.call("complete", second.receipt)
+    db.call("complete", first.receipt)
+    wait_until(lambda: db.queue("q").ready > 40)
+    holder.run("COMMIT")
+    db.wait_for_state(last, "ready")
+    assert db.queue("q").ready < 15000
+    db.run("DROP TRIGGER linger ON errand._followup")
+    settle(db)
