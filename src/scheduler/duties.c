@@ -298,8 +298,8 @@ await_transaction(TaskStep *step, Store *store)
 	if (owed & DUTY_BIT(DUTY_SWEEP))
 		waiters_wake_database(false);
 	if (owed & DUTY_BIT(DUTY_ANNOUNCE))
-		waiters_wake(queue, WAIT_FOR_WORK, AT_ONCE);
-	waiters_wake(queue, WAIT_FOR_FINISH, AT_ONCE);
+		waiters_wake(queue, WAIT_FOR_WORK);
+	waiters_wake(queue, WAIT_FOR_FINISH);
 }
 
 /*

@@ -370,7 +370,7 @@ publish(Hint *hint, Survey *survey)
 	{
 		const Range *cut = &hint->fresh.ranges[i];
 
-		range_set_cut(found, cut->from, cut->to, MAX_DEAD_RANGES);
+		range_set_cut(found, cut->from, cut->to);
 		held_cut(&hint->held, cut->from, cut->to);
 	}
 	for (int i = 0; i < found->count; i++)
@@ -444,8 +444,8 @@ dead_ranges_cut(const HintKey *key, Position from, Position to)
 			&shared->group_cuts[(uint64) key->group % NUM_CUT_COUNTS], 1);
 	if (hint && hint->epoch != 0)
 	{
-		range_set_cut(&hint->dead, from, to, MAX_DEAD_RANGES);
-		range_set_cut(&hint->conditional, from, to, MAX_DEAD_RANGES);
+		range_set_cut(&hint->dead, from, to);
+		range_set_cut(&hint->conditional, from, to);
 		held_cut(&hint->held, from, to);
 	}
 	if (hint && hint->surveyor != 0)

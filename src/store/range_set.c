@@ -72,7 +72,7 @@ range_set_add(RangeSet *set, Range range)
 /* Takes [from, to) out of the set.  That can split a range, so it is trimmed.
  */
 void
-range_set_cut(RangeSet *set, Position from, Position to, int limit)
+range_set_cut(RangeSet *set, Position from, Position to)
 {
 	for (int i = set->count - 1; i >= 0; i--)
 	{
@@ -92,7 +92,7 @@ range_set_cut(RangeSet *set, Position from, Position to, int limit)
 			parts[0].dead = parts[1].dead = (range.dead + 1) / 2;
 		range_set_replace(set, i, 1, parts, nparts);
 	}
-	range_set_trim(set, limit);
+	range_set_trim(set, MAX_DEAD_RANGES);
 }
 
 /* Whether a range begins exactly there. */

@@ -48,7 +48,7 @@ extern void range_set_replace(RangeSet *set, int first, int removed,
 							  const Range *added, int nadded);
 extern void range_set_trim(RangeSet *set, int limit);
 extern void range_set_add(RangeSet *set, Range range);
-extern void range_set_cut(RangeSet *set, Position from, Position to, int limit);
+extern void range_set_cut(RangeSet *set, Position from, Position to);
 extern bool range_set_has_range_from(const RangeSet *set, Position from);
 
 #endif /* ERRAND_RANGE_SET_H */

@@ -138,7 +138,7 @@ pending_duty_queues(Duty duty)
 static void
 offer_work(const char *queue)
 {
-	waiters_wake(queue, WAIT_FOR_WORK, AT_ONCE);
+	waiters_wake(queue, WAIT_FOR_WORK);
 	if (mailbox_has_listeners())
 		mailbox_post(DUTY_ANNOUNCE, queue, 0, AT_ONCE);
 }
@@ -153,7 +153,7 @@ send_wakeups(const PendingQueue *pending, XactEvent event)
 	if (event == XACT_EVENT_COMMIT ? pending->gains_work : may_free_work)
 		offer_work(pending->queue);
 	if (event != XACT_EVENT_ABORT && pending->finishes_job)
-		waiters_wake(pending->queue, WAIT_FOR_FINISH, AT_ONCE);
+		waiters_wake(pending->queue, WAIT_FOR_FINISH);
 
 	for (int duty = 0; duty < NUM_PLAIN_DUTIES; duty++)
 	{

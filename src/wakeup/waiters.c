@@ -336,9 +336,9 @@ wake_by(const char *queue, WaitFor what, MonoTime when)
 }
 
 void
-waiters_wake(const char *queue, WaitFor what, TimestampTz when)
+waiters_wake(const char *queue, WaitFor what)
 {
-	wake_by(queue, what, monotonic_from_wall(when));
+	wake_by(queue, what, AT_ONCE);
 }
 
 static void

@@ -54,7 +54,7 @@ extern void waiter_set_sleepers(Waiter *waiter, int sleepers);
 /* False only if the queue has no WAIT_FOR_FINISH waiter.  Takes no lock. */
 extern bool waiters_may_watch(const char *queue);
 
-extern void waiters_wake(const char *queue, WaitFor what, TimestampTz when);
+extern void waiters_wake(const char *queue, WaitFor what);
 extern void waiters_wake_database(bool only_deferred);
 extern int waiters_count(const char *queue);
 extern List *waiters_queues(void); /* that consumers sleep on; may repeat */
