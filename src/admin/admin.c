@@ -11,8 +11,6 @@
 #include "policy/keys/keys.h"
 #include "policy/limits/rate_cache.h"
 #include "queue/edit.h"
-#include "queue/lifecycle.h"
-#include "queue/queue.h"
 #include "queue/selection.h"
 #include "store/queue_parts.h"
 #include "util/check.h"

@@ -11,7 +11,6 @@
 
 #include "policy/access.h"
 #include "queue/lookup.h"
-#include "queue/queue.h"
 #include "store/key_lock.h"
 #include "util/check.h"
 #include "wakeup/pending_wakeups.h"

@@ -19,7 +19,6 @@
 #include "policy/groups/groups.h"
 #include "policy/limits/limits.h"
 #include "policy/workflows/waits.h"
-#include "queue/queue.h"
 #include "storage/procarray.h"
 #include "store/external_writes.h"
 #include "utils/builtins.h"

@@ -13,7 +13,6 @@
 #include "compat.h"
 #include "policy/access.h"
 #include "policy/tenants/tenants.h"
-#include "queue/lifecycle.h"
 #include "queue/selection.h"
 #include "util/check.h"
 

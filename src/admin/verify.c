@@ -11,7 +11,6 @@
 #include "policy/groups/groups.h"
 #include "policy/tenants/tenants.h"
 #include "policy/workflows/deadlocks.h"
-#include "queue/queue.h"
 #include "store/external_writes.h"
 #include "store/lost_rows.h"
 #include "store/spi.h"

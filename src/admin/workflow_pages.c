@@ -10,7 +10,6 @@
 #include "utils/snapmgr.h"
 
 #include "policy/access.h"
-#include "queue/workflow.h"
 #include "store/job.h"
 
 /* The subquery hides the number of ids, so that each is found by its key. */

@@ -28,7 +28,6 @@
 #include "store/passed_over.h"
 #include "util/check.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "wakeup/mailbox.h"
 

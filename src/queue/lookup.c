@@ -10,7 +10,6 @@
 #include "miscadmin.h"
 
 #include "policy/access.h"
-#include "policy/keys/keys.h"
 #include "queue/lookup.h"
 #include "queue/selection.h"
 #include "store/job.h"

@@ -20,7 +20,6 @@
 #include "policy/access.h"
 #include "policy/followups.h"
 #include "policy/workflows/deadlocks.h"
-#include "policy/workflows/waits.h"
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
 #include "util/check.h"

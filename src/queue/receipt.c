@@ -17,8 +17,6 @@
 #include "queue/queue.h"
 #include "util/check.h"
 #include "util/scratch.h"
-#include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #define ID_DIGITS 14
 #define TOKEN_DIGITS 16

@@ -18,7 +18,6 @@
 #include "policy/keys/keys.h"
 #include "policy/workflows/deadlocks.h"
 #include "policy/workflows/steps.h"
-#include "policy/workflows/waits.h"
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
 #include "queue/queue.h"

@@ -21,7 +21,6 @@
 #include "util/shmem.h"
 #include "store/dead_ranges.h"
 #include "storage/lwlock.h"
-#include "storage/shmem.h"
 
 #define WAYS 8
 #define NUM_LOCKS 64

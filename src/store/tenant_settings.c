@@ -11,7 +11,6 @@
 #include "utils/snapmgr.h"
 
 #include "store/job.h"
-#include "store/key_lock.h"
 #include "store/settings.h"
 #include "store/tenant_settings.h"
 

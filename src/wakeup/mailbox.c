@@ -16,7 +16,6 @@
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
-#include "storage/shmem.h"
 
 #define NUM_BUCKETS 2048
 #define MAX_MESSAGES 1024

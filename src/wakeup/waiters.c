@@ -20,10 +20,8 @@
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "storage/spin.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #define NUM_CHAINS 4096
 #define NUM_LOCKS 32

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "compat.h"
 #include "policy/tenants/tenants.h"
 #include "wakeup/pending_wakeups.h"
