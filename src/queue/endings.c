@@ -29,18 +29,18 @@
 /* More than the jobs of the largest claim, which may all end at once. */
 #define NUM_ENDINGS 16384
 
-typedef struct Ending
+typedef struct EndedJob
 {
 	int64 id;
 	FullTransactionId xid;
 	Oid database;
 	JobState state;
-} Ending;
+} EndedJob;
 
 typedef struct EndingsShared
 {
 	slock_t lock;
-	Ending endings[NUM_ENDINGS];
+	EndedJob endings[NUM_ENDINGS];
 } EndingsShared;
 
 static EndingsShared *shared;
@@ -56,7 +56,7 @@ endings_shmem_init(void)
 }
 
 /* Ids are not hashed, so that jobs of about the same age never collide. */
-static Ending *
+static EndedJob *
 slot_of(int64 id)
 {
 	uint64 position = (uint64) id + murmurhash32(MyDatabaseId);
@@ -67,8 +67,8 @@ slot_of(int64 id)
 void
 endings_record(const char *queue, int64 id, JobState state)
 {
-	Ending ending = {.id = id, .database = MyDatabaseId, .state = state};
-	Ending *slot;
+	EndedJob ending = {.id = id, .database = MyDatabaseId, .state = state};
+	EndedJob *slot;
 
 	Assert(state_is_final(state));
 	if (!waiters_may_watch(queue))
@@ -107,8 +107,8 @@ has_taken_effect(FullTransactionId full_xid)
 JobState
 queue_recent_ending(int64 id)
 {
-	const Ending *slot = slot_of(id);
-	Ending ending;
+	const EndedJob *slot = slot_of(id);
+	EndedJob ending;
 
 	SpinLockAcquire(&shared->lock);
 	ending = *slot;

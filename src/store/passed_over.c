@@ -4,10 +4,10 @@
  *
  * A producer that finds its key's job locks it until it commits.  If producers
  * kept overlapping, the job would never be free.  So claims and the scheduler
- * leave a mark here when they have to pass it over, and policy/keys/keys.c then
+ * leave a note here when they have to pass it over, and policy/keys/keys.c then
  *lets no more producers join it.
  *
- * Marks overwrite each other.  One that is lost is left again by the next try.
+ * Notes overwrite each other.  One that is lost is left again by the next try.
  */
 #include "postgres.h"
 
@@ -20,26 +20,26 @@
 #include "store/passed_over.h"
 #include "util/shmem.h"
 
-#define NUM_MARKS 4096
+#define NUM_NOTES 4096
 
-/* A mark is a hash of its job, with a PassedOver in these bits. */
+/* A note is a hash of its job, with a PassedOver in these bits. */
 #define STATUS_BITS UINT64CONST(3)
 
-static pg_atomic_uint64 *marks;
+static pg_atomic_uint64 *notes;
 
 void
 passed_over_shmem_init(void)
 {
 	bool found;
 
-	marks =
-		shmem_zeroed("errand passed over", NUM_MARKS * sizeof(*marks), &found);
-	for (int i = 0; !found && i < NUM_MARKS; i++)
-		pg_atomic_init_u64(&marks[i], 0);
+	notes =
+		shmem_zeroed("errand passed over", NUM_NOTES * sizeof(*notes), &found);
+	for (int i = 0; !found && i < NUM_NOTES; i++)
+		pg_atomic_init_u64(&notes[i], 0);
 }
 
 /*
- * A mark stops counting once its job has moved on, has been put off, or has
+ * A note stops counting once its job has moved on, has been put off, or has
  * come to wait for another prerequisite.
  */
 static uint64
@@ -58,38 +58,38 @@ hash_job(const Job *job)
 }
 
 static PassedOver
-read_mark(uint64 hash)
+read_note(uint64 hash)
 {
-	uint64 mark = pg_atomic_read_u64(&marks[hash % NUM_MARKS]);
+	uint64 note = pg_atomic_read_u64(&notes[hash % NUM_NOTES]);
 
-	return (mark & ~STATUS_BITS) == (hash & ~STATUS_BITS)
-			   ? (PassedOver) (mark & STATUS_BITS)
+	return (note & ~STATUS_BITS) == (hash & ~STATUS_BITS)
+			   ? (PassedOver) (note & STATUS_BITS)
 			   : NOT_PASSED_OVER;
 }
 
 static void
-write_mark(uint64 hash, PassedOver status)
+write_note(uint64 hash, PassedOver status)
 {
-	pg_atomic_write_u64(&marks[hash % NUM_MARKS],
+	pg_atomic_write_u64(&notes[hash % NUM_NOTES],
 						(hash & ~STATUS_BITS) | status);
 }
 
 static void
-leave_mark(uint64 hash)
+leave_note(uint64 hash)
 {
-	PassedOver status = read_mark(hash);
+	PassedOver status = read_note(hash);
 
 	if (status == NOT_PASSED_OVER)
-		write_mark(hash, PASSED_OVER_ONCE);
+		write_note(hash, PASSED_OVER_ONCE);
 	else if (status == PASSED_OVER_RELOCKED)
-		write_mark(hash, PASSED_OVER_AGAIN);
+		write_note(hash, PASSED_OVER_AGAIN);
 }
 
 void
 passed_over_note_job(const Job *job)
 {
 	if (job->unique_key)
-		leave_mark(hash_job(job));
+		leave_note(hash_job(job));
 }
 
 void
@@ -104,7 +104,7 @@ passed_over_note(const QueueScan *scan)
 		return;
 	heap_deform_tuple(tuple, RelationGetDescr(scan->table), row.values,
 					  row.nulls);
-	leave_mark(hash_parts(DatumGetInt64(row.values[COL_ID]),
+	leave_note(hash_parts(DatumGetInt64(row.values[COL_ID]),
 						  DatumGetChar(row.values[COL_STATE]),
 						  DatumGetTimestampTz(row.values[COL_RUN_AT]),
 						  row.nulls[COL_AWAITED_RANK]
@@ -117,12 +117,12 @@ passed_over_note_lock(const Job *job)
 {
 	uint64 hash = hash_job(job);
 
-	if (read_mark(hash) == PASSED_OVER_ONCE)
-		write_mark(hash, PASSED_OVER_RELOCKED);
+	if (read_note(hash) == PASSED_OVER_ONCE)
+		write_note(hash, PASSED_OVER_RELOCKED);
 }
 
 PassedOver
 passed_over_status(const Job *job)
 {
-	return read_mark(hash_job(job));
+	return read_note(hash_job(job));
 }

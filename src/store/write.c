@@ -41,7 +41,7 @@ table_to_write(Store *store, TableId table, CmdType command)
 }
 
 static bool *
-ended_mark(Store *store, ItemPointer tid)
+ended_flag(Store *store, ItemPointer tid)
 {
 	uint64 place =
 		(uint64) ItemPointerGetBlockNumber(tid) * MaxHeapTuplesPerPage +
@@ -58,7 +58,7 @@ note_write(Store *store, TableId table, ItemPointer old, ItemPointer new)
 
 	store->keep_lock[table] = true;
 	if (old)
-		*ended_mark(store, old) = true;
+		*ended_flag(store, old) = true;
 	if (unlikely(additions->triggers || additions->constraints))
 		triggers_note_change(store, table, old, new);
 }
@@ -257,8 +257,8 @@ row_delete(Store *store, TableId table, ItemPointer tid, LockWaitPolicy wait)
 
 	Assert(wait == LockWaitSkip || wait == LockWaitBlock);
 
-	/* heap_delete() raises for such a row.  The mark spares most a look. */
-	if (*ended_mark(store, tid) && !row_fetch(store, table, tid, NULL))
+	/* heap_delete() raises for such a row.  The flag spares most a look. */
+	if (*ended_flag(store, tid) && !row_fetch(store, table, tid, NULL))
 		return false;
 	result = heap_delete(rel, tid, cid, InvalidSnapshot, wait == LockWaitBlock,
 						 &failure, false);
