@@ -28,6 +28,7 @@ setting_from_name(const char *name)
 						  "errand.configure_queue(), and expire_in_place."));
 }
 
+/* Raises unless the user may produce to the target, and it makes no cycle. */
 static void
 check_dead_letter_queue(Store *store, const char *queue, const char *target)
 {

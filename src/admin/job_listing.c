@@ -323,6 +323,7 @@ try_walk(IdSearch *search, const IndexDefinition *index, bool primary_key,
 	return true;
 }
 
+/* Adds the index's first matches, by the cheapest walk that is enough. */
 static void
 search_index(IdSearch *search, const IndexDefinition *index)
 {
@@ -389,6 +390,7 @@ list_in_id_order(JobPage *page, int *count)
 	return search.found;
 }
 
+/* The jobs' rows, in the order of the ids. */
 static SpiRows *
 read_jobs(const int64 *ids, int count, bool summaries)
 {

@@ -129,6 +129,7 @@ own_dead_letter(Redrive *redrive, Job *job)
 		   job_own(&redrive->store, job, &letters, job->unique_key == NULL);
 }
 
+/* Moves an owned job to its source queue, unless its key is held there. */
 static void
 send_back(Redrive *redrive, Job *job, JobBatch *batch)
 {

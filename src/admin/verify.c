@@ -84,6 +84,7 @@ static const Holdback groups = {INDEX_BLOCKED, group_stranded_job,
 static const Holdback tenants = {INDEX_PARKED, tenant_stranded_job,
 								 "a tenant with room has no parked turn"};
 
+/* Reports each job that stays held back for no reason, after some patience. */
 static void
 verify_holdback(Store *store, const char *queue, const Holdback *holdback,
 				FaultReporter report, void *arg)
@@ -147,6 +148,10 @@ verify_deadlocks(Store *store, FaultReporter report, void *arg)
 	deadlock_search_free(search);
 }
 
+/*
+ * Passes "report" each fault in the database.  It reads every row, and is only
+ * for superusers and the database's owner.
+ */
 void
 queue_verify(FaultReporter report, void *arg)
 {

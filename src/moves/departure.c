@@ -32,6 +32,7 @@ typedef struct Departure
 	TableId taking; /* the table that take_rows() is in */
 } Departure;
 
+/* Gives the row to the reader, as a line. */
 static void
 pass_on(Departure *call, TableId table, Row *row, int64 id)
 {
@@ -75,6 +76,7 @@ add_owed_marks(Store *store, Job *job)
 		job->workflow |= HAS_STEPS;
 }
 
+/* Unless it waits, this leaves a job that another transaction holds. */
 static void
 take_job(Departure *call, Job *job, bool waits)
 {

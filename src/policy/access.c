@@ -34,6 +34,7 @@ access_require_owner(const char *action)
 				errdetail("Only superusers and the database's owner may."));
 }
 
+/* The queue is compared only as far as the grant's name or prefix goes. */
 static bool
 grant_applies(const Row *grant, Oid role, const char *queue, Access access)
 {
@@ -182,6 +183,10 @@ strip_pattern(char *pattern)
 	return is_prefix;
 }
 
+/*
+ * Gives the access, or takes it away unless "grant".  The pattern is a queue's
+ * name, or a prefix and a "*".  Doing either twice changes nothing.
+ */
 void
 access_grant(const char *role, const char *access, const char *pattern,
 			 bool grant)

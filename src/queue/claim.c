@@ -101,6 +101,7 @@ fetch_payload(ClaimState *state, ClaimedJob *claimed)
 	claimed->payload = fetch_json(state, JsonbPGetDatum(payload));
 }
 
+/* Adds a job that has been started to the result, with its JSON detoasted. */
 static void
 hand_out(ClaimState *state, const Job *job)
 {
@@ -470,6 +471,7 @@ catch_up(ClaimState *state)
 	return true;
 }
 
+/* Takes jobs from one queue, and returns when it is next worth a look. */
 static TimestampTz
 claim_from(ClaimState *state, const char *queue)
 {

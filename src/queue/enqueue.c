@@ -70,6 +70,7 @@ await_prerequisites(Store *store, Job *job, const JobSpec *spec,
 	job_await(store, job, prerequisites_add(store, job, spec->after), batch);
 }
 
+/* The spec has its id, and its key is held already. */
 static void
 create_job(Store *store, JobSpec *spec, JobBatch *batch)
 {
@@ -98,6 +99,7 @@ create_job(Store *store, JobSpec *spec, JobBatch *batch)
 	spec->created = true;
 }
 
+/* Gives the spec's options to the locked job that holds its key. */
 static void
 replace_job(Store *store, Job *holder, const JobSpec *spec)
 {
@@ -299,6 +301,7 @@ acquire_keys_in_order(Store *store, JobSpec *specs, int count)
 	}
 }
 
+/* Enqueues "count" specs from "first" on, which may name earlier ones. */
 static void
 enqueue_some(Store *store, JobSpec *specs, int first, int count)
 {

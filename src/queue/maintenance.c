@@ -7,6 +7,7 @@
 #include "queue/lifecycle.h"
 #include "queue/maintenance.h"
 
+/* The job always changes its table, so its row is taken without a lock. */
 bool
 maintenance_promote(Store *store, Row *row, JobBatch *batch)
 {

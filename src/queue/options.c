@@ -125,6 +125,7 @@ spec_set_option(JobSpec *spec, const char *name, Datum value)
 	elog(ERROR, "unrecognized job option \"%s\"", name);
 }
 
+/* Only an entry of a batch may have a name and a queue of its own. */
 static void
 read_spec(JobSpec *spec, JsonbContainer *object, bool is_entry)
 {

@@ -41,6 +41,10 @@ typedef struct Adding
 	MemoryContext context; /* the caller's, for "failed" */
 } Adding;
 
+/*
+ * Raises unless the job exists and the user may wait for it.  "allowed" is the
+ * last queue whose access was checked.
+ */
 static void
 check_prerequisite(Store *store, int64 id, const Sighting *sighting,
 				   char *allowed)
@@ -155,6 +159,7 @@ sight_prerequisite(Adding *adding, int64 id, Sighting *sighting)
 	}
 }
 
+/* Takes account of one prerequisite, whose edge has been inserted. */
 static void
 add_one(Adding *adding, int64 id)
 {

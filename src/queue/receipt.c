@@ -122,6 +122,7 @@ lost(const ReceiptCall *call, int64 id, const char *detail)
 	return NULL;
 }
 
+/* Why the job's receipt has ended, as a sentence. */
 static const char *
 describe_fate(const Job *job)
 {

@@ -313,6 +313,7 @@ announce_arrival(Store *store, const Job *job, JobState from,
 		pending_duty(job->queue, DUTY_EXPIRE, limits_expiry(store, job));
 }
 
+/* Lists the blocked jobs that get the group's free slots. */
 static Admission
 add_admitted(Store *store, const char *queue, int64 hash, Worklist *worklist)
 {
@@ -384,6 +385,7 @@ follow_workflow(Store *store, const Job *job, JobState from, Ending before,
 							   is_kept, changed, room));
 }
 
+/* Takes one job through the steps.  The jobs that follow go on the worklist. */
 static void
 move_one(Store *store, Job *job, Transition *transition, JobBatch *batch,
 		 Worklist *worklist)
@@ -534,6 +536,7 @@ job_tell_dependent(Store *store, const EdgeChange *change)
 	return told;
 }
 
+/* Inserts the batch's jobs, and leaves it empty. */
 void
 job_batch_save(Store *store, JobBatch *batch)
 {

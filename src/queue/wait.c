@@ -158,6 +158,7 @@ look_until_done(QueueWait *state, Waiter **waiters)
 	}
 }
 
+/* Returns when a look says that it is done, or at the deadline. */
 static void
 wait_on_queues(QueueWait *state)
 {
@@ -225,6 +226,7 @@ may_commit(bool atomic)
 		   !TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
+/* Sets state->found to the first queue in which a claim could succeed. */
 static bool
 look_to_report(QueueWait *state)
 {

@@ -25,6 +25,7 @@
 static DeadlockSearch *current_search = NULL;
 static DeadlockSearch *next_search = NULL;
 
+/* Adds the job to the next search, and sees to it that there is one. */
 static void
 suspect(int64 id)
 {

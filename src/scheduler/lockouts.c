@@ -50,6 +50,7 @@ lockouts_begin_step(const AgendaItem *item)
 						 SAMPLE_INTERVAL_MS);
 }
 
+/* "timed_out" says that the step gave up on a lock. */
 void
 lockouts_end_step(AgendaItem *item, bool timed_out)
 {

@@ -57,6 +57,7 @@ report_working(void)
 		roster_report(WORKER_RUNNING, num_failing > 0 ? last_failure : NULL);
 }
 
+/* Forgets the agenda, for a sweep at that time to rebuild. */
 static void
 start_afresh(MonoTime when)
 {

@@ -117,6 +117,7 @@ needs_hook(Oid function)
 		   (next_needs_hook && next_needs_hook(function));
 }
 
+/* The function manager's hook, which is called before and after a function. */
 static void
 around_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
 {
@@ -185,6 +186,7 @@ objection_to(HeapTuple tuple, TupleDesc columns)
 	return NULL;
 }
 
+/* Raises 42501 if objection_to() has one, for a trigger just created. */
 static void
 check_new_trigger(Oid oid)
 {

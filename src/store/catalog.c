@@ -49,6 +49,7 @@ static List *dumped = NIL; /* every table, those that only SQL uses too */
 static TableShape tables[NUM_TABLES];
 static Oid indexes[NUM_INDEXES];
 
+/* Until the extension is found, any relation may turn out to be ours. */
 static void
 relation_changed(Datum arg, Oid relid)
 {
@@ -104,6 +105,7 @@ find_relation(const char *name)
 	return oid;
 }
 
+/* Reads pg_extension.  It leaves "schema" invalid if errand is not there. */
 static void
 find_extension(void)
 {

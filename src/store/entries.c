@@ -138,6 +138,7 @@ fill_own_index(Store *store, IndexId id, Row *rows, int count, bool is_new)
 	}
 }
 
+/* The rows must have their entries in every index by now. */
 static void
 cut_dead_ranges(IndexId id, Row *rows, int count, bool is_new)
 {

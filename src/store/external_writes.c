@@ -188,6 +188,7 @@ external_writes_settle(void)
 	forget_highest();
 }
 
+/* Settles what was written before a commit, and wakes everyone after it. */
 void
 external_writes_at_xact(XactEvent event)
 {

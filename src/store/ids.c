@@ -92,6 +92,7 @@ read_sequence(Relation sequence)
 	return state;
 }
 
+/* setval(), with the owner's rights, since the caller may have none. */
 static void
 set_sequence(Relation sequence, int64 value)
 {

@@ -24,6 +24,10 @@ static const TableSet tables_under[NUM_KEY_LOCK_KINDS] = {
 	[LOCK_GROUP] = TABLE_BIT(TABLE_WAITING) | TABLE_BIT(TABLE_SLOT) |
 				   TABLE_BIT(TABLE_QUEUE)};
 
+/*
+ * Waits for the lock.  The hashes of different keys may collide, which only
+ * makes them share it.  key_hash is 0 for a lock on the whole queue.
+ */
 void
 key_lock(Store *store, KeyLock *lock, KeyLockKind kind, const char *queue,
 		 int64 key_hash)

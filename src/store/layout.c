@@ -125,6 +125,7 @@ key_matches(Relation table, Relation index, int i, int column)
 			index->rd_indcollation[i] == C_COLLATION_OID);
 }
 
+/* Whether direct access can write and search the index as it is defined. */
 bool
 layout_index_matches(Relation table, Oid oid, const IndexDefinition *definition)
 {
@@ -164,6 +165,7 @@ is_own_check(const char *name, const TableDefinition *definition)
 	return false;
 }
 
+/* Whether it has a CHECK or NOT NULL that the extension did not give it. */
 static bool
 has_added_constraint(Relation table, const TableDefinition *definition)
 {

@@ -180,6 +180,10 @@ lookup_end(Lookup *lookup)
 	index_endscan(lookup->scan);
 }
 
+/*
+ * The first row that the snapshot sees with those leading keys.  With a NULL
+ * row, this only says whether there is one.
+ */
 bool
 row_find_in(Store *store, IndexId index, Snapshot snapshot, int nkeys,
 			const Datum *keys, Row *row)

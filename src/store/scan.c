@@ -327,6 +327,7 @@ reach(QueueScan *scan, Position position)
 		scan->stretch.to = position;
 }
 
+/* Makes the current run the held range, if no known one saves more. */
 static void
 keep_run_if_longest(QueueScan *scan)
 {

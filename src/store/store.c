@@ -111,6 +111,7 @@ store_try_tables(Store *store, TableSet tables)
 	return true;
 }
 
+/* Opens the index, and its table, on first use. */
 Relation
 store_index(Store *store, IndexId index)
 {

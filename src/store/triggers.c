@@ -232,6 +232,7 @@ process_change(Store *store, Target *target, EState *estate, Change *change)
 							 target->transitions[kind], false);
 }
 
+/* Fires the triggers and checks the constraints, for all the changes. */
 static void
 run_as_statement(Store *store)
 {

@@ -98,6 +98,7 @@ insert_many(Relation rel, TableId table, Row *rows, int count, CommandId cid)
 	pfree(slots);
 }
 
+/* Unless the rows are new, their primary keys are not checked. */
 static void
 insert_rows(Store *store, TableId table, Row *rows, int count, bool are_new)
 {

@@ -103,6 +103,7 @@ lock_box(int number)
 	return &shared->boxes[number];
 }
 
+/* A scheduler that is awake is not woken: it collects before it sleeps. */
 static void
 unlock_box(Mailbox *box, bool wake)
 {
@@ -256,6 +257,7 @@ detach(int code, Datum arg)
 	unlock_box(box, false);
 }
 
+/* Takes a box for this database's scheduler, until the process exits. */
 void
 mailbox_attach(void)
 {

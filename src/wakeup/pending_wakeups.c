@@ -53,6 +53,7 @@ static int num_tasks = 0;
 
 static TransactionId prepared_xid;
 
+/* The queue's entry, which is cleared on its first use in a transaction. */
 static PendingQueue *
 touch(const char *queue)
 {

@@ -126,6 +126,7 @@ is_deferred(MonoTime due)
 	return due != AT_ONCE && due != NEVER;
 }
 
+/* Also keeps the list of deferred waiters.  Hold the chain's lock. */
 static void
 set_due(Waiter *waiter, MonoTime due)
 {
@@ -200,6 +201,7 @@ waiter_add(const char *queue, WaitFor what)
 	return waiter;
 }
 
+/* Frees the waiter.  A look that it still owes passes to another. */
 void
 waiter_remove(Waiter *waiter)
 {
@@ -333,12 +335,14 @@ wake_by(const char *queue, WaitFor what, MonoTime when)
 		mailbox_post(DUTY_DISPATCH, queue, 0, monotonic_to_wall(when));
 }
 
+/* Makes one waiter for work due at once, or every waiter of another kind. */
 void
 waiters_wake(const char *queue, WaitFor what)
 {
 	wake_by(queue, what, AT_ONCE);
 }
 
+/* Each waiter is visited with its chain's lock held. */
 static void
 visit_database(void (*visit)(Waiter *waiter, void *arg), void *arg)
 {

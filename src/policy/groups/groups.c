@@ -153,6 +153,7 @@ group_note_held(const char *queue, int64 hash)
 	(void) pending_task(queue, DUTY_ADMIT, hash);
 }
 
+/* The caller holds the group's lock. */
 static void
 give_slot(Store *store, const Job *job, int64 hash, bool follower)
 {

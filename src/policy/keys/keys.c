@@ -83,6 +83,7 @@ lock_and_find(Store *store, KeyLock *lock, const KeyRequest *request, Row *row,
 	}
 }
 
+/* Puts the request's hold_for in the row, which the caller then writes. */
 static void
 set_held_until(Store *store, const KeyRequest *request, Row *row)
 {
@@ -133,6 +134,10 @@ is_starving(Store *store, const KeyRequest *request, const Job *holder,
 	return status == PASSED_OVER_AGAIN || is_held;
 }
 
+/*
+ * Waits for the lock, which is shared unless the caller will change the job.
+ * Returns false if the job has changed meanwhile.
+ */
 static bool
 lock_holder(Store *store, Job *holder, bool changes)
 {

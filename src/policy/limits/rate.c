@@ -190,6 +190,7 @@ next_cover(const Rate *rate, TimestampTz now)
 	return (RateCover){number, number > log->latest ? now + lasts : now};
 }
 
+/* Leaves those that other transactions hold, for a later claim to delete. */
 static void
 delete_rows(Store *store, const Rate *rate)
 {
@@ -202,6 +203,7 @@ delete_rows(Store *store, const Rate *rate)
 	scan_end(&scan);
 }
 
+/* Stores the log, with the reserve as one more bucket. */
 static void
 insert_row(Store *store, const Rate *rate, RateCover cover)
 {

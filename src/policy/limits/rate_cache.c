@@ -93,6 +93,7 @@ rate_cache_get(const RateKey *key, RateLog *log)
 	LWLockRelease(&lock->lock);
 }
 
+/* This may evict another key's log. */
 void
 rate_cache_put(const RateKey *key, const RateLog *log)
 {

@@ -278,6 +278,7 @@ tell_waiters(DeadlockSearch *search, const WaitNode *node)
 	}
 }
 
+/* Frees a stuck job whose row has changed since the search read it. */
 static void
 confirm(DeadlockSearch *search, Store *store, WaitNode *node)
 {
@@ -292,6 +293,7 @@ confirm(DeadlockSearch *search, Store *store, WaitNode *node)
 	append(search, &search->changed, &node->key);
 }
 
+/* Does one piece of the first pass that is not over, or returns false. */
 static bool
 advance(DeadlockSearch *search, Store *store)
 {

@@ -100,6 +100,7 @@ find_waiting(Store *store, int64 id, Snapshot snapshot, Row *row)
 	return true;
 }
 
+/* job_sight(), with a short cut for a waiting job that nobody is changing. */
 static void
 sight_dependent(Store *store, int64 id, Sighting *sighting)
 {
