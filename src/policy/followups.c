@@ -175,17 +175,17 @@ followup_queue(const Row *row)
 bool
 followup_delete(Store *store, Row *row)
 {
-	/* It may be one of those that look_is_stored() knows of. */
+	/* look_is_stored() may be relying on this row, so it must start afresh. */
 	if (TransactionIdIsCurrentTransactionId(row->xmin))
 		stored_looks_of = InvalidFullTransactionId;
 	return row_delete(store, TABLE_FOLLOWUP, &row->tid, LockWaitSkip);
 }
 
 /*
- * Moves a follow-up to the list of those that one open transaction is in the
- * way of.  The id only names that list, so it does no harm if it is wrong or
- * unknown, or is restored elsewhere.  Returns false if the follow-up is there
- * already, or must stay where followups_may_mark() looks for it.
+ * Moves a follow-up that an open transaction is holding up to a list named
+ * after that transaction.  The id is only a name, so it does no harm if it is
+ * wrong or unknown, or is restored elsewhere.  Returns false if the follow-up
+ * is in that list already, or must stay where followups_may_mark() looks.
  */
 bool
 followup_set_aside(Store *store, Row *row, TransactionId holder)

@@ -187,7 +187,10 @@ worker_datum(const char *worker)
 	return worker && worker[0] != '\0' ? CStringGetTextDatum(worker) : 0;
 }
 
-/* A queue's lease of 0 is an SQS visibility, under which no other could work.
+/*
+ * The length of the claim's leases.  A queue's lease is 0 only as an SQS
+ * visibility timeout.  Any other consumer could do no work in that time, and
+ * gets the default.
  */
 static const Interval *
 lease_of(const ClaimState *state)
@@ -258,8 +261,7 @@ take_with_followers(ClaimState *state, Job *job)
 	return true;
 }
 
-/* Whether the claim has a snapshot that does not see this version of the job.
- */
+/* Whether the claim has a snapshot, which does not see the job's row. */
 static bool
 is_too_new(ClaimState *state, const Job *job)
 {
@@ -465,7 +467,7 @@ catch_up(ClaimState *state)
 	store_open_tables(state->store, tables);
 	state->locked_tables = 0;
 
-	/* That job was taken all the same, so that other claims need not wait. */
+	/* The last job was taken without its payload, which can now be read. */
 	if (tables == TABLE_BIT(TABLE_PAYLOAD))
 		fetch_payload(state, &state->claim->jobs[state->claim->njobs - 1]);
 	return true;

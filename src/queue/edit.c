@@ -20,8 +20,9 @@
 
 /*
  * job_lock_or_refresh(), for a caller that is going to end the job's attempt.
- * A handler's command that has used its receipt holds the row until it commits,
- * so it is stopped now.  Any other is stopped when this transaction commits.
+ * A handler's command that has used its receipt holds the row until it commits.
+ * So if the row is held, the command is stopped now.  Otherwise it is stopped
+ * when this transaction commits.
  */
 static bool
 lock_to_end(Store *store, Job *job)

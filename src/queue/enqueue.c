@@ -143,10 +143,10 @@ key_request(Store *store, const JobSpec *spec)
 }
 
 /*
- * A change that comes after its job has started is ignored, by the caller's own
- * choice of unique_for or unique_until.  This one came in time, and still could
- * not be made.  An error would fail the transaction of a producer that did
- * nothing wrong.
+ * For a replace or an update that found its job unstarted, and still could not
+ * change it.  The producer did nothing wrong, so an error must not fail its
+ * transaction.  A change that comes after the job has started gets no warning:
+ * unique_for or unique_until asks for it to be ignored.
  */
 static void
 warn_of_missed_change(const JobSpec *spec)

@@ -138,7 +138,10 @@ describe_fate(const Job *job)
 	return psprintf("The job is %s.", state_name(job->state));
 }
 
-/* A lease cannot lapse while the transaction that wrote it is open. */
+/*
+ * Whether the job is running within its lease.  A lease that this transaction
+ * wrote counts even if its time has passed: nobody else can have seen it lapse.
+ */
 static bool
 has_lease(const Store *store, const Job *job)
 {

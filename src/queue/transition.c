@@ -423,8 +423,7 @@ move_one(Store *store, Job *job, Transition *transition, JobBatch *batch,
 	else
 		announce_removal(job, from);
 
-	/* A job that begins another wait may have closed a cycle.  A new one
-	 * cannot. */
+	/* A job that begins another wait may close a cycle; a new job cannot. */
 	if (unlikely(job->workflow != 0) && from != JOB_NONE &&
 		(job->state != from || vacancy.queue || transition->starts_over ||
 		 transition->changes_group))

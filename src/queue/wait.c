@@ -217,7 +217,9 @@ queue_claim_waiting(Claim *claim, const Interval *wait)
 		wait_on_queues(&state);
 }
 
-/* For a procedure.  A commit must not take with it what the caller has written.
+/*
+ * Whether a procedure may commit before it sleeps.  It must not if that would
+ * commit what its caller has written.
  */
 static bool
 may_commit(bool atomic)
@@ -286,8 +288,7 @@ read_awaited(AwaitedJob *awaited)
 
 	if (job == NULL)
 	{
-		/* If we have seen it, it may have ended in a queue that keeps nothing.
-		 */
+		/* A job that we saw may have ended in a queue that keeps nothing. */
 		if (awaited->state != JOB_NONE)
 			awaited->state = queue_recent_ending(awaited->id);
 		return;

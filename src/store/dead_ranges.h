@@ -18,8 +18,7 @@ typedef struct HeldRange
 	FullTransactionId horizon; /* the next xid when it was found */
 } HeldRange;
 
-/* What one set of ranges is about: a queue in an index, or one of its groups.
- */
+/* What a set of ranges is about: a queue in an index, or one group there. */
 typedef struct HintKey
 {
 	int index;

@@ -210,7 +210,7 @@ job_is_held(Store *store, const Job *job)
 	if (KIND_##kind(SQL_TYPE) == JSONBOID && job->name) \
 		size += toast_datum_size(KIND_##kind(TO_DATUM)(job->name));
 
-/* The bytes of JSON, which is all that can be large, that move with its row. */
+/* The size of the job's JSON values.  Nothing else in its row can be large. */
 static Size
 job_size(const Job *job)
 {

@@ -5,7 +5,7 @@
  * A producer that finds its key's job locks it until it commits.  If producers
  * kept overlapping, the job would never be free.  So claims and the scheduler
  * leave a note here when they have to pass it over, and policy/keys/keys.c then
- *lets no more producers join it.
+ * lets no more producers join it.
  *
  * Notes overwrite each other.  One that is lost is left again by the next try.
  */

@@ -69,8 +69,7 @@ range_set_add(RangeSet *set, Range range)
 	range_set_replace(set, first, end - first, &range, 1);
 }
 
-/* Takes [from, to) out of the set.  That can split a range, so it is trimmed.
- */
+/* Takes [from, to) out.  That can split a range, so the set is then trimmed. */
 void
 range_set_cut(RangeSet *set, Position from, Position to)
 {

@@ -316,8 +316,8 @@ finish(QueueScan *scan, Position resume)
 }
 
 /*
- * Keeps the current stretch from including this position.  Entries can share a
- * position, so a gone entry may have extended the stretch over one that has a
+ * Ends the current stretch before this position.  Several entries can share a
+ * position, so a gone entry may have taken the stretch past another that has a
  * row, or that the scan will not visit.
  */
 static void

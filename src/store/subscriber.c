@@ -87,8 +87,7 @@ subscriber_is_active(void)
 	if (likely(checked_at == subscription_changes))
 		return active;
 
-	/* Dropping the extension removes its tables' rows, so that comes here too.
-	 */
+	/* Dropping the extension changes this catalog too. */
 	if (!listening)
 		CacheRegisterSyscacheCallback(SUBSCRIPTIONRELMAP, subscription_changed,
 									  0);

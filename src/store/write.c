@@ -63,8 +63,7 @@ note_write(Store *store, TableId table, ItemPointer old, ItemPointer new)
 		triggers_note_change(store, table, old, new);
 }
 
-/* The tuple leaves out its trailing NULLs, which often saves the NULL bitmap.
- */
+/* Leaves out the trailing NULLs, which often saves the NULL bitmap. */
 static HeapTuple
 form_tuple(Relation rel, TableId table, Row *row)
 {
@@ -258,7 +257,10 @@ row_delete(Store *store, TableId table, ItemPointer tid, LockWaitPolicy wait)
 
 	Assert(wait == LockWaitSkip || wait == LockWaitBlock);
 
-	/* heap_delete() raises for such a row.  The flag spares most a look. */
+	/*
+	 * heap_delete() raises for a version that this operation has ended.  The
+	 * flag is clear for most rows, which saves reading them to find out.
+	 */
 	if (*ended_flag(store, tid) && !row_fetch(store, table, tid, NULL))
 		return false;
 	result = heap_delete(rel, tid, cid, InvalidSnapshot, wait == LockWaitBlock,

@@ -144,8 +144,9 @@ group_has_slot(Store *store, const Job *job)
 }
 
 /*
- * This transaction may be in the way of the group's next job.  The scheduler
- * then keeps looking, so the note only saves time, and may be dropped.
+ * For a transaction that may be in the way of the group's next job: has the
+ * scheduler look at the group as soon as it ends.  The scheduler would keep
+ * retrying anyway, so this only saves time, and may be dropped.
  */
 void
 group_note_held(const char *queue, int64 hash)

@@ -160,7 +160,10 @@ lock_holder(Store *store, Job *holder, bool changes)
 	return locked;
 }
 
-/* A key can outlast its job, and its row then says where the job came from. */
+/*
+ * Whether only_topic rules out the key's holder.  A key can outlast its job,
+ * and the key's row then says which topic that came from.
+ */
 static bool
 is_foreign(const KeyRequest *request, const Row *row, const Job *unfinished)
 {

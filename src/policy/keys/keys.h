@@ -37,8 +37,7 @@ typedef enum KeyOutcome
 
 	/* The same, but for a job that had not started when the call found it. */
 	KEY_MISSED,	 /* it started while the call waited for it */
-	KEY_STARVING /* it has been locked for too long, and must be left to start
-				  */
+	KEY_STARVING /* it has been locked too long, and must be left to start */
 } KeyOutcome;
 
 /*

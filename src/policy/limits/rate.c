@@ -5,16 +5,17 @@
  * A limit is judged from a log of recent claims: see rate_log.c.  The log is
  * cached in shared memory, where a claim counts even if it rolls back.  To
  * outlive the cache, a claim may commit only if a row of errand._rate covers
- *it.
+ * it.
  *
  * A row is a copy of the log, to which claims that have yet to be made are
  * added: a reserve.  Later claims write nothing while they fit in the reserve.
  * A log that is read back from its row counts all of that as used, so a limit
- *is never exceeded.  The reserve is small, and for a slow limit there is none.
+ * is never exceeded.  The reserve is small, and for a slow limit there is none.
  *
  * Rows are never updated, so no claim waits for one.  A claim that is not
  * covered inserts a row, and deletes the older ones that nobody holds.  Each
- *row covers all that the older ones did, so the newest is the only one to read.
+ * row covers all that the older ones did, so the newest is the only one to
+ * read.
  */
 #include "postgres.h"
 

@@ -5,10 +5,10 @@
  * A job waits for each of its prerequisites, and for its group unless it has a
  * slot.  A group waits for the suspended jobs that keep its slots.  Nearly any
  * change to a waiting job can close a cycle of these, even in a transaction
- *that cannot see the rest of it.  So nothing tries to prevent them all.
- *Instead, job_transition() has the scheduler look at such a job after the
- *commit, and the last transaction to add to a cycle brings a search that sees
- *all of it.
+ * that cannot see the rest of it.  So nothing tries to prevent them all.
+ * Instead, job_transition() has the scheduler look at such a job after the
+ * commit, and the last transaction to add to a cycle brings a search that sees
+ * all of it.
  *
  * A search builds the graph of what its suspects wait for, and takes every node
  * to be stuck.  It then frees each job that waits for nothing stuck, and each
@@ -336,8 +336,7 @@ advance(DeadlockSearch *search, Store *store)
 	return true;
 }
 
-/* Does a little more of the search.  Returns false if nothing was left to do.
- */
+/* Does a little more of the search.  False if nothing was left to do. */
 bool
 deadlock_search_advance(DeadlockSearch *search, Store *store)
 {
@@ -352,8 +351,11 @@ deadlock_search_advance(DeadlockSearch *search, Store *store)
 	return advanced;
 }
 
-/* The jobs of a cycle that a stuck node leads to, each before one that it
- * awaits. */
+/*
+ * Follows the waits from a stuck node into a cycle, and returns that cycle's
+ * jobs.  Each waits for the next.  The path stays in the nodes' successors
+ * until forget_path().
+ */
 static List *
 find_cycle(WaitNode *start)
 {
@@ -380,8 +382,7 @@ find_cycle(WaitNode *start)
 	return jobs;
 }
 
-/* Names the jobs of the cycle that find_cycle() has just found, from this one.
- */
+/* Words for the cycle that find_cycle() has just found, from this job on. */
 static char *
 describe_cycle(const WaitNode *first, int length)
 {
@@ -455,8 +456,7 @@ deadlock_search_next(DeadlockSearch *search, Deadlock *deadlock)
 	return true;
 }
 
-/* Pointers to the ids of the jobs that can never run, once it cannot advance.
- */
+/* For a search that cannot advance: pointers to the ids of the stuck jobs. */
 List *
 deadlock_search_stuck_jobs(DeadlockSearch *search)
 {
