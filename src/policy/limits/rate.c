@@ -3,19 +3,18 @@
  *	  The rate limit of a queue, or of one of its tenants.
  *
  * A limit is judged from a log of recent claims: see rate_log.c.  The log is
- * cached in shared memory, where a claim counts even if it rolls back.  To
- * outlive the cache, a claim may commit only if a row of errand._rate covers
- * it.
+ * cached in shared memory, where a claim counts even if it rolls back.  So that
+ * the count outlives the cache, a claim may commit only if a row of
+ * errand._rate covers it.
  *
- * A row is a copy of the log, to which claims that have yet to be made are
- * added: a reserve.  Later claims write nothing while they fit in the reserve.
- * A log that is read back from its row counts all of that as used, so a limit
- * is never exceeded.  The reserve is small, and for a slow limit there is none.
+ * A row is a copy of the log, plus a reserve of claims that have yet to be
+ * made.  Later claims write nothing while they fit in the reserve.  A log that
+ * is read back from its row counts the whole reserve as used, so a limit is
+ * never exceeded.  The reserve is small, and for a slow limit there is none.
  *
  * Rows are never updated, so no claim waits for one.  A claim that is not
  * covered inserts a row, and deletes the older ones that nobody holds.  Each
- * row covers all that the older ones did, so the newest is the only one to
- * read.
+ * row covers all that the older ones did, so only the newest is loaded.
  */
 #include "postgres.h"
 
