@@ -9,6 +9,16 @@
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define ALPHANUMERICS LETTERS DIGITS
+
+/* Whether it has 1 to max_length characters, all from the ASCII alphabet. */
+static inline bool
+text_is_word(const char *text, const char *alphabet, size_t max_length)
+{
+	size_t length = strspn(text, alphabet);
+
+	return length > 0 && length <= max_length && text[length] == '\0';
+}
 
 /* Either may be NULL, which is the same only as NULL. */
 static inline bool

@@ -182,9 +182,7 @@ route_claim(Call *input)
 static bool
 same_lease(const Interval *a, const Interval *b)
 {
-	if (a == NULL || b == NULL)
-		return a == b;
-	return a->time == b->time && a->day == b->day && a->month == b->month;
+	return a && b ? memcmp(a, b, sizeof(Interval)) == 0 : a == b;
 }
 
 /*

@@ -10,12 +10,12 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
-#include "api/sqs/text.h"
 #include "policy/access.h"
 #include "util/check.h"
 #include "api/sql/args.h"
 #include "api/sqs/signature.h"
 #include "store/spi.h"
+#include "util/text.h"
 
 /* Five random bits a character, none of which needs escaping in a URL. */
 static char *

@@ -19,9 +19,9 @@
 #include "policy/access.h"
 #include "queue/queue.h"
 #include "util/check.h"
+#include "util/local_table.h"
 #include "util/shmem.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 #include "wakeup/waiters.h"
@@ -31,13 +31,15 @@
 typedef struct Decision
 {
 	char queue[QUEUE_NAME_SIZE]; /* hash key */
+	bool made;
 	bool allowed;
 } Decision;
 
 /* Called for every row, so each query decides once for each queue. */
 SQL_FUNCTION(errand_may_read)
 {
-	HTAB *decisions = fcinfo->flinfo->fn_extra;
+	LocalTable *decisions = fcinfo->flinfo->fn_extra;
+	MemoryContext context = fcinfo->flinfo->fn_mcxt;
 	Decision *decision;
 	char *queue;
 
@@ -47,23 +49,17 @@ SQL_FUNCTION(errand_may_read)
 
 	if (decisions == NULL)
 	{
-		HASHCTL info = {.keysize = QUEUE_NAME_SIZE,
-						.entrysize = sizeof(Decision),
-						.hcxt = fcinfo->flinfo->fn_mcxt};
-
-		decisions = hash_create("errand read access", 16, &info,
-								HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
-		fcinfo->flinfo->fn_extra = decisions;
+		fcinfo->flinfo->fn_extra = decisions =
+			MemoryContextAlloc(context, sizeof(LocalTable));
+		*decisions = (LocalTable){.name = "errand read access",
+								  .entry_size = sizeof(Decision),
+								  .context = context};
 	}
 	queue = required_text_arg(fcinfo, "queue");
-	decision = hash_search(decisions, queue, HASH_FIND, NULL);
-	if (decision == NULL)
-	{
-		bool allowed = access_is_held(queue, ACCESS_READ);
-
-		decision = hash_search(decisions, queue, HASH_ENTER, NULL);
-		decision->allowed = allowed;
-	}
+	decision = local_table_enter_queue(decisions, queue);
+	if (!decision->made)
+		decision->allowed = access_is_held(queue, ACCESS_READ);
+	decision->made = true;
 	PG_RETURN_BOOL(decision->allowed);
 }
 

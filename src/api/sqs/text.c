@@ -16,14 +16,6 @@
 #include "api/sqs/text.h"
 
 bool
-text_is_word(const char *text, const char *alphabet, size_t max_length)
-{
-	size_t length = strspn(text, alphabet);
-
-	return length > 0 && length <= max_length && text[length] == '\0';
-}
-
-bool
 text_is_legal(const char *text)
 {
 	for (; *text != '\0'; text++)

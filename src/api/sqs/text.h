@@ -11,14 +11,8 @@
 #include "util/bytes.h"
 #include "util/text.h"
 
-#define ALPHANUMERICS LETTERS DIGITS
-
 /* U+FFFF, which decoding puts for NUL and for whatever is not Unicode. */
 #define NONCHARACTER "\xEF\xBF\xBF"
-
-/* Whether it has 1 to max_length characters, all from the ASCII alphabet. */
-extern bool text_is_word(const char *text, const char *alphabet,
-						 size_t max_length);
 
 /* If UTF-8 text starts with a character that SQS bars, its length; else 0. */
 static inline int
