@@ -32,8 +32,7 @@
 #define BYTE_PRODUCTS_PER_STEP 1024
 #define STATE_BYTES_PER_STEP 64 /* a regex's states, times the text's bytes */
 
-/* The server caches 32 regexes.  With more, it compiles each for every value.
- */
+/* The server caches 32 regexes.  With more, it compiles each at every use. */
 #define MAX_REGEXES 30
 #define MAX_REGEX_LENGTH \
 	1000 /* of them all, with their repetitions written out */
@@ -45,8 +44,7 @@
 #define MAX_STEPS_PER_ELEMENT 8192
 static const int sample_depths[] = {1, 2, 3, 4, 64};
 
-/* A part of the payload, inside as many of the objects that keyvalue() makes.
- */
+/* A part of the payload, which keyvalue() has wrapped "pairs" times. */
 typedef struct Value
 {
 	JsonbValue json;
@@ -193,7 +191,9 @@ follow_key(Walk *walk, JsonPathItem *item, Value value)
 	return follow_next(walk, item, member);
 }
 
-/* Sets *index, within 0 and "last", if the subscript at that offset is plain.
+/*
+ * If the subscript at that offset is a constant or "last", sets *index to it,
+ * within the bounds of the array.  Otherwise returns false.
  */
 static bool
 read_subscript(Walk *walk, JsonPathItem *item, int32 offset, int last,
