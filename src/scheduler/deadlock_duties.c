@@ -14,7 +14,7 @@
 #include "compat.h"
 #include "policy/workflows/deadlocks.h"
 #include "queue/lifecycle.h"
-#include "scheduler/deadlock_duties.h"
+#include "scheduler/step.h"
 #include "util/subxact.h"
 
 #define SEARCH_DELAY (500 * USECS_PER_MSEC)

@@ -16,7 +16,7 @@
 #include "utils/memutils.h"
 
 #include "policy/followups.h"
-#include "scheduler/followup_pass.h"
+#include "scheduler/step.h"
 #include "store/verdict.h"
 
 /* Most transactions end within moments, so a few are not worth moving. */

@@ -50,4 +50,21 @@ extern void step_act_on_rows(TaskStep *step, Store *store, Maintenance *action,
 extern TimestampTz step_take_due(TaskStep *step, Store *store, IndexId index,
 								 int64 delay, Maintenance *action);
 
+/* sweeps.c.  These walk a whole queue or index, a little at each step. */
+extern StepFunction sweep_for_expired;
+extern StepFunction sweep_for_groups;
+extern StepFunction unpark_all_tenants;
+extern StepFunction restore_tickets;
+
+/* Gives the duty to each queue that has an entry in the index. */
+extern void sweep_index(TaskStep *step, Store *store, IndexId index, Duty duty);
+
+/* followup_pass.c.  The task's queue is the name of the list. */
+extern StepFunction pass_through_followups;
+
+/* deadlock_duties.c.  These break the cycles in which jobs wait. */
+extern StepFunction check_wait;
+extern StepFunction check_waits;
+extern StepFunction break_deadlocks;
+
 #endif /* ERRAND_STEP_H */

@@ -8,7 +8,7 @@
 
 #include "policy/limits/limits.h"
 #include "policy/tenants/tenants.h"
-#include "scheduler/sweeps.h"
+#include "scheduler/step.h"
 #include "store/settings.h"
 #include "util/check.h"
 
