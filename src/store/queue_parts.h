@@ -43,8 +43,8 @@ extern const QueuePart queue_parts[];
 extern const int num_queue_parts;
 
 #define for_each_part(part) \
-	for (const QueuePart *part = queue_parts; \
-		 part < queue_parts + num_queue_parts; part++)
+	for (const QueuePart *(part) = queue_parts; \
+		 (part) < queue_parts + num_queue_parts; (part)++)
 
 extern char *part_describe(Store *store, const QueuePart *part,
 						   const char *queue);

@@ -584,7 +584,7 @@ scan_known_empty(Store *store, IndexId id, const char *queue)
 bool
 scan_next_group(Store *store, IndexId id, const char *queue, int64 *group)
 {
-	QueueScan scan;
+	QueueScan scan = {0};
 	bool found;
 
 	scan_begin(&scan, store, id, queue, (Position){*group, 0});
