@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_inherits.h"
@@ -144,6 +145,15 @@ layout_index_matches(Relation table, Oid oid, const IndexDefinition *definition)
 	return matches;
 }
 
+bool
+is_own_trigger(const Trigger *trigger)
+{
+	return (strcmp(trigger->tgname, "removed") == 0 ||
+			strcmp(trigger->tgname, "arriving") == 0) &&
+		   get_func_namespace(trigger->tgfoid) ==
+			   get_namespace_oid("errand", false);
+}
+
 static bool
 has_added_trigger(Relation table)
 {
@@ -151,7 +161,7 @@ has_added_trigger(Relation table)
 
 	for (int i = 0; triggers && i < triggers->numtriggers; i++)
 		if (triggers->triggers[i].tgenabled != TRIGGER_DISABLED &&
-			!is_own_trigger(triggers->triggers[i].tgname))
+			!is_own_trigger(&triggers->triggers[i]))
 			return true;
 	return false;
 }

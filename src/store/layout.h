@@ -7,13 +7,10 @@
 
 #include "store/schema.h"
 #include "utils/relcache.h"
+#include "utils/reltrigger.h"
 
 /* The extension's own triggers are only for rows that others write. */
-static inline bool
-is_own_trigger(const char *name)
-{
-	return strcmp(name, "removed") == 0 || strcmp(name, "arriving") == 0;
-}
+extern bool is_own_trigger(const Trigger *trigger);
 
 /* What an administrator or a tool has added to a table, besides indexes. */
 typedef struct TableAdditions

@@ -98,7 +98,7 @@ open_target(Target *target, EState *estate, Relation rel)
 	{
 		Trigger *trigger = &triggers->triggers[i];
 
-		if (is_own_trigger(trigger->tgname))
+		if (is_own_trigger(trigger))
 			trigger->tgenabled = TRIGGER_DISABLED;
 
 		/* Our updates set every column, so any UPDATE OF list matches. */

@@ -135,3 +135,12 @@ def test_only_a_superuser_adds_what_would_run_as_one(db, analyst, statement):
     with raises("42501", "add this trigger"):
         analyst.run(statement)
     db.run(statement)
+
+
+def test_a_trigger_fires_even_with_the_name_of_one_of_errands(db):
+    db.run("""CREATE TABLE seen (queue text);
+        CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN INSERT INTO public.seen VALUES (NEW.queue); RETURN NULL; END';
+        CREATE TRIGGER removed AFTER INSERT ON errand._queue FOR EACH ROW EXECUTE FUNCTION see()""")
+    db.call("pause_queue", "q")
+    assert db.column("TABLE seen") == ["q"]
