@@ -16,7 +16,8 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION errand._claim_for_router(
-	queues text[], later text[], max_jobs integer, lease interval, wait interval, worker text)
+	queues text[], later text[], max_jobs integer = 1, lease interval = NULL, wait interval = NULL,
+	worker text = NULL)
 RETURNS SETOF errand.claimed_job LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'errand_claim_for_router';
 
 -- Waits for the transactions, now open or prepared, that may have made a queue:

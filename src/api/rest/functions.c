@@ -209,8 +209,7 @@ shape_cron(Call *call)
 
 	run(function);
 	put_result(out, "next_run_at", function);
-	cron_parse(text_arg(function->fcinfo, "spec"),
-			   zone != NULL ? zone : DEFAULT_CRON_ZONE, &schedule);
+	cron_parse(text_arg(function->fcinfo, "spec"), zone, &schedule);
 	if (schedule.warnings != NIL)
 		put_raw(out, "warnings", "[");
 	foreach_ptr (const CronWarning, warning, schedule.warnings)

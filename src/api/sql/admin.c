@@ -28,13 +28,10 @@ SQL_FUNCTION(errand_retry_dead)
 SQL_FUNCTION(errand_purge_queue)
 {
 	const char *queue = required_text_arg(fcinfo, "queue");
-	const JobState ready = JOB_READY;
 	int count;
 	const char **names = texts_arg(fcinfo, "states", &count);
 	JobState *states = palloc(count * sizeof(JobState));
 
-	if (names == NULL)
-		PG_RETURN_INT64(queue_purge(queue, &ready, 1));
 	for (int i = 0; i < count; i++)
 		states[i] = text_to_state("states", names[i]);
 	PG_RETURN_INT64(queue_purge(queue, states, count));
@@ -43,7 +40,7 @@ SQL_FUNCTION(errand_purge_queue)
 SQL_FUNCTION(errand_drop_queue)
 {
 	PG_RETURN_BOOL(queue_drop(required_text_arg(fcinfo, "queue"),
-							  bool_arg(fcinfo, "force", false)));
+							  bool_arg(fcinfo, "force")));
 }
 
 static Datum
@@ -54,9 +51,9 @@ change_access(FunctionCallInfo fcinfo, bool grant)
 	const char *queue = text_arg(fcinfo, "queue");
 
 	if (grant)
-		access_grant(role, access, queue ? queue : "*", true);
+		access_grant(role, access, queue, true);
 	else
-		topics_revoke_access(role, access, queue ? queue : "*");
+		topics_revoke_access(role, access, queue);
 	PG_RETURN_VOID();
 }
 

@@ -3,8 +3,9 @@
  *	  Taking the arguments of a SQL function, and returning a set.
  *
  * Arguments are found by the names that the function was declared with, so
- * their order is written only in SQL.  One C function can serve several
- * declarations: an argument that one of them lacks reads as NULL.
+ * their order is written only in SQL.  So are their defaults, for which a NULL
+ * stands.  One C function can serve several declarations: an argument that one
+ * of them lacks reads as NULL.
  */
 #include "postgres.h"
 
@@ -12,6 +13,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "optimizer/optimizer.h"
 #include "compat.h"
 #include "util/local_table.h"
 #include "util/shmem.h"
@@ -19,17 +21,19 @@
 #include "store/catalog.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-/* The names of one function's arguments. */
+/* The names and defaults of one function's arguments. */
 typedef struct Signature
 {
 	Oid function; /* hash key */
 	int nargs;
 	char **names;
+	List *defaults; /* a Const for each of the last arguments */
 } Signature;
 
 /* Its hash is NULL after any function has changed. */
@@ -45,7 +49,7 @@ forget_signatures(Datum arg, int cache, uint32 hash)
 	last_signature = NULL;
 }
 
-/* Reads the names into the cache.  This may free every earlier Signature. */
+/* Reads a signature into the cache.  This may free every earlier Signature. */
 static pg_noinline Signature *
 load_signature(Oid function)
 {
@@ -55,8 +59,10 @@ load_signature(Oid function)
 	MemoryContext old;
 	Datum names;
 	Datum modes;
+	Datum defaults;
 	bool no_names;
 	bool no_modes;
+	bool no_defaults;
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for function %u", function);
@@ -64,6 +70,11 @@ load_signature(Oid function)
 		SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargnames, &no_names);
 	modes =
 		SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargmodes, &no_modes);
+	defaults = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargdefaults,
+							   &no_defaults);
+	if (!no_defaults)
+		signature.defaults = (List *) eval_const_expressions(
+			NULL, stringToNode(TextDatumGetCString(defaults)));
 
 	if (signatures.context == NULL)
 	{
@@ -78,6 +89,7 @@ load_signature(Oid function)
 	old = MemoryContextSwitchTo(signatures.context);
 	signature.nargs = get_func_input_arg_names(
 		no_names ? 0 : names, no_modes ? 0 : modes, &signature.names);
+	signature.defaults = copyObject(signature.defaults);
 	MemoryContextSwitchTo(old);
 	entry = local_table_search(&signatures, &function, HASH_ENTER);
 	*entry = signature;
@@ -117,15 +129,30 @@ bool
 optional_arg(FunctionCallInfo fcinfo, const char *name, Datum *value)
 {
 	const Signature *signature = signature_of(fcinfo);
+	int first_default = signature->nargs - list_length(signature->defaults);
+	const Const *preset;
+	int n = 0;
 
-	for (int n = 0; n < signature->nargs; n++)
-		if (!PG_ARGISNULL(n) && signature->names[n] != NULL &&
-			strcmp(signature->names[n], name) == 0)
-		{
-			*value = PG_GETARG_DATUM(n);
-			return true;
-		}
-	return false;
+	while (n < signature->nargs && (signature->names[n] == NULL ||
+									strcmp(signature->names[n], name) != 0))
+		n++;
+	if (n == signature->nargs)
+		return false;
+	if (!PG_ARGISNULL(n))
+	{
+		*value = PG_GETARG_DATUM(n);
+		return true;
+	}
+
+	/* A default such as now() is no constant, and is left to the caller. */
+	preset = n >= first_default
+				 ? list_nth(signature->defaults, n - first_default)
+				 : NULL;
+	if (preset == NULL || !IsA(preset, Const) || preset->constisnull)
+		return false;
+	*value =
+		datumCopy(preset->constvalue, preset->constbyval, preset->constlen);
+	return true;
 }
 
 Datum
@@ -189,19 +216,15 @@ interval_arg(FunctionCallInfo fcinfo, const char *name)
 }
 
 bool
-bool_arg(FunctionCallInfo fcinfo, const char *name, bool absent)
+bool_arg(FunctionCallInfo fcinfo, const char *name)
 {
-	Datum value;
-
-	return optional_arg(fcinfo, name, &value) ? DatumGetBool(value) : absent;
+	return DatumGetBool(required_arg(fcinfo, name));
 }
 
 int32
-int32_arg(FunctionCallInfo fcinfo, const char *name, int32 absent)
+int32_arg(FunctionCallInfo fcinfo, const char *name)
 {
-	Datum value;
-
-	return optional_arg(fcinfo, name, &value) ? DatumGetInt32(value) : absent;
+	return DatumGetInt32(required_arg(fcinfo, name));
 }
 
 const char **

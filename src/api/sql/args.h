@@ -2,7 +2,8 @@
  * args.h
  *	  Taking the arguments of a SQL function.
  *
- * Arguments are found by name.  One that the function lacks counts as NULL.
+ * Arguments are found by name.  A NULL is first replaced by the default in the
+ * declaration, if there is one.  One that the function lacks counts as NULL.
  */
 #ifndef ERRAND_ARGS_H
 #define ERRAND_ARGS_H
@@ -18,17 +19,17 @@
 extern Datum required_arg(FunctionCallInfo fcinfo, const char *name);
 extern char *required_text_arg(FunctionCallInfo fcinfo, const char *name);
 extern int64 int64_arg(FunctionCallInfo fcinfo, const char *name);
+extern int32 int32_arg(FunctionCallInfo fcinfo, const char *name);
+extern bool bool_arg(FunctionCallInfo fcinfo, const char *name);
 
 /* Returns false for NULL, and then leaves *value alone. */
 extern bool optional_arg(FunctionCallInfo fcinfo, const char *name,
 						 Datum *value);
 
-/* For NULL, these return NULL or "absent". */
+/* For NULL, these return NULL. */
 extern char *text_arg(FunctionCallInfo fcinfo, const char *name);
 extern Jsonb *jsonb_arg(FunctionCallInfo fcinfo, const char *name);
 extern Interval *interval_arg(FunctionCallInfo fcinfo, const char *name);
-extern bool bool_arg(FunctionCallInfo fcinfo, const char *name, bool absent);
-extern int32 int32_arg(FunctionCallInfo fcinfo, const char *name, int32 absent);
 
 /* The value of a bigint or a timestamptz; NULL for NULL. */
 extern int64 *optional_int64_arg(FunctionCallInfo fcinfo, const char *name);

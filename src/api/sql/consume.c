@@ -44,7 +44,7 @@ claim_from(FunctionCallInfo fcinfo, const char **queues, int nqueues)
 {
 	Claim claim = {.queues = queues,
 				   .nqueues = nqueues,
-				   .max_jobs = int32_arg(fcinfo, "max_jobs", 1),
+				   .max_jobs = int32_arg(fcinfo, "max_jobs"),
 				   .lease = interval_arg(fcinfo, "lease"),
 				   .worker = text_arg(fcinfo, "worker")};
 
@@ -170,7 +170,7 @@ SQL_FUNCTION(errand_complete)
 {
 	const Job *job = queue_complete(required_text_arg(fcinfo, "receipt"),
 									jsonb_arg(fcinfo, "result"),
-									bool_arg(fcinfo, "lost_ok", false));
+									bool_arg(fcinfo, "lost_ok"));
 
 	PG_RETURN_BOOL(reported(fcinfo, job) != NULL);
 }
@@ -182,8 +182,7 @@ SQL_FUNCTION(errand_complete_many)
 	int64 *ids = palloc(count * sizeof(int64));
 
 	result_begin(fcinfo, 1);
-	queue_complete_many(receipts, count, bool_arg(fcinfo, "lost_ok", false),
-						ids);
+	queue_complete_many(receipts, count, bool_arg(fcinfo, "lost_ok"), ids);
 	for (int i = 0; i < count; i++)
 		if (ids[i] != 0)
 			result_add_id(fcinfo, ids[i]);
@@ -192,10 +191,10 @@ SQL_FUNCTION(errand_complete_many)
 
 SQL_FUNCTION(errand_fail)
 {
-	const Job *job = queue_fail(
-		required_text_arg(fcinfo, "receipt"), text_arg(fcinfo, "error"),
-		interval_arg(fcinfo, "retry_in"), bool_arg(fcinfo, "permanent", false),
-		bool_arg(fcinfo, "lost_ok", false));
+	const Job *job =
+		queue_fail(required_text_arg(fcinfo, "receipt"),
+				   text_arg(fcinfo, "error"), interval_arg(fcinfo, "retry_in"),
+				   bool_arg(fcinfo, "permanent"), bool_arg(fcinfo, "lost_ok"));
 
 	RETURN_TEXT(reported(fcinfo, job) ? state_name(job->state) : NULL);
 }
@@ -204,7 +203,7 @@ SQL_FUNCTION(errand_release)
 {
 	const Job *job = queue_release(required_text_arg(fcinfo, "receipt"),
 								   interval_arg(fcinfo, "delay"),
-								   bool_arg(fcinfo, "lost_ok", false));
+								   bool_arg(fcinfo, "lost_ok"));
 
 	PG_RETURN_BOOL(reported(fcinfo, job) != NULL);
 }
@@ -213,7 +212,7 @@ SQL_FUNCTION(errand_extend)
 {
 	const Job *job = queue_extend(
 		required_text_arg(fcinfo, "receipt"), interval_arg(fcinfo, "lease"),
-		jsonb_arg(fcinfo, "progress"), bool_arg(fcinfo, "lost_ok", false));
+		jsonb_arg(fcinfo, "progress"), bool_arg(fcinfo, "lost_ok"));
 
 	RETURN_TIME(reported(fcinfo, job) ? job->lease_until : NO_TIME);
 }

@@ -13,7 +13,6 @@
 #include "cron/crons.h"
 #include "api/sql/args.h"
 
-#define DEFAULT_CRON_TIMES 5
 #define MAX_CRON_TIMES 100000
 
 SQL_FUNCTION(errand_set_cron)
@@ -26,10 +25,9 @@ SQL_FUNCTION(errand_set_cron)
 	cron.queue = required_text_arg(fcinfo, "queue");
 	cron.payload = jsonb_arg(fcinfo, "payload");
 	cron.timezone = text_arg(fcinfo, "timezone");
-	if (optional_arg(fcinfo, "priority", &value))
-		cron.priority = DatumGetInt64(value);
+	cron.priority = int64_arg(fcinfo, "priority");
 	cron.missed = text_arg(fcinfo, "missed");
-	cron.overlap = bool_arg(fcinfo, "overlap", true);
+	cron.overlap = bool_arg(fcinfo, "overlap");
 	cron.has_max_attempts = optional_arg(fcinfo, "max_attempts", &value);
 	cron.max_attempts = cron.has_max_attempts ? DatumGetInt32(value) : 0;
 	cron.timeout = interval_arg(fcinfo, "timeout");
@@ -66,10 +64,10 @@ SQL_FUNCTION(errand_cron_times)
 	TimestampTz time = optional_arg(fcinfo, "after", &after)
 						   ? DatumGetTimestampTz(after)
 						   : GetCurrentTransactionStartTimestamp();
-	int32 count = int32_arg(fcinfo, "count", DEFAULT_CRON_TIMES);
+	int32 count = int32_arg(fcinfo, "count");
 	CronSchedule schedule;
 
-	cron_parse(spec, zone ? zone : DEFAULT_CRON_ZONE, &schedule);
+	cron_parse(spec, zone, &schedule);
 	cron_report_warnings(&schedule);
 	check_time("after", time);
 	if (count < 0 || count > MAX_CRON_TIMES)

@@ -21,7 +21,7 @@ SQL_FUNCTION(errand_set_handler)
 	bool has_role = optional_arg(fcinfo, "role", &role);
 
 	handlers_set(queue, command, has_role ? NameStr(*DatumGetName(role)) : NULL,
-				 int32_arg(fcinfo, "concurrency", 1));
+				 int32_arg(fcinfo, "concurrency"));
 	PG_RETURN_VOID();
 }
 

@@ -121,12 +121,11 @@ return_line(const char *line, int64 id, void *fcinfo)
 SQL_FUNCTION(errand_take_jobs)
 {
 	const char *queue = queue_arg(fcinfo);
-	int32 max_jobs = int32_arg(fcinfo, "max_jobs", MAX_JOBS_TAKEN);
+	int32 max_jobs = int32_arg(fcinfo, "max_jobs");
 
 	result_begin(fcinfo, 2);
 	departure_take_jobs(queue, Min(Max(max_jobs, 0), MAX_JOBS_TAKEN),
-						bool_arg(fcinfo, "every_state", false), return_line,
-						fcinfo);
+						bool_arg(fcinfo, "every_state"), return_line, fcinfo);
 	return 0;
 }
 
@@ -161,7 +160,7 @@ SQL_FUNCTION(errand_adopt)
 	arrival.nstretches =
 		ArrayGetNItems(ARR_NDIM(stretches), ARR_DIMS(stretches));
 	arrival.first_stretch = int64_arg(fcinfo, "first_stretch");
-	arrival.prevails = bool_arg(fcinfo, "prevails", false);
+	arrival.prevails = bool_arg(fcinfo, "prevails");
 	arrival_adopt(&arrival, lines, count);
 	PG_RETURN_VOID();
 }

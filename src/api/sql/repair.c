@@ -42,7 +42,7 @@ SQL_FUNCTION(errand_fail_job)
 	JobState state;
 	Outcome outcome =
 		queue_fail_job(int64_arg(fcinfo, "id"), text_arg(fcinfo, "error"),
-					   bool_arg(fcinfo, "permanent", false), &state);
+					   bool_arg(fcinfo, "permanent"), &state);
 
 	RETURN_TEXT(outcome == OUTCOME_DONE ? state_name(state) : NULL);
 }

@@ -257,4 +257,5 @@ def test_replies_are_as_described(api, spec):
                "pauseQueue", "resumeQueue", "purgeQueue", "listCrons", "pauseCron", "resumeCron",
                "dropCron", "dropQueue", "listWorkers", "health", "openapi"):
         call(id)
-    assert called >= {id for id, (_, path, _) in by_id.items() if path.startswith("/v1/")}
+    untried = {id for id, (_, path, _) in by_id.items() if path.startswith("/v1/")} - called
+    assert untried == set(), "call each route above"

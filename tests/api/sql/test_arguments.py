@@ -197,3 +197,10 @@ def test_a_busy_queue_is_not_dropped_without_force(db):
     with raises("55006", "q"):
         db.call("drop_queue", "q")
     assert db.queue("q").scheduled == 1
+
+
+def test_null_stands_for_the_default_in_the_declaration(db):
+    declared = db.value("SELECT pg_get_functiondef('errand.cron_times'::regproc)")
+    assert len(db.call_rows("cron_times", "* * * * *", count=None)) == 5
+    db.run(declared.replace("DEFAULT 5", "DEFAULT 2"))
+    assert len(db.call_rows("cron_times", "* * * * *", count=None)) == 2
