@@ -12,7 +12,8 @@
  *
  * Schedulers and HTTP come before every other use that errand has for a worker
  * slot.  While one of them lacks a slot, no other worker is started, and those
- * of handlers are advised to leave.  If that frees none, one is terminated.
+ * of handlers are advised to leave.  If that frees none, one is terminated,
+ * though not for a scheduler that would most likely find no extension.
  */
 #include "postgres.h"
 
@@ -59,7 +60,8 @@ typedef struct Round
 	RosterEntry *entries;
 	int nentries;
 	SlotShortage shortage;
-	bool probing; /* a worker has yet to say whether it is needed */
+	bool reclaims; /* the shortage is worth terminating a worker for */
+	bool probing;  /* a worker has yet to say whether it is needed */
 } Round;
 
 static const WorkerKindInfo *kinds;
@@ -68,6 +70,7 @@ static SlotShortage last_shortage = SLOTS_SUFFICE;
 
 static List *unneeded = NIL;  /* databases found to lack the extension */
 static List *requested = NIL; /* and those that may have got it since */
+static List *likely = NIL;	  /* those last known to have it, templates too */
 
 void
 launcher_register(const WorkerKindInfo *table, int count)
@@ -93,12 +96,16 @@ plan_worker(WorkerPlan *plan, WorkerKind kind, Oid database, int number,
 	plan->wanted = lappend(plan->wanted, wanted);
 }
 
-/* The databases that a worker could connect to, as LauncherDatabase. */
+/*
+ * The databases that a worker could connect to, as LauncherDatabase.  Also
+ * takes those that were dropped out of "likely".
+ */
 static List *
 list_databases(void)
 {
 	MemoryContext context = CurrentMemoryContext;
 	List *databases = NIL;
+	List *dropped = list_copy(likely);
 	TableScanDesc scan;
 	HeapTuple tuple;
 	Relation rel;
@@ -112,6 +119,7 @@ list_databases(void)
 		Form_pg_database row = (Form_pg_database) GETSTRUCT(tuple);
 		LauncherDatabase *database;
 
+		dropped = list_delete_oid(dropped, row->oid);
 		if (!row->datallowconn || row->datistemplate ||
 			row->datconnlimit == INVALID_DATABASE)
 			continue;
@@ -123,20 +131,31 @@ list_databases(void)
 	table_close(rel, AccessShareLock);
 	worker_commit();
 	MemoryContextSwitchTo(context);
+	for (int i = 0; i < list_length(dropped); i++)
+		likely = list_delete_oid(likely, list_nth_oid(dropped, i));
 	return databases;
 }
 
-/* Sets lacks_extension, from what workers and CREATE EXTENSION have said. */
+/* Sets lacks_extension and "likely", from what workers and commands have said.
+ */
 static void
 mark_unneeded_databases(Round *round)
 {
 	MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
-	bool all_requested = roster_take_requests(&requested);
+	bool all_requested;
 	List *still_unneeded = NIL;
 
 	for (int i = 0; i < round->nentries; i++)
-		if (round->entries[i].state == WORKER_UNNEEDED)
-			unneeded = lappend_oid(unneeded, round->entries[i].database);
+	{
+		const RosterEntry *entry = &round->entries[i];
+
+		if (entry->state == WORKER_UNNEEDED)
+			unneeded = lappend_oid(unneeded, entry->database);
+		else if (kinds[entry->kind].probes && entry->pid != 0 &&
+				 entry->state != WORKER_STARTING)
+			likely = list_append_unique_oid(likely, entry->database);
+	}
+	all_requested = roster_take_requests(&requested, &likely);
 
 	foreach_ptr (LauncherDatabase, database, round->plan.databases)
 	{
@@ -147,7 +166,10 @@ mark_unneeded_databases(Round *round)
 		database->lacks_extension = list_member_oid(unneeded, database->oid) &&
 									!list_member_oid(requested, database->oid);
 		if (database->lacks_extension)
+		{
 			still_unneeded = lappend_oid(still_unneeded, database->oid);
+			likely = list_delete_oid(likely, database->oid);
+		}
 	}
 	list_free(unneeded);
 	unneeded = still_unneeded;
@@ -211,6 +233,8 @@ launch(Round *round, const WantedWorker *wanted)
 
 	show_waiting(wanted, NO_SLOT);
 	round->shortage = kind->yields ? SLOT_WANTED : SLOT_NEEDED;
+	round->reclaims |= kind->probes ? list_member_oid(likely, wanted->database)
+									: !kind->yields;
 	if (!warned)
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("no background worker slot is free for an %s worker",
@@ -300,11 +324,14 @@ relieve_shortage(Round *round)
 	if (round->shortage != last_shortage)
 	{
 		last_shortage = round->shortage;
-		reclaim_at = round->now + RECLAIM_INTERVAL;
 		look_again_at(round, round->now + HOLD_INTERVAL);
 	}
 	roster_set_needs_slot(round->shortage == SLOT_NEEDED);
-	if (round->shortage == SLOT_NEEDED && round->now >= reclaim_at)
+	if (!round->reclaims)
+		reclaim_at = NEVER;
+	else if (reclaim_at == NEVER)
+		reclaim_at = round->now + RECLAIM_INTERVAL;
+	else if (round->now >= reclaim_at)
 	{
 		roster_reclaim_slot();
 		reclaim_at = round->now + RECLAIM_INTERVAL;

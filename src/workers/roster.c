@@ -32,6 +32,13 @@ typedef struct Session
 	int pid;
 } Session;
 
+/* See roster_request_scheduler(). */
+typedef struct Request
+{
+	Oid database;
+	Oid template;
+} Request;
+
 /* One lock protects this and the array of sessions. */
 typedef struct Roster
 {
@@ -40,7 +47,7 @@ typedef struct Roster
 	bool needs_slot; /* for a worker that does not yield */
 	int nrestoring;
 	int nrequests; /* past MAX_REQUESTS, every database is requested */
-	Oid requests[MAX_REQUESTS];
+	Request requests[MAX_REQUESTS];
 	RosterEntry entries[FLEXIBLE_ARRAY_MEMBER]; /* the launcher's is first */
 } Roster;
 
@@ -339,12 +346,16 @@ roster_remove(const RosterEntry *copy)
 	LWLockRelease(lock);
 }
 
-/* Appends the requested databases.  Returns true if it may be any of them. */
+/*
+ * Appends the requested databases to both lists, but a copy only if its
+ * template is in "likely".  Returns true if any database may have been
+ * requested.
+ */
 bool
-roster_take_requests(List **databases)
+roster_take_requests(List **databases, List **likely)
 {
 	int count;
-	Oid requests[MAX_REQUESTS];
+	Request requests[MAX_REQUESTS];
 
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	count = roster->nrequests;
@@ -353,7 +364,13 @@ roster_take_requests(List **databases)
 	LWLockRelease(lock);
 
 	for (int i = 0; i < Min(count, MAX_REQUESTS); i++)
-		*databases = list_append_unique_oid(*databases, requests[i]);
+	{
+		if (OidIsValid(requests[i].template) &&
+			!list_member_oid(*likely, requests[i].template))
+			continue;
+		*databases = list_append_unique_oid(*databases, requests[i].database);
+		*likely = list_append_unique_oid(*likely, requests[i].database);
+	}
 	return count > MAX_REQUESTS;
 }
 
@@ -397,13 +414,16 @@ roster_held_up_by(const RosterEntry *copy)
 	return lock_wait_describe(&wait, copy->pid);
 }
 
-/* The database has, or may have, gained the extension. */
+/*
+ * The database has, or may have, gained the extension.  If "template" is valid,
+ * that is so only if the template has it.
+ */
 void
-roster_request_scheduler(Oid database)
+roster_request_scheduler(Oid database, Oid template)
 {
 	LWLockAcquire(lock, LW_EXCLUSIVE);
 	if (roster->nrequests < MAX_REQUESTS)
-		roster->requests[roster->nrequests] = database;
+		roster->requests[roster->nrequests] = (Request){database, template};
 	roster->nrequests = Min(roster->nrequests + 1, MAX_REQUESTS + 1);
 	LWLockRelease(lock);
 	roster_wake_launcher();

@@ -77,7 +77,7 @@ extern uint64 roster_enter(WorkerKind kind, Oid database, int number,
 						   const char *why_waiting);
 extern void roster_repeat_reload(void);
 extern void roster_remove(const RosterEntry *copy);
-extern bool roster_take_requests(List **databases);
+extern bool roster_take_requests(List **databases, List **likely);
 extern void roster_set_needs_slot(bool needs_slot);
 extern void roster_reclaim_slot(void);
 
@@ -89,7 +89,7 @@ extern bool roster_find_numbered(WorkerKind kind, Oid database, int number,
 								 RosterEntry *copy);
 extern bool roster_needs_slot(void);
 extern char *roster_held_up_by(const RosterEntry *copy);
-extern void roster_request_scheduler(Oid database);
+extern void roster_request_scheduler(Oid database, Oid template);
 extern void roster_wake_launcher(void);
 extern void roster_stop_workers(Oid database);
 extern bool roster_has_workers(Oid database);

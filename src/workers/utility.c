@@ -49,6 +49,8 @@ static struct
 	bool dropped_role;
 	List *restart; /* databases whose workers must read their new settings */
 	Oid dropped;
+	Oid created;
+	Oid template; /* of "created" */
 } pending;
 
 static bool sweep_committed = false;
@@ -172,6 +174,16 @@ after_setting(const AlterDatabaseSetStmt *stmt)
 	}
 }
 
+static void
+after_creation(const CreatedbStmt *stmt)
+{
+	DefElem *option = (DefElem *) option_named(stmt->options, "template");
+
+	pending.created = get_database_oid(stmt->dbname, false);
+	pending.template = get_database_oid(
+		option && option->arg ? defGetString(option) : "template1", false);
+}
+
 /* No callback of ours runs for the work of a prepared transaction. */
 static void
 after_prepared(void)
@@ -188,7 +200,7 @@ after_prepared(void)
 	/* One that is starting may have looked before the extension was there. */
 	if (!roster_find(WORKER_SCHEDULER, MyDatabaseId, &entry) ||
 		entry.state == WORKER_STARTING || entry.state == WORKER_UNNEEDED)
-		roster_request_scheduler(MyDatabaseId);
+		roster_request_scheduler(MyDatabaseId, InvalidOid);
 	mailbox_post(DUTY_RETRY, "", 0, AT_ONCE);
 
 	/* The scheduler may not know of a cron prepared before a restart. */
@@ -212,6 +224,8 @@ after_command(Node *node)
 				after_prepared();
 			break;
 		case T_CreatedbStmt:
+			after_creation((CreatedbStmt *) node);
+			break;
 		case T_AlterDatabaseStmt:
 			pending.wake_launcher = true;
 			break;
@@ -286,7 +300,9 @@ after_commit(void)
 	foreach (cell, pending.restart)
 		roster_stop_workers(lfirst_oid(cell));
 	if (pending.installed)
-		roster_request_scheduler(MyDatabaseId);
+		roster_request_scheduler(MyDatabaseId, InvalidOid);
+	if (OidIsValid(pending.created))
+		roster_request_scheduler(pending.created, pending.template);
 	if (pending.dropped_role)
 		mailbox_post_everywhere(DUTY_FORGET_ROLES);
 	if (pending.wake_launcher)

@@ -239,3 +239,21 @@ def test_http_comes_before_a_busy_handler(make_cluster, make_db):
     run(db, SLEEP, state="running")
     wait_until(lambda: sleepers(db))
     assert serve(db).login().get("/v1/handlers").ok()["handlers"][0]["running"] == 0
+
+
+def test_only_a_database_that_may_have_errand_ends_a_command(make_cluster, make_db):
+    cluster = make_cluster({"max_worker_processes": 3, "max_logical_replication_workers": 0})
+    db, template = make_db(cluster), make_db(cluster)
+    template.wait_for_state(template.enqueue("later", delay="10ms"), "ready")
+    name = template.value("SELECT current_database()")
+    template.close()
+    db.run(f'ALTER DATABASE "{name}" IS_TEMPLATE true')
+    run(db, SLEEP, state="running")
+    before = wait_until(lambda: sleepers(db))
+    db.run("CREATE DATABASE unrelated")
+    db.run("SELECT pg_sleep(2.5)")  # a slot is reclaimed after a second
+    assert sleepers(db) == before
+
+    db.run(f'CREATE DATABASE copy TEMPLATE "{name}"')
+    wait_until(lambda: len(running_workers(db, "scheduler")) == 2)
+    db.run(f'ALTER DATABASE "{name}" IS_TEMPLATE false')
