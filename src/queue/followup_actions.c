@@ -39,11 +39,11 @@ mark_prerequisite(Store *store, const EdgeChange *change)
 
 	if (!job_find(store, change->edge.after_id, &job))
 		return true;
-	if (!(job.workflow & HAS_DEPENDENTS))
-		return prerequisite_mark(store, &job);
+	if (!(job.workflow & HAS_DEPENDENTS) && !prerequisite_mark(store, &job))
+		return false;
 
-	/* Another dependent may have marked it only after it began its own wait. */
-	deadlock_check_later(&job);
+	/* Whoever last changed it may not have known that a job waits for it. */
+	deadlock_check_later(store, &job);
 	return true;
 }
 

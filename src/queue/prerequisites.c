@@ -19,7 +19,6 @@
 
 #include "policy/access.h"
 #include "policy/followups.h"
-#include "policy/workflows/deadlocks.h"
 #include "queue/lifecycle.h"
 #include "queue/prerequisites.h"
 #include "util/check.h"
@@ -86,8 +85,8 @@ prerequisites_check(Store *store, const JobIds *after)
 	scratch_end(scratch);
 }
 
-static bool
-mark(Store *store, Job *job)
+bool
+prerequisite_mark(Store *store, Job *job)
 {
 	if (!job_lock(store, job, LockTupleExclusive, LockWaitSkip))
 		return false;
@@ -97,25 +96,13 @@ mark(Store *store, Job *job)
 	return true;
 }
 
-/* For the scheduler.  Returns false if another transaction holds the job. */
-bool
-prerequisite_mark(Store *store, Job *job)
-{
-	if (!mark(store, job))
-		return false;
-
-	/* Whoever last changed it could not tell that a job waits for it. */
-	deadlock_check_later(job);
-	return true;
-}
-
 /* False if it is for the scheduler to mark: see the top of this file. */
 static bool
 try_to_mark(Store *store, Job *job)
 {
 	return job->token == 0 &&
 		   access_allowed(store, job->queue, ACCESS_PRODUCE) &&
-		   mark(store, job);
+		   prerequisite_mark(store, job);
 }
 
 /*

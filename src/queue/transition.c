@@ -424,10 +424,10 @@ move_one(Store *store, Job *job, Transition *transition, JobBatch *batch,
 		announce_removal(job, from);
 
 	/* A job that begins another wait may close a cycle; a new job cannot. */
-	if (unlikely(job->workflow != 0) && from != JOB_NONE &&
+	if (unlikely(job->workflow != 0 || job->group_key) && from != JOB_NONE &&
 		(job->state != from || vacancy.queue || transition->starts_over ||
 		 transition->changes_group))
-		deadlock_check_later(job);
+		deadlock_check_later(store, job);
 	if (transition->defers_admission)
 		vacancy.queue = NULL;
 	follow(store, &vacancy, worklist);

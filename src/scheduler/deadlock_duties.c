@@ -43,11 +43,11 @@ suspect(int64 id)
  * job is a suspect itself, so those that came before it need not be remembered.
  */
 static void
-consider(const Job *job)
+consider(Store *store, const Job *job)
 {
 	static bool cycle_is_possible = false;
 
-	if (!job_may_be_deadlocked(job))
+	if (!job_may_be_deadlocked(store, job))
 		return;
 	cycle_is_possible |= job_has_later_prerequisites(job);
 	if (cycle_is_possible)
@@ -64,7 +64,7 @@ check_wait(TaskStep *step, Store *store)
 	if (TransactionIdIsValid(sighting.writer))
 		step->met_held_rows = true;
 	else if (sighting.exists)
-		consider(&sighting.job);
+		consider(store, &sighting.job);
 }
 
 /* The same for each job of the queue that waits with no timeout. */
@@ -82,7 +82,7 @@ check_waits(TaskStep *step, Store *store)
 		Job job;
 
 		job_from_scan(&job, &scan);
-		consider(&job);
+		consider(store, &job);
 	}
 	scan_end(&scan);
 
@@ -108,6 +108,8 @@ fail_victim(void *argument)
 		job.stored.xmin == deadlock->xmin &&
 		job_lock(&store, &job, LockTupleExclusive, LockWaitSkip))
 	{
+		/* Even a replaced job: it could never come back to the same wait. */
+		job.workflow &= ~AWAITS_JOBS;
 		wait_abandon(&job);
 		job_fail(&store, &job, psprintf("deadlock: %s", deadlock->description),
 				 NO_TIME, true);

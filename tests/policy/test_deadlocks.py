@@ -252,3 +252,48 @@ def test_verify_reports_a_stored_deadlock_and_a_new_scheduler_breaks_it(db):
     set_scheduler(db, "on")
     error_of(db, first.id)
     assert states(db, second.id, behind, dependent) == ["ready", "blocked", "blocked"]
+
+
+def test_a_cycle_does_not_wait_for_the_marks_that_a_claim_holds_up(db):
+    held = graph(db, "held", [{}] * 3000)
+    claimer, one, other = db.connect(), db.connect(), db.connect()
+    claimer.run("BEGIN")
+    claimer.run("SELECT count(*) FROM generate_series(1, 3) n, errand.claim('held', 1000 + 0 * n)")
+    graph(db, "dependents", [{"after": [id]} for id in held])
+    waiter, behind = batch(db, "grouped")
+    let_a_search_pass(db)
+    db.call("release", behind.receipt)
+    assert error_of(db, waiter.id) == waits_for_one_behind(waiter.id, behind.id)
+
+    first, second = start(db), start(db)
+    with one.transaction(), other.transaction():
+        suspend(one, first, second.id)
+        suspend(other, second, first.id)
+    assert error_of(db, second.id).startswith("deadlock:")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_cycle_that_only_waits_for_another_loses_no_job(db, order):
+    db.call("configure_queue", "q", group_concurrency=2)
+    holders = [start(db, group_key="g") for _ in range(2)]
+    spared, entangled = holders[::order]
+    behind, outsider = db.enqueue("q", group_key="g"), start(db, "other")
+    set_scheduler(db, "off")
+    one, other = db.connect(), db.connect()
+    suspend(db, spared, behind)
+    with one.transaction(), other.transaction():
+        suspend(one, entangled, outsider.id)
+        suspend(other, outsider, entangled.id)
+    set_scheduler(db, "on")
+    error_of(db, outsider.id)
+    let_a_search_pass(db)
+    assert [complete(db, "q") for _ in range(3)] == [entangled.id, behind, spared.id]
+
+
+def test_a_replaced_victim_waits_no_longer(db):
+    db.call("configure_queue", "q", dead_letter_queue="letters")
+    head = db.enqueue("q", unique_key="k")
+    db.enqueue("q", unique_key="k", after=[chain(db, head)[-1]], on_conflict="replace")
+    assert db.wait_for_state(head, "ready").queue == "letters"
+    settle(db)
+    assert complete(db, "letters") == head

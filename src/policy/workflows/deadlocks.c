@@ -68,6 +68,7 @@ typedef struct WaitNode
 	int64 slot_of; /* the key of the group whose slot it keeps, or 0 */
 	bool has_later_prerequisites;
 
+	bool is_reached;			/* only during find_innermost() */
 	struct WaitNode *successor; /* while find_cycle() has it on its path */
 } WaitNode;
 
@@ -352,6 +353,49 @@ deadlock_search_advance(DeadlockSearch *search, Store *store)
 }
 
 /*
+ * Sets is_reached on the stuck nodes that this one waits for, directly or not,
+ * or clears it on those that wait for this one.  Returns the nodes it changed.
+ */
+static List *
+spread(WaitNode *from, bool sets)
+{
+	List *nodes = list_make1(from);
+
+	from->is_reached = sets;
+	foreach_ptr (const WaitNode, node, nodes)
+	{
+		foreach_ptr (WaitNode, next, sets ? node->awaited : node->waiters)
+		{
+			if (!is_stuck(next) || next->is_reached == sets)
+				continue;
+			next->is_reached = sets;
+			nodes = lappend(nodes, next);
+		}
+	}
+	return nodes;
+}
+
+/*
+ * Of the stuck nodes that "start" leads to, one that waits for no cycle but its
+ * own.  The last node to be struck off with its waiters is such a one: whatever
+ * it waits for was still there, and so must be among those waiters.
+ */
+static WaitNode *
+find_innermost(WaitNode *start)
+{
+	WaitNode *last = start;
+
+	foreach_ptr (WaitNode, node, spread(start, true))
+	{
+		if (!node->is_reached)
+			continue;
+		list_free(spread(node, false));
+		last = node;
+	}
+	return last;
+}
+
+/*
  * Follows the waits from a stuck node into a cycle, and returns that cycle's
  * jobs.  Each waits for the next.  The path stays in the nodes' successors
  * until forget_path().
@@ -422,8 +466,10 @@ forget_path(WaitNode *node)
  * Returns another deadlock, once the search cannot advance.  The search takes
  * the victim to have ended, and must be advanced again before the next call.
  *
- * The victim is the newest job that chose to wait when it was suspended or
- * replaced.  The others in the cycle only have the place that they were given.
+ * A cycle that waits for another may end with that one, so it is left for
+ * later. The victim is the newest job that chose to wait when it was suspended
+ * or replaced.  The others in the cycle only have the place that they were
+ * given.
  */
 bool
 deadlock_search_next(DeadlockSearch *search, Deadlock *deadlock)
@@ -441,6 +487,7 @@ deadlock_search_next(DeadlockSearch *search, Deadlock *deadlock)
 			break;
 	}
 
+	start = find_innermost(start);
 	jobs = find_cycle(start);
 	victim = linitial(jobs);
 	foreach_ptr (WaitNode, node, jobs)
@@ -521,23 +568,26 @@ job_has_later_prerequisites(const Job *job)
 }
 
 /*
- * Whether the job may both wait and be waited for.  If it has dependents but no
- * mark yet, the scheduler asks again when it marks the job.
+ * Whether the job may both wait and be waited for.  While marks are missing,
+ * any job may have dependents.  A change that came before the dependent cannot
+ * tell even that, so the scheduler asks again when it marks the job.
  */
 bool
-job_may_be_deadlocked(const Job *job)
+job_may_be_deadlocked(Store *store, const Job *job)
 {
 	if (job->state != JOB_BLOCKED && job->state != JOB_SCHEDULED)
 		return false;
-	if (job->workflow & HAS_DEPENDENTS)
-		return job->group_key || (job->workflow & AWAITS_JOBS);
-	return job->group_key && job_has_later_prerequisites(job);
+	if (job->group_key == NULL && !(job->workflow & AWAITS_JOBS))
+		return false;
+	return (job->workflow & HAS_DEPENDENTS) ||
+		   (job->group_key && job_has_later_prerequisites(job)) ||
+		   followups_may_mark(store);
 }
 
 void
-deadlock_check_later(const Job *job)
+deadlock_check_later(Store *store, const Job *job)
 {
-	if (job_may_be_deadlocked(job) &&
+	if (job_may_be_deadlocked(store, job) &&
 		!pending_task(job->queue, DUTY_CHECK_WAIT, job->id))
 		pending_duty(job->queue, DUTY_CHECK_WAITS, AT_ONCE);
 }
@@ -553,8 +603,7 @@ deadlock_refuse(Store *store, const Job *job)
 	WaitNode *node;
 	List *jobs;
 
-	if (!job_may_be_deadlocked(job) &&
-		!(job->state == JOB_BLOCKED && followups_may_mark(store)))
+	if (!job_may_be_deadlocked(store, job))
 		return;
 
 	search = deadlock_search_create(CurrentMemoryContext);

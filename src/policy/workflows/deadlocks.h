@@ -18,9 +18,9 @@ typedef struct Deadlock
 
 /* For a transaction that has changed what an owned job waits for. */
 extern void deadlock_refuse(Store *store, const Job *job);
-extern void deadlock_check_later(const Job *job);
+extern void deadlock_check_later(Store *store, const Job *job);
 
-extern bool job_may_be_deadlocked(const Job *job);
+extern bool job_may_be_deadlocked(Store *store, const Job *job);
 extern bool job_has_later_prerequisites(const Job *job);
 
 /* A search has a memory context of its own, and can outlast a transaction. */

@@ -141,7 +141,7 @@ review_prerequisites(Store *store, Job *job, const Edge *changed, char **error)
 		if (ending == NOT_ENDED)
 		{
 			job->awaited_rank = Min(job->awaited_rank, changed->rank);
-			deadlock_check_later(job);
+			deadlock_check_later(store, job);
 		}
 	}
 	return walk_on(store, job, error);
