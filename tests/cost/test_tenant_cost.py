@@ -12,6 +12,7 @@ from tenant_helpers import add, drain, wait_until_nothing_is_left
 
 CLAIM = "SELECT * INTO STRICT job FROM errand.claim(q);"
 CONSUME = f"{CLAIM} PERFORM errand.complete(job.receipt);"
+RELEASE = f"{CLAIM} PERFORM errand.release(job.receipt);"
 
 
 def enqueue(tenant):
@@ -27,8 +28,9 @@ OPERATIONS = [
               setup=enqueue("'a'") + "PERFORM errand.configure_queue(q, tenant_max_running => 1);"),
     Operation("a tenant with a rate", enqueue("'a'") + CONSUME,
               setup="PERFORM errand.configure_tenant(q, 'a', rate_limit => 1000000);"),
-    Operation("one job released again and again", f"{CLAIM} PERFORM errand.release(job.receipt);",
-              setup=enqueue("'a'")),
+    # A tenant's line gets dead ranges of its own once it has a few dozen dead entries.
+    Operation("one job released again and again", RELEASE,
+              setup=enqueue("'a'") + f"FOR i IN 1 .. 40 LOOP {RELEASE} COMMIT; END LOOP;"),
     Operation("rates that are written often", enqueue("'a'") + CONSUME,
               setup=f"""PERFORM errand.configure_queue(q, rate_period => '1 day',
                   rate_limit => {1999 * SCALE}, tenant_rate_limit => {1999 * SCALE});"""),
