@@ -85,7 +85,7 @@ def test_the_environment_adds_settings(make_cluster, monkeypatch):
     (["-k", "sql"], True, True),
     (["--ignore=tests/tooling/test_bench.py"], True, True),
     (["tests/api"], False, True),
-    (["tests/upgrade", "-x"], False, False),
+    (["tests/metrics", "-x"], False, False),
     (["tests/queue/test_model.py::test_one", "tests/cron/test_cron.py"], False, False),
 ])
 def test_only_many_files_run_in_parallel(given, whole_suite, parallel):
