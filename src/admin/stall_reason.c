@@ -189,7 +189,8 @@ admission_reason(Store *store, const char *queue, int64 hash)
 	char *reason = NULL;
 	QueueScan scan;
 
-	scan_begin(&scan, store, INDEX_BLOCKED, queue, (Position){hash, 0});
+	scan_begin(&scan, store, INDEX_BLOCKED, queue,
+			   (Position){hash, PG_INT64_MIN});
 	scan.to = (Position){hash, PG_INT64_MAX};
 	if (next_committed(&scan))
 		reason =

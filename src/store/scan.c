@@ -587,7 +587,7 @@ scan_next_group(Store *store, IndexId id, const char *queue, int64 *group)
 	QueueScan scan = {0};
 	bool found;
 
-	scan_begin(&scan, store, id, queue, (Position){*group, 0});
+	scan_begin(&scan, store, id, queue, (Position){*group, PG_INT64_MIN});
 	found = scan_next(&scan);
 	*group = scan.position.major;
 	scan_end(&scan);
