@@ -23,6 +23,7 @@
 #include "http/settings.h"
 #include "metrics/last_claim.h"
 #include "metrics/stats.h"
+#include "policy/access.h"
 #include "policy/groups/slot_bounds.h"
 #include "policy/limits/rate_cache.h"
 #include "queue/endings.h"
@@ -153,7 +154,8 @@ _PG_init(void)
 	RegisterXactCallback(at_xact, NULL);
 	RegisterSubXactCallback(at_subxact, NULL);
 	spec_reserve_metadata_key("sqs", "the SQS endpoint");
-	utility_install_hooks(forget_database, subscriber_take_over);
+	utility_install_hooks(forget_database, subscriber_take_over,
+						  access_check_listener);
 	as_owner_install_hooks();
 	duties_set_front_end("move messages", sqs_move_step);
 	queue_set_consumer_check(handlers_explain_stall);

@@ -46,6 +46,7 @@ CREATE TABLE errand._sqs_move (
 	moved bigint NOT NULL DEFAULT 0 CHECK (moved >= 0),
 	started_at timestamptz NOT NULL DEFAULT clock_timestamp(),
 	next_at timestamptz NOT NULL DEFAULT now() CHECK (isfinite(next_at)),
+	starter errand._role,		-- while it runs, unless 0.2.0 started it
 	CHECK (errand._written(NULL))
 ) USING heap;
 

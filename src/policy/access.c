@@ -138,6 +138,27 @@ access_require(const char *queue, Access access)
 	store_close(&store);
 }
 
+/*
+ * Notifications name queues, and the server gives each to every listener.  So a
+ * role may listen only if it has a use for some of them.
+ */
+void
+access_check_listener(void)
+{
+	bool allowed;
+
+	if (access_is_owner() || !catalog_installed())
+		return;
+
+	/* LISTEN has no snapshot, and must not take its transaction's. */
+	PushActiveSnapshot(GetCatalogSnapshot(RelationRelationId));
+	allowed = access_is_held(NULL, ACCESS_CONSUME) ||
+			  access_is_held(NULL, ACCESS_READ);
+	PopActiveSnapshot();
+	if (!allowed)
+		deny("channel \"errand\"", ACCESS_CONSUME);
+}
+
 static Oid
 find_role(const char *role)
 {

@@ -49,4 +49,7 @@ extern Oid access_assumable_role(const char *role, const char *action);
 extern void access_grant(const char *role, const char *access,
 						 const char *pattern, bool grant);
 
+/* Raises 42501 unless the current user may consume or read some queue. */
+extern void access_check_listener(void);
+
 #endif /* ERRAND_ACCESS_H */

@@ -38,6 +38,7 @@
 static ProcessUtility_hook_type next_hook = NULL;
 static void (*forget_database)(Oid database);
 static void (*take_over)(const DropSubscriptionStmt *command);
+static void (*check_listener)(void);
 
 /* What to do when this transaction ends. */
 static struct
@@ -127,8 +128,10 @@ before_command(Node *node, bool top_level)
 	}
 	else if (IsA(node, ListenStmt))
 	{
-		if (strcmp(((ListenStmt *) node)->conditionname, "errand") == 0)
-			mailbox_note_listener();
+		if (strcmp(((ListenStmt *) node)->conditionname, "errand") != 0)
+			return;
+		check_listener();
+		mailbox_note_listener();
 	}
 	else if (IsA(node, DropSubscriptionStmt))
 		take_over((DropSubscriptionStmt *) node);
@@ -352,8 +355,10 @@ utility_at_subxact(SubXactEvent event)
 
 void
 utility_install_hooks(void (*forget)(Oid database),
-					  void (*before_drop)(const DropSubscriptionStmt *command))
+					  void (*before_drop)(const DropSubscriptionStmt *command),
+					  void (*before_listen)(void))
 {
+	check_listener = before_listen;
 	forget_database = forget;
 	take_over = before_drop;
 	next_hook = ProcessUtility_hook;

@@ -11,11 +11,12 @@
 /*
  * forget clears what shared memory holds for a database that is dropped,
  * or has just got the extension.  A commit calls it, so it must not fail.
- * before_drop runs before DROP SUBSCRIPTION, and may refuse it.
+ * The others run before DROP SUBSCRIPTION and LISTEN errand, and may refuse.
  */
 extern void utility_install_hooks(
 	void (*forget)(Oid database),
-	void (*before_drop)(const DropSubscriptionStmt *command));
+	void (*before_drop)(const DropSubscriptionStmt *command),
+	void (*before_listen)(void));
 
 extern void utility_at_xact(XactEvent event);
 extern void utility_at_subxact(SubXactEvent event);

@@ -445,3 +445,15 @@ def test_the_right_to_write_all_data_is_no_way_to_read_jobs(db, make_role, write
         session.run(write)
     assert session.column("SELECT queue FROM errand.jobs") == []
     assert session.enqueue("mine")
+
+
+def test_only_a_role_with_a_queue_may_hear_the_names_of_queues(db, make_role):
+    role = make_role()
+    session = db.connect(user=role)
+    db.call("grant_access", role, "produce", "q")
+    with raises("42501", 'channel "errand"'):
+        session.run("LISTEN errand")
+    session.run("LISTEN other")
+    db.call("grant_access", role, "consume", "q")
+    session.run("BEGIN; LISTEN errand; SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; COMMIT")
+    assert sorted(session.column("SELECT pg_listening_channels()")) == ["errand", "other"]

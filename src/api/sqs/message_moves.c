@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "compat.h"
+#include "policy/access.h"
 #include "queue/lookup.h"
 #include "api/sqs/message_moves.h"
 #include "api/sqs/queues.h"
@@ -29,14 +30,28 @@ typedef struct Task
 	const char *handle;
 	const char *queue;
 	const char *destination;
-	int64 rate;	   /* messages a second, or 0 for no limit */
-	int64 left;	   /* messages still to be moved */
+	int64 rate; /* messages a second, or 0 for no limit */
+	int64 left; /* messages still to be moved */
+	Oid starter;
 	List *allowed; /* the names of the queues that its starter could send to */
 
 	/* The outcome of this step. */
 	int moved;
 	const char *failure;
 } Task;
+
+/* Fails the task if the role that started it has lost that access since. */
+static bool
+starter_may(Task *task, const char *queue, Access access)
+{
+	Store store;
+
+	store_open(&store, NULL);
+	if (!access_role_allowed(&store, task->starter, queue, access))
+		task->failure = "AccessDenied";
+	store_close(&store);
+	return task->failure == NULL;
+}
 
 /* Where the job goes; NULL, with the task failed, if it has nowhere to go. */
 static const char *
@@ -48,7 +63,7 @@ destination_of(Task *task, const Job *job)
 	foreach_ptr (const char, allowed, name == NULL ? NIL : task->allowed)
 	{
 		if (strcmp(allowed, name) == 0 && queue_settings(name)->stored)
-			return name;
+			return starter_may(task, name, ACCESS_PRODUCE) ? name : NULL;
 	}
 	task->failure = name == NULL ? "CouldNotDetermineMessageSource"
 								 : "AWS.SimpleQueueService.NonExistentQueue";
@@ -134,7 +149,7 @@ advance(Task *task, TimestampTz now)
 	task->allowed = spi_text_list(spi_query(
 		NULL, "SELECT unnest(allowed) FROM errand._sqs_move WHERE handle = $1",
 		spi_texts(task->handle)));
-	if (task->left > 0)
+	if (task->left > 0 && starter_may(task, task->queue, ACCESS_CONSUME))
 		try_batch(task);
 	if (task->moved > 0)
 		pause = task->rate > 0 ? task->moved * USECS_PER_SEC / task->rate : 0;
@@ -147,10 +162,12 @@ advance(Task *task, TimestampTz now)
 	params = spi_texts(task->handle, status, task->failure);
 	spi_add_int64(params, task->moved);
 	spi_add_time(params, now + pause);
-	spi_query(WRITER,
-			  "UPDATE errand._sqs_move SET status = $2, failure = $3,"
-			  " moved = moved + $4, next_at = $5 WHERE handle = $1",
-			  params);
+	spi_query(
+		WRITER,
+		"UPDATE errand._sqs_move SET status = $2, failure = $3,"
+		" moved = moved + $4, next_at = $5,"
+		" starter = CASE $2 WHEN 'RUNNING' THEN starter END WHERE handle = $1",
+		params);
 }
 
 static TimestampTz
@@ -177,7 +194,7 @@ sqs_move_step(TimestampTz now)
 	spi_add_time(&params, now);
 	due = spi_query(
 		WRITER,
-		"SELECT handle, queue, destination, rate::bigint, to_move - moved"
+		"SELECT handle, queue, destination, rate::bigint, to_move - moved, starter::oid"
 		" FROM errand._sqs_move WHERE status = 'RUNNING' AND next_at <= $1"
 		" ORDER BY next_at LIMIT 1 FOR UPDATE SKIP LOCKED",
 		&params);
@@ -187,7 +204,9 @@ sqs_move_step(TimestampTz now)
 					.queue = spi_text(due, 0, 1),
 					.destination = spi_text(due, 0, 2),
 					.rate = spi_int64(due, 0, 3),
-					.left = spi_int64(due, 0, 4)},
+					.left = spi_int64(due, 0, 4),
+					.starter = DatumGetObjectId(
+						spi_value(due, 0, 5, ObjectIdGetDatum(GetUserId())))},
 			now);
 	return next_step_at();
 }

@@ -85,10 +85,11 @@ sqs_start_move(SqsCall *call)
 				allowed_destinations(call, source, destination))));
 	spi_add_int64(params, rate);
 	spi_add_int64(params, messages_count_visible(source, PG_INT64_MAX));
+	spi_add(params, OIDOID, ObjectIdGetDatum(GetUserId()));
 	task = spi_query(
 		call->action,
-		"INSERT INTO errand._sqs_move (queue, destination, allowed, rate, to_move)"
-		" VALUES ($1, $2, $3, nullif($4, 0), $5)"
+		"INSERT INTO errand._sqs_move (queue, destination, allowed, rate, to_move, starter)"
+		" VALUES ($1, $2, $3, nullif($4, 0), $5, $6)"
 		" ON CONFLICT DO NOTHING RETURNING handle",
 		params);
 	if (task->count == 0)
@@ -153,7 +154,7 @@ sqs_cancel_move(SqsCall *call)
 		refuse_parameter("TaskHandle is not one that this server gave out");
 	task = spi_query(
 		call->action,
-		"UPDATE errand._sqs_move SET status = 'CANCELLED'"
+		"UPDATE errand._sqs_move SET status = 'CANCELLED', starter = NULL"
 		" WHERE handle = $1 AND status = 'RUNNING' RETURNING queue, moved",
 		spi_texts(handle));
 	if (task->count == 0)

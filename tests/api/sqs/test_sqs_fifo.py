@@ -364,6 +364,21 @@ def test_a_task_fails_on_a_message_with_nowhere_to_go(api):
     assert (bodies(source.receive()), bodies(dead.receive())) == (["a"], ["stray"])
 
 
+@pytest.mark.parametrize("lost", ["consume", "produce"])
+def test_a_task_fails_once_its_starter_loses_access(endpoint, api, lost):
+    dead = create_queue(api)
+    source = dead_letter(dead, "ab")
+    grants = {"consume": dead.name, "produce": source.name}
+    starter = endpoint.as_new_role(*grants.items())
+    endpoint.db.call("pause_queue", dead.name)
+    JsonClient(starter).start_message_move_task(SourceArn=dead.arn)
+    endpoint.db.call("revoke_access", starter.role, lost, grants[lost])
+    endpoint.db.call("resume_queue", dead.name)
+    task = finished_task(dead)
+    assert (task["Status"], task["FailureReason"]) == ("FAILED", "AccessDenied")
+    assert (source.depths(), dead.depths()) == ((0, 0, 0), (2, 0, 0))
+
+
 def test_a_task_fails_on_a_job_that_cannot_be_enqueued(endpoint, api):
     dead = create_queue(api)
     dead_letter(dead, ["x" * 200000])
