@@ -15,7 +15,6 @@
 #include "store/job.h"
 #include "store/settings.h"
 #include "util/check.h"
-#include "util/check.h"
 
 JobState
 text_to_state(const char *name, const char *text)
