@@ -92,8 +92,7 @@ checked_cron(const Cron *definition)
 	check_cron_name(cron.name);
 	check_queue_name("queue", cron.queue);
 	access_require(cron.queue, ACCESS_ADMIN);
-	cron_parse(cron.spec, cron.timezone ? cron.timezone : DEFAULT_CRON_ZONE,
-			   &schedule);
+	cron_parse(cron.spec, cron.timezone, &schedule);
 	cron_report_warnings(&schedule);
 	cron.timezone = pg_get_timezone_name(schedule.zone);
 	if (cron.payload == NULL)
