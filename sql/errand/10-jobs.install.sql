@@ -1,5 +1,5 @@
 -- The library reads and writes these tables directly, and checks their
--- columns against src/store/schema.c.  docs/architecture.md explains them.
+-- columns against src/store/tables.h.  docs/architecture.md explains them.
 
 -- Ids, and turns in the line.  CACHE 1 keeps them in order across sessions.
 CREATE SEQUENCE errand._id MAXVALUE 9007199254740991 CACHE 1;

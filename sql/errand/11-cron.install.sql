@@ -1,4 +1,4 @@
--- Recurring jobs.  src/store/schema.c must agree with this table and its indexes.
+-- Recurring jobs.  src/store/tables.h must agree with this table and its indexes.
 CREATE TABLE errand._cron (
 	name text COLLATE "C" PRIMARY KEY,
 	spec text COLLATE "C" NOT NULL,

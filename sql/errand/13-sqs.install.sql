@@ -1,5 +1,4 @@
--- The Amazon SQS endpoint.  src/api/sqs/tables.c reads the leading columns of the
--- first two tables directly.
+-- The Amazon SQS endpoint.  src/store/tables.h must agree with these tables.
 
 -- A signature is checked by making it again, so the secret cannot be hashed.
 CREATE TABLE errand._sqs_key (

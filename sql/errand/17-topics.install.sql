@@ -1,4 +1,4 @@
--- Topics.  src/store/schema.c must agree with this table and its indexes.
+-- Topics.  src/store/tables.h must agree with this table and its indexes.
 CREATE TABLE errand._subscription (
 	topic text COLLATE "C" CHECK (octet_length(topic) BETWEEN 1 AND 128),	-- with its *
 	queue text COLLATE "C" CHECK (octet_length(queue) BETWEEN 1 AND 128),
