@@ -1,7 +1,7 @@
 -- A shard's own copy of the layout, by which it passes requests on while the
 -- router is down.  src/store/shard_map.c reads it.
 --
---   {"version": 7, "edition": 7, "self": "a",
+--   {"version": 7, "edition": 7, "self": "a", "secret": TEXT,
 --    "shards": [{"shard": "a", "url": "http://a:8432", "nodes": [1]}, ...],
 --    "placed": {QUEUE: SHARD, ...},
 --    "moves": {QUEUE: {"shard": TARGET, "sources": [SHARD, ...], "held": BOOL}, ...},
@@ -36,7 +36,7 @@ AS $$ SELECT (map -> 'edition')::bigint FROM errand._shard_map $$;
 CREATE OR REPLACE FUNCTION errand.forget_layout() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-	UPDATE errand._shard_map SET map = map - 'edition' || '{"shards": []}' WHERE map -> 'shards' <> '[]';
+	UPDATE errand._shard_map SET map = map - 'edition' - 'secret' || '{"shards": []}' WHERE map -> 'shards' <> '[]';
 	IF FOUND THEN
 		PERFORM errand._audit_owner('forget_layout', '', '{}');
 	END IF;

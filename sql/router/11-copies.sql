@@ -18,10 +18,18 @@ CREATE TABLE errand._edition (
 	added text[] NOT NULL DEFAULT '{}'		-- shards that it adds
 ) USING heap;
 
+-- By this a shard tells another shard's request from a client's.  The first change makes it.
+CREATE TABLE errand._shard_secret (
+	only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+	secret uuid NOT NULL DEFAULT gen_random_uuid()
+) USING heap;
+
 SELECT pg_catalog.pg_extension_config_dump('errand._shard_url', '');
+SELECT pg_catalog.pg_extension_config_dump('errand._shard_secret', '');
 SELECT pg_catalog.pg_extension_config_dump('errand._edition', '');
 GRANT SELECT ON errand._shard_url, errand._edition TO PUBLIC;
 GRANT INSERT, UPDATE, DELETE ON errand._shard_url, errand._edition TO pg_database_owner;
+GRANT SELECT, INSERT, UPDATE ON errand._shard_secret TO pg_database_owner;
 
 CREATE OR REPLACE FUNCTION errand._own_edition() RETURNS bigint
 LANGUAGE sql STABLE AS 'SELECT coalesce(max(edition), 0) FROM errand._edition';
@@ -31,6 +39,7 @@ LANGUAGE sql AS $$
 	SELECT jsonb_build_object(
 		'version', errand._own_version(),
 		'edition', errand._own_edition(),
+		'secret', (SELECT secret FROM errand._shard_secret),
 		'shards', ARRAY(
 			SELECT jsonb_build_object('shard', shard, 'url', url, 'nodes', array_agg(node ORDER BY node))
 			FROM errand._shard LEFT JOIN errand._shard_url USING (shard)
@@ -61,6 +70,7 @@ LANGUAGE sql AS $$
 	LOCK errand._edition IN EXCLUSIVE MODE;
 	SELECT errand._raise_version(errand._own_version() + 1);
 	SELECT errand._tell_shards(errand._own_version(), errand._own_shards());
+	INSERT INTO errand._shard_secret DEFAULT VALUES ON CONFLICT DO NOTHING;
 	INSERT INTO errand._edition (edition) VALUES (0) ON CONFLICT DO NOTHING;
 	UPDATE errand._edition SET edition = errand._own_version(), removed = array_remove(removed || $1, NULL);
 $$;
@@ -152,8 +162,8 @@ $$;
 CREATE OR REPLACE FUNCTION errand._renew_copy_as_owner(shard text) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'errand_router_renew_copy';
 
--- For a stale router: takes the URLs and placements of the latest copy.  It leaves
--- the queues that exist to its caller, which places them where they are found.
+-- For a stale router: takes the secret, URLs and placements of the latest copy.  It
+-- leaves the queues that exist to its caller, which places them where they are found.
 CREATE OR REPLACE FUNCTION errand._learn_from_copies() RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -164,6 +174,10 @@ BEGIN
 	IF latest IS NULL THEN
 		RETURN;
 	END IF;
+	INSERT INTO errand._shard_secret (secret)
+	SELECT (latest ->> 'secret')::uuid WHERE latest ->> 'secret' IS NOT NULL
+	ON CONFLICT (only_row) DO UPDATE SET secret = excluded.secret;
+
 	DELETE FROM errand._shard_url;
 	INSERT INTO errand._shard_url
 	SELECT * FROM jsonb_to_recordset(latest -> 'shards') AS listed (shard text, url text)

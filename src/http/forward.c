@@ -28,6 +28,7 @@
 #include "http/onward.h"
 #include "http/parcel_sender.h"
 #include "http/parking.h"
+#include "util/secret.h"
 
 #define MAX_HOLD_PAUSE (200 * USECS_PER_MSEC)
 
@@ -70,7 +71,7 @@ next_via(const Exchange *exchange, const Layout *layout,
 	Via via = request_via(&exchange->request);
 	StringInfoData text;
 
-	if (via.version != layout->version)
+	if (via.version != layout->version || question->alone)
 		via.again = false;
 	if (via.version != layout->version || question->again)
 		via.visited = NULL;
@@ -207,6 +208,8 @@ request_ask(Request *request, const Layout *layout, const Shard *shard,
 	if (body != NULL)
 		body = MemoryContextStrdup(forwarding->context, body);
 	onward = onward_request(request, body);
+	if (question->alone)
+		onward_add_header(&onward, SECRET_HEADER, layout->secret);
 	if (question->path == NULL)
 		onward_add_header(&onward, VIA_HEADER,
 						  next_via(exchange, layout, question));
@@ -217,6 +220,16 @@ request_ask(Request *request, const Layout *layout, const Shard *shard,
 		onward.head[2] = "";
 	}
 	onward_start(llast(forwarding->legs), shard->url, &onward);
+}
+
+bool
+request_is_from_shard(const Request *request, const Layout *layout)
+{
+	const char *given = request_header(request, SECRET_HEADER);
+	size_t length = strlen(layout->secret);
+
+	return given != NULL && length > 0 && strlen(given) == length &&
+		   secret_equal(given, layout->secret, length);
 }
 
 /* Leaves a relay for parcels_send(). */

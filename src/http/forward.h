@@ -8,7 +8,8 @@
  * The request goes with the client's own headers, so the shard that gets it
  * checks the credential as it would anyone's.  One header is added, Errand-Via.
  * A client could forge it, so it only ever affects where and for how long that
- * client's own request waits or runs.  give_back.c has a second one.
+ * client's own request waits or runs.  Where that is already too much, ask
+ * request_is_from_shard().  give_back.c has a header of its own.
  */
 #ifndef ERRAND_HTTP_FORWARD_H
 #define ERRAND_HTTP_FORWARD_H
@@ -22,7 +23,7 @@ typedef struct Question
 	const char *body; /* in place of its own */
 	const char *path; /* makes it a new POST, which has visited no shard */
 	bool alone;
-	bool again; /* begins the second round of a search */
+	bool again; /* begins a later round of a search or a publish */
 
 	/* Drop it if the client leaves.  Otherwise it has its effect regardless. */
 	bool needs_client;
@@ -58,6 +59,9 @@ extern void request_ask(Request *request, const Layout *layout,
  */
 extern void request_await_work(Request *request, const Shard *shard,
 							   const char *body, int64 most);
+
+/* Whether it is a shard that asks for this one's part, by request_ask(). */
+extern bool request_is_from_shard(const Request *request, const Layout *layout);
 
 /* Of Answers that failed, the one to report: an unknown outcome comes first. */
 extern const Answer *best_failure(List *answers);

@@ -14,8 +14,10 @@ bool
 is_hop_header(const char *name)
 {
 	static const char *const names[] = {
-		"Connection", "Keep-Alive", "Transfer-Encoding", "TE",	 "Trailer",
-		"Upgrade",	  "Expect",		VIA_HEADER,			 "Date", "Vary"};
+		"Connection", "Keep-Alive", "Transfer-Encoding",
+		"TE",		  "Trailer",	"Upgrade",
+		"Expect",	  VIA_HEADER,	SECRET_HEADER,
+		"Date",		  "Vary"};
 
 	for (size_t i = 0; i < lengthof(names); i++)
 	{

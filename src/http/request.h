@@ -52,6 +52,7 @@ typedef struct Pair
 } Pair;
 
 #define VIA_HEADER "Errand-Via"
+#define SECRET_HEADER "Errand-Secret"
 
 /* What that header says: see forward.h.  It is all zeros if there is none. */
 typedef struct Via
@@ -59,7 +60,7 @@ typedef struct Via
 	bool present;
 	int64 version;		/* of the sender's layout */
 	int64 waited;		/* how many microseconds the request has waited */
-	bool again;			/* a search is in its second round */
+	bool again;			/* a search or a publish is past its first round */
 	bool alone;			/* the request is for this shard's part, and no other */
 	Bitmapset *visited; /* the nodes that it has passed under that version */
 } Via;

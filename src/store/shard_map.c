@@ -179,10 +179,12 @@ parse_map(JsonbContainer *root)
 {
 	ShardMap *map = palloc0(sizeof(ShardMap));
 	Layout *layout = &map->layout;
+	const JsonbValue *secret = member(root, "secret");
 
 	read_shards(map, values_of(root, "shards"));
 	layout->version = field_int64("version", required(root, "version"));
 	layout->self = shard_named(layout, member(root, "self"));
+	layout->secret = secret != NULL ? field_text("secret", secret) : "";
 	map->placed = container_of(required(root, "placed"));
 	map->moves = container_of(required(root, "moves"));
 	foreach_ptr (const JsonbValue, value, values_of(root, "moved"))

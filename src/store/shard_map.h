@@ -22,7 +22,8 @@ typedef struct Layout
 	int64 version; /* rises with every change, a move's start and end too */
 	int nshards;
 	Shard *shards;
-	const Shard *self; /* NULL once it has been removed */
+	const Shard *self;	/* NULL once it has been removed */
+	const char *secret; /* known to the shards alone; "" before any has a URL */
 
 	/* Whether a queue is moving, and whether a target has yet to hold one. */
 	bool has_move;

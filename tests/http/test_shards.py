@@ -538,6 +538,19 @@ def test_a_publish_that_a_move_overtakes_gives_each_queue_one_copy(shards, late,
         session.close()
 
 
+def test_a_publisher_cannot_leave_out_subscribers(shards):
+    queues, a = [shards.queue_on(name) for name in "ab"], shards.api("a")
+    for queue in queues:
+        a.request("PUT", f"/v1/queues/{queue}/subscriptions/payments").ok()
+    path, version = "/v1/topics/payments/jobs", tell_layout(shards, shards.placed)
+    for secret in ({}, {"Errand-Secret": ""}, {"Errand-Secret": "between the others"}):
+        a.post(path, {}, {"Errand-Via": f"{version} 0 0 1", **secret}).refused(403, "42501")
+    for headers in ({}, {"Errand-Via": f"{version} 0 1 0"}):
+        a.post(path, {"_copied": queues[1:]}, headers).refused(400, "22023", "_copied")
+    assert [shards.jobs(queue) for queue in queues] == [{}, {}]
+    assert len(a.post(path, {}, {"Errand-Secret": "a guess"}).ok(201)["jobs"]) == 2
+
+
 def test_retrying_a_publish_while_a_shard_is_down_makes_no_more_copies(shards):
     queue, a = shards.queue_on("b"), shards.api("a")
     a.request("PUT", f"/v1/queues/{queue}/subscriptions/orders").ok()

@@ -18,6 +18,7 @@ def tell_layout(servers, placed, told=None, **changes):
     """Give the shards a layout as a router would. Their nodes follow their order."""
     layout = {
         "version": next(_versions), "placed": placed, "moves": {}, "moved": [],
+        "secret": "between the shards",
         "shards": [{"shard": name, "url": url_of(server), "nodes": [node]}
                    for node, (name, server) in enumerate(servers.items(), 1)], **changes}
     for name in servers if told is None else told:

@@ -13,6 +13,9 @@
  * All shards are then asked again, under that version, and told which queues
  * have their copies.
  *
+ * Only a shard may ask for a part.  A publisher that could do so would be able
+ * to choose which subscribers hear of its event.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -64,6 +67,9 @@ must_wait(Call *call, const Layout *layout)
 static bool
 place_part(Call *call, const Layout *layout)
 {
+	if (!request_is_from_shard(call->request, layout))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("only a shard may ask for a part of a publish"));
 	if (layout->version <= request_via(call->request).version)
 		return true;
 	if (must_wait(call, layout))
@@ -85,7 +91,7 @@ publish_here(Call *call, const JobSpec *spec)
 	const Layout *layout;
 	List *copies;
 
-	if (is_part)
+	if (is_part && via.again)
 		copied = optional_texts(COPIED, body_value(call, COPIED), &ncopied);
 	input_end(call);
 	copies = topics_publish(topic, spec, copied, ncopied);
@@ -217,7 +223,7 @@ accept_parts(Call *call)
 	body = body_after(call, request->progress);
 	for (int i = 0; i < layout.nshards; i++)
 		request_ask(request, &layout, &layout.shards[i],
-					&(Question){.body = body, .alone = true});
+					&(Question){.body = body, .alone = true, .again = true});
 }
 
 /* While a shard is down, each retry would give the others another copy. */

@@ -93,7 +93,14 @@ def test_a_lost_router_learns_the_urls_and_empty_queues(router, shards, cluster,
         new.call("add_shard", name)
     after = copies(shards)[0]
     assert after["version"] > before["version"]
-    assert (after["shards"], after["placed"]) == (before["shards"], before["placed"])
+    assert all(after[part] == before[part] is not None for part in ("shards", "placed", "secret"))
+
+
+def test_only_the_owner_reads_the_shards_secret(router, shards, make_role):
+    role = everywhere(make_role(), shards)
+    for db, query in (router, "SELECT errand._own_map()"), (shards["a"], "TABLE errand._shard_map"):
+        with raises("42501"):
+            db.connect(user=role).run(query)
 
 
 def test_access_is_alike_on_every_shard_and_on_a_later_one(bare, shards, cluster, make_role):
