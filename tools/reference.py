@@ -17,8 +17,8 @@ INTRODUCTION = """\
 
 `make reference` writes this page from the declarations in `sql/errand/`. Everything is in the
 schema `errand`, where psql's `\\df+` and `\\d+` show the same. An argument shown with `=` is
-optional, and passing NULL for it means its default. [The SQL reference](sql.md) has the rules that
-all calls share, and [HTTP](http.md#requests-and-replies) has those of routes.
+optional, and passing NULL for it means its default. All calls share some
+[common rules](sql.md), and routes have [their own](http.md#requests-and-replies).
 """
 
 FUNCTIONS = """
@@ -47,7 +47,7 @@ def table(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 
 def prose(comment: str) -> str:
     """A comment as Markdown. Words that are plainly names or patterns are set as code."""
-    code = r"\w+\.\w+|\w+_\w+|\$\d|\{.*?\}|\d[\d *]+\* \w+|\*"
+    code = r"\w+\.\w+|\w+_\w+|\$\d|\{.*?\}|\d[\d *]+\* \w+|\*+"
     return re.sub(code, lambda word: f"`{word[0]}`", comment)
 
 

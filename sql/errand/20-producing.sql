@@ -56,8 +56,8 @@ COMMENT ON FUNCTION errand.reschedule IS
 CREATE OR REPLACE FUNCTION errand.cancel(id bigint)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_cancel';
 COMMENT ON FUNCTION errand.cancel IS
-	'Cancels a job; if it is running, its receipt ends. Returns false if the job is final or '
-	'absent. Needs produce access.';
+	'Cancels a job and its unfinished children; if it is running, its receipt ends. Returns '
+	'false if the job is final or absent. Needs produce access.';
 
 -- http: DELETE /v1/queues/{queue}/keys/{unique_key} result cancelled
 -- router: errand._shard_of_queue(queue)

@@ -58,6 +58,6 @@ COMMENT ON FUNCTION errand.purge_queue IS
 CREATE OR REPLACE FUNCTION errand.drop_queue(queue text, force boolean DEFAULT false)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'errand_drop_queue';
 COMMENT ON FUNCTION errand.drop_queue IS
-	'Removes a queue''s jobs and all else that it has but grants, and returns whether it existed. '
-	'Without force, it refuses a queue that has unfinished jobs, a cron, a subscription or a '
-	'handler. Needs admin access.';
+	'Removes all that a queue has except its grants and its audit, and returns whether it '
+	'existed. Without force, it refuses a queue that has unfinished jobs, a cron, a subscription, '
+	'a handler or a webhook. Needs admin access.';

@@ -74,8 +74,8 @@ COMMENT ON VIEW errand.queues IS
 
 -- router: same
 COMMENT ON COLUMN errand.queues.queue IS
-	'Its name. A queue exists while it has a job, a setting, a cron, a subscription, a handler or a '
-	'waiting consumer.';
+	'Its name. A queue exists while it has a job, a setting, a cron, a subscription, a handler, a '
+	'webhook or a waiting consumer.';
 COMMENT ON COLUMN errand.queues.scheduled IS 'How many jobs wait for their time, or for a retry.';
 COMMENT ON COLUMN errand.queues.blocked IS 'How many jobs are blocked.';
 COMMENT ON COLUMN errand.queues.ready IS 'How many jobs can be claimed.';

@@ -80,4 +80,4 @@ COMMENT ON COLUMN errand.tenants.rate_limit IS
 	'The most of its jobs handed out in any one rate_period: its own limit, or else its '
 	'queue''s tenant_rate_limit. 0 is unlimited.';
 COMMENT ON COLUMN errand.tenants.paused_until IS
-	'When its pause ends. NULL if it is not paused, or is until it is resumed.';
+	'When its pause ends. NULL if it is not paused, or if the pause has no end.';

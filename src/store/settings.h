@@ -64,7 +64,7 @@
 	X(TENANT_RATE_LIMIT, tenant_rate_limit, INT4, 0, 0, DUTY_UNPARK_ALL) \
 	/* It is on its way between shards, and reads as paused: see moves/moves.h. */ \
 	X(MOVING, moving, BOOL, false, SETTING_NO_ARGUMENT | SETTING_NO_RESET | SETTING_NO_COLUMN, DUTY_ANNOUNCE) \
-	/* When its pause ends. NULL if it is not paused, or is until it is resumed. */ \
+	/* When its pause ends. NULL if it is not paused, or if the pause has no end. */ \
 	X(PAUSED_UNTIL, paused_until, TIMESTAMPTZ, NO_TIME, SETTING_OPTIONAL | SETTING_NO_ARGUMENT | SETTING_NO_RESET, DUTY_ANNOUNCE) \
 	/* Claims up to this time count towards none of its rates. fast_forward sets it. */ \
 	X(RATES_SINCE, rates_since, TIMESTAMPTZ, NO_TIME, SETTING_NO_ARGUMENT | SETTING_NO_RESET | SETTING_NO_COLUMN, DUTY_UNPARK_ALL)

@@ -11,7 +11,7 @@ from http_helpers import Server, listening
 from tools import reference
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 END_OF_EXAMPLE = "END_OF_EXAMPLE"
 
 
