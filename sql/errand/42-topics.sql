@@ -32,6 +32,18 @@ COMMENT ON FUNCTION errand.publish IS
 	'Adds a job to each queue that has a matching subscription, all or none, and returns the '
 	'queues and ids. The other arguments are those of enqueue. Needs produce access to the topic.';
 
+-- The same, for a router that also publishes on every other shard.  A NULL from
+-- there means the default, so this has them too.
+CREATE OR REPLACE FUNCTION errand._publish_part(
+	topic text, payload jsonb DEFAULT '{}', priority bigint DEFAULT 0,
+	delay interval DEFAULT NULL, run_at timestamptz DEFAULT NULL,
+	max_attempts integer DEFAULT NULL, unique_key text DEFAULT NULL,
+	on_conflict text DEFAULT 'keep', unique_for interval DEFAULT NULL,
+	group_key text DEFAULT NULL, metadata jsonb DEFAULT NULL,
+	timeout interval DEFAULT NULL, unique_until text DEFAULT 'claimed', tenant text DEFAULT NULL,
+	after bigint[] DEFAULT NULL, on_failure text DEFAULT 'die')
+RETURNS TABLE (queue text, id bigint) LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'errand_publish_part';
+
 CREATE OR REPLACE FUNCTION errand._subscription_problem(queue text, topic text) RETURNS text
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'errand_subscription_problem';
 GRANT EXECUTE ON FUNCTION errand._subscription_problem TO PUBLIC;

@@ -189,6 +189,8 @@ BEGIN
 	SELECT topic, queue, filter, role
 	FROM jsonb_populate_recordset(NULL::errand._subscription, agents -> 'subscriptions')
 	ON CONFLICT (topic, queue) DO UPDATE SET filter = excluded.filter, role = excluded.role WHERE prevails;
+	DELETE FROM errand._moved_subscription m USING errand._subscription s
+	WHERE (m.topic, m.queue) = (s.topic, s.queue);
 
 	FOR handler IN SELECT jsonb_array_elements(agents -> 'handlers') LOOP
 		DELETE FROM errand._handler WHERE queue = handler ->> 'queue' AND prevails;
@@ -418,7 +420,8 @@ BEGIN
 	UPDATE errand._departure
 	SET subscriptions = coalesce(subscriptions, errand._agents_of(queues) -> 'subscriptions')
 	WHERE queue = d.queue;
-	DELETE FROM errand._subscription WHERE queue = ANY (queues) AND FOUND;
+	WITH gone AS (DELETE FROM errand._subscription WHERE queue = ANY (queues) AND FOUND RETURNING topic, queue)
+	INSERT INTO errand._moved_subscription TABLE gone ON CONFLICT DO NOTHING;
 END
 $$;
 

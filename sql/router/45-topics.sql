@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION errand._publish_at(
 	metadata jsonb, timeout interval, unique_until text, tenant text, after bigint[], on_failure text)
 RETURNS TABLE (queue text, id bigint) LANGUAGE errand_proxy AS $$
 	CLUSTER errand._to_write(shard); RUN ON 0;
-	SELECT * FROM errand.publish(topic, payload, priority, delay, run_at, max_attempts, unique_key,
+	SELECT * FROM errand._publish_part(topic, payload, priority, delay, run_at, max_attempts, unique_key,
 		on_conflict, unique_for, group_key, metadata, timeout, unique_until, tenant, after, on_failure);
 $$;
 

@@ -34,6 +34,7 @@
 		"_cron_retry_at_check", "_cron_last_job_id_check1") \
 	X(TABLE_SUBSCRIPTION, "_subscription", SUBSCRIPTION_COLUMNS, "_subscription_topic_check", "_subscription_queue_check", \
 		"_subscription_check") \
+	X(TABLE_MOVED_SUBSCRIPTION, "_moved_subscription", MOVED_SUBSCRIPTION_COLUMNS, "written") \
 	X(TABLE_HANDLER, "_handler", HANDLER_COLUMNS, "_handler_queue_check", "_handler_concurrency_check", "_handler_check", \
 		"_handler_writer_check") \
 	X(TABLE_HANDLER_ERROR, "_handler_error", HANDLER_ERROR_COLUMNS, "_handler_error_check") \
@@ -128,6 +129,10 @@
 	X(SUBSCRIPTION_ROLE, role, REGROLE, MAY_BE_NULL) \
 	X(SUBSCRIPTION_PATH, path, JSONPATH, MAY_BE_NULL) \
 	X(SUBSCRIPTION_FLAW, flaw, TEXT, MAY_BE_NULL)
+
+#define MOVED_SUBSCRIPTION_COLUMNS(X) \
+	X(MOVED_SUBSCRIPTION_TOPIC, topic, TEXT, NOT_NULL) \
+	X(MOVED_SUBSCRIPTION_QUEUE, queue, TEXT, NOT_NULL)
 
 #define EDGE_COLUMNS(X) \
 	X(EDGE_ID, id, INT8, NOT_NULL) \
@@ -335,6 +340,8 @@
 	X(INDEX_CRON_QUEUE, "_cron_queue", TABLE_CRON, KEY(CRON_QUEUE)) \
 	X(INDEX_SUBSCRIPTION, "_subscription_pkey", TABLE_SUBSCRIPTION, KEY(SUBSCRIPTION_TOPIC, SUBSCRIPTION_QUEUE), .unique = true) \
 	X(INDEX_SUBSCRIPTION_QUEUE, "_subscription_queue", TABLE_SUBSCRIPTION, KEY(SUBSCRIPTION_QUEUE)) \
+	X(INDEX_MOVED_SUBSCRIPTION, "_moved_subscription_pkey", TABLE_MOVED_SUBSCRIPTION, \
+		KEY(MOVED_SUBSCRIPTION_TOPIC, MOVED_SUBSCRIPTION_QUEUE), .unique = true) \
 	X(INDEX_HANDLER, "_handler_pkey", TABLE_HANDLER, KEY(HANDLER_QUEUE), .unique = true) \
 	X(INDEX_HANDLER_ERROR, "_handler_error_pkey", TABLE_HANDLER_ERROR, KEY(HANDLER_ERROR_QUEUE, HANDLER_ERROR_RANK), .unique = true) \
 	X(INDEX_WEBHOOK, "_webhook_pkey", TABLE_WEBHOOK, KEY(WEBHOOK_QUEUE, WEBHOOK_TENANT), .unique = true) \

@@ -25,21 +25,21 @@ compare_queues(const ListCell *a, const ListCell *b)
 
 /* A PublishedJob, with no id yet, for each queue that wants one, in order. */
 static List *
-plan_copies(List *subscriptions, const JobSpec *spec, const char **copied,
-			int ncopied)
+plan_copies(List *subscriptions, const JobSpec *spec, const PublishPart *part)
 {
+	int ncopied = part != NULL ? part->ncopied : 0;
 	List *accepted = filters_apply(subscriptions, spec->topic, spec->payload);
 	PublishedJob *copy = NULL;
 	List *copies = NIL;
 
 	list_sort(accepted, compare_queues);
 	if (ncopied > 0)
-		qsort(copied, ncopied, sizeof(char *), pg_qsort_strcmp);
+		qsort(part->copied, ncopied, sizeof(char *), pg_qsort_strcmp);
 	foreach_ptr (const Subscription, subscription, accepted)
 	{
 		if (copy != NULL && strcmp(copy->queue, subscription->queue) == 0)
 			continue;
-		if (ncopied > 0 && bsearch(&subscription->queue, copied, ncopied,
+		if (ncopied > 0 && bsearch(&subscription->queue, part->copied, ncopied,
 								   sizeof(char *), pg_qsort_strcmp) != NULL)
 			continue;
 		copy = palloc0(sizeof(PublishedJob));
@@ -71,8 +71,7 @@ enqueue_copies(List *copies, const JobSpec *original)
 }
 
 List *
-topics_publish(const char *topic, const JobSpec *spec, const char **copied,
-			   int ncopied)
+topics_publish(const char *topic, const JobSpec *spec, const PublishPart *part)
 {
 	JobSpec original = *spec;
 	Store store;
@@ -92,9 +91,11 @@ topics_publish(const char *topic, const JobSpec *spec, const char **copied,
 
 	subscriptions =
 		subscriptions_delivering(&store, subscriptions_matching(&store, topic));
+	if (part == NULL)
+		subscriptions_require_unmoved(&store, topic);
 	store_close(&store);
 
-	copies = plan_copies(subscriptions, &original, copied, ncopied);
+	copies = plan_copies(subscriptions, &original, part);
 	if (copies != NIL)
 		original.packed_payload = payload_pack(spec->payload);
 	enqueue_copies(copies, &original);

@@ -9,6 +9,8 @@
 #include "utils/datum.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
+#include "errand.h"
 #include "policy/access.h"
 #include "store/key_lock.h"
 #include "store/shard_map.h"
@@ -136,6 +138,9 @@ topics_unsubscribe(const char *queue, const char *pattern)
 
 	open_subscription(&store, "unsubscribe", queue, pattern, &key);
 	found = delete_by_key(&store, queue, &key);
+	if (rows_delete(&store, INDEX_MOVED_SUBSCRIPTION, 2, key.values, NULL,
+					NULL) > 0)
+		found = true;
 	store_close(&store);
 	return found;
 }
@@ -198,26 +203,70 @@ subscription_find(Store *store, const char *queue, const char *pattern)
 			   : NULL;
 }
 
+/* The only patterns that can match a topic are itself and its prefixes. */
+static List *
+patterns_matching(const char *topic)
+{
+	List *patterns = list_make1(pstrdup(topic));
+
+	for (int length = 0; length <= (int) strlen(topic); length++)
+		patterns = lappend(patterns, psprintf("%.*s*", length, topic));
+	return patterns;
+}
+
 /*
- * Only the topic itself and its prefixes can match, so each of those is looked
- * up, and no other subscription is read.  They share a snapshot, so that a
+ * No other subscription is read.  The lookups share a snapshot, so that a
  * transaction that swaps one pattern for another leaves no gap between them.
  */
 List *
 subscriptions_matching(Store *store, const char *topic)
 {
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-	List *list = add_with_pattern(NIL, store, latest, topic);
-	char pattern[QUEUE_NAME_SIZE + 1];
+	List *patterns = patterns_matching(topic);
+	List *list = NIL;
 
-	Assert(strlen(topic) <= MAX_QUEUE_NAME);
-	for (size_t length = 0; length <= strlen(topic); length++)
-	{
-		memcpy(pattern, topic, length);
-		pattern[length] = '*';
-		pattern[length + 1] = '\0';
+	foreach_ptr (const char, pattern, patterns)
 		list = add_with_pattern(list, store, latest, pattern);
-	}
 	UnregisterSnapshot(latest);
 	return list;
+}
+
+/* A row is out of date if its queue has come back without the subscription. */
+static void
+refuse_if_elsewhere(const Row *row, const char *pattern)
+{
+	char *queue = TextDatumGetCString(row->values[MOVED_SUBSCRIPTION_QUEUE]);
+	const char *home = layout_rightful_shard(queue, NULL);
+
+	if (home != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_SHARD),
+			errmsg("subscriber \"%s\" has moved to shard \"%s\"", queue, home),
+			errhint(
+				"Publish through the router.  To publish here without that queue, call errand.unsubscribe(%s, %s) on this shard.",
+				quote_literal_cstr(queue), quote_literal_cstr(pattern)));
+}
+
+void
+subscriptions_require_unmoved(Store *store, const char *topic)
+{
+	Snapshot latest;
+	List *patterns;
+
+	if (layout_get_latest() == NULL)
+		return;
+	latest = RegisterSnapshot(GetLatestSnapshot());
+	patterns = patterns_matching(topic);
+	foreach_ptr (const char, pattern, patterns)
+	{
+		Datum key = CStringGetTextDatum(pattern);
+		Lookup lookup;
+		Row row;
+
+		lookup_begin(&lookup, store, INDEX_MOVED_SUBSCRIPTION, latest, 1, &key);
+		while (lookup_next(&lookup, &row))
+			refuse_if_elsewhere(&row, pattern);
+		lookup_end(&lookup);
+	}
+	UnregisterSnapshot(latest);
 }

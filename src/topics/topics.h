@@ -34,11 +34,18 @@ typedef struct PublishedJob
 	int64 id; /* as a JobSpec's */
 } PublishedJob;
 
+/* A publish that every other shard is asked for too. */
+typedef struct PublishPart
+{
+	const char **copied; /* queues to leave out; it gets sorted */
+	int ncopied;
+} PublishPart;
+
 /*
- * publish.c.  Returns a list of PublishedJob, in order of queue.  It leaves out
- * the queues in "copied", which it sorts.
+ * publish.c.  Returns a list of PublishedJob, in order of queue.  "part" is
+ * NULL if this is the whole publish.
  */
 extern List *topics_publish(const char *topic, const JobSpec *spec,
-							const char **copied, int ncopied);
+							const PublishPart *part);
 
 #endif /* ERRAND_TOPICS_H */

@@ -49,7 +49,8 @@ def test_dropping_a_queue_leaves_no_row_that_names_it(db):
         JOIN pg_tables ON (schemaname, tablename) = (table_schema, table_name)
         WHERE table_schema = 'errand' AND column_name = 'queue'""")
     # Grants and the audit outlast a queue, and a move keeps its own records.
-    tables = sorted(set(tables) - {"_grant", "_audit", "_departure", "_arrival"})
+    tables = sorted(set(tables) - {"_grant", "_audit", "_departure", "_arrival",
+                                   "_moved_subscription"})
     names = " UNION ".join(
         f"SELECT '{table}' AS part, queue FROM errand.{table}" for table in tables)
     db.run(f"SELECT errand.drop_queue(queue, true) FROM (SELECT DISTINCT queue FROM ({names}) n) q")

@@ -575,7 +575,8 @@ def drain(world):
 
 def leftovers(shard):
     return {table: rows for table, rows in contents(shard).items()
-            if rows and table not in ("_node", "_router_layout", "_shard_map", "_audit")}
+            if rows and table not in (
+                "_node", "_router_layout", "_shard_map", "_moved_subscription", "_audit")}
 
 
 def schedulers_sleep(world):

@@ -59,6 +59,7 @@ INSERT INTO errand._router_layout VALUES (true, 3, '{"0": "a"}');
 SELECT errand._remember_map(
 	'{"version": 3, "self": "a", "shards": [], "placed": {}, "moves": {}, "moved": []}');
 
+INSERT INTO errand._moved_subscription VALUES ('orders.*', 'left');
 INSERT INTO errand._departure (queue, target, stage, stretches) VALUES ('leaving', 'b', 'batches', '{0}');
 INSERT INTO errand._arrival VALUES (gen_random_uuid(), 'coming', '{0}', 2, true, false);
 INSERT INTO errand._parcel (departure, number, is_last, lines)

@@ -86,15 +86,15 @@ publish_here(Call *call, const JobSpec *spec)
 	const char *topic = path_text(call, "topic");
 	Via via = request_via(call->request);
 	bool is_part = via.alone && placement_layout() != NULL;
-	const char **copied = NULL;
-	int ncopied = 0;
+	PublishPart part = {0};
 	const Layout *layout;
 	List *copies;
 
 	if (is_part && via.again)
-		copied = optional_texts(COPIED, body_value(call, COPIED), &ncopied);
+		part.copied =
+			optional_texts(COPIED, body_value(call, COPIED), &part.ncopied);
 	input_end(call);
-	copies = topics_publish(topic, spec, copied, ncopied);
+	copies = topics_publish(topic, spec, is_part ? &part : NULL);
 
 	/*
 	 * A move tells a shard before it changes the subscriptions there.  So they

@@ -33,7 +33,8 @@ SQL_FUNCTION(errand_unsubscribe)
 		topics_unsubscribe(queue, required_text_arg(fcinfo, "topic")));
 }
 
-SQL_FUNCTION(errand_publish)
+static Datum
+publish(FunctionCallInfo fcinfo, const PublishPart *part)
 {
 	const char *topic = required_text_arg(fcinfo, "topic");
 	JobSpec spec = job_spec_args(fcinfo);
@@ -41,7 +42,7 @@ SQL_FUNCTION(errand_publish)
 
 	spec.payload = jsonb_arg(fcinfo, "payload");
 	result_begin(fcinfo, 2);
-	copies = topics_publish(topic, &spec, NULL, 0);
+	copies = topics_publish(topic, &spec, part);
 	foreach_ptr (const PublishedJob, copy, copies)
 	{
 		Datum values[] = {CStringGetTextDatum(copy->queue),
@@ -51,6 +52,16 @@ SQL_FUNCTION(errand_publish)
 		result_add(fcinfo, values, nulls);
 	}
 	return (Datum) 0;
+}
+
+SQL_FUNCTION(errand_publish)
+{
+	return publish(fcinfo, NULL);
+}
+
+SQL_FUNCTION(errand_publish_part)
+{
+	return publish(fcinfo, &(PublishPart){0});
 }
 
 SQL_FUNCTION(errand_subscription_problem)

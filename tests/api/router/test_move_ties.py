@@ -99,8 +99,34 @@ def test_every_part_in_the_registry_moves(router, shards):
     for table in tables:
         count = f"SELECT count(*) FROM errand.{table} WHERE queue = 'q'"
         assert target.value(count) > 0 and source.value(count) == 0, table
-    assert source.call_rows("publish", "orders.new", {"total": 6}) == []
     assert [len(target.call_rows("publish", "orders.new", {"total": n})) for n in (5, 6)] == [0, 1]
+
+
+def test_a_publish_that_would_miss_a_moved_subscriber_is_refused(router, shards):
+    def reached(db, topic="orders.new"):
+        return [copy.queue for copy in db.call_rows("publish", topic, *[None] * 15)]
+
+    source = shards["b"]
+    router.call("place_queue", "stays", "b")
+    for queue in ("q", "stays"):
+        router.call("subscribe", queue, "orders.*")
+    move(router, "a")
+    with raises("EQ002", 'subscriber "q" has moved to shard "a"'):
+        reached(source)
+    assert reached(router) == ["q", "stays"] and reached(source, "other") == []
+
+    move(router, "b")
+    assert reached(source) == ["q", "stays"]
+    assert router.call("unsubscribe", "q", "orders.*")
+    move(router, "a")
+    assert reached(source) == ["stays"]
+
+    # Its publishers may do without it, and the queue keeps its subscription.
+    target = shards["a"]
+    router.call("subscribe", "q", "orders.*")
+    move(router, "b")
+    assert target.call("unsubscribe", "q", "orders.*")
+    assert reached(target) == [] and reached(router) == ["q", "stays"]
 
 
 def test_a_handler_ends_its_command_where_it_is_and_then_runs_on_the_target(router, shards):
