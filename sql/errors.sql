@@ -24,6 +24,13 @@ SELECT errand.enqueue_many('q', '[{}, null]');
 SELECT errand.enqueue_many('q', '[{}, {"priorty": 1}]');
 SELECT errand.enqueue_many('q', '[{}, {"priority": "high"}]');
 SELECT errand.enqueue_many('q', '[{"run_at": "2931-01-01T09:00:00"}]');
+SELECT errand.enqueue_many('q', '[{}, {"max_attempts": -1}]');
+SELECT errand.enqueue_many('q', '[{}, {"after": ["later"]}, {"name": "later"}]');
+SELECT errand.enqueue_many('q', '[{}, {}, {"after": [999999]}, {}]');
+SELECT errand.enqueue_many('', '[{}]');
+-- A long batch is read in parts, and from its first key on, more than once.
+SELECT errand.enqueue_many('q', jsonb_agg(jsonb_build_object('max_attempts', 1200 - i,
+	'unique_key', CASE WHEN i > 600 THEN i END))) FROM generate_series(0, 2000) i;
 
 SELECT errand.claim('q', 0);
 SELECT errand.claim('q', lease => '-1 s');

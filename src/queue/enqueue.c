@@ -38,6 +38,8 @@ typedef struct Enqueuing
 	const Layout *layout;
 	Batch batch;
 	bool uses_names; /* some entry's "after" has a string */
+	const JobSpec
+		*current; /* the entry that an error would be about, or NULL */
 } Enqueuing;
 
 /* Works on "count" entries, of which the first is in that place. */
@@ -242,6 +244,7 @@ survey_part(Enqueuing *call, JobSpec *specs, int first, int count)
 	{
 		JobSpec *spec = &specs[i];
 
+		call->current = spec;
 		if (spec->queue != call->queue &&
 			(i == 0 || strcmp(spec->queue, specs[i - 1].queue) != 0))
 			check_queue(&call->store, spec->queue);
@@ -268,8 +271,11 @@ static void
 resolve_part(Enqueuing *call, JobSpec *specs, int first, int count)
 {
 	for (int i = 0; i < count; i++)
+	{
+		call->current = &specs[i];
 		if (specs[i].after)
 			entry_names_resolve(&call->batch, specs[i].after, first + i);
+	}
 }
 
 /* A new job that has no key is left in "unsaved". */
@@ -291,6 +297,7 @@ enqueue_entry(Enqueuing *call, JobSpec *spec, int place, JobBatch *unsaved)
 		entry_names_fill_ids(batch, spec->after, place);
 	}
 
+	call->current = spec;
 	if (entry->repeats)
 		spec->id = batch->ids[entry->repeats - 1];
 	else if (spec->unique_key)
@@ -299,6 +306,7 @@ enqueue_entry(Enqueuing *call, JobSpec *spec, int place, JobBatch *unsaved)
 		create_job(store, spec, unsaved);
 	if (!spec->created && !conflict_changes_holder(spec->on_conflict))
 		entry_names_check_holder(store, batch, spec);
+	call->current = NULL;
 
 	batch->ids[place] = spec->id;
 	entry->created = spec->created;
@@ -326,10 +334,16 @@ static void
 visit_part(Enqueuing *call, PartStep *step, JobSpec *specs, int first,
 		   int count)
 {
+	ErrorContextCallback callback = {error_context_stack, spec_name_entry,
+									 &call->current};
+
 	for (int i = 0; i < count; i++)
 		if (specs[i].queue == NULL)
 			specs[i].queue = call->queue;
+	call->current = NULL;
+	error_context_stack = &callback;
 	step(call, specs, first, count);
+	error_context_stack = callback.previous;
 }
 
 /* A reader's entries are read afresh each time, to hold only one part. */

@@ -126,7 +126,8 @@ spec_set_option(JobSpec *spec, const char *name, Datum value)
 	elog(ERROR, "unrecognized job option \"%s\"", name);
 }
 
-/* Only an entry of a batch may have a name and a queue of its own. */
+/* Sets the options that the object has.  Only an entry has a name or a queue.
+ */
 static void
 read_spec(JobSpec *spec, JsonbContainer *object, bool is_entry)
 {
@@ -140,7 +141,6 @@ read_spec(JobSpec *spec, JsonbContainer *object, bool is_entry)
 			names[i] = job_options[i].name;
 	present = fields_read(object, names, count, values);
 
-	memset(spec, 0, sizeof(*spec));
 	for (int i = 0; i < count; i++)
 	{
 		const JobOption *option = &job_options[i];
@@ -164,13 +164,17 @@ read_spec(JobSpec *spec, JsonbContainer *object, bool is_entry)
 void
 spec_from_json(JobSpec *spec, JsonbContainer *object)
 {
+	*spec = (JobSpec){0};
 	read_spec(spec, object, false);
 }
 
-static void
-name_element(void *index)
+void
+spec_name_entry(void *current)
 {
-	errcontext("jobs[%d]", *(int *) index);
+	const JobSpec *spec = *(const JobSpec **) current;
+
+	if (spec != NULL && spec->ordinal > 0)
+		errcontext("jobs[%d]", spec->ordinal - 1);
 }
 
 void
@@ -191,8 +195,9 @@ spec_reader_begin(SpecReader *reader, JsonbContainer *array)
 JobSpec *
 spec_reader_next(SpecReader *reader, int most, int *count)
 {
-	ErrorContextCallback callback = {error_context_stack, name_element,
-									 &reader->done};
+	JobSpec *spec = NULL;
+	ErrorContextCallback callback = {error_context_stack, spec_name_entry,
+									 &spec};
 	int wanted = Min(most, reader->total - reader->done);
 
 	/* It stays as it is, since we enter no element and never read the end. */
@@ -205,20 +210,21 @@ spec_reader_next(SpecReader *reader, int most, int *count)
 	{
 		JsonbValue element;
 
+		spec = &specs[*count];
+		*spec =
+			(JobSpec){.ordinal = reader->done + 1, .parent = reader->parent};
 		CHECK_FOR_INTERRUPTS();
 		JsonbIteratorNext(&iterator, &element, true);
 		if (element.type == jbvNull)
 			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("jobs must not contain null"));
-		read_spec(&specs[*count],
+		read_spec(spec,
 				  element.type == jbvBinary
 					  ? element.val.binary.data
 					  : &JsonbValueToJsonb(&element)->root,
 				  true);
-		specs[*count].parent = reader->parent;
 		if (reader->trace != NULL)
-			specs[*count].metadata =
-				trace_add(specs[*count].metadata, reader->trace);
+			spec->metadata = trace_add(spec->metadata, reader->trace);
 	}
 	error_context_stack = callback.previous;
 	return specs;

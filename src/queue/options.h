@@ -57,6 +57,7 @@ typedef struct JobSpec
 	int on_failure; /* an OnFailure */
 
 	/* What only an entry of a batch can have. */
+	int ordinal; /* in its JSON array, from 1 */
 	const char *name;
 	const char *queue; /* queue_enqueue() fills in its own where this is NULL */
 
@@ -123,6 +124,9 @@ extern void spec_reader_begin(SpecReader *reader, JsonbContainer *array);
 
 /* The next part, of up to "most" entries. */
 extern JobSpec *spec_reader_next(SpecReader *reader, int most, int *count);
+
+/* An error's context, for a pointer to the spec that is in hand or to NULL. */
+extern void spec_name_entry(void *current);
 
 /* Raises unless each option is sound, and they fit together. */
 extern void spec_check(const JobSpec *spec);

@@ -50,7 +50,8 @@ def test_fail_and_release(server, api, queue):
 def test_batches(server, api, queue):
     path = f"/v1/queues/{queue}/jobs"
     ids = api.post(path, {"jobs": [{"payload": n} for n in range(3)]}).ok(201)["ids"]
-    api.post(path, {"jobs": [{}, {"max_attempts": -1}]}).refused(400, "22023", "max_attempts")
+    api.post(path, {"jobs": [{}, {"max_attempts": -1}]}).refused(
+        400, "22023", "jobs[1]: max_attempts")
     api.post(path, {"jobs": [{}, {"x": 1}]}).refused(400, "22023", "jobs[1]: unknown field")
     api.post(path, {"jobs": [{}], "delay": 1}).refused(400, "22023", "delay")
     api.post(path, {"jobs": {}}).refused(400, "22023", "array")
