@@ -16,40 +16,84 @@
 /* Some clients give up at just 20 seconds, so the longest wait ends sooner. */
 #define LONGEST_WAIT (MAX_WAIT_SECONDS * USECS_PER_SEC - 200 * USECS_PER_MSEC)
 
-/* Which attributes the consumer asked for: lists of Parameter. */
+/* It matches the names whose first "length" bytes are those of the text. */
+typedef struct Filter
+{
+	const char *text;
+	size_t length; /* for one whole name, this includes the zero byte */
+} Filter;
+
+/* Which attributes the consumer asked for: results of make_filters(). */
 typedef struct WantedAttributes
 {
 	List *system;
 	List *custom;
 } WantedAttributes;
 
-/* A filter is a name, "All", "*", or a prefix followed by ".*". */
+/* A filter is written as a name, "All", "*", or a prefix followed by ".*". */
+static Filter
+parse_filter(const char *text)
+{
+	size_t length = strlen(text);
+
+	if (pg_strcasecmp(text, "All") == 0 || strcmp(text, "*") == 0)
+		return (Filter){"", 0};
+	if (length >= 2 && strcmp(text + length - 2, ".*") == 0)
+		return (Filter){pnstrdup(text, length - 2), length - 2};
+	return (Filter){text, length + 1};
+}
+
+/* A filter comes just before those whose names it matches too. */
+static int
+compare_filters(const ListCell *a, const ListCell *b)
+{
+	const Filter *left = lfirst(a);
+	const Filter *right = lfirst(b);
+	int order = strcmp(left->text, right->text);
+
+	return order != 0 ? order : (int) left->length - (int) right->length;
+}
+
+static int
+compare_with_filter(const void *name, const void *cell)
+{
+	const Filter *filter = lfirst((const ListCell *) cell);
+
+	return strncmp(name, filter->text, filter->length);
+}
+
 static bool
 is_wanted(List *filters, const char *name)
 {
-	foreach_ptr (const Parameter, wanted, filters)
-	{
-		const char *filter = wanted->text;
-		size_t length = strlen(filter);
-
-		if (strcmp(filter, name) == 0 || pg_strcasecmp(filter, "All") == 0 ||
-			strcmp(filter, "*") == 0)
-			return true;
-		if (length >= 2 && strcmp(filter + length - 2, ".*") == 0 &&
-			strncmp(filter, name, length - 2) == 0)
-			return true;
-	}
-	return false;
+	return filters != NIL &&
+		   bsearch(name, list_head(filters), list_length(filters),
+				   sizeof(ListCell), compare_with_filter) != NULL;
 }
 
+/*
+ * Makes Filters of the Parameters.  Both they and a job's metadata can be many,
+ * so the result is for a binary search: sorted, and with no two that overlap.
+ */
 static List *
-read_filters(const SqsCall *call, const char *name)
+make_filters(List *given)
 {
-	List *filters = param_children(call->params, name, PARAM_LIST);
+	List *all = NIL;
+	List *kept = NIL;
 
-	foreach_ptr (const Parameter, filter, filters)
-		param_as_text(filter);
-	return filters;
+	foreach_ptr (const Parameter, parameter, given)
+	{
+		Filter *filter = palloc(sizeof(Filter));
+
+		*filter = parse_filter(param_as_text(parameter));
+		all = lappend(all, filter);
+	}
+	list_sort(all, compare_filters);
+	foreach_ptr (Filter, filter, all)
+	{
+		if (!is_wanted(kept, filter->text))
+			kept = lappend(kept, filter);
+	}
+	return kept;
 }
 
 /* What a send stored under "sqs" in the job's metadata. */
@@ -288,10 +332,11 @@ sqs_receive_message(SqsCall *call)
 		.sqs_timing = true,
 	};
 	WantedAttributes wanted = {
-		.system =
-			list_concat_copy(read_filters(call, "AttributeNames"),
-							 read_filters(call, "MessageSystemAttributeNames")),
-		.custom = read_filters(call, "MessageAttributeNames"),
+		.system = make_filters(list_concat_copy(
+			param_children(params, "AttributeNames", PARAM_LIST),
+			param_children(params, "MessageSystemAttributeNames", PARAM_LIST))),
+		.custom = make_filters(
+			param_children(params, "MessageAttributeNames", PARAM_LIST)),
 	};
 
 	if (attempt_id == NULL || !repeat_receive(attempt_id, &claim))

@@ -110,6 +110,8 @@ def test_binary_attributes_are_digested_as_bytes_in_byte_order(queue):
 def test_only_the_attributes_asked_for_are_returned_and_digested(queue):
     queue.send("x", MessageAttributes={name: string("x") for name in ("k", "a.1", "a.2")})
     for names, expected in [([], []), (["k", "no"], ["k"]), (["a.*"], ["a.1", "a.2"]),
+                            (["a", "a.1", "a.1", "kk", "kk.*", ""], ["a.1"]),
+                            (["a.0", "a", "a.1", "a.*", "a.1.*", "z.*"], ["a.1", "a.2"]),
                             *[([all], ["a.1", "a.2", "k"]) for all in ("ALL", "*", ".*")]]:
         message = queue.receive_one(
             MessageAttributeNames=names, AttributeNames=[], VisibilityTimeout=0)
