@@ -214,9 +214,11 @@ next_round(const Job *job)
 	if (job->stored.state == JOB_NONE)
 		return 0;
 	if (round >= MAX_ROUND)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("job %lld has been given prerequisites too many times",
-					   (long long) job->id));
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("job %lld has already been given prerequisites %lld times",
+				   (long long) job->id, (long long) MAX_ROUND),
+			errhint("Enqueue a new job to carry on the work."));
 	return round + 1;
 }
 

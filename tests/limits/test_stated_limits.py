@@ -23,7 +23,8 @@ from capped import CAP, FULL, MB, cpu_seconds, is_capped, server
 from helpers import Database, wait_until
 from http_helpers import Server, listening, make_certificate
 from sqs_helpers import Endpoint, JsonClient, arn, create_queue, redrive
-from webhook_helpers import Receiver, reply
+from tools.stage import run
+from webhook_helpers import LOOPBACK, Receiver, reply
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "docs/limits.md", Path(__file__).with_name("aws_limits.md")]
@@ -223,6 +224,30 @@ def steps_and_signals(last):
     return Probe(probe, far=False)
 
 
+def rounds_of_waiting(w, n):
+    """Nobody can wait for millions of calls, so all but the last are planted."""
+    again = """SELECT errand.enqueue(:q, unique_key => 'k', on_conflict => 'replace',
+        after => ARRAY[:id])"""
+    id = w.run(again)
+    w.run(f"UPDATE errand._waiting SET awaited_rank = (:n - 1)::bigint << 40 WHERE id = {id}", n)
+    try:
+        assert w.run(again) == id
+    finally:
+        w.run(f"SELECT errand.delete_job({id})")
+
+
+def cron_behind(missed, count):
+    """A daily cron that has missed n ticks. `count` is SQL for what its catch-up came to."""
+    def probe(w, n):
+        w.run("SELECT errand.set_cron(:q, format('0 %s * * *', extract(hour FROM"
+              f" timezone('UTC', now() + '12 hours'))), :q, missed => '{missed}')")
+        w.run("UPDATE errand._cron SET next_run_at = next_run_at - :n * interval '24 hours'"
+              " WHERE name = :q", n)
+        wait_until(lambda: w.run("SELECT next_run_at > now() FROM errand.crons WHERE name = :q"))
+        return w.run(count)
+    return Probe(probe)
+
+
 def node_number(w, n):
     with w.db.connect().transaction(force_rollback=True) as transaction:
         transaction.connection.call("set_node", n, force=True)
@@ -379,6 +404,8 @@ PROBES = {
         "MAX_PREREQUISITES",
         unrouted(f"SELECT errand.spawn(:receipt, 's', to_jsonb(array_fill({ENTRY}, ARRAY[:n])))",
                  slow=True, far=False)],
+    "The times that `replace`, `update` or `suspend` gives one job an `after`": [
+        "MAX_ROUND", Probe(rounds_of_waiting)],
     "A job's steps and signals": [
         "MAX_STEPS_AND_SIGNALS", *map(steps_and_signals, [
             "checkpoint(:receipt, 'last')", "signal(:id, 'last')",
@@ -526,6 +553,10 @@ PROBES = {
         "SELECT errand.fail(:receipt, repeat('x', :n))",
         "SELECT length(last_error) FROM errand.jobs WHERE id = :id")],
     "A job's `errors`": ["MAX_ERRORS", Probe(errors_kept, far=False)],
+    "The missed ticks that a cron runs with `missed => 'all'`": ["MAX_MISSED_TICKS", cron_behind(
+        "all", "SELECT count(*) FROM errand.jobs WHERE queue = :q")],
+    "The ticks that one catch-up adds to a cron's `skipped`": ["MAX_COUNTED_TICKS", cron_behind(
+        "skip", "SELECT skipped FROM errand.crons WHERE name = :q")],
     "The jobs of one claim": ["MAX_CLAIM_BYTES", after_large_jobs(
         lambda w: w.run("SELECT count(*) FROM errand.claim(:q, 100, '1 day')"))],
     "The same over HTTP, under a rate limit or if a tenant has settings": [None, after_large_jobs(
@@ -645,6 +676,43 @@ def test_input_is_judged_before_it_swells(request, what):
     expected, word, probe = HUNGRY[what]
     code, text = refusal(probe, World(request, "direct"), None)
     assert code == expected and word in text, text
+
+
+def test_a_receive_does_not_compare_each_name_with_each_member(request):
+    w = World(request, "json")
+    queue = create_queue(w.sqs)
+    w.db.run("SELECT errand.enqueue(%s, metadata => jsonb_object_agg('m' || i, 'x'))"
+             " FROM generate_series(1, 50000) i", queue.name)
+
+    def cost(names):
+        before = cpu_seconds(w.server.cluster)
+        message = queue.receive_one(MessageAttributeNames=["m7", *names], VisibilityTimeout=0)
+        assert list(message["MessageAttributes"]) == ["m7"]
+        return cpu_seconds(w.server.cluster) - before
+
+    names = [f"{i:04000}{suffix}" for i in range(900) for suffix in ("", ".*")]
+    assert cost(names) < 10 * cost([]) + 2
+
+
+def test_webhooks_that_hang_each_get_half_of_the_sockets_that_are_left(make_cluster):
+    """With so few open files the worker has room for 16 requests, and not 20,000."""
+    cluster = make_cluster({**LOOPBACK, "max_files_per_process": 64})
+    run("prlimit", f"--pid={cluster.pid}", "--nofile=216", **cluster.stage.as_owner())
+    db = Database(cluster, "postgres")
+    db.run("CREATE EXTENSION errand")
+    with contextlib.ExitStack() as stack:
+        stack.callback(db.disconnect)
+        receivers = {n: stack.enter_context(contextlib.closing(Receiver())) for n in (8, 4, 2)}
+        for most, receiver in receivers.items():
+            receiver.answer = receiver.later()
+            db.call("set_webhook", f"q{most}", receiver.url, concurrency=100)
+            db.call_rows("enqueue_many", f"q{most}", json.dumps([{"timeout": 600}] * 20))
+            receiver.wait_for(most)
+        assert db.column("SELECT running FROM errand.webhooks ORDER BY 1 DESC") == [8, 4, 2]
+        for receiver in receivers.values():
+            receiver.go()
+        wait_until(lambda: db.value("SELECT bool_and(state = 'completed' AND attempt = 1)"
+                                    " FROM errand.jobs"))
 
 
 def test_the_cap_is_in_force(server):
