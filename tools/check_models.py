@@ -2,7 +2,8 @@
 
 Each model must pass a search of all its states.  Each name in it that begins
 with WITHOUT_ is a switch that takes a step out of the protocol, and with that
-defined the search must find a violation.
+defined the search must find a violation.  Some switch must break each property,
+or it could be true only because the model never comes near it.
 
 Arguments choose models by name.  Each check leaves its files in a folder of
 build/models, where `./pan -r` replays a violation.
@@ -60,15 +61,26 @@ def proof(output: str) -> str | None:
 def violation(output: str) -> str | None:
     """The property that failed.  A deadlock or an overflow in the model is not one."""
     failed = re.search(r"assertion violated +!\((\w+)\) ", output)
-    return f"fails, as it must: {failed[1]}" if failed else None
+    return failed[1] if failed else None
 
 
-def check(model: Path, switch: str) -> bool:
+def check(model: Path, switch: str) -> str | None:
     output = search(model, switch)
     result = violation(output) if switch else proof(output)
+    verdict = f"fails, as it must: {result}" if switch else result
     name = f"{model.stem} {switch}"
-    print(f"{name:<48}{result}" if result else f"{name:<48}WRONG\n{output}", flush=True)
-    return result is not None
+    print(f"{name:<48}{verdict}" if result else f"{name:<48}WRONG\n{output}", flush=True)
+    return result
+
+
+def flaws(model: Path, broken: set[str | None]) -> list[str]:
+    """Its properties that were not broken, and the functions in its comments that are gone."""
+    text = model.read_text()
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.[ch]"))
+    named = re.findall(r"(\w+)\(\)", "".join(re.findall(r"/\*.*?\*/", text, re.S)))
+    properties = re.findall(r"assert\(!(\w+)\)", text)
+    return [f"no switch breaks {name}" for name in properties if name not in broken] + [
+        f"the C has no function {name}" for name in named if f"\n{name}(" not in source]
 
 
 def main() -> int:
@@ -80,9 +92,12 @@ def main() -> int:
         for switch in sorted(set(re.findall(r"\bWITHOUT_\w+", model.read_text())))
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = list(pool.map(lambda pair: check(*pair), checks))
-    print(f"{sum(passed)} of {len(passed)} checks passed")
-    return 0 if passed and all(passed) else 1
+        results = dict(zip(checks, pool.map(lambda pair: check(*pair), checks)))
+    found = [f"{model.stem}: {flaw}" for model in models for flaw in flaws(
+        model, {result for (checked, _), result in results.items() if checked == model})]
+    passed = [result is not None for result in results.values()]
+    print(*found, f"{sum(passed)} of {len(passed)} checks passed", sep="\n")
+    return 0 if passed and all(passed) and not found else 1
 
 
 if __name__ == "__main__":

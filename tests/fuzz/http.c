@@ -76,7 +76,7 @@ has(Bytes line, const char *text)
 
 /*
  * Steps past this request, and any before it that the server answered by
- * itself. At a chunked body it gives up, and leaves no data.
+ * itself.  At a chunked body it gives up, and leaves no data.
  */
 static void
 find_request(Bytes *rest, const Request *request)
@@ -94,8 +94,7 @@ find_request(Bytes *rest, const Request *request)
 		Bytes line;
 		Bytes body = {0};
 
-		/* Between requests, the library also skips a line that begins with 0.
-		 */
+		/* The library also skips a line here that begins with a zero. */
 		do
 			first = take_line(rest);
 		while (is_empty(first) || (first.length > 0 && first.data[0] == 0));

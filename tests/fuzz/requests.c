@@ -3,8 +3,8 @@
  *	  Runs one request through its front end, as an offload worker would.
  *
  * The input is an item of a parcel, with all that follows it added to its body.
- * The request runs on the rows of setup.sql, and is then rolled back.  Its
- *reply must be well-formed, and must not blame the server.
+ * The request runs on the rows of setup.sql, and is then rolled back.  The
+ * reply must be well-formed, and must not blame the server.
  */
 #include "postgres.h"
 
@@ -51,7 +51,10 @@ authenticate(void *exchange)
 	exchange_front_end(exchange)->authenticate(exchange);
 }
 
-/* No mutation can sign itself, so a request to SQS runs whatever it shows. */
+/*
+ * No seed has a true signature, so one that is accepted has got round the
+ * check.  A request to SQS then runs all the same.
+ */
 static void
 handle(void *argument)
 {
@@ -60,8 +63,11 @@ handle(void *argument)
 
 	if (exchange_front_end(exchange) != &sqs_front_end)
 		authenticate(exchange);
-	else if (!accepts(authenticate, exchange))
+	else
+	{
+		expect(!accepts(authenticate, exchange));
 		request->state = pstrdup("us-east-1");
+	}
 	request->credential_name = "fuzz";
 	run_handler(&exchange, 1, GetUserId());
 }

@@ -6,10 +6,11 @@
  * queue/prerequisites.c, followups_may_mark(), and FOLLOW_TELL and FOLLOW_MARK in
  * queue/followup_actions.c.  One transaction enqueues a job after two others.
  * Two more complete or fail those, in a queue that may keep no row for them.
- * Each commits or rolls back.
+ * Each commits or rolls back.  To the others, a prepared one is simply open.
  *
  * Left out: retries, on_failure => 'run', signals, children, cycles, the limits on
- * batches, and forgetting edges.  A job's versions are in one table, not three.
+ * batches, forgetting edges, and the short cuts of ending_of() for endings that
+ * cannot change.  A job's versions are in one table, not three.
  */
 #define TABLES 6
 #define ROWS 5
@@ -94,6 +95,12 @@ inline look_at(p) {
 	forget_sighting()
 }
 
+#ifdef WITHOUT_WALKING_ON
+#define NEXT_RANK RELEASED
+#else
+#define NEXT_RANK (awaited + 1)
+#endif
+
 /* review_prerequisites() and walk_on(), and then the write.  "changed" may be 0. */
 inline wait_review(changed) {
 	if
@@ -105,7 +112,7 @@ inline wait_review(changed) {
 	do
 	:: awaited < RELEASED ->
 		look_at(awaited);
-		if :: ending == NOT_ENDED -> break :: else -> awaited = (ending == WELL -> awaited + 1 : DEAD) fi
+		if :: ending == NOT_ENDED -> break :: else -> awaited = (ending == WELL -> NEXT_RANK : DEAD) fi
 	:: else -> break
 	od;
 	ending = 0; insert(DEPENDENT, awaited); awaited = 0

@@ -1,14 +1,15 @@
 /*
  * A tenant never runs more than max_running jobs, never has a ready job without
- * a ticket, and does not stay parked while it has work and room.
+ * a ticket, and does not stay parked while it has work and room.  Once it has
+ * gone to the back of the order, no duplicate gives it a turn further forward.
  *
  * It stands for policy/tenants/ and queue/claim_tenants.c, for one line.  Clients
- * enqueue, claim one job, cancel, extend, complete and release, in transactions
- * that commit, roll back or are prepared.
+ * enqueue, claim one job, cancel or rewrite a ready one, extend, complete and
+ * release, in transactions that commit, roll back or are prepared.
  *
- * Left out: other tenants, and so the fairness of the order; pauses, rates and
- * webhooks; lapsed leases; and tenants_tidy(), which takes the steps of a claim
- * that gets no job.
+ * Left out: other tenants, whose tickets may lie between any two of these; claims
+ * of several jobs; pauses, rates and webhooks; lapsed leases; and tenants_tidy(),
+ * which takes the steps of a claim that gets no job.
  */
 #define CALLS 2 /* by both clients together */
 #define TABLES 3
@@ -28,6 +29,10 @@ byte max_running;
 bool locked;
 bool mail; /* DUTY_UNPARK, or a FOLLOW_UNPARK that has been committed */
 byte calls, open;
+
+/* For the property: the ticket that the last claim moved to the back, or 0. */
+byte back;
+bool too_many_turns;
 
 inline limits_lock() {
 #ifndef WITHOUT_LOCK
@@ -146,7 +151,11 @@ inline tenant_unpark() {
 	scan_end(tickets); room = 0; room_in_doubt = false
 }
 
+#ifdef WITHOUT_OPEN_MOVES
+#define IS_USABLE(s) (s.verdict == LIVE && s.value != PARKED)
+#else
 #define IS_USABLE(s) (s.verdict == LIVE -> s.value != PARKED : (s.verdict == ARRIVING && s.value == MOVED))
+#endif
 #define SUPERSEDES (IS_USABLE(scan) && !(tickets.value == MOVED && scan.value == NEW))
 
 /* Sets "found".  It deletes the ticket only for a newer one that is there to stay. */
@@ -184,10 +193,13 @@ inline serve() {
 inline open_share() {
 	tenant_room();
 	serve();
+	too_many_turns = taken && AT(tickets) < back && ROW(TICKETS, back).value != 0;
+	assert(!too_many_turns);
+	back = 0;
 	if /* settle_used() and settle_unused() */
 	:: has_more ->
 		tenant_park();
-		if :: taken && !deleted -> ticket_delete(); insert(TICKETS, MOVED) :: else fi
+		if :: taken && !deleted -> ticket_delete(); insert(TICKETS, MOVED); back = table[TICKETS].count - 1 :: else fi
 	:: else ->
 		if :: !taken && tickets.verdict == LIVE -> search_line() :: else fi;
 		if :: taken || (tickets.verdict == LIVE && !found) -> ticket_retire() :: else fi
@@ -204,7 +216,9 @@ inline claim_for_tenants() {
 		if
 		:: tickets.verdict == NONE -> break
 		:: IS_USABLE(tickets) ->
+#ifndef WITHOUT_SUPERSEDING
 			is_superseded();
+#endif
 			if :: !found -> open_share() :: else fi;
 			found = false; deleted = false; has_more = false; room = 0; room_in_doubt = false
 		:: else
@@ -239,7 +253,7 @@ call:	calls++;
 		if
 		:: add_job()
 		:: claim_for_tenants()
-		:: delete_any(JOBS, _)
+		:: delete_any(JOBS, taken); if :: taken -> taken = false; add_job() :: taken = false fi
 		:: delete_any(LEASES, id);
 			if
 			:: id -> /* job_save() or job_extend() */
@@ -293,7 +307,7 @@ init {
 		if :: given(JOBS, 1) :: skip fi;
 		if
 		:: given(TICKETS, NEW)
-		:: given(TICKETS, MOVED); given(LEASES, 1)
+		:: given(TICKETS, MOVED); if :: given(LEASES, 1) :: max_running == 2 fi
 		:: given(TICKETS, PARKED); given(LEASES, 1); if :: max_running == 2 -> given(LEASES, 2) :: else fi
 		fi;
 		if :: given(TICKETS, NEW) :: skip fi; /* a duplicate */

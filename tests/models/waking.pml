@@ -3,9 +3,10 @@
  *
  * It stands for wakeup/waiters.c, send_wakeups(), the loop in queue/wait.c, and
  * walk_line() and peek() in queue/claim.c.  A producer adds one job or two, and
- * may then claim or rewrite one.  Each of two waiters is a claim(wait => ...) or a CALL wait(),
- * and may be cancelled or time out.  Each transaction commits, rolls back or is
- * prepared.  A rollback to a savepoint takes the same steps as a rollback.
+ * may then claim, cancel or rewrite one.  Each of two waiters is a claim that
+ * waits or a CALL wait, and may be cancelled or time out.  Each transaction
+ * commits, rolls back or is prepared.  A rollback to a savepoint takes the same
+ * steps as a rollback.
  *
  * Left out: how long LATER is, and so the wake-ups after COMMIT PREPARED, which
  * only bring that look forward.  Also limits, tenants, LISTEN, waiters on
@@ -83,7 +84,7 @@ inline look() {
 			try_delete(LINE, AT(scan), done);
 			has_claimed = done;
 			if :: !done -> again = IN_DOUBT :: else fi
-		:: scan.verdict == LIVE && !done -> done = true; again = LATER /* CALL wait() */
+		:: scan.verdict == LIVE && !done -> done = true; again = LATER /* look_to_report() */
 		:: else -> again = (again == NEVER -> IN_DOUBT : again)
 		fi;
 #ifdef WITHOUT_LOOKING_FURTHER
@@ -159,7 +160,7 @@ proctype producer() {
 		finish(true);
 		if :: delete_any(LINE, taken) :: skip fi;
 		if
-		:: taken -> taken = 0; finish(false) /* a claim that does not wait */
+		:: taken -> taken = 0; finish(false) /* a cancel, or a claim that does not wait */
 		:: taken -> taken = 0; insert(LINE, 1); finish(true) /* a reschedule */
 		:: else
 		fi;
