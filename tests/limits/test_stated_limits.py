@@ -37,8 +37,8 @@ REFUSAL_CPU_SECONDS = 10
 # What is far past its own limit may meet one of these first.
 OUTER_LIMITS = ["The request line and headers", "A request's body", "A request's parameters",
                 "A message with its attributes", "A policy", "A filter", "A cron's name",
-                "Its objects and arrays",
-                "Its values, other than objects and arrays that hold values"]
+                "A body's objects and arrays",
+                "A body's values, other than objects and arrays that hold values"]
 
 
 class Stated(NamedTuple):
@@ -384,7 +384,7 @@ PROBES = {
         None, *each_json_value(OBJECT),
         unrouted(f"SELECT errand.set_cron(:q, {YEARLY}, :q, {OBJECT})"),
         posted(lambda n: b'{"a": "%s"}' % (b"x" * (n - 17)))],
-    "The numbers in one of those, written out": [
+    "The numbers in such a JSON value, written out": [
         None, sql(f"SELECT errand.enqueue(:q, {NUMBERS})")],
     "A duration that is given as a JSON string": [
         "MAX_DURATION_BYTES",
@@ -427,7 +427,7 @@ PROBES = {
     "A filter's regular expressions": [
         "MAX_REGEXES",
         subscribe("""'true == true' || repeat(' && $ like_regex "a"', :n)""", far=False)],
-    "Their characters, with repetitions written out": [
+    "A filter's regular expressions in all, with repetitions written out": [
         "MAX_REGEX_LENGTH", subscribe("""'$ like_regex "' || repeat('a', :n) || '"'""", far=False)],
     "A number in a filter": [
         "MAX_NUMBER_LENGTH", subscribe("'$ > ' || repeat('9', :n)", far=False)],
@@ -438,7 +438,7 @@ PROBES = {
             "set_webhook", w.q, w.url, secret="whsec_" + base64.b64encode(bytes(n)).decode()))],
     "A webhook's `headers`": [
         "MAX_HEADERS_SIZE", webhook("headers => jsonb_build_object('a', repeat('x', :n - 5))")],
-    "The name of one of those": [
+    "The name of a webhook's header": [
         "MAX_HEADER_NAME_LENGTH", webhook(f"headers => jsonb_build_object({NAME}, 'x')")],
     "A webhook's `concurrency`": ["MAX_CONCURRENCY", webhook("concurrency => :n")],
     "The id or the secret of an SQS key": [
@@ -449,11 +449,11 @@ PROBES = {
 
     "The request line and headers": ["MAX_HEAD_SIZE", Probe(head, far=False)],
     "A request's body": [None, http("POST", "/v1/queues/:q/jobs", lambda w, n: b"{}".ljust(n))],
-    "The levels of its JSON": ["MAX_DEPTH", posted(lambda n: b"[" * (n - 1) + b"]" * (n - 1))],
-    "Its objects and arrays": ["MAX_CONTAINERS", posted(lambda n: array(b"{}", n - 2))],
-    "Its values, other than objects and arrays that hold values": [
+    "A body's levels of JSON": ["MAX_DEPTH", posted(lambda n: b"[" * (n - 1) + b"]" * (n - 1))],
+    "A body's objects and arrays": ["MAX_CONTAINERS", posted(lambda n: array(b"{}", n - 2))],
+    "A body's values, other than objects and arrays that hold values": [
         "MAX_VALUES", posted(lambda n: array(b"true", n))],
-    "The sum of its numbers' exponents": [
+    "The sum of the exponents in a body's numbers": [
         None, http("POST", "/v1/queues/:q/jobs", lambda w, n: b'{"jobs": [%s]}' % b",".join(
             b'{"payload": 1e%d}' % min(n - i, 100_000) for i in range(0, n, 100_000)))],
     "`wait`": [
@@ -533,7 +533,7 @@ PROBES = {
         "MAX_PARAMS", Probe(lambda w, n: w.sign_and_send(
             body=b"Action=ListQueues" + b"".join(b"&a%d=" % i for i in range(n - 1)))),
         Probe(lambda w, n: w.sqs.list_queues(a=[0] * (n - 1)))],
-    "Their levels": [
+    "The levels of a request's parameters": [
         "MAX_PARAM_DEPTH",
         Probe(lambda w, n: w.sign_and_send(body=b"Action=ListQueues&a" + b".a" * (n - 1) + b"=")),
         Probe(lambda w, n: w.sqs.list_queues(**nested(n)), far=False)],
@@ -559,14 +559,14 @@ PROBES = {
         "skip", "SELECT skipped FROM errand.crons WHERE name = :q")],
     "The jobs of one claim": ["MAX_CLAIM_BYTES", after_large_jobs(
         lambda w: w.run("SELECT count(*) FROM errand.claim(:q, 100, '1 day')"))],
-    "The same over HTTP, under a rate limit or if a tenant has settings": [None, after_large_jobs(
+    "A claim over HTTP, under a rate limit or if a tenant has settings": [None, after_large_jobs(
         lambda w: len(w.api.claim(w.q, max_jobs=100, lease="1 day")),
         first="SELECT errand.configure_queue(:q, rate_limit => 1000000)")],
     "A page of jobs": [
         None, after_large_jobs(lambda w: len(w.request("GET", "/v1/queues/:q/jobs")["jobs"]))],
     "The body of a reply to a webhook": [
         "MAX_REPLY_SIZE", Probe(lambda w, n: len(w.deliver(reply(200, b"x" * n)).result["body"]))],
-    "The same in a failure's `error`": [
+    "A webhook's reply in a failure's `error`": [
         "MAX_BODY_IN_ERROR",
         Probe(lambda w, n: w.deliver(reply(400, b"x" * n)).last_error.count("x"))],
     "The attributes that an SQS consumer gets with a message": [
@@ -574,7 +574,7 @@ PROBES = {
     "`ids` in a row of the audit": ["MAX_AUDIT_IDS", after_running(
         "SELECT count(errand.delete_job(errand.enqueue(:q))) FROM generate_series(1, :n)",
         "SELECT cardinality(ids) FROM errand.audit WHERE queue = :q")._replace(far=False)],
-    "The calls whose arguments such a row keeps": ["MAX_DETAILS", after_running(
+    "The calls whose arguments a row of the audit keeps": ["MAX_DETAILS", after_running(
         "SELECT count(errand.configure_queue(:q, max_running => i)) FROM generate_series(1, :n) i",
         "SELECT 1 + jsonb_array_length(details->'other_calls') FROM errand.audit WHERE queue = :q",
     )._replace(far=False)],
