@@ -36,7 +36,6 @@
 extern PGDLLIMPORT WaitEventSet *FeBeWaitSet;
 extern bool pq_check_connection(void);
 #define FeBeWaitSetSocketPos 0
-#define FeBeWaitSetLatchPos 1
 #endif
 
 #ifdef USE_LZ4
@@ -80,10 +79,6 @@ extern bool pq_check_connection(void);
 #define fire_login_triggers() EventTriggerOnLogin()
 #define create_wait_event_set(n) CreateWaitEventSet(NULL, n)
 
-/* For the parameters of a dshash table whose keys are plain bytes. */
-#define dshash_copy_keys_as_bytes(parameters) \
-	((parameters)->copy_function = dshash_memcpy)
-
 /* Which methods of a JSON path can have arguments. */
 #define path_method_has_one_argument(type) \
 	((type) == jpiDatetime || ((type) >= jpiTime && (type) <= jpiTimestampTz))
@@ -93,7 +88,6 @@ extern bool pq_check_connection(void);
 #define MyProcNumber (MyProc->pgprocno)
 #define TransamVariables ShmemVariableCache
 #define index_insert_cleanup(index, info) ((void) 0)
-#define dshash_copy_keys_as_bytes(parameters) ((void) 0)
 #define path_method_has_one_argument(type) ((type) == jpiDatetime)
 #define path_method_has_two_arguments(type) false
 #define fire_login_triggers() ((void) 0)
