@@ -1,16 +1,8 @@
 #!/usr/bin/env node
 // A worker for errand over HTTP. It needs Node 18 or later, and nothing else.
 //
-// Copy this file into your project, and give it your work:
-//
-//   import { Worker } from "./worker.mjs";
-//
-//   const handle = async (job) => `Hello, ${job.payload.name}`;
-//   await new Worker(["greetings"], handle, { concurrency: 20 }).run();
-//
-// Or try it as it is:
-//
-//   ERRAND_URL=http://127.0.0.1:8432 ERRAND_TOKEN=errand_... node worker.mjs greetings
+// Copy this file into your project, import Worker, and call it as the last lines here do.
+// Or try it as it is: ERRAND_URL=http://127.0.0.1:8432 ERRAND_TOKEN=errand_... node worker.mjs greetings
 
 import { existsSync, realpathSync } from "node:fs";
 import http from "node:http";
@@ -33,30 +25,38 @@ export class Permanent extends Error {}
 /** The job is no longer ours. */
 export class Stopped extends Error {}
 
+/** JSON.parse, except that a whole number that it might round becomes a string. */
+function parseExactly(text) {
+  if (!/\d\d\d\d\d\d\d\d\d{8}[,\]}]/.test(text)) return JSON.parse(text); // V8 is slow to scan for \d{16}
+  let inString = false;
+  return JSON.parse(text.replace(/\\.|"|-?\d[\d.e+-]*/g, (token) => {
+    if (token === '"') inString = !inString;
+    return !inString && /^-?\d+$/.test(token) && !Number.isSafeInteger(+token) ? `"${token}"` : token;
+  }));
+}
+
 class Client {
   constructor(url, token) {
     this.base = `${url.replace(/\/+$/, "")}/v1/`;
-    this.authorization = `Bearer ${token.trim()}`;
+    this.headers = { Authorization: `Bearer ${token.trim()}`, "Content-Type": "application/json" };
     this.transport = new URL(url).protocol === "https:" ? https : http;
     this.agent = new this.transport.Agent({ keepAlive: true, maxSockets: 64, timeout: TIMEOUT_MS });
   }
 
   /** POSTs a body, or GETs if there is none. An error is `temporary` if another try may help. */
-  request(path, body, headers) {
+  request(path, body, traceparent) {
     return new Promise((resolve, reject) => {
       const text = JSON.stringify(body);
       const broken = (error) => reject(Object.assign(error, { temporary: true }));
-      const request = this.transport.request(this.base + path, {
-        method: body ? "POST" : "GET",
-        agent: this.agent,
-        headers: { Authorization: this.authorization, "Content-Type": "application/json", ...headers },
-      }, (response) => {
+      const headers = traceparent ? { ...this.headers, traceparent } : this.headers;
+      const options = { method: body ? "POST" : "GET", agent: this.agent, headers };
+      const request = this.transport.request(this.base + path, options, (response) => {
         const { statusCode: status } = response;
         const chunks = [];
         response.on("error", broken).on("data", (chunk) => chunks.push(chunk)).on("end", () => {
           let reply;
           try {
-            reply = JSON.parse(Buffer.concat(chunks));
+            reply = parseExactly(Buffer.concat(chunks).toString());
           } catch {} // A proxy's own errors are not JSON.
           if (status < 300 && reply) return resolve(reply);
           const { code, message = "the reply is not errand's" } = reply?.error ?? {};
@@ -76,10 +76,10 @@ class Client {
   }
 
   /** Makes a request that is safe to repeat, until it is answered or no longer wanted. */
-  async persist(isWanted, path, body, headers) {
+  async persist(isWanted, path, body, traceparent) {
     while (isWanted()) {
       try {
-        return await this.request(path, body, headers);
+        return await this.request(path, body, traceparent);
       } catch (error) {
         await this.recover(error);
       }
@@ -124,7 +124,7 @@ class Job {
   /** Calls any route under /v1/, once. Jobs that it enqueues join this job's trace. */
   async request(path, body) {
     this.check();
-    return this.#client.request(path, body, this.#headers);
+    return this.#client.request(path, body, this.traceparent);
   }
 
   /**
@@ -164,12 +164,8 @@ class Job {
     return this.#list("inputs");
   }
 
-  get #headers() {
-    return this.traceparent && { traceparent: this.traceparent };
-  }
-
   async #call(path, body) {
-    const reply = await this.#client.persist(() => !this.stopped, path, body, this.#headers).catch((error) => {
+    const reply = await this.#client.persist(() => !this.stopped, path, body, this.traceparent).catch((error) => {
       if (error.code !== RECEIPT_ENDED) throw error;
       this.stop(error.message);
     });
@@ -190,7 +186,6 @@ class Job {
 
 /**
  * Runs `handle` for the jobs of some queues, up to `concurrency` of them at once.
- *
  * What `handle` returns is the job's result. `lease` is how many seconds pass before the jobs
  * of a worker that has died go to another. `grace` is how many they get to finish at a stop.
  */
@@ -200,6 +195,7 @@ export class Worker {
   #finished = []; // the receipts of jobs that have no result, to be completed together
   #unsent = 0; // reports
   #reserved = 0; // room for the claims that are under way
+  #claimSize = JOBS_A_CLAIM;
   #nextClaims = 0; // those that are sent as soon as there is room
   #sleepers = []; // wakes them
   #deadline = Infinity; // the end of the grace, once we are stopping
@@ -222,9 +218,8 @@ export class Worker {
     const stop = () => this.stop();
     process.on("SIGINT", stop).on("SIGTERM", stop);
     const heartbeat = setInterval(() => this.#running.forEach((job) => this.#beat(job)), this.lease * 1000 / 3);
-    const claims = Math.ceil(this.concurrency / JOBS_A_CLAIM);
     try {
-      await Promise.all(Array.from({ length: claims }, () => this.#claimJobs()));
+      await Promise.all(Array.from({ length: Math.ceil(this.concurrency / JOBS_A_CLAIM) }, () => this.#claimJobs()));
     } finally {
       await this.#drain();
       clearInterval(heartbeat);
@@ -243,7 +238,7 @@ export class Worker {
   }
 
   get #room() {
-    return Math.min(JOBS_A_CLAIM, this.concurrency - this.#running.size - this.#reserved);
+    return Math.min(Math.floor(this.#claimSize), this.concurrency - this.#running.size - this.#reserved);
   }
 
   #wake() {
@@ -266,18 +261,31 @@ export class Worker {
       this.#reserved += room;
       try {
         const claim = { queues, lease, worker, complete, max_jobs: room, wait: WAIT_SECONDS };
-        const { jobs } = await this.#client.request("claim", claim);
-        for (const fields of jobs) {
-          if (this.#stopping) this.#report(fields.receipt, "release");
-          else this.#attempt(new Job(this.#client, fields));
-        }
+        this.#start((await this.#client.request("claim", claim)).jobs);
       } catch (error) {
         this.#completeEach(complete);
-        await this.#client.recover(error);
+        // The receipts may be to blame, and the next claim will show it if they are not.
+        if (complete.length === 0) await this.#client.recover(error);
       } finally {
         this.#reserved -= room;
       }
     }
+  }
+
+  // Starts the first job of each group and gives the rest back, because the server knows when
+  // each may run, and a wait here would use up its timeout. Claims shrink to keep that rare.
+  #start(jobs) {
+    const groups = new Set();
+    let size = Math.min(this.#claimSize, this.concurrency);
+    for (const fields of jobs) {
+      const group = fields.group_key !== null && `${fields.queue}\0${fields.group_key}`;
+      const goesBack = this.#stopping || groups.has(group);
+      if (goesBack) this.#report(fields.receipt, "release");
+      else this.#attempt(new Job(this.#client, fields));
+      if (group) groups.add(group);
+      size += goesBack ? -1 : 0.1;
+    }
+    this.#claimSize = Math.max(1, Math.min(size, JOBS_A_CLAIM));
   }
 
   async #attempt(job) {
@@ -285,8 +293,9 @@ export class Worker {
     try {
       const result = await this.handle(job);
       job.check();
-      if (result === undefined || result === null) this.#completeSoon(job.receipt);
-      else this.#completeWith(job.receipt, result);
+      if (result !== undefined && result !== null) this.#completeWith(job.receipt, result);
+      // The claim that is under way may be waiting for a job, so do not wait long for the next.
+      else if (this.#finished.push(job.receipt) === 1 && this.#nextClaims === 0) setTimeout(() => this.#flush(), 5);
     } catch (error) {
       if (!job.stopped) {
         const text = inspect(error).slice(0, 8192);
@@ -298,18 +307,12 @@ export class Worker {
     this.#wake();
   }
 
-  #completeSoon(receipt) {
-    // The claim that is under way may be waiting for a job, so do not wait long for the next.
-    if (this.#finished.push(receipt) === 1 && this.#nextClaims === 0) setTimeout(() => this.#flush(), 5);
-  }
-
   /** A result needs a request of its own. The server gives requests that come together one commit. */
   async #completeWith(receipt, result) {
     const error = await this.#report(receipt, "complete", { result });
-    if (!error) return;
     // Failing the job for its result would only repeat finished work.
-    const note = `the result was not stored: ${error.message}`.slice(0, 500);
-    this.#report(receipt, "complete", { result: { note } });
+    const note = error && `the result was not stored: ${error.message}`.slice(0, 500);
+    if (note) this.#report(receipt, "complete", { result: { note } });
   }
 
   async #flush() {
@@ -325,10 +328,7 @@ export class Worker {
     for (const receipt of receipts) this.#report(receipt, "complete");
   }
 
-  /**
-   * Resolves to the error if the report is refused. The server cleans a result or an error of
-   * what PostgreSQL cannot store, such as NUL.
-   */
+  /** Resolves to the error if the report is refused. The server itself replaces NUL and the like. */
   async #report(receipt, verb, body) {
     this.#unsent++;
     try {

@@ -1,18 +1,11 @@
 #!/usr/bin/env python3
 """A worker for errand over SQL. It needs Python 3.10 and psycopg 3.1, or later.
 
-Copy this file into your project, and give it your work:
-
-    from worker import Job, Worker
-
-    def handle(job: Job) -> str:
-        return f"Hello, {job.payload['name']}"
-
-    Worker("dbname=app", ["greetings"], handle, concurrency=20).run()
-
+Copy this file into your project, import Worker, and call it as the last line here does.
 Or try it as it is: python3 worker.py 'dbname=app' greetings
 """
 
+import asyncio
 import json
 import logging
 import math
@@ -25,7 +18,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import closing
 from datetime import datetime, timedelta
 from functools import cached_property
 from queue import SimpleQueue
@@ -42,6 +36,10 @@ RECEIPT_ENDED = "EQ001"
 LOCKED = "55P03"
 UNSTORABLE = ("22", "54")
 TEMPORARY = ("08", "25006", "40", "53", "55", "57", "58")
+# A failure to connect has no SQLSTATE, so only its words tell a refusal from a server that is busy.
+REFUSED = re.compile("authentication failed|no password supplied|pg_hba.conf|does not exist"
+                     "|permission denied for|not permitted to log in|no such (user|database)")
+BUSY = re.compile("too many|connection slots|the database system")
 
 # With these, a server that has vanished is noticed in seconds and not in hours.
 CONNECTION_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 5, "keepalives_interval": 5,
@@ -87,6 +85,11 @@ def storable(value: Any) -> Any:
     return re.sub("[\0\ud800-\udfff]", "\ufffd", str(value))
 
 
+def awaited(value: Any) -> Any:
+    """An `async def` function has done nothing yet when its call returns."""
+    return asyncio.run(value) if isinstance(value, Coroutine) else value
+
+
 def note(error: Exception) -> str:
     """Stands in for a result that cannot be stored. Failing would only repeat finished work."""
     return json.dumps({"note": f"the result was not stored: {error!a}"[:500]})
@@ -110,7 +113,8 @@ class Link:
     def recover(self, error: psycopg.Error) -> None:
         """Prepares for another try, or raises the error if another would not help."""
         unreachable = isinstance(error, psycopg.OperationalError) and not error.sqlstate
-        if not unreachable and not (error.sqlstate or "").startswith(TEMPORARY):
+        refused = REFUSED.search(str(error)) and not BUSY.search(str(error))
+        if not (unreachable and not refused or (error.sqlstate or "").startswith(TEMPORARY)):
             raise error
         log.warning("trying again: %s", error)
         self.close()
@@ -125,8 +129,6 @@ class Link:
 class Job:
     """One attempt at a job. Call its methods only in the thread that handles it."""
 
-    _link: Link
-
     def __init__(self, row: DictRow) -> None:
         self.id: int = row["id"]
         self.receipt: str = row["receipt"]
@@ -140,6 +142,7 @@ class Job:
         # Set once the job is no longer ours. Whatever the handler does then is not reported.
         self.stopped = threading.Event()
         self._row = row
+        self._link: Link  # of the thread that takes the job
         self._unanswered = 0  # heartbeats
         self._in_transaction = False
 
@@ -167,10 +170,8 @@ class Job:
 
     @property
     def db(self) -> psycopg.Connection[Any]:
-        """A transaction that commits with the next step, or else with the job's completion.
-
-        So what it writes happens exactly once. Jobs that it enqueues join this job's trace.
-        """
+        """A transaction that commits with the next step, or else with the job's completion. So what
+        it writes happens exactly once. Jobs that it enqueues join this job's trace."""
         self.check()
         if not self._in_transaction:
             self._query("BEGIN")
@@ -182,14 +183,12 @@ class Job:
 
     def step(self, name: str, action: Callable[[str], Any]) -> Any:
         """Runs the action unless an earlier run has, and returns its value as it was stored.
-
-        It runs again if the worker dies before that is stored, so it gets an idempotency key.
-        """
+        It runs again if the worker dies before that is stored, so it gets an idempotency key."""
         if name not in self._steps:
             self.check()
             began_earlier = self._in_transaction
             try:
-                value = json.dumps(storable(action(f"{self.id}-{name}")))
+                value = json.dumps(storable(awaited(action(f"{self.id}-{name}"))))
             except Exception:
                 if not began_earlier:
                     self._roll_back()
@@ -204,8 +203,7 @@ class Job:
     def wait(self, name: str, *, signals: list[str] | None = None, after: list[int] | None = None,
              timeout: float | timedelta | str | None = None) -> Any:
         """Returns how the wait ended. Until then it ends this run, and the job needs no worker."""
-        if isinstance(timeout, (int, float)):
-            timeout = timedelta(seconds=timeout)
+        timeout = timedelta(seconds=timeout) if isinstance(timeout, (int, float)) else timeout
         outcome = self._commit("suspend(%s, %s, %s, %s, %s)", name, after, signals, timeout)
         if outcome is None:
             self.stopped.set()
@@ -242,8 +240,8 @@ class Job:
         """Calls a function of errand with the receipt, and commits what `db` has written."""
         [row] = self._query(f"SELECT errand.{call} AS value", self.receipt, *arguments)
         if self._in_transaction:
-            self._link.query("COMMIT")
             self._in_transaction = False
+            self._link.query("COMMIT")
         return row["value"]
 
     def _roll_back(self) -> None:
@@ -263,10 +261,8 @@ class Report(NamedTuple):
 
 class Worker:
     """Runs `handle` for the jobs of some queues, in up to `concurrency` threads at once.
-
     What `handle` returns is the job's result. `lease` is how many seconds pass before the jobs
-    of a worker that has died go to another. `grace` is how many they get to finish at a stop.
-    """
+    of a worker that has died go to another. `grace` is how many they get to finish at a stop."""
 
     def __init__(self, dsn: str, queues: Sequence[str], handle: Callable[[Job], Any], *,
                  concurrency: int = 10, lease: float = 30, grace: float = 25,
@@ -280,6 +276,7 @@ class Worker:
         self._fatal: Exception | None = None
         self._inbox: SimpleQueue[Job | None] = SimpleQueue()
         self._idle = threading.Event()  # the last claim left no job ready
+        self._claim_size: float = concurrency
         self._changed = threading.Condition()  # guards the three below
         self._running: set[Job] = set()
         self._reports: list[Report] = []
@@ -323,13 +320,11 @@ class Worker:
 
     def _guard(self, loop: Callable[[Link], None]) -> None:
         """An error that trying again cannot mend, such as missing access, ends the worker."""
-        link = Link(self.dsn)
         try:
-            loop(link)
+            with closing(Link(self.dsn)) as link:
+                loop(link)
         except Exception as error:
             self._fatal, self._deadline = self._fatal or error, 0
-        finally:
-            link.close()
 
     def _beat(self) -> None:
         with self._changed:
@@ -369,7 +364,7 @@ class Worker:
 
     def _attempt(self, job: Job) -> Report | None:
         try:
-            result = self.handle(job)
+            result = awaited(self.handle(job))
             try:
                 text = None if result is None else json.dumps(storable(result))
             except Exception as error:
@@ -399,7 +394,8 @@ class Worker:
                 link.recover(error)
 
     def _room(self) -> int:
-        return 0 if self._stopping else self.concurrency - len(self._running)
+        free = self.concurrency - len(self._running)
+        return 0 if self._stopping else min(free, int(self._claim_size))
 
     def _exchange(self, link: Link) -> None:
         """Sends whatever reports have gathered, and claims a job for each free thread."""
@@ -427,38 +423,42 @@ class Worker:
         except psycopg.Error as error:
             if not reports or not (error.sqlstate or "").startswith((LOCKED, *UNSTORABLE)):
                 raise
+            job, verb, detail = reports[0]
             if room or len(reports) > 1:  # one job's trouble must not hold up the others
                 for report in reports:
                     self._send(link, [report], 0)
                 self._send(link, [], room)
-            else:
-                self._send_later(reports[0], error)
+            elif verb != "extend":  # it is sent again later, in a form that can be stored
+                if error.sqlstate != LOCKED:
+                    detail = note(error) if verb == "complete" else ascii(detail)
+                with self._changed:
+                    self._reports.append(Report(job, verb, detail))
             return
 
         lost = set(rows[0]["lost"] or [])
-        jobs = [Job(row) for row in rows if row["id"] is not None]
         with self._changed:
             for job, verb, _ in reports:
                 job._unanswered = 0
                 if job.receipt in lost and (verb != "extend" or job in self._running):
                     self._lose(job, "it was cancelled, timed out or claimed again")
-            if len(jobs) < room:
-                self._idle.set()
-            for job in jobs:
-                if self._stopping:
-                    self._reports.append(Report(job, "release"))
-                else:
-                    self._running.add(job)
-                    self._inbox.put(job)
+            self._start([Job(row) for row in rows if row["id"] is not None], room)
 
-    def _send_later(self, report: Report, error: psycopg.Error) -> None:
-        """For a job that another transaction has locked, or a detail that the server refused."""
-        job, verb, detail = report
-        if error.sqlstate != LOCKED:
-            detail = note(error) if verb == "complete" else ascii(detail)
-        if verb != "extend":
-            with self._changed:
-                self._reports.append(Report(job, verb, detail))
+    def _start(self, jobs: list[Job], room: int) -> None:
+        """Starts the first job of each group and gives the rest back, because the server knows when
+        each may run, and a wait here would use up its timeout. Claims shrink to keep that rare."""
+        if len(jobs) < room:
+            self._idle.set()
+        groups = set()
+        for job in jobs:
+            group = (job.queue, job.id if job.group_key is None else job.group_key)
+            if self._stopping or group in groups:
+                self._reports.append(Report(job, "release"))
+            else:
+                groups.add(group)
+                self._running.add(job)
+                self._inbox.put(job)
+        change = len(groups) / 10 - (len(jobs) - len(groups))
+        self._claim_size = min(self.concurrency, self._claim_size + change)
 
 
 if __name__ == "__main__":

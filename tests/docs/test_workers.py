@@ -139,6 +139,42 @@ def test_a_completion_and_the_next_claim_share_a_commit(rig):
         errand._active next WHERE done.id = %s AND next.id = %s""", first, second)
 
 
+def test_a_group_keeps_its_order_though_a_claim_takes_several_of_its_jobs(rig):
+    rig.db.call("configure_queue", rig.queue, group_batch=True)
+    first, failing, napping, cancelled, last = (
+        rig.add(case, {"group_key": "a", "max_attempts": 2})
+        for case in ("gated", "fail", "nap", "echo", "echo"))
+    beside = rig.add("echo", {"group_key": "b"})
+    rig.start(concurrency=5)
+    rig.completed(beside)
+    rig.hear(f"started {first}")
+    assert sorted(rig.said()) == sorted(f"started {id}" for id in (first, beside))
+
+    rig.db.call("cancel", cancelled)
+    rig.open_gate()
+    wait_until(lambda: rig.db.job(napping).waits_for)
+    rig.db.call("signal", napping, "wake")
+    assert rig.completed(last).attempt == 1
+    assert rig.said()[2:] == [f"started {id}" for id in (failing, failing, napping, napping, last)]
+
+
+def test_few_of_a_groups_jobs_are_claimed_in_vain(rig):
+    # A job that is given back counts towards the limit. Claims that never shrank would use 255.
+    rig.db.call("configure_queue", rig.queue, group_batch=True, rate_limit=60, rate_period="1 day")
+    ids = [rig.add("echo", {"group_key": "a"}) for _ in range(30)]
+    rig.start(concurrency=10)
+    rig.completed(ids[-1])
+    assert rig.said() == [f"started {id}" for id in ids]
+
+
+def test_a_group_with_several_slots_runs_side_by_side(rig):
+    rig.db.call("configure_queue", rig.queue, group_concurrency=3)
+    ids = [rig.add("gated", {"group_key": "a"}) for _ in range(3)]
+    rig.start()
+    rig.hear(*(f"started {id}" for id in ids))
+    assert [rig.db.job(id).attempt for id in ids] == [1] * 3
+
+
 def test_an_idle_worker_waits_in_the_server(rig):
     rig.start()
     for _ in "ab":
@@ -252,6 +288,15 @@ def test_a_locked_job_holds_up_no_other(rig):
     assert rig.completed(locked).attempt == 1
 
 
+@pytest.mark.parametrize("language", ["node"])
+def test_more_completions_than_a_request_may_hold_do_not_end_it(rig):
+    rig.stack.callback(rig.server.cluster.reload, {"errand.http_max_body_size": None})
+    rig.server.cluster.reload({"errand.http_max_body_size": "1kB"})
+    ids = [rig.add("echo") for _ in range(100)]
+    rig.start(concurrency=50)
+    assert [rig.completed(id).attempt for id in ids] == [1] * 100
+
+
 def test_errors_are_cleaned_and_stored(rig):
     retried = rig.add("fail", {"max_attempts": 2})
     permanent = rig.add("fail", permanent=True, padding=20_000_000)
@@ -314,6 +359,40 @@ def test_it_exits_if_it_has_no_access(rig, capfd):
     rig.db.call("revoke_access", rig.role, "consume", f"{rig.queue}*")
     assert rig.start().wait(30) == 1
     assert "permission denied" in capfd.readouterr().err
+
+
+def test_it_exits_if_its_password_or_token_is_wrong(rig, capfd):
+    rig.environment["ERRAND_TOKEN"] += "x"
+    rig.environment["ERRAND_DSN"] = rig.server.cluster.dsn(
+        rig.db.name, rig.role, host="127.0.0.1", password="wrong")
+    assert rig.start().wait(30) == 1
+    assert {"python": "password", "node": "401"}[rig.language] in capfd.readouterr().err
+
+
+@only_python
+def test_it_waits_for_a_free_connection(rig, capfd):
+    rig.db.run(f"ALTER ROLE {rig.role} CONNECTION LIMIT 0")
+    id = rig.add("echo")
+    rig.start()
+    wait_until(lambda: "trying again" in capfd.readouterr().err)
+    rig.db.run(f"ALTER ROLE {rig.role} CONNECTION LIMIT -1")
+    rig.completed(id)
+
+
+def test_a_large_whole_number_keeps_its_digits(rig):
+    large = [2**53 + 1, -2**63, 10**30]
+    others = [2**53 - 1, 0.1234567890123456, f'\\": {2**60}, \\', f"[{2**60}]"]
+    id = rig.add("echo", result=others + large)
+    rig.start()
+    assert rig.completed(id).result == others + (
+        large if rig.language == "python" else [str(number) for number in large])
+
+
+@only_python
+def test_an_async_function_is_run(rig):
+    id = rig.add("later")
+    rig.start()
+    assert rig.completed(id).result == "done"
 
 
 def test_the_file_runs_as_it_is(rig):

@@ -1,5 +1,6 @@
 """examples/worker.py with the handlers that test_workers.py needs. cases.mjs has the same."""
 
+import asyncio
 import json
 import os
 import sys
@@ -57,6 +58,11 @@ def workflow(job):
     return [sum(child["result"] for child in job.inputs()), paid["value"]]
 
 
+async def later(job):
+    await asyncio.sleep(0)
+    return "done"
+
+
 def follow_up(job):
     job.db.execute("SELECT errand.enqueue(%s)", [job.payload["queue"]])
     return job.traceparent
@@ -79,8 +85,9 @@ CASES = {
     "echo": lambda job: job.payload.get("result"),
     "dirty": lambda job: {"nul \0": ["half \ud800"]},
     "long": lambda job: "x" * job.payload["length"],
-    **{case.__name__: case
-       for case in (gated, until_stopped, fail, circle, two_steps, workflow, follow_up, write)},
+    "nap": lambda job: job.wait("nap", signals=["wake"]),
+    **{case.__name__: case for case in (
+        gated, until_stopped, fail, circle, two_steps, workflow, later, follow_up, write)},
 }
 
 
