@@ -68,6 +68,12 @@ typedef struct Run
 	bool handled; /* rather than deferred or declined */
 } Run;
 
+/*
+ * What run_context keeps at a reset.  malloc() would hand it back to the
+ * kernel, and each claim of hundreds of jobs would fault it in again.
+ */
+#define KEPT_RUN_MEMORY (4 * 1024 * 1024)
+
 static MemoryContext run_context;
 static MonoTime deferred_not_before = AT_ONCE;
 
@@ -77,8 +83,9 @@ static dlist_head noted = DLIST_STATIC_INIT(noted);
 void
 batch_init(void)
 {
-	run_context = AllocSetContextCreate(TopMemoryContext, "errand http run",
-										ALLOCSET_DEFAULT_SIZES);
+	run_context = AllocSetContextCreate(
+		TopMemoryContext, "errand http run", KEPT_RUN_MEMORY,
+		ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE);
 }
 
 /* Takes a Run, and leaves it unhandled if the request must be deferred. */
