@@ -38,8 +38,9 @@ typedef struct Enqueuing
 	const Layout *layout;
 	Batch batch;
 	bool uses_names; /* some entry's "after" has a string */
-	const JobSpec
-		*current; /* the entry that an error would be about, or NULL */
+
+	/* The entry that an error would be about, or NULL. */
+	const JobSpec *current;
 } Enqueuing;
 
 /* Works on "count" entries, of which the first is in that place. */

@@ -126,8 +126,7 @@ spec_set_option(JobSpec *spec, const char *name, Datum value)
 	elog(ERROR, "unrecognized job option \"%s\"", name);
 }
 
-/* Sets the options that the object has.  Only an entry has a name or a queue.
- */
+/* Sets the options that are given.  Only an entry has a name or a queue. */
 static void
 read_spec(JobSpec *spec, JsonbContainer *object, bool is_entry)
 {
