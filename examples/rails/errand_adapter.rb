@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# Copy this file to config/initializers, and set config.active_job.queue_adapter = :errand.
+# Copy this file to config/. In application.rb, require it and set queue_adapter to :errand.
 
 module ActiveJob
   module QueueAdapters
@@ -30,8 +30,8 @@ module ActiveJob
         false
       end
 
-      # Rails 8.1 asks this between the steps of a continuable job. The worker sets it.
-      def stopping?
+      # From 8.1, Rails asks this between the steps of a continuable job. The worker sets it.
+      def stopping?(_job = nil)
         ErrandAdapter.stopping
       end
 

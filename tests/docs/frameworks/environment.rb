@@ -15,8 +15,9 @@ class Shop < Rails::Application
   config.logger = Logger.new($stderr)
   config.log_level = :warn
   config.secret_key_base = 'dummy'
-  instance_eval File.read("#{__dir__}/application.rb")
+  instance_eval File.read("#{__dir__}/application.rb"), "#{__dir__}/application.rb"
 end
+ActiveJob::Base.name # a gem may load it before the application's initializers run
 Shop.initialize!
 
 class Order < ActiveRecord::Base; end
