@@ -7,7 +7,7 @@ It uses the default database, unless "OPTIONS": {"DATABASE": ALIAS} names anothe
 
 import json
 import re
-from traceback import format_exception
+from traceback import TracebackException
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -85,7 +85,7 @@ class Backend(BaseTaskBackend):
 
     def find_job(self, id: str) -> dict[str, Any]:
         """The task's row of errand.jobs, in which Django leaves JSON as text."""
-        if re.fullmatch(r"[0-9]{1,18}", id):
+        if re.fullmatch(r"[0-9]{1,19}", id) and int(id) < 2**63:
             with connections[self.database].cursor() as cursor:
                 cursor.execute(
                     "SELECT * FROM errand.jobs WHERE id = %s AND payload ->> 'task' IS NOT NULL",
@@ -97,8 +97,8 @@ class Backend(BaseTaskBackend):
 
 def describe(error: BaseException) -> str:
     """What is stored for a failure. errand keeps 8 kB, so the class and the cause come first."""
-    kind = type(error)
-    return f"{kind.__module__}.{kind.__qualname__}: {error}\n{''.join(format_exception(error))}"
+    kind, trace = type(error), TracebackException.from_exception(error)  # str(error) may raise
+    return f"{kind.__module__}.{kind.__qualname__}: {trace}\n{''.join(trace.format())}"
 
 
 def task_error(text: str) -> TaskError:

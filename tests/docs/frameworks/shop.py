@@ -29,6 +29,16 @@ def opaque():
     return object()
 
 
+class Unprintable(Exception):
+    def __str__(self):
+        raise AttributeError
+
+
+@task
+def mute():
+    raise Unprintable
+
+
 @task(takes_context=True)
 def flaky(context, failures):
     if context.attempt <= failures:
