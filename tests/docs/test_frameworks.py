@@ -10,10 +10,12 @@ import sys
 from datetime import timedelta
 
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
-from helpers import wait_until
+from helpers import free_port, wait_until
 from http_helpers import server
-from sqs_helpers import endpoint, json_headers
+from poolers import pgbouncer
+from sqs_helpers import endpoint
 from tools.stage import ROOT
 
 FIXTURES = ROOT / "tests/docs/frameworks"
@@ -43,7 +45,7 @@ class Project:
     """An application, set up as the page says, whose role has only the access that it names."""
 
     def __init__(self, db, path, role):
-        self.db, self.path = db, path
+        self.db, self.path, self.role = db, path, role
         self.env = {**db.cluster.environment(db.name), "PGUSER": role, "LC_ALL": "C.UTF-8",
                     "EXAMPLES": str(ROOT / "examples")}
         db.run("CREATE TABLE orders (id bigserial PRIMARY KEY)")
@@ -61,6 +63,33 @@ class Project:
     def worker(self, *arguments):
         return running(["sh", "-c", f'exec {self.worker_command} "$@"', "sh", *arguments],
                        cwd=self.path, env=self.env)
+
+    @contextlib.contextmanager
+    def pooled_worker(self, *arguments):
+        with pgbouncer(self.db, port := free_port(), self.role, round_robin=True) as dsn:
+            direct = self.env
+            self.env = {**direct, "PGHOST": conninfo_to_dict(dsn)["host"], "PGPORT": str(port)}
+            with self.worker(*arguments):
+                yield
+            self.env = direct
+
+    @contextlib.contextmanager
+    def worker_that_then_loses_its_password(self):
+        self.db.run(f"ALTER ROLE {self.role} PASSWORD 'old'")
+        direct, self.env = self.env, {**self.env, "PGHOST": "127.0.0.1", "PGPASSWORD": "old"}
+        with self.worker() as worker:
+            yield
+            self.db.run(f"ALTER ROLE {self.role} PASSWORD 'new'")
+            self.disconnect()
+            assert worker.wait(60) == 1
+        self.env = direct
+
+    def disconnect(self):
+        assert self.db.column("""SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity
+            WHERE usename = %s""", self.role)
+
+    def enqueue_gated(self, gate, **options):
+        return self.db.enqueue("default", self.payload(gate), **options)
 
     def wait_for(self, file):
         wait_until((self.path / file).exists, what=file)
@@ -93,8 +122,8 @@ class Django(Project):
             from shop import *
             tomorrow = timezone.now() + timedelta(days=1)\n{code}""")
 
-    def enqueue_gated(self, *gates):
-        self.run(f"for gate in {gates}: gated.enqueue(gate)")
+    def payload(self, gate):
+        return {"task": "shop.gated", "args": [gate]}
 
     def results(self, *ids):
         return json.loads(self.run(f"""
@@ -112,8 +141,8 @@ class Rails(Project):
 
     def prepare(self):
         self.env.update(PATH="/usr/bin:/bin", DATABASE_URL=f"postgresql:///{self.db.name}")
-        for folder in "bin", "config/initializers":
-            (self.path / folder).mkdir(parents=True)
+        for folder in "bin", "config":
+            (self.path / folder).mkdir()
         shutil.copy(FIXTURES / "environment.rb", self.path / "config")
         (self.path / "config/application.rb").write_text(code_with("queue_adapter"))
 
@@ -122,8 +151,8 @@ class Rails(Project):
         return self.output("ruby", "-r./config/environment", "-e",
                            f"Rails.application.executor.wrap do\n{code}\nend")
 
-    def enqueue_gated(self, *gates):
-        self.run(f"{list(gates)}.each {{ |gate| GatedJob.perform_later(gate) }}")
+    def payload(self, gate):
+        return {"job_class": "GatedJob", "arguments": [gate]}
 
 
 @pytest.fixture
@@ -146,14 +175,14 @@ with transaction.atomic():
     transaction.set_rollback(True)
 for priority in 0, -100, 100:
     echo.using(priority=priority).enqueue(value=("é", priority))
-for id in "", "x", "-1", "9" * 30, "999":
+for id in "", "x", "-1", "9" * 19, "9" * 30, "999":
     try:
         echo.get_result(id)
     except django.tasks.exceptions.TaskResultDoesNotExist:
         continue
     raise AssertionError(id)""")
     receipt, normal, low, high = [job.id for job in jobs(db, "id")]
-    with django.worker("--concurrency=1"):
+    with django.pooled_worker("--concurrency=1"):
         db.wait_for_state(low, "completed")
         assert db.job(high).finished_at <= db.job(normal).finished_at <= db.job(low).finished_at
         assert (db.state(receipt), db.job(receipt).priority) == ("scheduled", -10)
@@ -178,7 +207,9 @@ def test_django_reports_failures(db, django):
     napping = db.enqueue("default", {"task": "shop.napping"})
     cancelled = db.enqueue("default", {"task": "shop.echo"})
     db.call("cancel", cancelled)
-    with django.worker():
+    mute = db.enqueue("default", {"task": "shop.mute"})
+    with django.worker_that_then_loses_its_password():
+        assert "shop.Unprintable" in db.wait_for_state(mute, "dead").last_error
         assert db.wait_for_state(mended, "completed").result == str(mended)
         assert "shop.py" in db.wait_for_state(dead, "dead").last_error
         assert "os.getpid is not a task" in db.wait_for_state(no_task, "dead").last_error
@@ -206,7 +237,7 @@ def test_rails_enqueues_in_its_transaction_with_priorities_and_results(db, rails
         ResultJob.set(priority: -1).perform_later('é')""")
     receipt, *unstorable, last, first = [job.id for job in jobs(db, "id")]
     rails.env["DATABASE_URL"] += "?pool=2&prepared_statements=false"
-    with rails.worker():
+    with rails.pooled_worker():
         db.wait_for_state(last, "completed")
         assert db.rows("""SELECT id, result, attempt FROM errand.jobs WHERE state = 'completed'
             ORDER BY finished_at""") == [
@@ -233,7 +264,7 @@ def test_three_equal_enqueues_under_rails_query_cache_make_three_jobs(db, rails)
 def test_rails_reports_failures(db, rails):
     db.call("configure_queue", "default", max_attempts=2, backoff="0")
     rails.run("FailingJob.perform_later; RetriedJob.perform_later")
-    with rails.worker():
+    with rails.worker_that_then_loses_its_password():
         wait_until(lambda: [job.state for job in jobs(db, "state")] == [
             "dead", "completed", "completed"])
     failing, _, retry = jobs(db, "last_error, result")
@@ -250,8 +281,7 @@ def test_a_worker_renews_leases_stops_lost_work_and_reconnects(
     db.run("CREATE ROLE app LOGIN")
     db.call("configure_queue", "default", lease="2s", backoff="0", max_attempts=0)
     project = kind(db, tmp_path, "app")
-    project.enqueue_gated("cancelled", "outage")
-    cancelled, outage = [job.id for job in jobs(db, "id")]
+    cancelled, outage = map(project.enqueue_gated, ["cancelled", "outage"])
     first_leases = {}
 
     def renewed():
@@ -276,20 +306,23 @@ def test_a_worker_renews_leases_stops_lost_work_and_reconnects(
 
 
 @pytest.mark.parametrize("kind", ["django", "rails"])
-def test_a_worker_finishes_its_jobs_after_lost_connections_and_sigterm(db, kind, request):
+def test_a_worker_keeps_order_and_finishes_after_lost_connections_and_sigterm(db, kind, request):
     project = request.getfixturevalue(kind)
-    project.enqueue_gated("first", "second")
+    db.call("configure_queue", "default", group_batch=True)
+    _, follower = [project.enqueue_gated(gate, group_key="a") for gate in ("first", "follower")]
+    project.enqueue_gated("second")
     with project.worker() as worker:
         project.wait_for("first.started")
         project.wait_for("second.started")
-        assert db.column("""SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity
-            WHERE usename = %s""", project.env["PGUSER"])
+        db.call("cancel", follower)
+        project.disconnect()
         worker.terminate()
         db.wait_for_waiters("default", 0)
         for gate in "first", "second":
             (project.path / f"{gate}.open").touch()
         assert worker.wait(60) == 0
-    assert jobs(db, "state, attempt") == [("completed", 1)] * 2
+    assert jobs(db, "state, attempt")[::2] == [("completed", 1)] * 2
+    assert not (project.path / "follower.started").exists()
 
 
 @pytest.fixture
@@ -322,11 +355,6 @@ def test_laravel_runs_retries_and_delays_jobs(endpoint, localize):
     assert php("laravel.php", input=localize("config/queue.php"), env=localize.env) == GREETINGS
     assert jobs(endpoint.db, "state, attempt") == [
         ("completed", 1), ("completed", 2), ("completed", 2), ("scheduled", 0)]
-
-    # Unlike AsyncAws here, the AWS SDK speaks JSON, and may post to the queue's own URL.
-    path = "/000000000000/emails"
-    message = json.dumps({"QueueUrl": endpoint.url + path, "MessageBody": "a"})
-    assert endpoint.post(message, target=path, headers=json_headers("SendMessage")).status == 200
 
 
 def test_symfony_runs_retries_and_delays_messages(endpoint, localize):

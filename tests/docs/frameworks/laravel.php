@@ -4,36 +4,35 @@
 // It dispatches some jobs, works until the queue is empty, and prints what happened.
 
 namespace Aws\Sqs {
-    // Debian has no AWS SDK for PHP. This passes the driver's calls to AsyncAws instead.
+    // Debian has no AWS SDK for PHP. This makes the requests that the SDK would, and checks
+    // what it checks. Some of its versions post to the queue's URL, as here, and not the endpoint.
     class SqsClient
     {
-        private \AsyncAws\Sqs\SqsClient $client;
-
-        public function __construct(array $config)
+        public function __construct(private array $config)
         {
-            $this->client = new \AsyncAws\Sqs\SqsClient([
-                'endpoint' => $config['endpoint'],
-                'region' => $config['region'],
-                'accessKeyId' => $config['credentials']['key'],
-                'accessKeySecret' => $config['credentials']['secret'],
-            ]);
         }
 
         public function __call(string $action, array $arguments)
         {
-            $reply = $this->client->$action(...$arguments);
-            $reply->resolve();
-            return collect(match ($action) {
-                'sendMessage' => ['MessageId' => $reply->getMessageId()],
-                'getQueueAttributes' => ['Attributes' => $reply->getAttributes()],
-                'receiveMessage' => ['Messages' => array_map(fn ($message) => [
-                    'MessageId' => $message->getMessageId(),
-                    'ReceiptHandle' => $message->getReceiptHandle(),
-                    'Body' => $message->getBody(),
-                    'Attributes' => $message->getAttributes(),
-                ], $reply->getMessages())],
-                default => [],
-            });
+            $curl = curl_init($arguments[0]['QueueUrl']);
+            curl_setopt_array($curl, [
+                CURLOPT_HTTPHEADER => [
+                    'Content-Type: application/x-amz-json-1.0',
+                    'X-Amz-Target: AmazonSQS.' . ucfirst($action),
+                    'x-amzn-query-mode: true',
+                ],
+                CURLOPT_POSTFIELDS => json_encode($arguments[0]),
+                CURLOPT_AWS_SIGV4 => "aws:amz:{$this->config['region']}:sqs",
+                CURLOPT_USERPWD => "{$this->config['credentials']['key']}:{$this->config['credentials']['secret']}",
+                CURLOPT_PROXY => '',
+                CURLOPT_RETURNTRANSFER => true,
+            ]);
+            $reply = json_decode($text = curl_exec($curl), true) + ['Messages' => null];
+            $damaged = array_filter($reply['Messages'] ?? [], fn ($each) => md5($each['Body']) !== $each['MD5OfBody']);
+            if (curl_getinfo($curl, CURLINFO_RESPONSE_CODE) !== 200 || $damaged) {
+                exit($text);
+            }
+            return collect($reply);
         }
     }
 }
@@ -48,7 +47,6 @@ namespace {
         return getenv($name);
     }
 
-    require 'AsyncAws/Sqs/autoload.php';
     require 'Illuminate/Bus/autoload.php';
     require 'Illuminate/Events/autoload.php';
     require 'Illuminate/Queue/autoload.php';
