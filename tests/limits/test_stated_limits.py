@@ -715,6 +715,27 @@ def test_webhooks_that_hang_each_get_half_of_the_sockets_that_are_left(make_clus
                                     " FROM errand.jobs"))
 
 
+def test_the_dashboards_warning_looks_at_100000_jobs(request):
+    w = World(request, "direct")
+    for added, seen in (99_999, (99_999, False)), (2, (100_000, True)):
+        w.db.call_rows("enqueue_many", w.q, json.dumps([{}] * added))
+        survey = w.api.post("/ui/data/survey", {"queue": w.q}).ok()
+        assert (survey["jobs"], survey["more"]) == seen
+
+
+def test_the_dashboards_charts_read_200000_periods(make_cluster):
+    """They read each queue whole, and begin no other once they have that many."""
+    own = Server(make_cluster(listening())).install()
+    for first, last, left in (1, 2000, 0), (2001, 2003, 3):
+        own.db.run("""INSERT INTO errand._history
+            SELECT 'q' || queue, 3600, date_trunc('hour', now()) - hour * interval '1 hour',
+                1, 1, 0, 0, 0, NULL, '', ''
+            FROM generate_series(%s::int, %s) queue, generate_series(31, 130) hour""", first, last)
+        chart = own.login().get("/ui/data/history?span=7d").ok()
+        assert (chart["total"]["enqueued"], chart["queues_left"]) == (200_000, left)
+    own.db.disconnect()
+
+
 def test_the_cap_is_in_force(server):
     if not is_capped(server.cluster):
         pytest.skip("the sanitizers need more memory")
