@@ -36,7 +36,7 @@ FLAVOURS = {
 SANITIZED_SERVER = """#!/bin/sh
 export ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1
 export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
-LD_PRELOAD='{runtime}' exec '{server}' "$@"
+LD_PRELOAD='{runtime} '$LD_PRELOAD exec '{server}' "$@"
 """
 
 

@@ -24,11 +24,14 @@ static TimeoutId sample_timeout;
 static volatile LockWait sampled;
 static int num_locked_out = 0;
 
-/* Runs in the handler of SIGALRM.  A lock lasts as long as we wait for it. */
+/*
+ * Runs in the handler of SIGALRM.  A lock lasts as long as we wait for it.  If
+ * the process exits during a step, the timer goes on after MyProc is given up.
+ */
 static void
 sample(void)
 {
-	const LOCK *lock = MyProc->waitLock;
+	const LOCK *lock = MyProc != NULL ? MyProc->waitLock : NULL;
 
 	if (lock)
 		sampled = (LockWait){lock->tag, MyProc->waitLockMode};

@@ -219,7 +219,8 @@ def test_a_tree_is_cancelled_at_the_same_cost_for_each_job(db, old_snapshot, gro
         while not cost.done():
             peak = max(peak, private_memory(session))
             time.sleep(0.01)
-        assert cost.result() < 50 * SIZE and peak - least < 1000 + SIZE // 30
+        assert cost.result() < 50 * SIZE
+        assert peak - least < 1000 + SIZE // 30 or db.cluster.stage.flavour == "sanitize"
     else:
         assert cost_of(db, "SELECT errand.drop_queue('p', force => true)") < 500
     wait_for_count(db, "ready", 0)

@@ -96,12 +96,14 @@ add_period(FunctionCallInfo fcinfo, const char *queue, const Tally *tally)
 /* The arguments only spare it work: see planner/listings.c. */
 SQL_FUNCTION(errand_history)
 {
-	TimestampTz since = PG_ARGISNULL(1) ? AT_ONCE : PG_GETARG_TIMESTAMPTZ(1);
-	TimestampTz until = PG_ARGISNULL(2) ? NEVER : PG_GETARG_TIMESTAMPTZ(2);
+	TimestampTz since;
+	TimestampTz until;
 	Store store;
 	List *names;
 
 	store_open(&store, NULL);
+	since = PG_ARGISNULL(1) ? AT_ONCE : PG_GETARG_TIMESTAMPTZ(1);
+	until = PG_ARGISNULL(2) ? NEVER : PG_GETARG_TIMESTAMPTZ(2);
 	result_begin(fcinfo, HISTORY_VIEW_COLUMNS);
 	names = readable_queues(&store, PG_ARGISNULL(0)
 										? history_queues(&store)
