@@ -7,6 +7,7 @@ import { redraw, refreshes } from "./live.js";
 import { kept } from "./place.js";
 
 const LEAST_REST_MS = 3000;
+const MOST_REST_MS = 15000; // or one request that waited for a lock would freeze the charts
 const REST_FACTOR = 50;
 
 export const SPANS = { "1h": "hour", "1d": "day", "7d": "week", "90d": "90 days" };
@@ -33,7 +34,7 @@ async function load(entry) {
     entry.error = error;
   }
   const took = entry.error ? 0 : performance.now() - began;
-  entry.due = performance.now() + Math.max(LEAST_REST_MS, REST_FACTOR * took);
+  entry.due = performance.now() + Math.min(MOST_REST_MS, Math.max(LEAST_REST_MS, REST_FACTOR * took));
   redraw();
 }
 
