@@ -2,6 +2,7 @@
 
 import ctypes
 import ipaddress
+import os
 import random
 
 import pytest
@@ -14,8 +15,11 @@ def rule(stage, tmp_path_factory):
     """rule(list) is a function that judges an address, or the reason why the list is refused."""
     path = tmp_path_factory.mktemp("networks") / "networks.so"
     headers = run(stage.pg_config, "--includedir-server").strip()
-    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{ROOT}/src", f"-I{headers}",
-        "-o", path, ROOT / "src/client/networks.c")
+
+    # A conda server's headers need the compiler that is beside it.
+    run(*stage.config("cc").split(), "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{ROOT}/src",
+        f"-I{headers}", "-o", path, ROOT / "src/client/networks.c",
+        env={"PATH": stage.config("bindir") + os.pathsep + os.environ["PATH"]})
     library = ctypes.CDLL(str(path))
     library.networks_parse.restype = ctypes.c_char_p
     library.networks_allow.restype = ctypes.c_bool
