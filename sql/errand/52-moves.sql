@@ -189,8 +189,6 @@ BEGIN
 	SELECT topic, queue, filter, role
 	FROM jsonb_populate_recordset(NULL::errand._subscription, agents -> 'subscriptions')
 	ON CONFLICT (topic, queue) DO UPDATE SET filter = excluded.filter, role = excluded.role WHERE prevails;
-	DELETE FROM errand._moved_subscription m USING errand._subscription s
-	WHERE (m.topic, m.queue) = (s.topic, s.queue);
 
 	FOR handler IN SELECT jsonb_array_elements(agents -> 'handlers') LOOP
 		DELETE FROM errand._handler WHERE queue = handler ->> 'queue' AND prevails;
@@ -302,6 +300,7 @@ BEGIN
 	END LOOP;
 	IF unpacked IS NULL THEN
 		PERFORM errand._adopt_agents(jsonb_build_object('subscriptions', d.subscriptions), false, NULL);
+		DELETE FROM errand._moved_subscription WHERE queue = ANY (queues);
 	END IF;
 	DELETE FROM errand._parcel WHERE departure = d.id;
 	DELETE FROM errand._departure WHERE id = d.id;
@@ -404,6 +403,7 @@ BEGIN
 	-- These are taken at every call, as the sources are about to give them up.
 	PERFORM errand._adopt_agents(plan -> 'agents', (plan -> 'prevails')::boolean, (input ->> 'mover')::oid)
 	FROM jsonb_array_elements(plans) plan;
+	DELETE FROM errand._moved_subscription WHERE queue = ANY (queues);
 
 	RETURN (SELECT jsonb_object_agg(departure, errand._progress(a))
 		FROM errand._arrival a WHERE queue = ANY (queues));

@@ -89,10 +89,8 @@ topics_publish(const char *topic, const JobSpec *spec, const PublishPart *part)
 		prerequisites_check(&store, spec->after);
 	original.topic = topic;
 
-	subscriptions =
-		subscriptions_delivering(&store, subscriptions_matching(&store, topic));
-	if (part == NULL)
-		subscriptions_require_unmoved(&store, topic);
+	subscriptions = subscriptions_delivering(
+		&store, subscriptions_matching(&store, topic, part == NULL));
 	store_close(&store);
 
 	copies = plan_copies(subscriptions, &original, part);

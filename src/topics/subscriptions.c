@@ -60,6 +60,14 @@ same_value(const Row *a, const Row *b, int column)
 								-1);
 }
 
+/* Returns whether this shard remembered that the subscription had left. */
+static bool
+forget_moved(Store *store, const Row *key)
+{
+	return rows_delete(store, INDEX_MOVED_SUBSCRIPTION, 2, key->values, NULL,
+					   NULL) > 0;
+}
+
 /* Returns false if another transaction has changed the row meanwhile. */
 static bool
 try_to_save(Store *store, const char *queue, Row *row)
@@ -107,6 +115,7 @@ topics_subscribe(const char *queue, const char *pattern, JsonPath *filter)
 	}
 	while (!try_to_save(&store, queue, &row))
 		continue;
+	forget_moved(&store, &row);
 	layout_require_queue(queue, NULL);
 	store_close(&store);
 }
@@ -138,9 +147,7 @@ topics_unsubscribe(const char *queue, const char *pattern)
 
 	open_subscription(&store, "unsubscribe", queue, pattern, &key);
 	found = delete_by_key(&store, queue, &key);
-	if (rows_delete(&store, INDEX_MOVED_SUBSCRIPTION, 2, key.values, NULL,
-					NULL) > 0)
-		found = true;
+	found |= forget_moved(&store, &key);
 	store_close(&store);
 	return found;
 }
@@ -203,70 +210,51 @@ subscription_find(Store *store, const char *queue, const char *pattern)
 			   : NULL;
 }
 
-/* The only patterns that can match a topic are itself and its prefixes. */
-static List *
-patterns_matching(const char *topic)
+/* Raises if a subscription that has the pattern has left with its queue. */
+static void
+refuse_if_moved(Store *store, Snapshot snapshot, const char *pattern)
 {
-	List *patterns = list_make1(pstrdup(topic));
+	Datum key = CStringGetTextDatum(pattern);
+	const char *queue;
+	const char *home;
+	Row row;
 
-	for (int length = 0; length <= (int) strlen(topic); length++)
-		patterns = lappend(patterns, psprintf("%.*s*", length, topic));
-	return patterns;
+	if (!row_find_in(store, INDEX_MOVED_SUBSCRIPTION, snapshot, 1, &key, &row))
+		return;
+	queue = TextDatumGetCString(row.values[MOVED_SUBSCRIPTION_QUEUE]);
+	home = layout_rightful_shard(queue, NULL);
+	ereport(
+		ERROR, errcode(ERRCODE_WRONG_SHARD),
+		home != NULL
+			? errmsg("subscriber \"%s\" has moved to shard \"%s\"", queue, home)
+			: errmsg("subscriber \"%s\" has not yet come back to this shard",
+					 queue),
+		errhint(
+			"Publish through the router.  To publish here without that queue, call errand.unsubscribe(%s, %s) on this shard.",
+			quote_literal_cstr(queue), quote_literal_cstr(pattern)));
 }
 
 /*
- * No other subscription is read.  The lookups share a snapshot, so that a
- * transaction that swaps one pattern for another leaves no gap between them.
+ * Only the topic itself and its prefixes can match, so each of those is looked
+ * up, and no other subscription is read.  They share a snapshot, so that there
+ * is no gap when a transaction swaps one pattern for another, or moves one.
  */
 List *
-subscriptions_matching(Store *store, const char *topic)
+subscriptions_matching(Store *store, const char *topic, bool needs_all)
 {
+	bool may_have_moved = needs_all && layout_get_latest() != NULL;
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-	List *patterns = patterns_matching(topic);
+	List *patterns = list_make1(pstrdup(topic));
 	List *list = NIL;
 
-	foreach_ptr (const char, pattern, patterns)
-		list = add_with_pattern(list, store, latest, pattern);
-	UnregisterSnapshot(latest);
-	return list;
-}
-
-/* A row is out of date if its queue has come back without the subscription. */
-static void
-refuse_if_elsewhere(const Row *row, const char *pattern)
-{
-	char *queue = TextDatumGetCString(row->values[MOVED_SUBSCRIPTION_QUEUE]);
-	const char *home = layout_rightful_shard(queue, NULL);
-
-	if (home != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_WRONG_SHARD),
-			errmsg("subscriber \"%s\" has moved to shard \"%s\"", queue, home),
-			errhint(
-				"Publish through the router.  To publish here without that queue, call errand.unsubscribe(%s, %s) on this shard.",
-				quote_literal_cstr(queue), quote_literal_cstr(pattern)));
-}
-
-void
-subscriptions_require_unmoved(Store *store, const char *topic)
-{
-	Snapshot latest;
-	List *patterns;
-
-	if (layout_get_latest() == NULL)
-		return;
-	latest = RegisterSnapshot(GetLatestSnapshot());
-	patterns = patterns_matching(topic);
+	for (int length = 0; length <= (int) strlen(topic); length++)
+		patterns = lappend(patterns, psprintf("%.*s*", length, topic));
 	foreach_ptr (const char, pattern, patterns)
 	{
-		Datum key = CStringGetTextDatum(pattern);
-		Lookup lookup;
-		Row row;
-
-		lookup_begin(&lookup, store, INDEX_MOVED_SUBSCRIPTION, latest, 1, &key);
-		while (lookup_next(&lookup, &row))
-			refuse_if_elsewhere(&row, pattern);
-		lookup_end(&lookup);
+		if (may_have_moved)
+			refuse_if_moved(store, latest, pattern);
+		list = add_with_pattern(list, store, latest, pattern);
 	}
 	UnregisterSnapshot(latest);
+	return list;
 }

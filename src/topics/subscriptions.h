@@ -20,19 +20,14 @@ typedef struct Subscription
 
 /*
  * Like settings and grants, these are the newest committed subscriptions at
- * every isolation level.  They are in no order.
+ * every isolation level.  They are in no order.  With needs_all, the first
+ * raises EQ002 if one has moved to another shard.
  */
-extern List *subscriptions_matching(Store *store, const char *topic);
+extern List *subscriptions_matching(Store *store, const char *topic,
+									bool needs_all);
 extern List *subscriptions_all(Store *store);
 extern Subscription *subscription_find(Store *store, const char *queue,
 									   const char *pattern);
-
-/*
- * Raises EQ002 if a subscription to the topic has moved to another shard.  Call
- * it after subscriptions_matching(), so that one of the two finds each
- * subscription.
- */
-extern void subscriptions_require_unmoved(Store *store, const char *topic);
 
 /* subscribers.c.  Those of a list of Subscriptions that have not stopped. */
 extern List *subscriptions_delivering(Store *store, List *subscriptions);

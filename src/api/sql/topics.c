@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "parser/parse_func.h"
 #include "utils/builtins.h"
 
 #include "api/sql/args.h"
@@ -59,8 +60,17 @@ SQL_FUNCTION(errand_publish)
 	return publish(fcinfo, NULL);
 }
 
+/* It is open to all, so it must not be a way around a REVOKE on publish. */
 SQL_FUNCTION(errand_publish_part)
 {
+	Oid whole =
+		LookupFuncName(list_make2(makeString("errand"), makeString("publish")),
+					   -1, NULL, false);
+
+	if (!DatumGetBool(DirectFunctionCall2(has_function_privilege_id,
+										  ObjectIdGetDatum(whole),
+										  CStringGetTextDatum("EXECUTE"))))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, "publish");
 	return publish(fcinfo, &(PublishPart){0});
 }
 

@@ -115,11 +115,18 @@ def test_a_publish_that_would_miss_a_moved_subscriber_is_refused(router, shards)
         reached(source)
     assert reached(router) == ["q", "stays"] and reached(source, "other") == []
 
+    # On its way back, the queue is this shard's before its subscription is.
+    interrupt(router, "b", Gate(source, "_arrival", "INSERT"))
+    with raises("EQ002", "not yet come back"):
+        reached(source)
     move(router, "b")
     assert reached(source) == ["q", "stays"]
-    assert router.call("unsubscribe", "q", "orders.*")
+
     move(router, "a")
-    assert reached(source) == ["stays"]
+    assert router.call("unsubscribe", "q", "orders.*")
+    for shard in "ba":
+        move(router, shard)
+        assert reached(source) == ["stays"]
 
     # Its publishers may do without it, and the queue keeps its subscription.
     target = shards["a"]

@@ -103,6 +103,15 @@ def test_only_the_owner_reads_the_shards_secret(router, shards, make_role):
             db.connect(user=role).run(query)
 
 
+def test_a_shard_can_withhold_publish_from_a_routers_user(router, shards, make_role):
+    role = everywhere(make_role(), shards)
+    router.call("grant_access", role, "produce")
+    assert router.connect(user=role).call_rows("publish", "news") == []
+    shards["b"].run("REVOKE EXECUTE ON FUNCTION errand.publish FROM PUBLIC")
+    with raises("42501", "permission denied for function publish"):
+        router.connect(user=role).call_rows("publish", "news")
+
+
 def test_access_is_alike_on_every_shard_and_on_a_later_one(bare, shards, cluster, make_role):
     role = everywhere(make_role(), shards)
     for name in "ab":
