@@ -9,7 +9,6 @@
 #include "utils/datum.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
 #include "errand.h"
 #include "policy/access.h"
 #include "store/key_lock.h"
@@ -234,6 +233,15 @@ refuse_if_moved(Store *store, Snapshot snapshot, const char *pattern)
 			quote_literal_cstr(queue), quote_literal_cstr(pattern)));
 }
 
+static List *
+add_matching(List *list, Store *store, Snapshot snapshot, const char *pattern,
+			 bool may_have_moved)
+{
+	if (may_have_moved)
+		refuse_if_moved(store, snapshot, pattern);
+	return add_with_pattern(list, store, snapshot, pattern);
+}
+
 /*
  * Only the topic itself and its prefixes can match, so each of those is looked
  * up, and no other subscription is read.  They share a snapshot, so that there
@@ -244,16 +252,16 @@ subscriptions_matching(Store *store, const char *topic, bool needs_all)
 {
 	bool may_have_moved = needs_all && layout_get_latest() != NULL;
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-	List *patterns = list_make1(pstrdup(topic));
-	List *list = NIL;
+	List *list = add_matching(NIL, store, latest, topic, may_have_moved);
+	char pattern[QUEUE_NAME_SIZE + 1];
 
-	for (int length = 0; length <= (int) strlen(topic); length++)
-		patterns = lappend(patterns, psprintf("%.*s*", length, topic));
-	foreach_ptr (const char, pattern, patterns)
+	Assert(strlen(topic) <= MAX_QUEUE_NAME);
+	for (size_t length = 0; length <= strlen(topic); length++)
 	{
-		if (may_have_moved)
-			refuse_if_moved(store, latest, pattern);
-		list = add_with_pattern(list, store, latest, pattern);
+		memcpy(pattern, topic, length);
+		pattern[length] = '*';
+		pattern[length + 1] = '\0';
+		list = add_matching(list, store, latest, pattern, may_have_moved);
 	}
 	UnregisterSnapshot(latest);
 	return list;
