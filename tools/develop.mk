@@ -54,7 +54,7 @@ soak:
 	$(call need,test $(if $(filter pg_config,$(PG_CONFIG)),repack))
 	@$(PYTHON3) -m tools.soak $(if $(KILLS),--kills=$(KILLS))
 	@ERRAND_MODEL_SEEDS=$(or $(ERRAND_MODEL_SEEDS),20) ERRAND_MODEL_STEPS=$(or $(ERRAND_MODEL_STEPS),5000) \
-		$(PYTHON3) -m tools.run_tests tests/queue/test_random_calls.py -x --timeout=0
+		$(PYTHON3) -m tools.run_tests tests/queue/test_random_calls.py -x --timeout=0 --numprocesses=$$(nproc)
 	@ERRAND_LIMITS_FULL=1 $(PYTHON3) -m tools.run_tests tests/limits --timeout=0
 
 test-all:
