@@ -59,10 +59,11 @@ def test_only_publish_makes_copies(db):
 
 
 def test_publish_has_the_arguments_of_enqueue(db):
-    enqueue, publish = (
+    """A router calls _publish_part on each shard, in the place of publish."""
+    enqueue, publish, part = (
         db.value("SELECT pg_get_function_arguments(%s::regproc)", f"errand.{name}")
-        for name in ("enqueue", "publish"))
-    assert publish == enqueue.replace("queue text", "topic text", 1)
+        for name in ("enqueue", "publish", "_publish_part"))
+    assert publish == part == enqueue.replace("queue text", "topic text", 1)
 
 
 def test_options_apply_to_each_copy(db):
