@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cost import CONDITIONS, TOUCHED, Operation, check_flat
-from helpers import background, wait_until
+from helpers import SANITIZED, background, wait_until
 from workflow_helpers import complete, kill, settle
 
 SIZE = int(os.environ.get("ERRAND_WORKFLOW_SIZE", 3000))
@@ -220,7 +220,7 @@ def test_a_tree_is_cancelled_at_the_same_cost_for_each_job(db, old_snapshot, gro
             peak = max(peak, private_memory(session))
             time.sleep(0.01)
         assert cost.result() < 50 * SIZE
-        assert peak - least < 1000 + SIZE // 30 or db.cluster.stage.flavour == "sanitize"
+        assert peak - least < 1000 + SIZE // 30 or SANITIZED
     else:
         assert cost_of(db, "SELECT errand.drop_queue('p', force => true)") < 500
     wait_for_count(db, "ready", 0)

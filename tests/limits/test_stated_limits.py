@@ -19,8 +19,8 @@ from botocore.auth import SigV4QueryAuth
 from botocore.exceptions import ClientError
 
 import sqs_helpers
-from capped import CAP, FULL, MB, cpu_seconds, is_capped, server
-from helpers import Database, wait_until
+from capped import CAP, FULL, MB, cpu_seconds, server
+from helpers import SANITIZED, Database, wait_until
 from http_helpers import Server, listening, make_certificate
 from sqs_helpers import Endpoint, JsonClient, arn, create_queue, redrive
 from tools.stage import run
@@ -736,9 +736,8 @@ def test_the_dashboards_charts_read_200000_periods(make_cluster):
     own.db.disconnect()
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers need more memory")
 def test_the_cap_is_in_force(server):
-    if not is_capped(server.cluster):
-        pytest.skip("the sanitizers need more memory")
     for pid in server.db.pid, server.workers()[0].pid:
         assert re.search(rf"data size +{CAP}", Path(f"/proc/{pid}/limits").read_text())
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from helpers import wait_until
+from helpers import SANITIZED, wait_until
 from ops_helpers import serve, wait_for_worker
 
 CALLS = int(os.environ.get("ERRAND_MEMORY_CALLS", 10_000))
@@ -149,9 +149,7 @@ def test_workers_do_not_grow(db):
     print(f"scheduler and HTTP worker: {before} before, {after} after")
     for (used, private), (used_after, private_after) in zip(before, after):
         assert used_after - used < SLACK
-
-        # AddressSanitizer holds on to freed memory.
-        assert private_after - private < 32 * SLACK or db.cluster.stage.flavour == "sanitize"
+        assert private_after - private < 32 * SLACK or SANITIZED
 
 
 def mutate(rng, receipts):

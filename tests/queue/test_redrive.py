@@ -5,7 +5,7 @@ import re
 import time
 from pathlib import Path
 
-from helpers import background, raises
+from helpers import SANITIZED, background, raises
 
 JOBS = int(os.environ.get("ERRAND_REDRIVE_JOBS", 30_000))
 
@@ -140,6 +140,6 @@ def test_a_large_redrive_runs_in_bounded_memory(db):
     print(f"a second: {JOBS / (enqueued - started):.0f} enqueued,"
           f" {JOBS / (time.monotonic() - redriving):.0f} redriven; {most - before} kB more")
     assert redrive.result() == JOBS - 1000 and db.queue("q").ready == JOBS
-    assert most - before < 2048 or os.environ.get("ERRAND_FLAVOUR") == "sanitize"
+    assert most - before < 2048 or SANITIZED
     ids = [job.id for job in db.claim("q", 10000)]
     assert ids == list(range(ids[0], ids[0] + 10000))

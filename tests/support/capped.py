@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from helpers import SANITIZED
 from http_helpers import Server, listening
 from tools.stage import run
 from webhook_helpers import LOOPBACK
@@ -20,16 +21,11 @@ MB = 1024 * 1024
 CAP = (2048 if FULL else 512) * MB
 
 
-def is_capped(cluster):
-    """AddressSanitizer maps terabytes, and so cannot run under a cap."""
-    return cluster.stage.flavour != "sanitize"
-
-
 @pytest.fixture(scope="module")
 def server(start_cluster):
     """The workers start after the cap is set, and so they inherit it."""
     with start_cluster({"autovacuum": "off", "log_min_error_statement": "panic"}) as cluster:
-        if is_capped(cluster):
+        if not SANITIZED:
             run("prlimit", f"--pid={cluster.pid}", f"--data={CAP}", **cluster.stage.as_owner())
         cluster.reload(listening(LOOPBACK))
         server = Server(cluster).install()

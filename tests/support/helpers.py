@@ -4,6 +4,7 @@ The fixtures are in conftest.py.
 """
 
 import contextlib
+import os
 import threading
 from concurrent.futures import Future
 
@@ -16,8 +17,12 @@ from psycopg.types.json import Jsonb, JsonbDumper
 from tools.cluster import free_port, wait_until
 
 __all__ = [
-    "Database", "Session", "background", "free_port", "raises", "wait_until", "wait_until_empty",
+    "SANITIZED", "Database", "Session", "background", "free_port", "raises", "wait_until",
+    "wait_until_empty",
 ]
+
+# AddressSanitizer maps terabytes and holds on to freed memory, so no bound on memory applies there.
+SANITIZED = os.environ.get("ERRAND_FLAVOUR") == "sanitize"
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 
-from helpers import wait_until
+from helpers import SANITIZED, wait_until
 from webhook_helpers import (
     count_jobs, enqueue_many, hang, peak_memory, reply, wait_for_jobs,
     wait_for_webhook, webhook)
@@ -296,7 +296,7 @@ def test_memory_is_bounded_with_huge_replies_and_payloads(db, receiver):
     receiver.go()
     wait_for_jobs(db, 4 + 16)
     assert sum(len(request.body) == 8_000_002 for request in receiver.requests) == 16
-    assert peak_memory(db) - before < 150e6 or db.cluster.stage.flavour == "sanitize"
+    assert peak_memory(db) - before < 150e6 or SANITIZED
 
 
 def test_large_bodies_that_hang_leave_room_for_small_ones(db, receiver):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import wait_until
+from helpers import SANITIZED, wait_until
 from http_helpers import answered, api, direct_only, frozen, queue, read_reply, server
 
 # Opening ten thousand connections before using any can take a while.
@@ -207,7 +207,7 @@ def test_ten_thousand_polls(server, api, queue):
         for sock in polls:
             sock.sendall(poll)
         server.wait_for_polls(queue, count)
-        assert megabytes() < 200 or os.environ.get("ERRAND_FLAVOUR") == "sanitize"
+        assert megabytes() < 200 or SANITIZED
         ids = server.db.column("SELECT errand.enqueue(%s) FROM generate_series(1, %s)", queue, count)
         assert sorted(job_of(sock)["id"] for sock in polls) == ids
     for sock in polls:

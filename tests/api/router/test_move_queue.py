@@ -17,7 +17,7 @@ import psycopg
 import pytest
 from psycopg.types.json import Jsonb
 
-from helpers import Session, background, raises, wait_until
+from helpers import SANITIZED, Session, background, raises, wait_until
 from test_router import declare
 
 NODES = {"a": 1, "b": 2, "c": 3}
@@ -714,7 +714,7 @@ def test_a_move_under_producers_and_consumers(router, shards):
           flush=True)
 
     assert len(keyed) == 5 and leftovers(shards["b"]) == []
-    assert max(memory.values()) < 200 or router.cluster.stage.flavour == "sanitize"
+    assert max(memory.values()) < 200 or SANITIZED
     order = defaultdict(list)
     for job in served:
         order[job.group_key].append(job.id)
