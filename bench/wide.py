@@ -200,8 +200,8 @@ def wide(arena: Arena) -> Findings:
     shown = [name for name in ranked if name in growing or name in ranked[:SLOWEST]]
     findings = Findings(series=series)
     findings.note = (
-        f"Of {len(series)} calls, these are the slowest, and those that take over {GROWTH} times"
-        " as long on the largest database as on the smallest.")
+        f"{len(series)} calls were timed. The table has the {SLOWEST} slowest, and each one that"
+        f" takes over {GROWTH} times as long on the largest database as on the smallest.")
     for index, size in enumerate(arena.scale.wide_sizes):
         findings.figure(f"CPU ms at size {size}", {
             f"`{name}`": [series[name][index][1] / 1000] for name in shown})
