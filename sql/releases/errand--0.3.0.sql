@@ -1941,7 +1941,7 @@ COMMENT ON FUNCTION errand.checkpoint IS
 	'what is stored. If the receipt has ended it raises EQ001.';
 
 -- http: POST /v1/receipts/{receipt}/spawn result ids
--- router: errand._shard_to_spawn(errand._id_in(receipt), queue, jobs)
+-- router: errand._shard_with_batch(NULL, errand._id_in(receipt), queue, jobs)
 CREATE OR REPLACE FUNCTION errand.spawn(receipt text, step text, jobs jsonb, queue text DEFAULT NULL)
 RETURNS bigint[] LANGUAGE c AS 'MODULE_PATHNAME', 'errand_spawn';
 COMMENT ON FUNCTION errand.spawn IS

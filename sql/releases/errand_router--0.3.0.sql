@@ -1459,40 +1459,43 @@ LANGUAGE sql AS $$
 		ELSE errand._shard_with_jobs(NULL, id || ARRAY(SELECT unnest(after))) END
 $$;
 
--- Returns home, if the queue and all that the jobs name are on that shard.  What is
--- malformed is left for the shard to refuse.
-CREATE OR REPLACE FUNCTION errand._shard_with_batch(home text, queue text, jobs jsonb) RETURNS text
-LANGUAGE plpgsql AS $$
+-- Returns home, if the queue and all that the jobs name are on that shard.  A NULL
+-- home is the parent's.  What is malformed is left for the shard to refuse.
+CREATE OR REPLACE FUNCTION errand._shard_with_batch(home text, parent bigint, queue text, jobs jsonb)
+RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
+	-- This waits for the parent's move before we hold the layout, which would keep out other changes.
+	first_look text := coalesce(home, errand._shard_with_jobs(NULL, ARRAY[parent]));
+	names text[];
+	homes text[];
 	stray text;
 BEGIN
 	IF queue IS NULL AND NOT coalesce(jobs @? '$[*] ? (exists(@.queue) || exists(@.after))', false) THEN
-		RETURN home;
+		RETURN first_look;
 	END IF;
-	SELECT name INTO stray
+
+	-- A move may have begun since, so the parent is looked for again, with the other jobs.
+	SELECT array_agg(name), array_agg(errand._shard_to_write(name)) INTO names, homes
 	FROM (SELECT queue WHERE queue IS NOT NULL
 		UNION SELECT entry #>> '{}'
-		FROM jsonb_path_query(jobs, '$[*].queue ? (@.type() == "string")') entry) names (name)
-	WHERE errand._shard_to_write(name) <> home LIMIT 1;
+		FROM jsonb_path_query(jobs, '$[*].queue ? (@.type() == "string")') entry) named (name);
+	home := errand._shard_with_jobs(home, parent || ARRAY(
+		SELECT id::bigint FROM jsonb_path_query(jobs, '$[*].after[*] ? (@ > 0 && @ < 1e18)') id));
+
+	SELECT name INTO stray FROM unnest(names, homes) named (name, shard) WHERE shard <> home LIMIT 1;
 	IF FOUND THEN
 		RAISE feature_not_supported USING MESSAGE =
 			format('queue "%s" is not on shard "%s", with the rest of its workflow', stray, home),
 			HINT = format('Call errand.place_queue(%L, %L).', stray, home);
 	END IF;
-	RETURN errand._shard_with_jobs(home, ARRAY(
-		SELECT id::bigint FROM jsonb_path_query(jobs, '$[*].after[*] ? (@ > 0 && @ < 1e18)') id));
+	RETURN home;
 END
 $$;
 
 CREATE OR REPLACE FUNCTION errand._shard_for_batch(queue text, jobs jsonb) RETURNS text
 LANGUAGE sql AS $$
 	SELECT errand._shard_with_batch(errand._shard_to_write(queue,
-		NOT coalesce(jobs @? '$[*] ? (exists(@.unique_key) || exists(@.after))', false)), NULL, jobs)
-$$;
-
-CREATE OR REPLACE FUNCTION errand._shard_to_spawn(parent bigint, queue text, jobs jsonb) RETURNS text
-LANGUAGE sql AS $$
-	SELECT errand._shard_with_batch(errand._shard_with_jobs(NULL, ARRAY[parent]), queue, jobs)
+		NOT coalesce(jobs @? '$[*] ? (exists(@.unique_key) || exists(@.after))', false)), NULL, NULL, jobs)
 $$;
 
 -- PL/pgSQL cannot have a result column with the name of an argument, so the
@@ -2729,7 +2732,7 @@ COMMENT ON FUNCTION errand.checkpoint IS
 	'what is stored. If the receipt has ended it raises EQ001.';
 
 CREATE OR REPLACE FUNCTION errand.spawn(receipt text, step text, jobs jsonb, queue text DEFAULT NULL)
-RETURNS bigint[] LANGUAGE errand_proxy AS 'CLUSTER errand._to_write(errand._shard_to_spawn(errand._id_in(receipt), queue, jobs)); RUN ON 0; SELECT errand.spawn($1, $2, $3, $4);';
+RETURNS bigint[] LANGUAGE errand_proxy AS 'CLUSTER errand._to_write(errand._shard_with_batch(NULL, errand._id_in(receipt), queue, jobs)); RUN ON 0; SELECT errand.spawn($1, $2, $3, $4);';
 COMMENT ON FUNCTION errand.spawn IS
 	'Enqueues children of a claimed job unless the step has done so, renews the lease, and returns '
 	'their ids. jobs is as for enqueue_many, and queue is by default the parent''s. The children '

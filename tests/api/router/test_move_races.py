@@ -5,7 +5,7 @@ import pytest
 from psycopg.types.json import Jsonb
 
 from helpers import background, raises, wait_until
-from test_move_queue import Gate, leftovers, move, router, servers, shards
+from test_move_queue import Gate, leftovers, move, router, servers, shards, waiting_call
 
 
 def test_a_move_waits_for_a_routed_publish(router, shards):
@@ -21,6 +21,22 @@ def test_a_move_waits_for_a_routed_publish(router, shards):
     moving.result(60)
     (copy,) = publish.result(30)
     assert router.rows("SELECT id, shard FROM errand.jobs") == [(copy.id, "c")]
+
+
+def test_a_spawn_follows_its_parent_through_a_move(router, shards):
+    """The router has listed the move, but the source does not yet say that the parent is moving."""
+    router.enqueue("q")
+    parent = router.claim_one("q", lease="1h")
+    earlier = router.enqueue("q")
+    gate = Gate(shards["b"], "_departure", "INSERT")
+    moving = background(move, router.connect(), "a")
+    gate.wait()
+    spawn = waiting_call(router, "spawn", parent.receipt, "s", Jsonb([{"after": [earlier]}]), "q")
+    gate.open()
+    moving.result(60)
+    spawn.result(30)
+    assert router.rows("SELECT shard, state FROM errand.jobs WHERE parent = %s", parent.id) == [
+        ("a", "blocked")]
 
 
 @pytest.mark.parametrize("is_new", [False, True])
