@@ -94,7 +94,8 @@ class Job {
   #steps;
   /** True once the job is no longer ours. Whatever the handler does then is not reported. */
   stopped = false;
-  unansweredHeartbeats = 0;
+  renewAt = 0;
+  lapsesAt = 0;
 
   constructor(client, fields) {
     this.#client = client;
@@ -217,7 +218,8 @@ export class Worker {
   async run() {
     const stop = () => this.stop();
     process.on("SIGINT", stop).on("SIGTERM", stop);
-    const heartbeat = setInterval(() => this.#running.forEach((job) => this.#beat(job)), this.lease * 1000 / 3);
+    const tick = Math.min(100, this.lease * 1000 / 30);
+    const heartbeat = setInterval(() => this.#running.forEach((job) => this.#beat(job)), tick);
     try {
       await Promise.all(Array.from({ length: Math.ceil(this.concurrency / JOBS_A_CLAIM) }, () => this.#claimJobs()));
     } finally {
@@ -290,6 +292,7 @@ export class Worker {
 
   async #attempt(job) {
     this.#running.add(job);
+    this.#noteLease(job, job.lease_until);
     try {
       const result = await this.handle(job);
       job.check();
@@ -341,6 +344,14 @@ export class Worker {
     }
   }
 
+  // A timeout cuts a lease short, and the job must stop then, before its next attempt starts.
+  // Our clock may be wrong, so at that time a heartbeat asks the server.
+  #noteLease(job, until) {
+    const now = performance.now();
+    job.renewAt = now + Math.min(this.lease * 1000 / 3, Date.parse(until) - Date.now());
+    job.lapsesAt = now + this.lease * 1000;
+  }
+
   async #beat(job) {
     const isOurs = () => this.#running.has(job) && !job.stopped;
     const lose = (why) => {
@@ -348,11 +359,13 @@ export class Worker {
       console.warn(`job ${job.id} is no longer ours: ${why}`);
       job.stop(why);
     };
-    // After two heartbeats with no answer, the lease is over by the third.
-    if (job.unansweredHeartbeats++ === 2) return lose("its lease could not be renewed");
+    const now = performance.now();
+    if (now >= job.lapsesAt) return lose("its lease could not be renewed");
+    if (now < job.renewAt) return;
+    job.renewAt = now + this.lease * 1000 / 3;
     try {
-      await this.#client.persist(isOurs, `receipts/${job.receipt}/extend`, {});
-      job.unansweredHeartbeats = 0;
+      const reply = await this.#client.persist(isOurs, `receipts/${job.receipt}/extend`, {});
+      if (reply) this.#noteLease(job, reply.lease_until);
     } catch (error) {
       lose(error.message);
     }

@@ -36,6 +36,8 @@ RECEIPT_ENDED = "EQ001"
 LOCKED = "55P03"
 UNSTORABLE = ("22", "54")
 TEMPORARY = ("08", "25006", "40", "53", "55", "57", "58")
+# A router's words for a shard that is down, which has no SQLSTATE of its own.
+SHARD_DOWN = re.compile('shard ".*" is out of reach')
 # A failure to connect has no SQLSTATE, so only its words tell a refusal from a server that is busy.
 REFUSED = re.compile("authentication failed|no password supplied|pg_hba.conf|does not exist"
                      "|permission denied for|not permitted to log in|no such (user|database)")
@@ -47,19 +49,23 @@ CONNECTION_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 5, "keepalives_
 
 # One commit reports on some jobs and claims others. The LEFT JOIN makes the reports come first.
 # JSON is returned as text, so that a payload that Python cannot read fails only its own job.
+# Leases are returned as the seconds that are left, so that our clock need not match the server's.
 EXCHANGE = """
-SELECT lost, job.* FROM (
+SELECT lost, leases::text, job.* FROM (
     SELECT array_agg(receipt) FILTER (WHERE NOT CASE verb
+        WHEN 'extend' THEN true
         WHEN 'complete' THEN errand.complete(receipt, detail::jsonb, lost_ok => true)
         WHEN 'release' THEN errand.release(receipt, lost_ok => true)
-        WHEN 'extend' THEN errand.extend(receipt, lost_ok => true) IS NOT NULL
         ELSE errand.fail(receipt, detail, permanent => verb = 'reject', lost_ok => true) IS NOT NULL
-    END) AS lost
+    END) AS lost, json_object_agg(
+        receipt, extract(epoch FROM errand.extend(receipt, lost_ok => true) - clock_timestamp())
+    ) FILTER (WHERE verb = 'extend') AS leases
     FROM set_config('lock_timeout', %(lock_timeout)s, true),
          json_to_recordset(%(reports)s) AS report (receipt text, verb text, detail text)
 ) AS reported LEFT JOIN (
     SELECT id, receipt, queue, attempt, max_attempts, priority, run_at, enqueued_at, group_key,
-           payload::text, metadata::text, progress::text
+           payload::text, metadata::text, progress::text,
+           extract(epoch FROM lease_until - clock_timestamp())::float8 AS lease_left
     FROM errand.claim_any(%(queues)s, %(room)s, %(lease)s, worker => %(name)s) WHERE %(room)s > 0
 ) AS job ON true"""
 
@@ -114,7 +120,8 @@ class Link:
         """Prepares for another try, or raises the error if another would not help."""
         unreachable = isinstance(error, psycopg.OperationalError) and not error.sqlstate
         refused = REFUSED.search(str(error)) and not BUSY.search(str(error))
-        if not (unreachable and not refused or (error.sqlstate or "").startswith(TEMPORARY)):
+        temporary = (error.sqlstate or "").startswith(TEMPORARY) or SHARD_DOWN.match(str(error))
+        if not (unreachable and not refused or temporary):
             raise error
         log.warning("trying again: %s", error)
         self.close()
@@ -143,7 +150,7 @@ class Job:
         self.stopped = threading.Event()
         self._row = row
         self._link: Link  # of the thread that takes the job
-        self._unanswered = 0  # heartbeats
+        self._lapses_at: float = time.monotonic() + row["lease_left"]
         self._in_transaction = False
 
     @cached_property
@@ -294,6 +301,7 @@ class Worker:
         next_beat = time.monotonic() + self.lease / 3
         while time.monotonic() < self._deadline and (self._running or not self._stopping):
             time.sleep(min(0.1, self.lease / 30))
+            self._stop_lapsed_jobs()
             if time.monotonic() >= next_beat:
                 next_beat = time.monotonic() + self.lease / 3
                 self._beat()
@@ -302,6 +310,11 @@ class Worker:
         threads[0].join(max(0, self._deadline - time.monotonic()) + 3)
         for _ in range(self.concurrency):
             self._inbox.put(None)
+        if self._running:
+            # Python would wait for work in an executor, beside the job's next attempt.
+            timer = threading.Timer(0.5, os._exit, [1 if self._fatal else 0])
+            timer.daemon = True
+            timer.start()
         if self._fatal:
             raise self._fatal
 
@@ -328,14 +341,16 @@ class Worker:
 
     def _beat(self) -> None:
         with self._changed:
-            for job in self._running:
-                # After two heartbeats with no answer, the lease is over by the third.
-                if job._unanswered == 2:
-                    self._lose(job, "its lease could not be renewed")
-                elif not job.stopped.is_set():
-                    job._unanswered += 1
-                    self._reports.append(Report(job, "extend"))
+            self._reports += [
+                Report(job, "extend") for job in self._running if not job.stopped.is_set()]
             self._changed.notify_all()
+
+    def _stop_lapsed_jobs(self) -> None:
+        """No lease reaches beyond its job's timeout, so this also stops a job at that time."""
+        with self._changed:
+            for job in self._running:
+                if job._lapses_at <= time.monotonic():
+                    self._lose(job, "it timed out, or its lease could not be renewed")
 
     def _lose(self, job: Job, why: str) -> None:
         if not job.stopped.is_set():
@@ -435,11 +450,12 @@ class Worker:
                     self._reports.append(Report(job, verb, detail))
             return
 
-        lost = set(rows[0]["lost"] or [])
+        lost, leases = set(rows[0]["lost"] or []), json.loads(rows[0]["leases"] or "{}")
         with self._changed:
             for job, verb, _ in reports:
-                job._unanswered = 0
-                if job.receipt in lost and (verb != "extend" or job in self._running):
+                if verb == "extend" and leases[job.receipt] is not None:
+                    job._lapses_at = time.monotonic() + leases[job.receipt]
+                elif job.receipt in lost or (verb == "extend" and job in self._running):
                     self._lose(job, "it was cancelled, timed out or claimed again")
             self._start([Job(row) for row in rows if row["id"] is not None], room)
 

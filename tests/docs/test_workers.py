@@ -189,16 +189,23 @@ def test_heartbeats_keep_a_job_for_longer_than_its_lease(rig):
     wait_until(lambda: rig.db.value(held_for, timedelta(seconds=3 * SHORT_LEASE), id))
 
 
-def test_work_stops_when_its_job_is_cancelled_or_times_out(rig):
-    cancelled = rig.add("until_stopped")
-    late = rig.add("until_stopped", {"timeout": "300ms", "max_attempts": 1})
-    rig.start(lease=SHORT_LEASE, concurrency=2)
-    rig.hear(f"started {cancelled}")
-    rig.db.call("cancel", cancelled)
-    rig.hear(f"stopped {cancelled}", f"stopped {late}")
+def test_work_stops_when_its_job_is_cancelled(rig):
+    id = rig.add("until_stopped")
+    rig.start(lease=SHORT_LEASE, concurrency=1)
+    rig.hear(f"started {id}")
+    rig.db.call("cancel", id)
+    rig.hear(f"stopped {id}")
     rig.completed(rig.add("echo"))
-    assert rig.db.state(cancelled) == "cancelled"
-    assert rig.db.wait_for_state(late, "dead").result is None
+    assert rig.db.state(id) == "cancelled"
+
+
+def test_work_stops_at_its_timeout_and_not_at_the_next_heartbeat(rig):
+    """Otherwise it would run beside its own retry. Here no heartbeat is due for 200 seconds."""
+    id = rig.add("until_stopped", {"timeout": "300ms", "max_attempts": 1})
+    rig.start()
+    rig.hear(f"stopped {id}")
+    job = rig.db.wait_for_state(id, "dead")
+    assert (job.result, job.last_error) == (None, "timed out")
 
 
 def test_work_stops_when_its_lease_has_gone_to_another(rig):
@@ -245,7 +252,7 @@ def test_a_job_that_comes_during_a_stop_is_not_left_running(rig):
 
 
 def test_jobs_that_outlast_the_grace_go_back(rig):
-    heeding, deaf = rig.add("until_stopped"), rig.add("gated")
+    heeding, deaf = rig.add("until_stopped"), rig.add("gated_elsewhere")
     worker = rig.start(concurrency=2, grace=0.1)
     rig.hear(f"started {heeding}", f"started {deaf}")
     worker.terminate()

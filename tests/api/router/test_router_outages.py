@@ -5,6 +5,8 @@ import contextlib
 import os
 import signal
 import socketserver
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import pytest
 
 from helpers import background, raises, wait_until
 from test_router import bare, declare, ids, router, servers, shards, warnings_of
+from tools.stage import ROOT
 
 # A limit that no test lives to see. A call that has it returns only if it does not wait.
 NEVER = "1h"
@@ -78,6 +81,20 @@ def test_every_call_to_a_frozen_shard_ends(router, shards, limit, code):
             session.run(f"RESET {limit}")
             assert session.enqueue("qa")
     assert sessions[0].call("complete", receipt)
+
+
+def test_the_python_worker_rides_out_a_frozen_shard(router, shards, capfd):
+    def is_greeted():
+        return shards["b"].wait_for_state(router.enqueue("qb", {"name": "b"}), "completed").result
+
+    limits = "-c errand_router.timeout=200ms -c errand_router.short_timeout=200ms"
+    command = [sys.executable, ROOT / "examples/worker.py", f"{router.dsn} options='{limits}'", "qb"]
+    with contextlib.ExitStack() as stack:
+        stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
+        assert is_greeted()
+        with frozen(shards["b"]):
+            wait_until(lambda: 'trying again: shard "b" is out of reach' in capfd.readouterr().err)
+        assert is_greeted()
 
 
 def test_a_cancel_ends_a_call_to_a_frozen_shard(router, shards):

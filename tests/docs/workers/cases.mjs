@@ -15,6 +15,7 @@ const cases = {
   echo: (job) => job.payload.result,
   dirty: () => ({ "nul \0": ["half \ud800"] }),
   long: (job) => "x".repeat(job.payload.length),
+  gated_elsewhere: passGate,
   nap: (job) => job.wait("nap", { signals: ["wake"] }),
 
   async gated(job) {

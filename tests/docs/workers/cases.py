@@ -23,6 +23,11 @@ def gated(job):
     return job.payload.get("result")
 
 
+async def gated_elsewhere(job):
+    """Python waits for this kind of thread before it exits."""
+    await asyncio.to_thread(pass_gate)
+
+
 def until_stopped(job):
     job.stopped.wait()
     say(f"stopped {job.id}")
@@ -87,7 +92,8 @@ CASES = {
     "long": lambda job: "x" * job.payload["length"],
     "nap": lambda job: job.wait("nap", signals=["wake"]),
     **{case.__name__: case for case in (
-        gated, until_stopped, fail, circle, two_steps, workflow, later, follow_up, write)},
+        gated, gated_elsewhere, until_stopped, fail, circle, two_steps, workflow, later, follow_up,
+        write)},
 }
 
 
