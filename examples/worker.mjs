@@ -94,6 +94,7 @@ class Job {
   #steps;
   /** True once the job is no longer ours. Whatever the handler does then is not reported. */
   stopped = false;
+  // When the next heartbeat is due, and when the lease ends without one, by performance.now().
   renewAt = 0;
   lapsesAt = 0;
 
