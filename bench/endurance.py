@@ -111,7 +111,7 @@ def idle(arena: Arena) -> Findings:
         consumer.pgconn.send_query(f"SELECT errand.claim('{QUEUE}', wait => '1h')".encode())
         wait_until(lambda: bool(value(db.conn, "SELECT sum(waiters) FROM errand.queues")))
         db.scheduler_pid()
-        time.sleep(min(seconds, 2))  # for the workers to finish starting
+        time.sleep(seconds)  # the enqueue's history is written once its minute has ended
         ids, used = _idle_use(db, seconds)
         db.conn.execute("SELECT errand.drop_cron('leap day')")
     arena.cluster.reload({"autovacuum": None})

@@ -20,7 +20,7 @@ class Scale:
     burst: int = 1_000_000
     spread_seconds: float = 60  # over which as many fall due in another row
     steady_seconds: int = 120
-    idle_seconds: float = 10
+    idle_seconds: float = 70  # long enough to span the turn of a minute
     handled_jobs: int = 10_000
     delivered_jobs: int = 50_000
     worked_jobs: tuple[int, int] = (100_000, 10_000)  # by a fast worker, and by a slow one
