@@ -57,11 +57,11 @@ def _conditions(rows: Rows) -> str:
         how = f"on {row['machine']}, at commit {row['commit']}, in {row['scale']}"
         runs.setdefault(how, []).append(f"`{name}`")
         versions.update(dict.fromkeys(" ".join(pair) for pair in row["versions"].items()))
-    if len(runs) == 1:
-        sentences = [f"`make bench` measured these {how}." for how in runs]
-    else:
-        sentences = [
-            f"`make bench` measured {', '.join(names)} {how}." for how, names in runs.items()]
+    largest = max(runs, key=lambda how: len(runs[how]))
+    sentences = [f"`make bench` measured these {largest}."]
+    sentences += [
+        f"It measured {', '.join(names)} separately, {how}."
+        for how, names in runs.items() if how != largest]
     sentences += [
         f"The servers and their clients shared that machine. Versions: {', '.join(versions)}.",
         "Figures are medians, with the lowest and highest round in brackets.",
