@@ -199,11 +199,13 @@ def test_work_stops_when_its_job_is_cancelled(rig):
     assert rig.db.state(id) == "cancelled"
 
 
-def test_work_stops_at_its_timeout_and_not_at_the_next_heartbeat(rig):
-    """Otherwise it would run beside its own retry. Here no heartbeat is due for 200 seconds."""
+@pytest.mark.parametrize("lease", [SHORT_LEASE, 600], ids=["with heartbeats", "before the first"])
+def test_work_stops_at_its_timeout(rig, lease):
+    """If it went on until the next heartbeat, it would run beside its own retry."""
     id = rig.add("until_stopped", {"timeout": "300ms", "max_attempts": 1})
-    rig.start()
+    rig.start(lease=lease, concurrency=1)
     rig.hear(f"stopped {id}")
+    rig.completed(rig.add("echo"))
     job = rig.db.wait_for_state(id, "dead")
     assert (job.result, job.last_error) == (None, "timed out")
 
