@@ -17,6 +17,8 @@ const WAIT_SECONDS = 2;
 // Above this concurrency several claims take turns, so the server works on one while we start another's jobs.
 const JOBS_A_CLAIM = 500;
 const TIMEOUT_MS = 15_000;
+// Our clock counts as right if it is this near to a reply's Date, which has only whole seconds.
+const CLOCK_SLACK_MS = 2000;
 const RECEIPT_ENDED = "EQ001";
 
 /** Throw this to fail a job for good. After any other error it is tried again. */
@@ -46,12 +48,14 @@ class Client {
   /** POSTs a body, or GETs if there is none. An error is `temporary` if another try may help. */
   request(path, body, traceparent) {
     return new Promise((resolve, reject) => {
-      const text = JSON.stringify(body);
+      const [text, sentAt] = [JSON.stringify(body), Date.now()];
       const broken = (error) => reject(Object.assign(error, { temporary: true }));
       const headers = traceparent ? { ...this.headers, traceparent } : this.headers;
       const options = { method: body ? "POST" : "GET", agent: this.agent, headers };
       const request = this.transport.request(this.base + path, options, (response) => {
         const { statusCode: status } = response;
+        const repliedAt = Date.parse(response.headers.date);
+        this.clockIsRight = repliedAt > sentAt - CLOCK_SLACK_MS && repliedAt < Date.now() + CLOCK_SLACK_MS;
         const chunks = [];
         response.on("error", broken).on("data", (chunk) => chunks.push(chunk)).on("end", () => {
           let reply;
@@ -346,11 +350,13 @@ export class Worker {
   }
 
   // A timeout cuts a lease short, and the job must stop then, before its next attempt starts.
-  // Our clock may be wrong, so at that time a heartbeat asks the server.
+  // Even a right clock is not exact, so at that time a heartbeat asks the server, and the job
+  // stops soon afterwards if there is no answer. A wrong clock cannot tell us that time at all.
   #noteLease(job, until) {
     const now = performance.now();
-    job.renewAt = now + Math.min(this.lease * 1000 / 3, Date.parse(until) - Date.now());
-    job.lapsesAt = now + this.lease * 1000;
+    const left = this.#client.clockIsRight ? Date.parse(until) - Date.now() : Infinity;
+    job.renewAt = now + Math.min(this.lease * 1000 / 3, left);
+    job.lapsesAt = now + Math.min(this.lease * 1000, left + CLOCK_SLACK_MS);
   }
 
   async #beat(job) {

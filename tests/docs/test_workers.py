@@ -231,6 +231,28 @@ def test_work_stops_when_its_lease_cannot_be_renewed(rig):
     assert rig.db.state(id) != "completed"
 
 
+def test_work_stops_at_its_timeout_though_the_server_is_out_of_reach(rig):
+    id = rig.add("until_stopped", {"timeout": "1s"})
+    with rig.pooler():
+        rig.start()
+        rig.hear(f"started {id}")
+    rig.hear(f"stopped {id}")
+    assert rig.db.state(id) != "completed"
+
+
+@pytest.mark.parametrize("language", ["node"])
+@pytest.mark.parametrize("hours", [-1, 1])
+def test_a_wrong_clock_neither_stops_a_job_nor_hurries_its_heartbeats(rig, hours):
+    held, slow = rig.add("gated"), rig.add("slow")
+    rig.environment["CLOCK_AHEAD_HOURS"] = str(hours)
+    rig.start()
+    rig.completed(slow)
+    job = rig.db.job(held)
+    assert job.lease_until - job.started_at == timedelta(seconds=600)
+    rig.open_gate()
+    assert rig.completed(held).attempt == 1
+
+
 def test_a_stop_lets_running_jobs_finish_and_starts_no_other(rig):
     *running, waiting = rig.add("gated"), rig.add("gated", result=7), rig.add("echo")
     worker = rig.start(concurrency=2)

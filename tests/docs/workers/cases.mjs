@@ -7,6 +7,9 @@ import { Permanent, Worker } from "../../../examples/worker.mjs";
 
 const say = (text) => console.log(text);
 
+const rightTime = Date.now;
+Date.now = () => rightTime() + (process.env.CLOCK_AHEAD_HOURS ?? 0) * 3_600_000;
+
 async function passGate() {
   while (!existsSync("gate")) await sleep(10);
 }
@@ -16,6 +19,7 @@ const cases = {
   dirty: () => ({ "nul \0": ["half \ud800"] }),
   long: (job) => "x".repeat(job.payload.length),
   gated_elsewhere: passGate,
+  slow: () => sleep(400), // several times as long as the worker takes to notice that a heartbeat is due
   nap: (job) => job.wait("nap", { signals: ["wake"] }),
 
   async gated(job) {
