@@ -241,7 +241,9 @@ def test_dependents_do_not_wait_for_the_clean_up_after_a_purge(db):
 
 def test_work_that_a_pass_met_uncommitted_does_not_wait_for_a_large_fan_out(db):
     large, small = enqueue(db, "p", 2)
-    enqueue(db, "q", 15000, after=f"'[{large}]'::jsonb")
+
+    # A step may move only a megabyte, so on however fast a machine this takes over two passes.
+    enqueue(db, "q", 15000, after=f"'[{large}]'::jsonb", payload="repeat('x', 1500)")
     *_, last = enqueue(db, "other", 40, after=f"'[{small}]'::jsonb")
     db.run("""CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             PERFORM pg_sleep(0.05); RETURN NULL; END $$;
