@@ -68,11 +68,8 @@ typedef struct Run
 	bool handled; /* rather than deferred or declined */
 } Run;
 
-/*
- * What run_context keeps at a reset.  malloc() would hand it back to the
- * kernel, and each claim of hundreds of jobs would fault it in again.
- */
-#define KEPT_RUN_MEMORY (4 * 1024 * 1024)
+/* More than a claim of hundreds of jobs needs, with its reply. */
+#define LARGE_RUN_MEMORY (4 * 1024 * 1024)
 
 static MemoryContext run_context;
 static MonoTime deferred_not_before = AT_ONCE;
@@ -83,9 +80,14 @@ static dlist_head noted = DLIST_STATIC_INIT(noted);
 void
 batch_init(void)
 {
-	run_context = AllocSetContextCreate(
-		TopMemoryContext, "errand http run", KEPT_RUN_MEMORY,
-		ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE);
+	/*
+	 * Memory that malloc() hands back to the kernel after one large claim must
+	 * be faulted in again for the next.  glibc keeps up to twice the largest
+	 * block that it has seen freed (see mallopt(3)), so show it a large one.
+	 */
+	pfree(palloc(LARGE_RUN_MEMORY));
+	run_context = AllocSetContextCreate(TopMemoryContext, "errand http run",
+										ALLOCSET_DEFAULT_SIZES);
 }
 
 /* Takes a Run, and leaves it unhandled if the request must be deferred. */
