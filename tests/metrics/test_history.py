@@ -158,7 +158,8 @@ def test_minutes_become_hours_and_then_expire(db, advance, scheduler):
     rows = history(db)
     assert [(row.period, row.enqueued, row.most_ready) for row in rows] == [
         (HOUR, 2, 2), (MINUTE, 1, 3), (MINUTE, 1, 4)]
-    wait_until(lambda: stored(db) == 3)
+    wait_until(lambda: db.column("SELECT seconds FROM errand._history ORDER BY at") == [
+        3600, 60, 60])
 
     # A minute inside a stored hour joins it.
     advance(-2 * DAY - 30 * MINUTE)
