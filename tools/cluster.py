@@ -162,6 +162,9 @@ class Cluster:
             os.kill(self.pid, signal.SIGHUP)
             wait_until(lambda: conn.execute(query).fetchone() != before, what="a reload")
 
+        # The postmaster signals its processes one by one, and takes no connection until it is done.
+        self.connect().close()
+
     # The server
 
     @property
