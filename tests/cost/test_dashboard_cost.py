@@ -2,9 +2,11 @@
 
 import os
 
+import pytest
+
 from cost import GROWTH, SLACK, Bench, Operation, a_large_backlog
 from helpers import wait_until
-from http_helpers import api, server  # noqa: F401
+from http_helpers import api, frozen, server  # noqa: F401
 from sqs_helpers import Endpoint
 from test_audit_cost import a_long_audit
 from test_monitoring_cost import a_long_past
@@ -16,6 +18,13 @@ TOUCHED = """
     SELECT sum(pg_stat_get_blocks_fetched(oid) + pg_stat_get_tuples_returned(oid)) FROM pg_class
     WHERE relnamespace = 'errand'::regnamespace AND relkind IN ('r', 'i')"""
 PAYLOADS = "SELECT pg_stat_get_tuples_inserted('errand._payload'::regclass)"
+
+
+@pytest.fixture(autouse=True)
+def no_scheduler(server):  # noqa: F811
+    """Even when it is off, the scheduler reads the tables: for the history, as a minute ends."""
+    with frozen(server, "scheduler"):
+        yield
 
 
 def touched(db, api):  # noqa: F811

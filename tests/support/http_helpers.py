@@ -199,9 +199,10 @@ def listening(settings=None, host="127.0.0.1"):
 
 
 @contextlib.contextmanager
-def frozen(server):
-    """Stop the worker between transactions, so that it finds all that happens at once."""
-    (worker,) = server.workers()
+def frozen(server, kind="http"):
+    """Stop a worker between transactions, so that it finds all that happens at once."""
+    (worker,) = wait_until(lambda: server.db.rows(
+        "SELECT pid FROM errand.workers WHERE kind = %s AND pid IS NOT NULL", kind))
     query = "SELECT xact_start IS NULL AND wait_event IS NOT NULL " \
         "FROM pg_stat_activity WHERE pid = %s"
 
