@@ -4,7 +4,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from helpers import background, raises, wait_until
+from helpers import NO_UPKEEP, background, raises, wait_until
 
 EVERY_SECOND = "* * * * * *"
 SECOND = timedelta(seconds=1)
@@ -284,7 +284,7 @@ def test_many_crons_due_together(db):
 
 
 def test_passes_with_no_cron_to_fire_take_no_transaction_id(make_cluster, make_db):
-    db = make_db(make_cluster({"autovacuum": "off"}))
+    db = make_db(make_cluster(NO_UPKEEP))
     db.call("set_cron", "later", daily(), "q")
     db.call("set_cron", "locked", EVERY_SECOND, "q")
     editor = db.connect()

@@ -6,7 +6,7 @@ ERRAND_HANDLER_JOBS=30000 runs the test of crashes at its full size.
 import os
 
 from handler_helpers import SLEEP, errors, run, sleepers, workers
-from helpers import Database, wait_until
+from helpers import NO_UPKEEP, Database, wait_until
 from ops_helpers import catch_up, serve, set_scheduler
 
 JOBS = int(os.environ.get("ERRAND_HANDLER_JOBS", 3000))
@@ -100,7 +100,7 @@ def test_with_no_worker_slot_jobs_stay_ready_and_with_one_queues_share_it(make_c
 
 
 def test_an_idle_handler_has_no_worker_and_takes_no_transaction_id(make_cluster, make_db):
-    db = make_db(make_cluster({"autovacuum": "off", "errand.keep_history": 0}))
+    db = make_db(make_cluster(NO_UPKEEP))
     run(db, "SELECT 1")
     before = db.next_xid()
     wait_until(lambda: not workers(db))

@@ -5,7 +5,7 @@ import threading
 import pytest
 from psycopg.types.json import Jsonb
 
-from helpers import background, wait_until
+from helpers import NO_UPKEEP, background, wait_until
 from key_helpers import take_key_from_a_starving_job
 
 
@@ -99,7 +99,7 @@ def test_a_job_that_comes_back_holds_the_key_that_it_left_behind(db):
 
 
 def test_waiting_for_a_key_that_is_being_taken_uses_no_transaction_id(make_cluster, make_db):
-    db = make_db(make_cluster({"autovacuum": "off", "errand.keep_history": 0}))
+    db = make_db(make_cluster(NO_UPKEEP))
     take_key_from_a_starving_job(db)
     db.claim_one("q", lease="1h")
     before = db.next_xid()

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from helpers import wait_until
+from helpers import NO_UPKEEP, wait_until
 
 
 def scheduler_of(db):
@@ -174,7 +174,7 @@ def test_the_scheduler_can_be_turned_off_for_one_database(cluster, db, make_db):
 
 
 def test_idleness_takes_no_transaction_id(make_cluster, make_db):
-    db = make_db(make_cluster({"autovacuum": "off", "errand.keep_history": 0}))
+    db = make_db(make_cluster(NO_UPKEEP))
     db.enqueue("q", delay="1h")
     finish(db, "q", "completed")
     db.enqueue("q")

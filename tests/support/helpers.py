@@ -17,12 +17,16 @@ from psycopg.types.json import Jsonb, JsonbDumper
 from tools.cluster import free_port, wait_until
 
 __all__ = [
-    "SANITIZED", "Database", "Session", "background", "free_port", "raises", "wait_until",
-    "wait_until_empty",
+    "NO_UPKEEP", "SANITIZED", "Database", "Session", "background", "free_port", "raises",
+    "wait_until", "wait_until_empty",
 ]
 
 # AddressSanitizer maps terabytes and holds on to freed memory, so no bound on memory applies there.
 SANITIZED = os.environ.get("ERRAND_FLAVOUR") == "sanitize"
+
+# Settings for a test that expects nothing to be written. Autovacuum takes transaction ids, and
+# so does the scheduler when it stores the history, which it does as each minute ends.
+NO_UPKEEP = {"autovacuum": "off", "errand.keep_history": 0}
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from collections import defaultdict
 import pytest
 
 from clock import Clock
-from helpers import Database, background, wait_until
+from helpers import NO_UPKEEP, Database, background, wait_until
 from ops_helpers import catch_up, set_scheduler, wait_for_worker, worker
 from webhook_helpers import (
     LOOPBACK, count_jobs, enqueue_many, hang, reply, wait_for_jobs, wait_for_webhook, webhook,
@@ -21,7 +21,7 @@ JOBS = int(os.environ.get("ERRAND_WEBHOOK_JOBS", 4000))
 
 
 def test_it_runs_only_while_it_has_work(make_cluster, make_db, make_receiver):
-    db = make_db(make_cluster({**LOOPBACK, "autovacuum": "off"}))
+    db = make_db(make_cluster({**LOOPBACK, **NO_UPKEEP}))
     receiver = make_receiver(lambda request: reply(410 if request.path == "/gone" else 200))
     db.call("set_webhook", "q", receiver.url)
     for tenant in None, "t":
