@@ -7,6 +7,7 @@ import pytest
 from cost import GROWTH, SLACK, Bench, Operation, a_large_backlog
 from helpers import wait_until
 from http_helpers import api, frozen, server  # noqa: F401
+from ops_helpers import wait_for_worker
 from sqs_helpers import Endpoint
 from test_audit_cost import a_long_audit
 from test_monitoring_cost import a_long_past
@@ -23,6 +24,7 @@ PAYLOADS = "SELECT pg_stat_get_tuples_inserted('errand._payload'::regclass)"
 @pytest.fixture(autouse=True)
 def no_scheduler(server):  # noqa: F811
     """Even when it is off, the scheduler reads the tables: for the history, as a minute ends."""
+    wait_for_worker(server.db, "scheduler", "off")
     with frozen(server, "scheduler"):
         yield
 

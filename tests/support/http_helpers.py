@@ -180,8 +180,8 @@ class Server:
             self.db.call("grant_access", name, access, queue)
         return name
 
-    def workers(self):
-        return self.db.rows("SELECT * FROM errand.workers WHERE kind = 'http'")
+    def workers(self, kind="http"):
+        return self.db.rows("SELECT * FROM errand.workers WHERE kind = %s", kind)
 
     def wait_for_detail(self, text):
         """Wait until errand.workers says this of the HTTP worker."""
@@ -201,8 +201,7 @@ def listening(settings=None, host="127.0.0.1"):
 @contextlib.contextmanager
 def frozen(server, kind="http"):
     """Stop a worker between transactions, so that it finds all that happens at once."""
-    (worker,) = wait_until(lambda: server.db.rows(
-        "SELECT pid FROM errand.workers WHERE kind = %s AND pid IS NOT NULL", kind))
+    (worker,) = server.workers(kind)
     query = "SELECT xact_start IS NULL AND wait_event IS NOT NULL " \
         "FROM pg_stat_activity WHERE pid = %s"
 
